@@ -157,8 +157,9 @@ def train(
     trained = runs.train(split, seed, **dict(training))
     folder.write_folder(trained, split, training.method, out)
     best = trained.history.query("kept").iloc[0]
-    score = f"a validation mAP of {best.validation_map:.3f}, where chance is {best.chance:.3f}"
-    print(f"Kept epoch {best.epoch} of {len(trained.history)}, with {score}.")
+    score = f"a validation mAP of {trained.validation_map:.3f}, where chance is {best.chance:.3f}"
+    narrowed = " and its discriminants" * bool(trained.record.discriminant_map)
+    print(f"Kept epoch {best.epoch} of {len(trained.history)}{narrowed}, with {score}.")
     print(f"Wrote the model to {out}, with {folder.CURVES}. To test it on the photos that it has not seen:\n")
     models = f"{out if len(out.parts) > 1 else f'./{out}'},{training.backbone}"
     print(f"  jaguar audit {shlex.join([str(out / folder.SPLIT), '--split', 'test', '--models', models])} --controls")

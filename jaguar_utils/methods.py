@@ -52,9 +52,11 @@ Side = Annotated[Whole, Field(ge=32, le=2048)]
 # What a setting is when it is not given. The first that fits the run counts.
 HEAD: dict[str, Any] = {"epochs": 30, "learning_rate": 1e-3}
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
-    ("resnet18", "last"): {"epochs": 16, "learning_rate": 8e-3, "size": (192, 256), "depth": 6, "blocks": 2},
+    ("resnet18", "last"): {
+        "epochs": 16, "learning_rate": 8e-3, "size": (192, 256), "depth": 6, "blocks": 2, "discriminant": True
+    },
     ("resnet18", "all"): {"epochs": 20, "learning_rate": 1e-3},
-}
+}  # fmt: skip
 UNTUNED: dict[str, Any] = {"epochs": 20, "learning_rate": 1e-4}
 
 
@@ -70,6 +72,7 @@ class Training(Settings):
     size: Annotated[tuple[Side, Side], BeforeValidator(_sides)] | None = None
     depth: Whole | None = Field(None, ge=1)
     blocks: Whole | None = Field(None, ge=1)
+    discriminant: bool | None = None
     margin: Number = Field(0.3, ge=0, le=1.5)
     scale: Number = Field(16.0, gt=0)
     copies: Whole = Field(4, ge=0, le=100)
@@ -88,12 +91,13 @@ class Training(Settings):
         sentences = [f"{parts[self.tune]} {self.backbone} is trained for {run.epochs} epochs, on {pictures}."]
         sentences += [f"Only its first {run.depth} blocks are kept."] if run.depth else []
         sentences += ["It sees them {} pixels high and {} wide.".format(*run.size)] if run.size else []
+        sentences += ["The head keeps only its discriminants, if that validates better."] if run.discriminant else []
         return " ".join(sentences)
 
     def completed(self) -> Self:
         """With every default filled in, and without what the run does not use, so that equal runs are equal."""
         defaults = HEAD if self.tune == "head" else TUNED.get((self.backbone.casefold(), self.tune), UNTUNED)
-        defaults = {"antisymmetry": METHODS[self.method].antisymmetry, **defaults}
+        defaults = {"antisymmetry": METHODS[self.method].antisymmetry, "discriminant": False, **defaults}
         filled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         unused = dict.fromkeys(("size", "depth", "blocks")) if self.tune == "head" else {"copies": 0}
         same = {"method": "arcface"} if self.method == "antisymmetry" else {}

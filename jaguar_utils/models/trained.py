@@ -36,6 +36,7 @@ class Epoch(BaseModel):
 class Record(BaseModel):
     """`training.json`. The fields down to `size` say how to run the weights, and the rest how they came about.
 
+    `discriminant_map` is the validation score of a head that was narrowed to its discriminants, if it was.
     The two lists of photos hold the SHA-256 of each file.
     """
 
@@ -54,6 +55,7 @@ class Record(BaseModel):
     best_epoch: int
     history: list[Epoch]
     validation_chance: float | None = None
+    discriminant_map: float | None = None
     training_photos: list[str]
     validation_photos: list[str]
 
@@ -111,6 +113,11 @@ class Trained:
         """One row an epoch: `epoch`, `loss`, `validation_map` where it was measured, its `chance`, and `kept`."""
         table = pd.DataFrame(map(dict, self.record.history)).astype({"validation_map": float})
         return table.assign(chance=self.record.validation_chance, kept=table["epoch"] == self.record.best_epoch)
+
+    @property
+    def validation_map(self) -> float:
+        """The validation score of these weights."""
+        return self.record.discriminant_map or float(self.history["validation_map"].max())
 
     def model(self, name: str, device: str = "auto") -> Model:
         """It as a model like any other."""

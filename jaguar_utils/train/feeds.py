@@ -35,7 +35,10 @@ class Feed(Protocol):
     def width(self) -> int: ...
 
     def batch(self, rows: Rows, flips: Flips, mirrors: int, rng: np.random.Generator) -> tuple[Tensor, list[float]]:
-        """Features of a view of each row, then of the mirror images of the first `mirrors`; and the views' solidity."""
+        """Features of a view of each row, then of the mirror images of the first `mirrors`; and the views' solidity.
+
+        Under `torch.no_grad`, nothing is learned from them.
+        """
 
     def validation(self, rows: Rows, disturbed: bool) -> NDArray[np.float32]: ...
 
@@ -99,7 +102,7 @@ class Live:
         drawn = in_parallel(lambda job: self.views.training(*job), [*zip(rows, rng.spawn(len(rows)), strict=True)], "")
         pictures = [picture[:, ::-1] if flip else picture for (picture, _), flip in zip(drawn, flips, strict=True)]
         pictures += [picture[:, ::-1] for picture in pictures[:mirrors]]
-        self.norms.train()
+        self.norms.train(torch.is_grad_enabled())
         dtype = precision(self.device)
         with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
             return self.encoder.forward(_pixels(pictures)).float(), [solidity for _, solidity in drawn]

@@ -16,8 +16,8 @@ from jaguar_utils.methods import METHODS, Training
 from jaguar_utils.models.base import Features
 from jaguar_utils.models.trained import Epoch, Score, comparison, through_head
 from jaguar_utils.progress import announce, bar
-from jaguar_utils.train import losses
-from jaguar_utils.train.feeds import Feed, precision
+from jaguar_utils.train import discriminant, losses
+from jaguar_utils.train.feeds import Feed, Flips, Rows, precision
 from jaguar_utils.train.lesson import Lesson
 
 HEAD_RATE = 1e-4  # beside a backbone that is tuned
@@ -29,11 +29,16 @@ WARM_UP = 0.15
 VALIDATIONS = 10
 # Of each batch, the share whose mirror images are embedded too.
 MIRRORED = 0.25
+DISCRIMINANT_VIEWS = 2
 SAVE_EVERY = 20  # seconds
 
 
 def score_of(training: Training) -> Score:
     return "distance" if METHODS[training.method].loss == "lorentz" else "cosine"
+
+
+def _arrays(weights: dict[str, Tensor]) -> store.Arrays:
+    return {name: value.numpy() for name, value in weights.items()}
 
 
 class Head(nn.Module):
@@ -77,6 +82,7 @@ class Run:
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision(device) == torch.float16)
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
+        self.discriminant_map: float | None = None
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         def group(weights: Any, rate: float | None, decay: float = 0) -> dict[str, Any]:
@@ -95,13 +101,15 @@ class Run:
             geoopt.optim.RiemannianAdam([prototypes], PROTOTYPE_RATE, stabilize=1),
         ]
 
+    def _flips(self, rows: Rows, rng: np.random.Generator) -> Flips:
+        return (rng.random(len(rows)) < 0.5) & self.method.flips
+
     def _loss(self, step: int) -> Tensor:
         """Every method gets the same photos at the same step, in the same light and at the same angle."""
         picking, flipping, viewing = np.random.default_rng([self.seed, step]).spawn(3)
         rows = self.lesson.batch(self.training.batch, picking)
-        flips = (flipping.random(len(rows)) < 0.5) & self.method.flips
         mirrors = math.ceil(MIRRORED * len(rows)) if self.training.antisymmetry else 0
-        features, solidity = self.feed.batch(rows, flips, mirrors, viewing)
+        features, solidity = self.feed.batch(rows, self._flips(rows, flipping), mirrors, viewing)
         self.own["head"].norm.momentum = max(0.1, 1 / (step + 1))  # so that its start at variance 1 leaves no trace
         outputs = self.own["head"](features.to(self.device))
         labels = (self.lesson.animals[rows], self.groups[rows], solidity)
@@ -132,9 +140,9 @@ class Run:
         weights = self.own["head"].folded() | {f"backbone.{name}": value for name, value in self.feed.tuned.items()}
         return {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}
 
-    def _validate(self, weights: dict[str, Tensor]) -> float:
+    def _validate(self, head: store.Arrays) -> float:
         """The mean of two mAPs: on the photos as they are, and disturbed."""
-        head, maps = {name: value.numpy() for name, value in weights.items()}, []
+        maps = []
         for disturbed in (False, True):
             features = Features((), through_head(head, self.feed.validation(self.lesson.gallery, disturbed)))
             maps.append(self.lesson.validation_map(comparison(self.score, self.training.method)(features, features)))
@@ -150,9 +158,32 @@ class Run:
             self.history.append(Epoch(epoch=epoch, loss=loss, validation_map=None))
             return
         weights = self._weights()
-        self.history.append(Epoch(epoch=epoch, loss=loss, validation_map=self._validate(weights)))
+        self.history.append(Epoch(epoch=epoch, loss=loss, validation_map=self._validate(_arrays(weights))))
         if self.best_epoch == epoch:
             self.best = weights
+
+    def _restore(self, tuned: dict[str, Tensor], prefix: str = "") -> None:
+        for name, value in self.feed.tuned.items():
+            value.detach().copy_(tuned[prefix + name])
+
+    @torch.no_grad()
+    def _narrowed(self) -> store.Arrays:
+        """The best weights, with a head that keeps only the discriminants of the method's own training views."""
+        self._restore(self.best, "backbone.")
+        rows, rng = np.tile(self.lesson.rows, DISCRIMINANT_VIEWS), np.random.default_rng([self.seed, 0, 1])
+        batches = np.array_split(rows, DISCRIMINANT_VIEWS * self.steps)
+        features = torch.cat([self.feed.batch(some, self._flips(some, rng), 0, rng)[0].cpu() for some in batches])
+        outputs = np.array(through_head(best := _arrays(self.best), features.numpy()))[:, : self.feed.width]
+        return discriminant.narrowed(best, discriminant.directions(outputs, self.lesson.animals[rows]))
+
+    def _finish(self) -> store.Arrays:
+        """A few animals give too few discriminants to tell others apart, so validation has the last word."""
+        if self.training.discriminant:
+            narrowed = self._narrowed()
+            if (score := self._validate(narrowed)) > (self.history[self.best_epoch - 1].validation_map or 0):
+                self.discriminant_map = score
+                return narrowed
+        return _arrays(self.best)
 
     def _stateful(self) -> list[Any]:
         return [self.own, self.scaler, *self.optimisers]
@@ -178,8 +209,7 @@ class Run:
             for moments in riemannian.state.values():
                 # torch loads geoopt's count as a single-precision tensor, with which every later step rounds otherwise.
                 moments["step"] = int(moments["step"])
-        for name, value in self.feed.tuned.items():
-            value.detach().copy_(saved["tuned"][name])
+        self._restore(saved["tuned"])
         self.history, self.best = [Epoch(**past) for past in saved["history"]], saved["best"]
         announce(f"Resuming after epoch {len(self.history)} of {self.epochs}.")
 
@@ -198,4 +228,4 @@ class Run:
                 if time.monotonic() - saved >= SAVE_EVERY:
                     self._save(state)
                     saved = time.monotonic()
-        return {name: value.numpy() for name, value in self.best.items()}
+        return self._finish()
