@@ -44,10 +44,9 @@ def _models(study: Study) -> list[str]:
 def _backbones(study: Study) -> list[str]:
     names = dict.fromkeys([study.training.backbone, study.leaky_backbone] if study.methods else [])
     # With `allow_missing_models`, the chapters say what they leave out. A swept model is listed under Models.
-    wanted = [name for name in names if name and name not in study.models and not study.allow_missing_models]
-    return [
-        f"{sentence} `methods: []` trains nothing." for name in wanted for sentence in missing_backbone(name, study)
-    ]
+    wanted = [name for name in names if name and name not in study.models]
+    found = [why for name in wanted for why in missing_backbone(name, study, study.allow_missing_models)]
+    return [f"{sentence} `methods: []` trains nothing." for sentence in found]
 
 
 CHECKS: dict[str, Callable[[Study], list[str]]] = {
@@ -69,7 +68,7 @@ def require(study: Study, parts: Sequence[str] = tuple(CHECKS)) -> None:
         for part, sentences in found.items():
             lines += ["", f"{part}:", *(f"- {sentence}" for sentence in sentences)] if sentences else []
         lines += [OR_WITHOUT] * bool(found.get("Models") and not study.allow_missing_models)
-        if study.name == "paper":
+        if study.competition:
             lines += ["", "To change a setting, write a study that starts `extends: paper`. See book/guide/paper.md."]
         raise UserError("\n".join(lines))
 

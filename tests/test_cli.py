@@ -94,6 +94,8 @@ def test_check_names_the_models_that_would_be_left_out_and_never_passes_a_mistyp
     study.write_text(f"{common}models: sift, thumbnial")
     status, said = jaguar("check", study)
     assert (status, "Did you mean 'thumbnail'" in said, "allow_missing_models" in said) == (2, True, False)
+    study.write_text(common.replace("methods: []", "training: {backbone: resnet81}") + "models: sift")
+    assert "There is no model 'resnet81'" in jaguar("check", study)[1]
     study.write_text(f"{common}models: sift, swin-base\ncheckpoints: {{swin-base: nowhere}}")
     status, said = jaguar("check", study)
     assert (status, "swin-base will be left out" in said) == (0, True)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils import store
 from jaguar_utils.data import encounters, kaggle
@@ -92,6 +92,12 @@ class Photos:
     def frame(self, index: int) -> Frame:
         return self.sources[index].frame()
 
+    def take(self, rows: ArrayLike) -> "Photos":
+        """Some of these photos, by their numbers or by a yes or no for each."""
+        chosen = np.arange(len(self))[np.asarray(rows)]
+        sources = tuple(self.sources[row] for row in chosen)
+        return replace(self, table=self.table.iloc[chosen].reset_index(drop=True), sources=sources)
+
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
         """These rows' frames, with the segmenter's masks in place of their own."""
         return {row: self.sources[row].segmented(segmenter).frame() for row in progress(rows, "Segmenting")}
@@ -148,12 +154,17 @@ def _photos(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[I
     return Photos(study, manifest, table, tuple(photo.source for photo in found), (*manifest.notes, *notes))
 
 
+def too_few(manifest: Manifest) -> str:
+    """The end of a sentence that says why no photo could be retrieved; empty if some could."""
+    animals = manifest.table["identity"]
+    found = f"{count(len(animals), 'labelled photo')} of {count(animals.nunique(), 'identity', 'identities')}"
+    mend = "Retrieval needs at least two identities, and two photos of one of them."
+    return f"has {found}. {mend}" * (animals.nunique() < 2 or animals.is_unique)
+
+
 def _refuse_too_few(manifest: Manifest) -> None:
-    photos_of = manifest.table["identity"].value_counts()
-    if len(photos_of) < 2 or photos_of.max() < 2:
-        found = f"{count(len(manifest.table), 'labelled photo')} of {count(len(photos_of), 'identity', 'identities')}"
-        mend = "Retrieval needs at least two identities, and two photos of one of them."
-        raise UserError(f"{manifest.file}: has {found}. {mend}")
+    if why := too_few(manifest):
+        raise UserError(f"{manifest.file}: {why}")
 
 
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.data.photos import Photos, read_photos, study_manifest
+from jaguar_utils.data.photos import Photos, read_photos, study_manifest, too_few
 from jaguar_utils.errors import UserError, choices
 from jaguar_utils.study import Study
 from jaguar_utils.text import count
@@ -55,15 +55,8 @@ class Split:
 
 
 def refuse_unmatchable(side: Manifest, name: str) -> None:
-    animals = side.table["identity"]
-    if animals.nunique() < 2 or animals.is_unique:
-        found = f"{count(len(animals), 'photo')} of {count(animals.nunique(), 'identity', 'identities')}"
-        raise NoSplitError(f"{side.file}: the {name} side has {found}. It needs two, and two photos of one of them.")
-
-
-def _part(photos: Photos, rows: Rows) -> Photos:
-    sources = tuple(source for source, kept in zip(photos.sources, rows, strict=True) if kept)
-    return replace(photos, table=photos.table[rows].reset_index(drop=True), sources=sources)
+    if why := too_few(side):
+        raise NoSplitError(f"{side.file}: the {name} side {why}")
 
 
 def _identities(table: pd.DataFrame, share: float, least: int, rng: np.random.Generator) -> Rows:
@@ -161,7 +154,7 @@ def _drawn(study: Study, manifest: Manifest, sides: pd.Series, asked: str) -> tu
     )
     notes += [f"Not used, for want of a known encounter: {count(int(unused.sum()), 'photo')}."] * bool(unused.any())
     notes += ["This split is leaky: photos of one burst can lie on both of its sides."] * (unit == "photos")
-    known, test = _part(photos, ~held & ~unused), _part(photos, held)
+    known, test = photos.take(~held & ~unused), photos.take(held)
     return Split(known, np.zeros(len(known), bool), _rows(manifest, held), tuple(notes), unit == "photos", test), unit
 
 

@@ -13,10 +13,14 @@ def _grey(picture: Picture, size: int) -> Picture:
     return cv2.cvtColor(squash(picture, size), cv2.COLOR_RGB2GRAY)
 
 
+def colour_counts(pixels: Picture) -> NDArray[np.intp]:
+    """How many of these RGB pixels fall in each of 8 x 8 x 8 bins."""
+    return np.bincount((pixels.reshape(-1, 3) >> 5) @ np.array([64, 8, 1]), minlength=512)
+
+
 def colour_histogram(picture: Picture) -> NDArray[np.float64]:
     """The square root of 8 x 8 x 8 RGB counts, black included. It cannot see a flip."""
-    red, green, blue = (squash(picture, 224) >> 5).astype(np.intp).reshape(-1, 3).T
-    return np.sqrt(np.bincount(red * 64 + green * 8 + blue, minlength=512))
+    return np.sqrt(colour_counts(squash(picture, 224)))
 
 
 def texture_histogram(picture: Picture) -> NDArray[np.float64]:

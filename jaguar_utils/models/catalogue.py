@@ -121,13 +121,13 @@ def _backbone_source(name: str, study: Study) -> Source | None:
     return _unlisted(name, PUBLISHED)
 
 
-def missing_backbone(name: str, study: Study) -> list[str]:
+def missing_backbone(name: str, study: Study, only_misnamed: bool = False) -> list[str]:
     """What `backbone_checkpoint` would fail on. Nothing is downloaded."""
     try:
         source = _backbone_source(name, study)
-        return source.missing() if source else []
+        return source.missing() if source and not only_misnamed else []
     except UserError as error:
-        return [str(error)]
+        return [str(error)] if _misnamed([error]) or not only_misnamed else []
 
 
 def backbone_checkpoint(name: str, study: Study) -> Checkpoint:

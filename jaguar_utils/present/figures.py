@@ -1,6 +1,6 @@
 """Figures of models. Each takes a table with one row a model, whose columns are named as in `diagnostics.csv`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -132,6 +132,22 @@ def dot_plot(
     return figure
 
 
+def numbered_mark(axes: Axes, at: Sequence[float], number: int, name: str, square: bool) -> Line2D:
+    """Draws a model's mark, and returns its entry in the key."""
+    marker, fill, ink = ("s", "white", INK) if square else ("o", BLUE, "white")
+    look: dict[str, Any] = {"marker": marker, "markerfacecolor": fill, "markeredgecolor": INK, "linestyle": ""}
+    axes.plot(*at, markersize=12, zorder=3 + number, **look)
+    axes.text(at[0], at[1], str(number), ha="center", va="center_baseline", size=8, color=ink, zorder=3.5 + number)
+    return Line2D([], [], label=f"{number}  {name}", **look)
+
+
+def key_of_marks(figure: Figure, axes: Axes, key: list[Line2D]) -> None:
+    if key:
+        figure.legend(handles=key, loc="outside right center", handletextpad=0.2)
+    else:
+        axes.text(0.5, 0.5, "No model has both values", transform=axes.transAxes, ha="center")
+
+
 @styled
 def two_axes(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str], title: str = "") -> Figure:
     """The paper's Fig. 3: one numbered point a model, with its intervals. A model that lacks a value is left out."""
@@ -143,15 +159,8 @@ def two_axes(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str], title
     axes.vlines(across, _column(table, f"{y}_low"), _column(table, f"{y}_high"), color=GREY, linewidth=1.1)
     key = []
     for number, (name, kind, *at) in enumerate(zip(_names(table), table["kind"], across, up, strict=True), start=1):
-        marker, fill, ink = ("s", "white", INK) if kind in BASELINES else ("o", BLUE, "white")
-        look: dict[str, Any] = {"marker": marker, "markerfacecolor": fill, "markeredgecolor": INK, "linestyle": ""}
-        axes.plot(*at, markersize=12, zorder=3 + number, **look)
-        axes.text(at[0], at[1], str(number), ha="center", va="center_baseline", size=8, color=ink, zorder=3.5 + number)
-        key.append(Line2D([], [], label=f"{number}  {name}", **look))
-    if key:
-        figure.legend(handles=key, loc="outside right center", handletextpad=0.2)
-    else:
-        axes.text(0.5, 0.5, "No model has both values", transform=axes.transAxes, ha="center")
+        key.append(numbered_mark(axes, at, number, name, square=kind in BASELINES))
+    key_of_marks(figure, axes, key)
     axes.set(xlabel=labels[0], ylabel=labels[1], title=title)
     axes.margins(0.08)
     axes.grid()

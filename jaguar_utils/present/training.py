@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
-from jaguar_utils.present.figures import LINE_STYLES
+from jaguar_utils.present.figures import LINE_STYLES, key_of_marks, numbered_mark
 from jaguar_utils.present.style import BLUE, GREY, INK, RED, SERIES, canvas, shorten, styled
 
 PANELS_ACROSS = 5
@@ -58,18 +58,11 @@ def arrows(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str]) -> Figu
     for number, (name, *at) in enumerate(table[["model", x, y]].itertuples(index=False)):
         if np.isnan(at).any():
             continue
-        marker, fill, ink = ("o", BLUE, "white") if number else ("s", "white", INK)
-        look: dict = {"marker": marker, "markerfacecolor": fill, "markeredgecolor": INK, "linestyle": ""}
-        axes.plot(*at, markersize=12, zorder=3 + number, **look)
-        axes.text(at[0], at[1], str(number), ha="center", va="center_baseline", size=8, color=ink, zorder=3.5 + number)
-        key.append(Line2D([], [], label=f"{number}  {shorten(name)}", **look))
+        key.append(numbered_mark(axes, at, number, shorten(name), square=not number))
         if number and not np.isnan(start).any():
             arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 7, "shrinkB": 7}
             axes.annotate("", (at[0], at[1]), (start[0], start[1]), arrowprops=arrow, zorder=2)
-    if key:
-        figure.legend(handles=key, loc="outside right center", handletextpad=0.2)
-    else:
-        axes.text(0.5, 0.5, "No model has both values", transform=axes.transAxes, ha="center")
+    key_of_marks(figure, axes, key)
     axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.margins(0.1)
     axes.grid()

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.errors import UserError
 from jaguar_utils.measure.matrix import Matrix
-from jaguar_utils.measure.protocols import UNKNOWN, Protocol, label_codes
+from jaguar_utils.measure.protocols import Protocol, label_codes
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, per_identity
+from jaguar_utils.models.baselines import colour_counts
 from jaguar_utils.progress import in_parallel
 
 Rows = NDArray[np.intp]
@@ -48,17 +48,21 @@ class Lesson:
 
     def _scene_colours(self, row: int) -> NDArray[np.float64]:
         frame = self.photos.frame(row)
-        counts = np.bincount((frame.rgb[~frame.mask] >> 5) @ np.array([64, 8, 1]), minlength=512)
+        counts = colour_counts(frame.rgb[~frame.mask])
         return np.sqrt(counts / counts.sum())
+
+    @property
+    def sited(self) -> bool:
+        """Whether every training photo has a site, and not all the same one."""
+        sites = self.photos.table["site"].iloc[self.rows]
+        return bool((sites != "").all() and sites.nunique() > 1)
 
     def groups(self) -> Rows:
         """For GroupDRO, each training photo's site. If any lacks one, k-means on the colours of their scenes."""
         from sklearn.cluster import KMeans
 
         labels = label_codes(self.photos.table["site"].iloc[self.rows])
-        if (labels == UNKNOWN).any() or labels.max() == 0:
-            if not self.photos.has_backgrounds:
-                raise UserError("groupdro needs a site for each photo, or backgrounds that are not blank.")
+        if not self.sited:
             colours = np.array(in_parallel(self._scene_colours, self.rows.tolist(), "Clustering scenes"))
             clusters = min(CLUSTERS, len(np.unique(colours, axis=0)))
             labels = KMeans(clusters, n_init=10, random_state=0).fit_predict(colours)

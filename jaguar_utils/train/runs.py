@@ -30,7 +30,10 @@ def why_no_training(study: Study, hold_out: str | None = None, backbone: str | N
     """Why this study can train and test nothing; empty if it can. Faults in its photos are still errors."""
     if not study.methods:
         return "This study names no training methods."
-    if study.allow_missing_models and (missing := missing_backbone(backbone or study.training.backbone, study)):
+    name = backbone or study.training.backbone
+    if misnamed := missing_backbone(name, study, only_misnamed=True):
+        raise UserError("\n".join(misnamed))
+    if study.allow_missing_models and (missing := missing_backbone(name, study)):
         return f"The backbone is left out, as the study allows. {' '.join(missing)}"
     try:
         refuse_unmatchable(split_photos(study, hold_out).test_rows, "test")
@@ -42,7 +45,7 @@ def why_no_training(study: Study, hold_out: str | None = None, backbone: str | N
 def why_no_method(split: Split, method: str, **changes: Any) -> str:
     """Why these photos cannot give this method; empty if they can."""
     photos, training = split.known, recipe(split, method=method, **changes)
-    sited = (photos.table["site"] != "").all() and photos.table["site"].nunique() > 1
+    sited = Lesson(photos, split.validation).sited
     needs_scenes = training.shown != "foreground" or (METHODS[training.method].loss == "groupdro" and not sited)
     return f"{method} needs backgrounds, and these are blank." * (needs_scenes and not photos.has_backgrounds)
 
@@ -111,6 +114,7 @@ def _fit(training: Training, seed: int, backbone: Checkpoint, lesson: Lesson, ke
         versions={name: metadata.version(name) for name in ("jaguar-utils", *LIBRARIES)},
         best_epoch=run.best_epoch,
         history=run.history,
+        discriminant_map=run.discriminant_map,
         validation_chance=lesson.validation_chance,
         training_photos=sorted(set(files[~lesson.held])),
         validation_photos=sorted(set(files[lesson.held])),
