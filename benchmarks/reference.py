@@ -14,7 +14,7 @@ import pandas as pd
 from jaguar_utils import audit
 
 NETWORKS = ["resnet18", "dinov2-small"]
-MAPS = ["map_full", "map_foreground", "map_silhouette", "map_bg_silhouette", "map_inpainted"]
+MAPS = ["map_full", "map_foreground", "map_silhouette", "map_bg_silhouette", "map_inpainted", "map_mosaic"]
 TOLERANCE = dict.fromkeys(MAPS, 0.04) | {"chance_map": 0.01, "mirror_similarity": 0.02}
 
 
@@ -22,10 +22,12 @@ def compare(folder: Path) -> pd.DataFrame:
     """One row a compared value. A value that the audit leaves out has an empty gap, and so is not within tolerance."""
     reference = pd.read_csv(folder / "reference.csv").query("model in @NETWORKS")
     sets = reference["data"].unique()
-    ours = pd.concat(audit(folder / name / "manifest.csv", NETWORKS).assign(data=name) for name in sets)
+    ours = pd.concat(audit(folder / name / "manifest.csv", NETWORKS, controls=True).assign(data=name) for name in sets)
     keys = ["data", "model", "protocol"]
     headline = [*keys, "chance_map", "map_foreground", "map_inpainted", "bg_fg", "bg_fg_corrected", "mirror_calibrated"]
-    print(ours[headline].to_string(index=False, float_format="{:.3f}".format), end="\n\n")
+    controls = [*keys, "map_mosaic", "swap_gap", "scene_follow_rate", "scene_share", "relies_on", "flank_aware"]
+    for columns in (headline, controls):
+        print(ours[columns].to_string(index=False, float_format="{:.3f}".format), end="\n\n")
     expected = reference.melt(keys, list(TOLERANCE), "quantity", "reference")
     table = expected.merge(ours.melt(keys, list(TOLERANCE), "quantity", "audit"), how="left")
     table["gap"] = (table["audit"] - table["reference"]).abs()

@@ -13,6 +13,12 @@ parts:
       - file: chapters/embedding
       - file: chapters/mitigation
       - file: chapters/hierarchy
+  - caption: Beyond the paper
+    numbered: 1
+    chapters:
+      - file: chapters/fills
+      - file: chapters/reliance
+      - file: chapters/validity
   - caption: Reference
     chapters:
       - file: figures
@@ -27,6 +33,7 @@ parts:
       - file: guide/studies
       - file: guide/paper
       - file: guide/audit
+      - file: guide/verdicts
       - file: guide/training
       - file: guide/models
       - file: guide/inpainters

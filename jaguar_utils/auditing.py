@@ -11,7 +11,6 @@ import pandas as pd
 from jaguar_utils import diagnostics, limits, needs
 from jaguar_utils.data.photos import Photos, open_photos
 from jaguar_utils.errors import UserError
-from jaguar_utils.imaging.variants import Pictures, mirrored_silhouette, variants
 from jaguar_utils.models.catalogue import Embed, from_callable, load_models
 from jaguar_utils.study import Study
 
@@ -42,17 +41,8 @@ def run_audit(study: Study, controls: bool, functions: Mapping[str, Embed] | Non
     needs.require(study, ["Photos", "Checkpoints", "Inpainter", *([] if functions else ["Models"])])
     loaded = [from_callable(str(name), embed, study) for name, embed in (functions or {}).items()] or load_models(study)
     photos = open_photos(study)
-
-    wanted = variants(study) | ({"mirrored_silhouette": mirrored_silhouette} if controls else {})
-    unmeasurable = () if photos.has_backgrounds else diagnostics.BACKGROUND
-    pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
-    rows = [row for model in loaded for row in diagnostics.diagnose(model, pictures, photos)]
-    columns = [*diagnostics.COLUMNS, *(diagnostics.CONTROL_COLUMNS if controls else []), "notes", "format_version"]
-    return Audit(
-        photos,
-        pd.DataFrame(rows, columns=columns),
-        [*limits.data_notes(photos), *needs.model_notes(study, loaded, photos)],
-    )
+    table = diagnostics.table_of(loaded, photos, controls)
+    return Audit(photos, table, [*limits.data_notes(photos), *needs.model_notes(study, loaded, photos)])
 
 
 def audit(

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -90,13 +91,14 @@ def audit(
     ] = None,
     inpainter: Annotated[str | None, typer.Option(help="What fills the animal's hole. By default, telea.")] = None,
     split: Split = None,
-    controls: Annotated[bool, typer.Option("--controls", help="Add the controls that cost extra passes.")] = False,
+    controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
     seed: Annotated[int | None, typer.Option(help="The seed of everything random. By default, 0.")] = None,
     device: Device = None,
 ) -> None:
     """Measure background reliance and laterality, and write a report. A study's settings replace the defaults."""
     from jaguar_utils import store
     from jaguar_utils.auditing import run_audit
+    from jaguar_utils.present.findings import findings
     from jaguar_utils.present.report import report
     from jaguar_utils.present.tables import to_csv
 
@@ -113,7 +115,11 @@ def audit(
         print(f"- Under {row.protocol}, {row.model} is not above chance on the animal, so its ratios mean nothing.")
     for note in result.notes:
         print(f"- {note}")
-    print(f"Wrote {out / 'report.html'} and {out / 'diagnostics.csv'}, which give intervals and why a cell is empty.")
+    for found in findings(result.table, result.photos):
+        print(f"\n{found.row['model']}, under {found.row['protocol']}:")
+        for paragraph in filter(None, (found.reliance, found.flanks, found.doubts)):
+            print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
+    print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}, which give intervals and why a cell is empty.")
 
 
 @app.command()

@@ -1,30 +1,38 @@
-"""One model's rows of `diagnostics.csv`."""
+"""The table of `diagnostics.csv`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from jaguar_utils import limits
+from jaguar_utils import limits, verdicts
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.imaging.variants import Pictures
-from jaguar_utils.measure import context, laterality
+from jaguar_utils.imaging.controls import mosaics, swaps
+from jaguar_utils.imaging.variants import Pictures, mirrored_silhouette, variants
+from jaguar_utils.measure import laterality
+from jaguar_utils.measure.context import AboveNull, above_null, corrected_ratio
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
 from jaguar_utils.measure.protocols import Protocol, protocols
+from jaguar_utils.measure.reliance import scene_weight, share
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, cmc, per_identity
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
+from jaguar_utils.measure.swap import Donors, draw_donors, swap_table
 from jaguar_utils.models.base import Model
 
 FORMAT = 1
 ANIMAL = ("full", "foreground", "silhouette")
 BACKGROUND = ("bg_silhouette", "inpainted")
-# Each mirrored variant, and the gallery that it queries.
-MIRRORS = {"mirror": "foreground", "mirrored_silhouette": "silhouette"}
+# The variants that query another's gallery.
+GALLERIES = {"mirror": "foreground", "mirrored_silhouette": "silhouette", "own_scene": "full", "stranger_scene": "full"}
 NOT_ABOVE_NULL = "The corrected ratio is withheld: foreground mAP is not clearly above what shuffled identities score."
 AT_CHANCE = "Foreground mAP is not above chance, so no ratio over it means anything."
 INFERRED = "The encounters are inferred, not given."
 NO_SPREAD = "Calibrated mirror similarity is empty: a cut-out scores no higher with itself than with strangers."
+NO_FOLLOWING = "The follow rates are empty: no swapped query has both its own animal and its scene's left to find."
+Scores = Mapping[str, LazyMatrix]
+Nulls = Mapping[str, AboveNull]
+Columns = dict[str, Any]  # an `Estimate` among them becomes three
 
 
 def _with_intervals(*names: str) -> list[str]:
@@ -41,15 +49,26 @@ COLUMNS = [
     *_with_intervals("map_same_flank", "map_cross_flank", "map_opposite_flank"),
     *("chance_same_flank", "chance_cross_flank", "chance_opposite_flank"),
     *("inpainter", "equalised", "n_trained_on"),
+    *_with_intervals(*verdicts.LEADS, "scene_share", "outline_share", "flip_cost"),
+    *("scene_share_from", "relies_on", "flank_aware"),
 ]
-CONTROL_COLUMNS = _with_intervals("mirror_calibrated_silhouette")
+CONTROL_COLUMNS = [
+    *_with_intervals(
+        "mirror_calibrated_silhouette", "map_mosaic", "swap_gap", "scene_follow_rate", "animal_follow_rate"
+    ),
+    "chance_scene_follow",
+]
 
 
 def _ap(scores: Matrix, photos: Photos, exclude: Matrix) -> pd.Series:
     return per_identity(average_precision(scores, photos.identities, exclude), photos.identities)
 
 
-def _mirror_columns(scores: Mapping[str, LazyMatrix], photos: Photos) -> dict[str, float]:
+def _chance(photos: Photos, exclude: Matrix) -> pd.Series:
+    return per_identity(chance_precision(photos.identities, exclude), photos.identities)
+
+
+def _mirror_columns(scores: Scores, photos: Photos) -> dict[str, float]:
     """These compare a photo with its own mirror image and with strangers, so no protocol changes them."""
     draws = photos.study.resamples, photos.study.seed
     table = laterality.mirror_table(scores["foreground"], scores["mirror"], photos.identities)
@@ -62,47 +81,123 @@ def _mirror_columns(scores: Mapping[str, LazyMatrix], photos: Photos) -> dict[st
     return columns
 
 
-def _retrieval_columns(scores: Mapping[str, LazyMatrix], photos: Photos, protocol: Protocol) -> dict[str, float]:
+def _retrieval(scores: Scores, photos: Photos, protocol: Protocol) -> Columns:
     draws = photos.study.resamples, photos.study.seed
-    measured = [name for name in (*ANIMAL, *BACKGROUND) if name in scores]
+    measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in scores]
     ap = {name: _ap(scores[name], photos, protocol.exclude) for name in (*measured, "mirror")}
-    estimates = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
-    estimates["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
-    columns = {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
+    columns: Columns = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
+    columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
+    columns |= {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
     columns |= cmc(scores["foreground"], photos.identities, protocol.exclude).add_prefix("cmc_").to_dict()
-
     if photos.has_backgrounds:
-        background, foreground = (
-            context.above_null(scores[name], protocol, photos.study.seed) for name in ("inpainted", "foreground")
-        )
-        columns |= {"null_inpainted": background.null.mean(), "null_foreground": foreground.null.mean()}
-        estimates["bg_fg"] = ratio_interval(ap["inpainted"], ap["foreground"], *draws)
-        estimates["bg_sil_fg"] = ratio_interval(ap["bg_silhouette"], ap["foreground"], *draws)
-        estimates["bg_fg_corrected"] = context.corrected_ratio(background, foreground, *draws)
-
+        columns["bg_fg"] = ratio_interval(ap["inpainted"], ap["foreground"], *draws)
+        columns["bg_sil_fg"] = ratio_interval(ap["bg_silhouette"], ap["foreground"], *draws)
     for name, exclude in protocol.flanks(photos.table["side"]).items():
-        estimates[f"map_{name}"] = mean_interval(_ap(scores["foreground"], photos, exclude), *draws)
-        columns[f"chance_{name}"] = per_identity(chance_precision(photos.identities, exclude), photos.identities).mean()
-    for name, estimate in estimates.items():
-        columns |= estimate.columns(name)
+        columns[f"map_{name}"] = mean_interval(_ap(scores["foreground"], photos, exclude), *draws)
+        columns[f"chance_{name}"] = _chance(photos, exclude).mean()
     return columns
 
 
-def diagnose(model: Model, pictures: Mapping[str, Pictures], photos: Photos) -> list[dict[str, Any]]:
+def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
+    """Among photos of the query's side, if there are enough, since there the way that the animal faces is no help."""
+    exclude = protocol.same_flank(photos.table["side"])
+    if len(_chance(photos, exclude)) < max(verdicts.FEWEST_IDENTITIES, len(_chance(photos, protocol.exclude)) / 2):
+        exclude = protocol.exclude
+    plain, flipped = (_ap(scores[name], photos, exclude) for name in ("foreground", "mirror"))
+    return share(plain - flipped, plain - _chance(photos, exclude), photos.study.resamples, photos.study.seed)
+
+
+def _leads(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls, weight: float) -> Columns:
+    """What is left of each mAP above its null, and how that divides between the parts of a photo."""
+    draws, animal = (photos.study.resamples, photos.study.seed), above["foreground"]
+    columns: Columns = {f"lead_{name}": mean_interval(found.excess, *draws) for name, found in above.items()}
+    columns["null_foreground"] = animal.null.mean()
+    if animal.clear(*draws):
+        columns["outline_share"] = share(above["silhouette"].excess, animal.excess, *draws)
+        columns["flip_cost"] = _flip_cost(scores, photos, protocol)
+    if scene := above.get("inpainted"):
+        columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
+        if animal.clear(*draws) or scene.clear(*draws):
+            part = weight * scene.excess
+            found = share(part, part + (1 - weight) * animal.excess, *draws)
+            columns |= {"scene_share": found, "scene_share_from": "rankings"} if pd.notna(found.value) else {}
+    return columns
+
+
+def _swap(scores: Scores, photos: Photos, protocol: Protocol, whole: AboveNull, donors: Donors) -> Columns:
+    draws = photos.study.resamples, photos.study.seed
+    table = swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
+    gap = table["own"] - table["stranger"]
+    columns: Columns = {
+        "swap_gap": mean_interval(gap, *draws),
+        "chance_scene_follow": table["follows_by_chance"].mean(),
+    }
+    for name in ("scene", "animal"):
+        columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *draws)
+    # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
+    found = share(gap, table["own"] - table["chance"] - (whole.null.mean() - protocol.chance), *draws)
+    if whole.clear(*draws) and len(verdicts.thirds(found.columns("share"), "share")) < 3:
+        columns |= {"scene_share": found, "scene_share_from": "swap"}
+    return columns
+
+
+def _flat(columns: Columns) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, value in columns.items():
+        row |= value.columns(name) if isinstance(value, Estimate) else {name: value}
+    return row
+
+
+def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Protocol) -> str:
+    notes = limits.no_background(photos) + limits.no_flanks(photos, protocol) + limits.trained_on(photos, model)
+    notes += [AT_CHANCE] if row["map_foreground"] <= row["chance_map"] else []
+    notes += [NOT_ABOVE_NULL] if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]) else []
+    notes += [INFERRED] if protocol.name == "cross_encounter" and photos.inferred_encounters else []
+    notes += [NO_SPREAD] if pd.isna(row["mirror_calibrated"]) else []
+    notes += [NO_FOLLOWING] if math.isnan(row.get("scene_follow_rate", 0)) else []
+    return " ".join(notes)
+
+
+def _donors(photos: Photos) -> Donors:
+    """One draw serves every protocol, since each costs two passes of every model."""
+    available = protocols(photos.table)
+    return draw_donors(available.get("cross_encounter", available["paper"]), photos.study.seed)
+
+
+def _pictures(photos: Photos, controls: bool) -> dict[str, Pictures]:
+    """All that a model is to be shown, less what these photos cannot give."""
+    wanted = variants(photos.study) | ({"mirrored_silhouette": mirrored_silhouette} if controls else {})
+    unmeasurable = () if photos.has_backgrounds else BACKGROUND
+    pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
+    if controls and photos.has_backgrounds:
+        donors = _donors(photos)
+        pictures |= {"own_scene": swaps(photos, donors.own), "stranger_scene": swaps(photos, donors.stranger)}
+        pictures["mosaic"] = mosaics(photos)
+    return pictures
+
+
+def _rows(model: Model, pictures: Mapping[str, Pictures], photos: Photos) -> list[dict[str, Any]]:
     """One row for each protocol that the photos can give. `notes` says why a quantity is empty."""
     features = {name: model.embed(shown) for name, shown in pictures.items()}
-    scores = {name: model.score(features[name], features[MIRRORS.get(name, name)]) for name in features}
-    shared = {"model": model.name, "kind": model.kind, "score": model.unit, **_mirror_columns(scores, photos)}
-    rows = []
+    scores = {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
+    shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
+    shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
+    shared |= {"n_trained_on": limits.seen_photos(photos, model)} if model.seen else {}
+    shared |= _mirror_columns(scores, photos)
+    weight, rows = math.nan, []
+    if photos.has_backgrounds:
+        weight = scene_weight(scores["full"], scores["foreground"], scores["inpainted"], photos.identities)
     for protocol in protocols(photos.table).values():
-        row: dict[str, Any] = {**shared, "protocol": protocol.name, **_retrieval_columns(scores, photos, protocol)}
-        notes = limits.no_background(photos) + limits.no_flanks(photos, protocol)
-        notes += limits.trained_on(photos, model)
-        notes += [AT_CHANCE] if row["map_foreground"] <= row["chance_map"] else []
-        notes += [NOT_ABOVE_NULL] if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]) else []
-        notes += [INFERRED] if protocol.name == "cross_encounter" and photos.inferred_encounters else []
-        notes += [NO_SPREAD] if pd.isna(row["mirror_calibrated"]) else []
-        row |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise}
-        row["n_trained_on"] = limits.seen_photos(photos, model) if model.seen else math.nan
-        rows.append({**row, "notes": " ".join(notes), "format_version": FORMAT})
+        tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
+        above = {name: above_null(scores[name], protocol, photos.study.seed) for name in tested}
+        columns = _retrieval(scores, photos, protocol) | _leads(scores, photos, protocol, above, weight)
+        columns |= _swap(scores, photos, protocol, above["full"], _donors(photos)) if "own_scene" in scores else {}
+        row = shared | _flat(columns) | {"protocol": protocol.name}
+        row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
+        rows.append(row | {"notes": _notes(row, model, photos, protocol)})
     return rows
+
+
+def table_of(models: Sequence[Model], photos: Photos, controls: bool) -> pd.DataFrame:
+    pictures, columns = _pictures(photos, controls), [*COLUMNS, *CONTROL_COLUMNS * controls, "notes", "format_version"]
+    return pd.DataFrame([row for model in models for row in _rows(model, pictures, photos)], columns=columns)

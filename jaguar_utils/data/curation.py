@@ -37,7 +37,7 @@ def mask_names(table: pd.DataFrame) -> list[str]:
     return [f"{long if twice else stem}.png" for stem, long, twice in zip(stems, whole, clash, strict=True)]
 
 
-class _Finder:
+class Finder:
     """Finds the rows that a name means: a photo's path, or any end of it that fits only that photo."""
 
     def __init__(self, table: pd.DataFrame) -> None:
@@ -74,7 +74,7 @@ def _parts_of(manifest: Manifest) -> list[Manifest]:
 def _corrections(whole: Manifest, study: Study) -> pd.DataFrame:
     """`replacement` and `excluded`, by row and name: a row of Kaggle's pairs brings two photos."""
     table = pd.concat([part.table for part in _parts_of(whole)], ignore_index=True)
-    finder, faults, dropped = _Finder(table), [], set()
+    finder, faults, dropped = Finder(table), [], set()
     for name in study.exclude:
         try:
             dropped |= {*finder.find(name, f"`exclude` names {name!r}, which", "Write its path as the manifest does.")}

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaguar_utils import store
 from jaguar_utils.data import encounters, kaggle
 from jaguar_utils.data.backgrounds import blank
-from jaguar_utils.data.curation import curate
+from jaguar_utils.data.curation import Finder, curate
 from jaguar_utils.data.download import fetch_competition
 from jaguar_utils.data.frames import Frame
 from jaguar_utils.data.manifest import Fault, Manifest, read_manifest
@@ -91,6 +91,10 @@ class Photos:
 
     def frame(self, index: int) -> Frame:
         return self.sources[index].frame()
+
+    def find(self, name: str) -> int:
+        """The number of the photo with this path, or this end of one."""
+        return Finder(self.table).find(name, repr(name), f"Give a name such as {self.table['name'][0]}.")[0]
 
     def take(self, rows: ArrayLike) -> "Photos":
         """Some of these photos, by their numbers or by a yes or no for each."""

@@ -68,16 +68,18 @@ class Pictures:
     """One variant of every photo, made when it is needed. `pictures[i]` is RGB uint8 (h, w, 3).
 
     What is computed from a picture is stored under the picture's own pixels, so a new variant needs no name or key.
+    If `frames` is given, `frames(i)` takes the place of photo i's own frame.
     """
 
     photos: Photos
     variant: Variant
+    frames: Callable[[int], Frame] | None = None
 
     def __len__(self) -> int:
         return len(self.photos)
 
     def __getitem__(self, index: int) -> Picture:
-        picture = np.ascontiguousarray(self.variant(self.photos.frame(index)))
+        picture = np.ascontiguousarray(self.variant((self.frames or self.photos.frame)(index)))
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
             mend = "Give it three channels from 0 to 255, and end with .astype('uint8')."
             raise UserError(f"A variant must return RGB uint8 (h, w, 3), not {picture.dtype} {picture.shape}. {mend}")

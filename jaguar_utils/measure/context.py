@@ -15,6 +15,11 @@ PERMUTATIONS = 200
 LEVEL = 0.01
 
 
+def clearly_positive(values: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> bool:
+    """Whether the mean of one value per identity is above 0 in 99% of the resamples."""
+    return len(values) > 0 and bool(np.quantile(resampled_means(values, resamples, seed), LEVEL) > 0)
+
+
 @dataclass(frozen=True)
 class AboveNull:
     """One variant's AP per identity beside its null: the same scores, with the identities shuffled."""
@@ -32,6 +37,10 @@ class AboveNull:
         """The share of shuffles, the true labels among them, whose mAP is at least the observed one."""
         as_good = np.count_nonzero(self.shuffled_maps >= self.observed.mean() - 1e-12)
         return (1 + int(as_good)) / (1 + len(self.shuffled_maps))
+
+    def clear(self, resamples: int = RESAMPLES, seed: int = 0) -> bool:
+        """Whether it is above its null at the 1% level, both among the shuffles and among resamples of identities."""
+        return self.p <= LEVEL and clearly_positive(self.excess, resamples, seed)
 
 
 def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDArray[np.intp]:
@@ -81,10 +90,8 @@ def corrected_ratio(
 ) -> Estimate:
     """(BG - its null) / (FG - its null): 0 when the background holds nothing, 1 when it holds as much as the animal.
 
-    Dividing by noise gives any number at all, so the ratio is withheld unless FG is clearly above its null: at the 1%
-    level both among the shuffles and among resamples of the identities.
+    Dividing by noise gives any number at all, so the ratio is withheld unless FG is clearly above its null.
     """
-    lead = np.quantile(resampled_means(foreground.excess, resamples, seed), LEVEL)
-    if foreground.p > LEVEL or not lead > 0:
+    if not foreground.clear(resamples, seed):
         return Estimate()
     return ratio_interval(background.excess, foreground.excess, resamples, seed)

@@ -21,7 +21,7 @@ def label_codes(labels: ArrayLike) -> NDArray[np.intp]:
     return pd.factorize(np.where(values == "", np.array(None), values))[0]
 
 
-def may_share(labels: NDArray[np.intp], queries: slice) -> NDArray[np.bool_]:
+def may_share(labels: NDArray[np.intp], queries: slice | NDArray[np.intp]) -> NDArray[np.bool_]:
     """(queries, photos): true unless the two labels are both known and differ."""
     own = labels[queries, None]
     return (own == labels) | (own == UNKNOWN) | (labels == UNKNOWN)

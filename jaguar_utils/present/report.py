@@ -13,6 +13,7 @@ from jaguar_utils import limits
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.present import figures, sketches, tables
+from jaguar_utils.present.findings import findings
 from jaguar_utils.present.style import to_png
 
 PROTOCOLS = {
@@ -58,6 +59,8 @@ def report(photos: Photos, table: pd.DataFrame, notes: Sequence[str]) -> str:
         by_protocol={name: table[table["protocol"] == name] for name in table["protocol"].unique()},
         meanings=PROTOCOLS,
         controls=[column for column in ("mirror_calibrated_silhouette",) if column in table],
+        swapped="swap_gap" in table and photos.has_backgrounds,
+        findings=findings(table, photos),
         notes=notes,
         summary=limits.summary(photos),
         example=example,

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.data.frames import Frame, Picture
 from jaguar_utils.present.figures import LINE_STYLES
@@ -84,8 +85,19 @@ def histograms(groups: Mapping[str, ArrayLike], label: str) -> Figure:
     return figure
 
 
-def outlined(frame: Frame) -> Picture:
-    """The photo with its mask drawn round in cyan, which no coat is, and all that is outside it dimmed."""
-    picture = np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2)
+def _edged(picture: Picture, frame: Frame) -> Picture:
     edges = cv2.findContours(frame.mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     return cv2.drawContours(picture, edges, -1, (0, 255, 255), max(2, max(frame.mask.shape) // 200))
+
+
+def outlined(frame: Frame) -> Picture:
+    """The photo with its mask drawn round in cyan, which no coat is, and all that is outside it dimmed."""
+    return _edged(np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2), frame)
+
+
+def lit(frame: Frame, weights: NDArray[Any]) -> Picture:
+    """The photo in dim grey, glowing where `weights` is high, with its mask drawn round in cyan."""
+    high = np.quantile(1.0 * weights[weights > 0], 0.95) if weights.any() else 1  # a sliver can be far above the rest
+    glow = cv2.resize(np.minimum(weights / high, 1), frame.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    grey = frame.rgb.mean(axis=2, keepdims=True)
+    return _edged((0.55 * grey * (1 - glow[..., None] / 2) + glow[..., None] * (185, 130, 0)).astype(np.uint8), frame)

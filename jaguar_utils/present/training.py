@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
-from jaguar_utils.present.figures import LINE_STYLES, key_of_marks, numbered_mark
+from jaguar_utils.present.figures import key_of_marks, numbered_mark
 from jaguar_utils.present.style import BLUE, GREY, INK, RED, SERIES, canvas, shorten, styled
 
 PANELS_ACROSS = 5
@@ -66,30 +65,6 @@ def arrows(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str]) -> Figu
     axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.margins(0.1)
     axes.grid()
-    return figure
-
-
-def _line(axes: Axes, table: pd.DataFrame, name: str, index: int, label: str) -> None:
-    colour, marker = SERIES[index % len(SERIES)]
-    places = np.arange(len(table)) + 0.06 * index
-    axes.vlines(places, table[f"{name}_low"], table[f"{name}_high"], color=colour, linewidth=1.1)
-    style = ("-", *LINE_STYLES)[index % (1 + len(LINE_STYLES))]
-    axes.plot(places, table[name], marker=marker, linestyle=style, color=colour, markersize=5, label=label)
-
-
-@styled
-def trends(table: pd.DataFrame, x: str, label: str, panels: Mapping[str, Mapping[str, str]]) -> Figure:
-    """Columns with their intervals, against `x` at even steps. `panels[title][legend entry]` names a column."""
-    figure = canvas(3.3)
-    for axes, (title, series) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
-        for index, (entry, name) in enumerate(series.items()):
-            if table[name].notna().any():
-                _line(axes, table, name, index, entry)
-        axes.set_xticks(range(len(table)), [f"{v:g}" if isinstance(v, float) else str(v) for v in table[x]])
-        axes.set(xlabel=label, ylabel=title)
-        axes.grid(axis="y")
-        if axes.lines:
-            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return figure
 
 

@@ -50,6 +50,14 @@ def test_the_whole_book_builds_rests_and_follows_a_changed_photo(project, study)
     status, log = build(study)
     assert (status, "Executing" in log) == (0, False)
 
+    for name in set(CHAPTERS) - {"frozen_sweep"}:  # one is enough to follow the change
+        notebook = nbformat.read(f"notebooks/{name}.ipynb", 4)
+        notebook.cells = [
+            cell
+            for cell in notebook.cells
+            if cell.cell_type == "markdown" or cell.metadata.get("tags") == ["parameters"]
+        ]
+        nbformat.write(notebook, f"notebooks/{name}.ipynb")
     before, frames = thumbnail_map(), entries("frames")
     Image.fromarray(blocks(9)).save(study.parent / "0-0-0.png")
     status, log = build(study)

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from jaguar_utils import spearman_bootstrap
+from jaguar_utils.measure.retrieval import average_precision, per_identity
 from jaguar_utils.measure.statistics import mean_interval, ratio_interval
 
 
@@ -70,3 +71,18 @@ def test_one_identity_has_a_value_and_no_interval():
 def test_a_ratio_of_different_identities_is_refused():
     with pytest.raises(ValueError, match="same identities"):
         ratio_interval(pd.Series({"a": 1, "b": 2}), pd.Series({"b": 1, "a": 2}))
+
+
+def test_intervals_for_bg_fg_cover_the_mean_of_other_sets():
+    """Not the chapter's law: here animals have unequal numbers of photos, and one that is easy is so on both sides."""
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(20), [2, 3, 4, 7] * 5)
+
+    def one_set():
+        ease, same = rng.gamma(3, 0.5, 20)[who, None], who[:, None] == who
+        tables = (strength * ease * same + rng.normal(size=same.shape) for strength in (0.6, 1))
+        return [per_identity(average_precision(table + table.T, who), who) for table in tables]
+
+    truth = np.mean([scene.mean() / animal.mean() for scene, animal in (one_set() for _ in range(500))])
+    found = [ratio_interval(*one_set(), 1000, seed) for seed in range(1000)]
+    assert 0.88 <= np.mean([interval.low <= truth <= interval.high for interval in found]) <= 0.97

@@ -1,0 +1,75 @@
+"""The background swap: whose scene each animal is given, and what the ranking then follows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, rows
+from jaguar_utils.measure.protocols import Protocol, may_share
+from jaguar_utils.measure.retrieval import average_precision, chance_precision, per_identity
+
+
+@dataclass(frozen=True)
+class Donors:
+    """For each photo, the numbers of the two photos that lend it a scene."""
+
+    own: NDArray[np.intp]
+    stranger: NDArray[np.intp]
+
+
+def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
+    """For each photo, an `own` photo of its animal and a `stranger` photo of another. All animals are as likely.
+
+    The own photo must leave the query a match, and is from another group if it can be. Failing all, it is the query.
+    """
+    rng, codes = np.random.default_rng([seed, 2]), protocol.codes
+    photos_of = [np.flatnonzero(codes == animal) for animal in range(codes.max() + 1)]
+    matchable = [np.intersect1d(photos, protocol.queries) for photos in photos_of]
+    own, stranger = np.arange(len(codes)), np.arange(len(codes))
+    for animal, photos in enumerate(photos_of):
+        apart = ~may_share(protocol.groups[photos], slice(None))
+        others = [lent for other, lent in enumerate(matchable) if other != animal and len(lent)]
+        others = others or [np.flatnonzero(codes != animal)]
+        for place, photo in enumerate(photos):
+            usable = (apart & apart[place]).any(axis=1) & (photos != photo)
+            if usable.any():
+                own[photo] = rng.choice(photos[usable & apart[place] if (usable & apart[place]).any() else usable])
+            stranger[photo] = rng.choice(others[rng.integers(len(others))])
+    return Donors(own, stranger)
+
+
+def _without_donors(protocol: Protocol, donors: Donors) -> LazyMatrix:
+    """The protocol's rule for the query and for both donors. Otherwise a scene would only have to find its own copy."""
+    codes, photos = protocol.codes, np.arange(len(protocol.codes))
+
+    def block(queries: slice) -> NDArray[np.bool_]:
+        three = (photos[queries], donors.own[queries], donors.stranger[queries])
+        return np.any([(codes[some, None] == codes) & may_share(protocol.groups, some) for some in three], axis=0)
+
+    return LazyMatrix((len(codes), len(codes)), block)
+
+
+def swap_table(own: Matrix, stranger: Matrix, protocol: Protocol, donors: Donors) -> pd.DataFrame:
+    """One row an identity, from the scores of the two swapped sets against the photos as they are.
+
+    `own`, `stranger` and `chance` are AP. In a stranger's scene, `follows_scene` is the share of top matches that show
+    that stranger, `follows_animal` the share that show the query's animal, and `follows_by_chance` a random ranking's
+    `follows_scene`. Tied top matches share the place. A query counts in those three if both animals can be found.
+    """
+    codes, exclude, n = protocol.codes, _without_donors(protocol, donors), len(protocol.codes)
+    follows = np.full((3, n), np.nan)
+    for query, (row, leaves) in enumerate(zip(rows(stranger, n, "stranger"), rows(exclude, n, "exclude"), strict=True)):
+        scene, animal = (codes[~leaves] == codes[photo] for photo in (donors.stranger[query], query))
+        if scene.any() and animal.any():
+            top = row[~leaves] == row[~leaves].max()
+            follows[:, query] = scene[top].mean(), animal[top].mean(), scene.mean()
+    by_query = {
+        "own": average_precision(own, protocol.identities, exclude),
+        "stranger": average_precision(stranger, protocol.identities, exclude),
+        "chance": chance_precision(protocol.identities, exclude),
+        **dict(zip(("follows_scene", "follows_animal", "follows_by_chance"), follows, strict=True)),
+    }
+    table = pd.DataFrame({name: per_identity(values, protocol.identities) for name, values in by_query.items()})
+    return table.reindex([name for name in pd.unique(protocol.identities) if name in table.index])

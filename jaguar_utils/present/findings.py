@@ -1,0 +1,129 @@
+"""A model's verdict in sentences: what it relies on, how sure that is, and which control weakens the claim."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from jaguar_utils import limits, verdicts
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.text import count
+from jaguar_utils.verdicts import UNDETERMINED, Row
+
+RELIES = {
+    "coat": "It relies on the coat.",
+    "scene": "It relies on the scene.",
+    "outline": "It relies on the outline.",
+    "mixed": "It relies on more than one thing.",
+    "nothing": "It finds nothing to rely on.",
+    UNDETERMINED: "These photos cannot tell what it relies on.",
+}
+FLANKS = {
+    "yes": "It knows left flank from right.",
+    "no": "It does not know left flank from right.",
+    UNDETERMINED: "These photos cannot tell whether it knows left flank from right.",
+}
+SCENE_SHARE = {"swap": "A stranger's scene takes away", "rankings": "Going by its rankings, the scene gives"}
+ELSEWHERE = {"paper": "With bursts left in (paper)", "cross_site": "Across sites (cross_site)"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`row` is the one that the verdict is read from: across encounters if the photos allow it."""
+
+    row: Row
+    reliance: list[str]
+    flanks: list[str]
+    doubts: list[str]
+
+
+def _percent(row: Row, name: str) -> str:
+    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
+    return f"{value:.0%}" + f" [{low:.0%}, {high:.0%}]" * pd.notna(low)
+
+
+def _deciding_shares(row: Row) -> list[str]:
+    on_the_animal = row["scene_share"] < verdicts.LITTLE
+    return ["scene_share", "outline_share"] if on_the_animal else ["scene_share"]
+
+
+def _evidence(row: Row) -> list[str]:
+    if pd.isna(row["lead_inpainted"]):
+        return ["Their backgrounds are blank. The photos as they were taken would help."]
+    if row["relies_on"] == "nothing":
+        most = max(row[f"{lead}_high"] for lead in verdicts.LEADS)
+        return [f"On whole photos, cut-outs and scenes, it leads shuffled labels by {most:.3f} of mAP at the most."]
+    if pd.isna(row["scene_share"]):
+        return ["Its lead over shuffled labels is too uncertain to be divided between the animal and the scene."]
+    said = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its lead over shuffled labels."]
+    if "outline_share" in _deciding_shares(row) and pd.notna(row["outline_share"]):
+        said.append(f"Silhouettes alone give {_percent(row, 'outline_share')} of its lead on the animal.")
+    return said
+
+
+def _sureness(row: Row) -> list[str]:
+    animals = count(row["n_identities"], "identity", "identities")
+    more = f"It rests on {animals}. More would help, as would more encounters of each."
+    if row["relies_on"] == UNDETERMINED:
+        return [more] * pd.notna(row["lead_inpainted"])
+    if row["n_identities"] < limits.FEW_IDENTITIES:
+        return [f"That is only a leaning, since so few animals give intervals that are too narrow. {more}"]
+    if row["relies_on"] != "nothing" and any(len(verdicts.thirds(row, name)) > 1 for name in _deciding_shares(row)):
+        return [f"That is only a leaning, since an interval reaches into the next verdict. {more}"]
+    return [f"Over {animals}, the 95% intervals allow no other verdict."]
+
+
+def _flanks(row: Row) -> list[str]:
+    said = [FLANKS[row["flank_aware"]]]
+    if pd.notna(row["flip_cost"]):
+        said.append(f"Flipping a query costs {_percent(row, 'flip_cost')} of its lead on the animal.")
+        if row["flank_aware"] == UNDETERMINED and row["flip_cost"] - row["outline_share"] < verdicts.LITTLE:
+            said += ["The outline could account for much of that."] * (row["outline_share_high"] >= verdicts.LITTLE)
+    elif row["flank_aware"] == UNDETERMINED:
+        said.append("It has no clear lead on the animal for a flip to take away.")
+    if pd.notna(row["mirror_calibrated"]):
+        said.append(f"A mirror image lies {row['mirror_calibrated']:.0%} of the way from a stranger to the photo.")
+    return said
+
+
+def _on_bursts(row: Row, others: list[Row], photos: Photos) -> list[str]:
+    said = [
+        f"{ELSEWHERE[other['protocol']]}, the verdict is “{other['relies_on']}”."
+        for other in others
+        if other["relies_on"] != row["relies_on"]
+    ]
+    if row["protocol"] == "paper":
+        said.append("Bursts are not ruled out, and they flatter the scene and the outline. Label the encounters.")
+    elif photos.inferred_encounters:
+        said.append("The encounters are inferred, so some bursts may remain. Label them.")
+    return said
+
+
+def _on_controls(row: Row) -> list[str]:
+    if row["relies_on"] in ("nothing", UNDETERMINED):
+        return []
+    said = []
+    if row["lead_full_low"] <= 0:
+        said.append("On whole photos it is not clearly above shuffled labels, so the verdict is about their parts.")
+    if row["relies_on"] in ("coat", "outline") and row["bg_fg_corrected_low"] > 0:
+        said.append(f"The scene does hold identity for it: the corrected BG/FG is {row['bg_fg_corrected']:.2f}.")
+    if "swap_gap" not in row:
+        said.append("No scene was swapped, so the scene's share is inferred. --controls puts it to that test.")
+    elif row["scene_share_from"] != "swap":
+        said.append("The background swap was too imprecise to confirm it.")
+    if row["lead_inpainted_low"] > 0 and row.get("map_mosaic_high", 1) < row["map_inpainted"]:
+        maps = f"{row['map_mosaic']:.2f}, against {row['map_inpainted']:.2f} inpainted"
+        said.append(f"A mosaic of the scene scores only {maps}. The gap is the scene's layout, or a trace of the fill.")
+    return said
+
+
+def findings(table: pd.DataFrame, photos: Photos) -> list[Finding]:
+    """One for each model of `diagnostics.csv`."""
+    found = []
+    for _, rows in table.groupby("model", sort=False):
+        by_protocol = {row["protocol"]: row for row in rows.to_dict("records")}
+        row = by_protocol.pop("cross_encounter", None) or by_protocol.pop("paper")
+        doubts = [*_on_controls(row), *_on_bursts(row, list(by_protocol.values()), photos)]
+        if row["n_trained_on"] > 0:
+            doubts.insert(0, f"It was trained or validated on {int(row['n_trained_on']):,} of these photos.")
+        found.append(Finding(row, [RELIES[row["relies_on"]], *_evidence(row), *_sureness(row)], _flanks(row), doubts))
+    return found

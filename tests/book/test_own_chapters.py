@@ -1,0 +1,44 @@
+"""What the three chapters beyond the paper do only where the truth is known."""
+
+import pandas as pd
+import pytest
+
+from helpers import ROOT
+
+
+@pytest.fixture
+def tables(jaguar, tmp_path):
+    rows = pd.read_csv(ROOT / "data_manifest.csv")
+    rows = rows[rows["identity"].isin(rows["identity"].value_counts().index[:2])].drop_duplicates("encounter")
+    rows.groupby("identity").head(3).to_csv(tmp_path / "rows.csv", index=False)
+    (tmp_path / "few.yml").write_text("data: rows.csv\nsimulation: {scene: 1}\nmodels: thumbnail\nresamples: 10")
+
+    def run(chapter, *words):
+        status, printed = jaguar("run", chapter, "--study", tmp_path / "few.yml", "--out", tmp_path, *words)
+        return (status, printed) if status else {f.name.split(".")[1]: pd.read_csv(f) for f in tmp_path.glob("*.*.csv")}
+
+    return run
+
+
+def test_the_fills_are_set_against_the_plates_and_only_the_cheat_echoes_the_coat(tables):
+    found = tables("fills")
+    paper = found["errors"].iloc[0]
+    assert paper["map_plates"] + paper["telea"] == pytest.approx(found["controls"]["map_inpainted"][0], abs=1e-5)
+    assert found["traces"].query("echo > 0.1")["fill"].tolist() == ["leaky"]
+
+
+def test_a_chosen_pair_is_looked_into_and_a_mistyped_one_is_refused(tables, tmp_path):
+    name = pd.read_csv(tmp_path / "rows.csv")["path"][0]
+    shares = tables("reliance", "-p", "first", name, "-p", "second", name)["occlusion"].set_index("model")
+    assert shares["score_of_the_pair"].tolist() == pytest.approx([1, 1, 1])
+    assert shares["falls_on_animal"]["scene reader"] == 0 < 0.8 < shares["falls_on_animal"]["coat reader"]
+    status, printed = tables("reliance", "-p", "first", "nobody.png")
+    assert (status, "'nobody.png' fits no photo" in printed) == (2, True)
+
+
+def test_both_dials_are_turned(tables):
+    found = tables("validity")
+    scene, flank = (found[f"{dial}_dial"].set_index("model") for dial in ("scene", "flank"))
+    assert scene["scene_lead"]["scene reader"].nunique() > 1
+    assert flank["calibrated"]["coat reader"].nunique() > 1
+    assert flank["calibrated"]["flip-blind reader"].tolist() == pytest.approx([1, 1, 1])
