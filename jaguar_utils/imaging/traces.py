@@ -45,7 +45,7 @@ def _traces(fills: Pictures, index: int) -> dict[str, float]:
     return {
         "seam": _over(_steps(filled, hole), _steps(frame.rgb, hole)),
         "grain": _over(np.abs(detail[hole]).sum() * (~hole).sum(), np.abs(detail[~hole]).sum() * hole.sum()),
-        "echo": float(coat @ fill / max(np.linalg.norm(coat) * np.linalg.norm(fill), 1e-6)),
+        "echo": float(coat @ fill / np.maximum(np.linalg.norm(coat) * np.linalg.norm(fill), 1e-6)),
     }
 
 
