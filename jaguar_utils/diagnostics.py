@@ -1,7 +1,7 @@
 """The table of `diagnostics.csv`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,7 @@ from jaguar_utils.measure import laterality
 from jaguar_utils.measure.context import AboveNull, above_null, corrected_ratio
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
 from jaguar_utils.measure.protocols import Protocol, protocols
-from jaguar_utils.measure.reliance import scene_weight, share
+from jaguar_utils.measure.reliance import bounded_scene_share, share
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, cmc, per_identity
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.swap import Donors, draw_donors, swap_table
@@ -56,7 +56,7 @@ CONTROL_COLUMNS = [
     *_with_intervals(
         "mirror_calibrated_silhouette", "map_mosaic", "swap_gap", "scene_follow_rate", "animal_follow_rate"
     ),
-    "chance_scene_follow",
+    *("chance_scene_follow", "swap_near_rate"),
 ]
 
 
@@ -98,16 +98,20 @@ def _retrieval(scores: Scores, photos: Photos, protocol: Protocol) -> Columns:
     return columns
 
 
+def _enough(kept: Sized, identities: Sized) -> bool:
+    return len(kept) >= max(verdicts.FEWEST_IDENTITIES, len(identities) / 2)
+
+
 def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
-    """Among photos of the query's side, if there are enough, since there the way that the animal faces is no help."""
+    """Among photos that face the query's way, since a flip would otherwise cost a model that only notices facing."""
     exclude = protocol.same_flank(photos.table["side"])
-    if len(_chance(photos, exclude)) < max(verdicts.FEWEST_IDENTITIES, len(_chance(photos, protocol.exclude)) / 2):
-        exclude = protocol.exclude
+    if not _enough(_chance(photos, exclude), _chance(photos, protocol.exclude)):
+        exclude = laterality.beyond_the_nearest(scores["foreground"], protocol.exclude)
     plain, flipped = (_ap(scores[name], photos, exclude) for name in ("foreground", "mirror"))
     return share(plain - flipped, plain - _chance(photos, exclude), photos.study.resamples, photos.study.seed)
 
 
-def _leads(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls, weight: float) -> Columns:
+def _leads(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls) -> Columns:
     """What is left of each mAP above its null, and how that divides between the parts of a photo."""
     draws, animal = (photos.study.resamples, photos.study.seed), above["foreground"]
     columns: Columns = {f"lead_{name}": mean_interval(found.excess, *draws) for name, found in above.items()}
@@ -118,9 +122,8 @@ def _leads(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls, wei
     if scene := above.get("inpainted"):
         columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
         if animal.clear(*draws) or scene.clear(*draws):
-            part = weight * scene.excess
-            found = share(part, part + (1 - weight) * animal.excess, *draws)
-            columns |= {"scene_share": found, "scene_share_from": "rankings"} if pd.notna(found.value) else {}
+            found = bounded_scene_share(above["full"].excess, animal.excess, scene.excess, *draws)
+            columns |= {"scene_share": found, "scene_share_from": "leads"} if pd.notna(found.value) else {}
     return columns
 
 
@@ -136,7 +139,12 @@ def _swap(scores: Scores, photos: Photos, protocol: Protocol, whole: AboveNull, 
         columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *draws)
     # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
     found = share(gap, table["own"] - table["chance"] - (whole.null.mean() - protocol.chance), *draws)
-    if whole.clear(*draws) and len(verdicts.thirds(found.columns("share"), "share")) < 3:
+    columns["swap_near_rate"] = donors.near[protocol.queries].mean()
+    if (
+        whole.clear(*draws)
+        and _enough(table, whole.observed)
+        and len(verdicts.thirds(found.columns("share"), "share")) < 3
+    ):
         columns |= {"scene_share": found, "scene_share_from": "swap"}
     return columns
 
@@ -184,14 +192,12 @@ def _rows(model: Model, pictures: Mapping[str, Pictures], photos: Photos) -> lis
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
     shared |= {"n_trained_on": limits.seen_photos(photos, model)} if model.seen else {}
     shared |= _mirror_columns(scores, photos)
-    weight, rows = math.nan, []
-    if photos.has_backgrounds:
-        weight = scene_weight(scores["full"], scores["foreground"], scores["inpainted"], photos.identities)
+    donors, rows = _donors(photos) if "own_scene" in scores else None, []
     for protocol in protocols(photos.table).values():
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
         above = {name: above_null(scores[name], protocol, photos.study.seed) for name in tested}
-        columns = _retrieval(scores, photos, protocol) | _leads(scores, photos, protocol, above, weight)
-        columns |= _swap(scores, photos, protocol, above["full"], _donors(photos)) if "own_scene" in scores else {}
+        columns = _retrieval(scores, photos, protocol) | _leads(scores, photos, protocol, above)
+        columns |= _swap(scores, photos, protocol, above["full"], donors) if donors else {}
         row = shared | _flat(columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
         rows.append(row | {"notes": _notes(row, model, photos, protocol)})

@@ -91,7 +91,9 @@ class Training(Settings):
         sentences = [f"{parts[self.tune]} {self.backbone} is trained for {run.epochs} epochs, on {pictures}."]
         sentences += [f"Only its first {run.depth} blocks are kept."] if run.depth else []
         sentences += ["It sees them {} pixels high and {} wide.".format(*run.size)] if run.size else []
-        sentences += ["The head keeps only its discriminants, if that validates better."] if run.discriminant else []
+        sentences += (
+            ["The head is narrowed to its discriminants if new animals validate that."] if run.discriminant else []
+        )
         return " ".join(sentences)
 
     def completed(self) -> Self:

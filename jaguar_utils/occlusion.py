@@ -13,11 +13,15 @@ from jaguar_utils.models.base import Model
 
 @dataclass(frozen=True)
 class Occlusion:
-    """`falls` is (h, w): each region's fall in score, spread evenly over its pixels. A rise counts as no fall."""
+    """`falls` is (h, w): each region's fall in score, spread evenly over its pixels. A rise counts as no fall.
+
+    `regions_on_animal` is the share of the regions, which the mask's edge makes larger than that of the area.
+    """
 
     frame: Frame
     score: float
     falls: NDArray[np.float64]
+    regions_on_animal: float
 
     @property
     def on_animal(self) -> float:
@@ -40,7 +44,7 @@ def occlusion(model: Model, photos: Photos, query: int, match: int, cells: int =
     row, column = (
         place * cells // size for place, size in zip(np.indices(frame.mask.shape), frame.mask.shape, strict=True)
     )
-    _, regions, areas = np.unique(2 * (row * cells + column) + frame.mask, return_inverse=True, return_counts=True)
+    names, regions, areas = np.unique(2 * (row * cells + column) + frame.mask, return_inverse=True, return_counts=True)
     colour = frame.rgb.mean(axis=(0, 1)).astype(np.uint8)
 
     def hidden(region: int) -> Frame:
@@ -49,4 +53,5 @@ def occlusion(model: Model, photos: Photos, query: int, match: int, cells: int =
     # One picture more than there are regions, in which nothing is hidden.
     queries = model.embed(Pictures(photos.take([query] * (len(areas) + 1)), shown, hidden))
     *scores, whole = np.asarray(model.score(queries, model.embed(Pictures(photos.take([match]), shown))), float)[:, 0]
-    return Occlusion(frame, float(whole), (np.clip(whole - np.array(scores), 0, None) / areas)[regions])
+    falls = np.clip(whole - np.array(scores), 0, None) / areas
+    return Occlusion(frame, float(whole), falls[regions], float(np.mean(names % 2)))

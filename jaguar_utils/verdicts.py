@@ -11,6 +11,8 @@ LITTLE, MOST = 1 / 3, 2 / 3
 NEGLIGIBLE_LEAD = 0.05  # of mAP
 FLIP_BLIND = 0.95
 LEADS = ("lead_full", "lead_foreground", "lead_inpainted")
+# By the third that the scene share lies in, and then the outline share.
+BY_THIRDS = (("coat", "mixed", "outline"), ("mixed",) * 3, ("scene",) * 3)
 
 
 def thirds(row: Row, name: str) -> set[int]:
@@ -23,18 +25,16 @@ def _third(value: float) -> int:
     return int(value >= LITTLE) + int(value > MOST)
 
 
-def _named(row: Row, name: str, words: tuple[str, str, str]) -> str:
-    return UNDETERMINED if len(thirds(row, name)) == 3 else words[_third(row[name])]
-
-
 def relies_on(row: Row) -> str:
     """`coat`, `scene`, `outline`, `mixed`, `nothing` or `undetermined`."""
     if row["n_identities"] < FEWEST_IDENTITIES or math.isnan(row["lead_inpainted"]):
         return UNDETERMINED
     if math.isnan(row["scene_share"]):
         return "nothing" if max(row[f"{lead}_high"] for lead in LEADS) < NEGLIGIBLE_LEAD else UNDETERMINED
-    on_the_animal = _named(row, "outline_share", ("coat", "mixed", "outline"))
-    return _named(row, "scene_share", (on_the_animal, "mixed", "scene"))
+    on_the_animal = row["scene_share"] < LITTLE
+    if len(thirds(row, "scene_share")) == 3 or (on_the_animal and len(thirds(row, "outline_share")) == 3):
+        return UNDETERMINED
+    return BY_THIRDS[_third(row["scene_share"])][_third(row["outline_share"])]
 
 
 def flank_aware(row: Row) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from PIL import Image
 
 from helpers import ROOT, blank_backgrounds, edit, write_photos
 from jaguar_utils import audit, diagnostics, lab
@@ -105,11 +106,36 @@ def test_holding_identity_is_told_from_being_leaned_on(tmp_path, controls):
     table = audit(manifest, {"scene": scene, "either": coat_or_else_scene}, controls=controls)
     table = table.query("protocol == 'cross_encounter'")
     assert table["map_inpainted"].min() > 0.9
-    assert table["relies_on"].tolist() == ["scene", "coat"]
-    assert set(table["scene_share_from"]) == {"swap" if controls else "rankings"}
+    assert table["relies_on"].tolist() == ["scene", "coat" if controls else "undetermined"]
+    assert set(table["scene_share_from"]) == {"swap" if controls else "leads"}
     if controls:
         assert table[["scene_follow_rate", "animal_follow_rate"]].to_numpy() == pytest.approx(np.eye(2), abs=0.2)
         assert table["swap_gap"].iloc[0] > 0.7 and table["swap_gap"].iloc[1] == 0
+
+
+@pytest.mark.parametrize("sided", [True, False])
+def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(tmp_path, sided):
+    """Each animal is seen from one side, which a white patch at one end gives away."""
+    manifest = write_photos(tmp_path / "one-sided", animals=12, encounters=4)
+    labels = pd.read_csv(manifest).query("side == 'left'")
+    labels["side"] = np.where(labels["identity"].str[3:].astype(int) % 2, "left", "right")
+    for name, side in zip(labels["path"], labels["side"], strict=True):
+        photo = np.array(Image.open(manifest.parent / name))
+        photo[16:48, np.s_[24:30] if side == "left" else np.s_[66:72]] = 255
+        Image.fromarray(photo).save(manifest.parent / name)
+    labels.drop(columns=["site"] if sided else ["site", "side"]).to_csv(manifest, index=False)
+
+    def middle(frames):
+        return seen(frames)[:, 9:23, 11:21].reshape(len(frames), -1)
+
+    def facing(frames):
+        way = np.sign(frames[:, 120:330, 120].mean(axis=(1, 2)) - frames[:, 120:330, -121].mean(axis=(1, 2)))
+        blind = middle(frames) + middle(frames[:, :, ::-1])
+        return np.column_stack([blind / np.linalg.norm(blind, axis=1, keepdims=True).clip(1), 2 * way])
+
+    table = audit(manifest, {"facing": facing, "coat": middle}).query("protocol == 'cross_encounter'")
+    assert table["mirror_query_ratio"].max() < 0.5
+    assert table["flank_aware"].tolist() == ["undetermined", "yes"]
 
 
 def verdicts(jaguar, manifest, *words):
@@ -126,8 +152,9 @@ def test_the_report_opens_with_the_verdict_and_what_weakens_it(jaguar, tmp_path)
     manifest = write_photos(tmp_path / "home", animals=6, scene="animal")
     edit(manifest, lambda table: table.drop(columns="site"))
     said = verdicts(jaguar, manifest)
-    assert "It relies on the scene." in said and "only a leaning" in said and "No scene was swapped" in said
+    assert "No scene was swapped" in said
     said = verdicts(jaguar, manifest, "--controls")
+    assert "It relies on the scene." in said and "only a leaning" in said
     assert "A stranger's scene takes away" in said and "A mosaic of the scene scores only" in said
     assert "cannot tell what it relies on. Their backgrounds are blank" in verdicts(
         jaguar, blank_backgrounds(manifest), "--controls"

@@ -77,7 +77,8 @@ def recovered_outlines(fills: Pictures, strangers: ArrayLike) -> pd.DataFrame:
     """Can the hole still be found? A small detector learns it on half of the animals, and looks for it on the others.
 
     One row a photo: the `guess`, a 56 x 56 mask as large as the hole, and its overlap (IoU) with the photo's `own` hole
-    and with that of photo `strangers[i]`. The second is what knowing only where animals tend to stand would give.
+    and, as `stranger`, that of a guess as large as the hole of photo `strangers[i]` with that hole. The second is what
+    knowing only where animals tend to stand would give.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -90,7 +91,9 @@ def recovered_outlines(fills: Pictures, strangers: ArrayLike) -> pd.DataFrame:
         detector = HistGradientBoostingClassifier(max_iter=40, learning_rate=0.2, early_stopping=False, random_state=0)
         detector.fit(np.concatenate(cells[taught])[some], holes[taught].ravel()[some])
         likely[~taught] = detector.decision_function(np.concatenate(cells[~taught])).reshape(-1, GRID * GRID)
-    guesses = np.argsort(np.argsort(-likely, kind="stable")) < holes.sum(axis=1, keepdims=True)
-    against = {"own": holes, "stranger": holes[np.asarray(strangers)]}
-    table = pd.DataFrame({name: list(map(overlap, guesses, masks)) for name, masks in against.items()})
+    places, table = np.argsort(np.argsort(-likely, kind="stable")), pd.DataFrame()
+    for name, masks in {"stranger": holes[np.asarray(strangers)], "own": holes}.items():
+        # As large as the hole that it is set against, or its size alone would favour the photo's own.
+        guesses = places < masks.sum(axis=1, keepdims=True)
+        table[name] = list(map(overlap, guesses, masks))
     return table.assign(guess=list(guesses.reshape(-1, GRID, GRID)))

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import Matrix, rows
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, rows
 from jaguar_utils.measure.retrieval import identity_codes
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval
 
@@ -62,6 +62,19 @@ def mirror_calibrated(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int
 def danger_rate(table: pd.DataFrame) -> float:
     """The share of photos to which some other animal is closer than their own mirror image."""
     return float((table["danger_margin"] > 0).mean())
+
+
+def beyond_the_nearest(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
+    """`exclude`, and also all but the third of the photos that score highest with the query.
+
+    It stands in for unknown sides: to a model that cares which way an animal faces, that third faces the query's way.
+    """
+
+    def block(queries: slice) -> NDArray[np.bool_]:
+        found = scores[queries]
+        return exclude[queries] | (found < np.quantile(found, 2 / 3, axis=1, keepdims=True))
+
+    return LazyMatrix(scores.shape, block)
 
 
 def band(mirror_query_ratio: float, above_chance: bool = True) -> str:

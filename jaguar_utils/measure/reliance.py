@@ -10,9 +10,6 @@ from jaguar_utils.measure.matrix import Matrix, rows
 from jaguar_utils.measure.retrieval import identity_codes, per_identity
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval
 
-# If two agreements add up to less, the whole photos' ranking follows neither part.
-LEAST_AGREEMENT = 0.1
-
 
 def rank_agreement(first: Matrix, second: Matrix, identities: ArrayLike) -> pd.Series:
     """For each identity, the mean Spearman's rho between a query's two rankings. A ranking that is all ties gives 0.
@@ -27,17 +24,25 @@ def rank_agreement(first: Matrix, second: Matrix, identities: ArrayLike) -> pd.S
     return per_identity(found, identities)
 
 
-def scene_weight(whole: Matrix, animal: Matrix, scene: Matrix, identities: ArrayLike) -> float:
-    """From 0 to 1: the scenes' part when the whole photos' ranking is regressed on the cut-outs' and the scenes'."""
-    pairs = (whole, animal), (whole, scene), (animal, scene)
-    with_animal, with_scene, between = (rank_agreement(*pair, identities).mean() for pair in pairs)
-    weights = np.clip([with_animal - between * with_scene, with_scene - between * with_animal], 0, None)
-    return float(weights[1] / weights.sum()) if with_animal + with_scene > LEAST_AGREEMENT and weights.any() else 0.5
-
-
 def share(part: pd.Series, whole: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
     """mean(part) / mean(whole), held between 0 and 1. It is withheld unless the whole is clearly positive."""
     if not clearly_positive(whole, resamples, seed):
         return Estimate()
     found = ratio_interval(part, whole, resamples, seed)
     return Estimate(*np.clip([found.value, found.low, found.high], 0, 1).tolist())
+
+
+def bounded_scene_share(
+    whole: pd.Series, animal: pd.Series, scene: pd.Series, resamples: int = RESAMPLES, seed: int = 0
+) -> Estimate:
+    """What three leads allow of the scene's share, short of a swap. The value is scene / (scene + animal).
+
+    The scene can give a whole photo no more than it holds alone, and must give what the animal alone does not. The
+    interval is widened to take in both of those limits, so it is narrow only if one part holds little.
+    """
+    held = share(scene, scene + animal, resamples, seed)
+    if np.isnan(held.low):
+        return held
+    found = [held, share(scene, whole, resamples, seed), share(whole - animal, whole, resamples, seed)]
+    ends = [end for estimate in found for end in (estimate.low, estimate.high) if not np.isnan(end)]
+    return Estimate(held.value, min(ends), max(ends))

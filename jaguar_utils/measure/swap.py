@@ -7,16 +7,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix, rows
-from jaguar_utils.measure.protocols import Protocol, may_share
+from jaguar_utils.measure.protocols import UNKNOWN, Protocol, may_share
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, per_identity
 
 
 @dataclass(frozen=True)
 class Donors:
-    """For each photo, the numbers of the two photos that lend it a scene."""
+    """For each photo, the numbers of the two photos that lend it a scene.
+
+    `near` is true where `own` may be from the photo's own group, whose light suits the animal better than another's.
+    """
 
     own: NDArray[np.intp]
     stranger: NDArray[np.intp]
+    near: NDArray[np.bool_]
 
 
 def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
@@ -34,19 +38,22 @@ def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
         others = others or [np.flatnonzero(codes != animal)]
         for place, photo in enumerate(photos):
             usable = (apart & apart[place]).any(axis=1) & (photos != photo)
+            if not apart[place].any() and len(photos) > 2:  # no query here, but one under a looser protocol
+                usable = photos != photo
             if usable.any():
                 own[photo] = rng.choice(photos[usable & apart[place] if (usable & apart[place]).any() else usable])
             stranger[photo] = rng.choice(others[rng.integers(len(others))])
-    return Donors(own, stranger)
+    groups = protocol.groups
+    return Donors(own, stranger, (groups[own] == groups) | (groups[own] == UNKNOWN) | (groups == UNKNOWN))
 
 
-def _without_donors(protocol: Protocol, donors: Donors) -> LazyMatrix:
-    """The protocol's rule for the query and for both donors. Otherwise a scene would only have to find its own copy."""
+def _without(protocol: Protocol, *donors: NDArray[np.intp]) -> LazyMatrix:
+    """The protocol's rule for the query and for these donors. Otherwise a scene need only find its own copy."""
     codes, photos = protocol.codes, np.arange(len(protocol.codes))
 
     def block(queries: slice) -> NDArray[np.bool_]:
-        three = (photos[queries], donors.own[queries], donors.stranger[queries])
-        return np.any([(codes[some, None] == codes) & may_share(protocol.groups, some) for some in three], axis=0)
+        parties = [some[queries] for some in (photos, *donors)]
+        return np.any([(codes[some, None] == codes) & may_share(protocol.groups, some) for some in parties], axis=0)
 
     return LazyMatrix((len(codes), len(codes)), block)
 
@@ -58,9 +65,10 @@ def swap_table(own: Matrix, stranger: Matrix, protocol: Protocol, donors: Donors
     that stranger, `follows_animal` the share that show the query's animal, and `follows_by_chance` a random ranking's
     `follows_scene`. Tied top matches share the place. A query counts in those three if both animals can be found.
     """
-    codes, exclude, n = protocol.codes, _without_donors(protocol, donors), len(protocol.codes)
-    follows = np.full((3, n), np.nan)
-    for query, (row, leaves) in enumerate(zip(rows(stranger, n, "stranger"), rows(exclude, n, "exclude"), strict=True)):
+    codes, exclude, n = protocol.codes, _without(protocol, donors.own, donors.stranger), len(protocol.codes)
+    # In this contest each animal loses one group. With the own donor's too, the query's would lose two.
+    follows, contest = np.full((3, n), np.nan), _without(protocol, donors.stranger)
+    for query, (row, leaves) in enumerate(zip(rows(stranger, n, "stranger"), rows(contest, n, "exclude"), strict=True)):
         scene, animal = (codes[~leaves] == codes[photo] for photo in (donors.stranger[query], query))
         if scene.any() and animal.any():
             top = row[~leaves] == row[~leaves].max()
@@ -72,4 +80,4 @@ def swap_table(own: Matrix, stranger: Matrix, protocol: Protocol, donors: Donors
         **dict(zip(("follows_scene", "follows_animal", "follows_by_chance"), follows, strict=True)),
     }
     table = pd.DataFrame({name: per_identity(values, protocol.identities) for name, values in by_query.items()})
-    return table.reindex([name for name in pd.unique(protocol.identities) if name in table.index])
+    return table.reindex([name for name in pd.unique(protocol.identities) if name in table.index]).dropna(subset="own")

@@ -1,6 +1,7 @@
 """A model's verdict in sentences: what it relies on, how sure that is, and which control weakens the claim."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import pandas as pd
 
@@ -22,7 +23,7 @@ FLANKS = {
     "no": "It does not know left flank from right.",
     UNDETERMINED: "These photos cannot tell whether it knows left flank from right.",
 }
-SCENE_SHARE = {"swap": "A stranger's scene takes away", "rankings": "Going by its rankings, the scene gives"}
+SCENE_SHARE = {"swap": "A stranger's scene takes away", "leads": "Going by what each part holds, the scene gives"}
 ELSEWHERE = {"paper": "With bursts left in (paper)", "cross_site": "Across sites (cross_site)"}
 
 
@@ -41,9 +42,10 @@ def _percent(row: Row, name: str) -> str:
     return f"{value:.0%}" + f" [{low:.0%}, {high:.0%}]" * pd.notna(low)
 
 
-def _deciding_shares(row: Row) -> list[str]:
-    on_the_animal = row["scene_share"] < verdicts.LITTLE
-    return ["scene_share", "outline_share"] if on_the_animal else ["scene_share"]
+def _other_verdicts(row: Row) -> list[str]:
+    reached = [verdicts.thirds(row, name) for name in ("scene_share", "outline_share")]
+    allowed = {verdicts.BY_THIRDS[scene][outline] for scene, outline in product(*reached)}
+    return [f"“{word}”" for word in sorted(allowed - {row["relies_on"]})]
 
 
 def _evidence(row: Row) -> list[str]:
@@ -55,7 +57,7 @@ def _evidence(row: Row) -> list[str]:
     if pd.isna(row["scene_share"]):
         return ["Its lead over shuffled labels is too uncertain to be divided between the animal and the scene."]
     said = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its lead over shuffled labels."]
-    if "outline_share" in _deciding_shares(row) and pd.notna(row["outline_share"]):
+    if row["scene_share_low"] < verdicts.LITTLE and pd.notna(row["outline_share"]):
         said.append(f"Silhouettes alone give {_percent(row, 'outline_share')} of its lead on the animal.")
     return said
 
@@ -64,11 +66,13 @@ def _sureness(row: Row) -> list[str]:
     animals = count(row["n_identities"], "identity", "identities")
     more = f"It rests on {animals}. More would help, as would more encounters of each."
     if row["relies_on"] == UNDETERMINED:
-        return [more] * pd.notna(row["lead_inpainted"])
+        unswapped = "swap_gap" not in row and min(row["lead_inpainted_low"], row["lead_foreground_low"]) > 0
+        swap = "Both the animal and the scene hold identity for it. To learn which it leans on, add --controls."
+        return [swap] * unswapped + [more] * pd.notna(row["lead_inpainted"])
     if row["n_identities"] < limits.FEW_IDENTITIES:
         return [f"That is only a leaning, since so few animals give intervals that are too narrow. {more}"]
-    if row["relies_on"] != "nothing" and any(len(verdicts.thirds(row, name)) > 1 for name in _deciding_shares(row)):
-        return [f"That is only a leaning, since an interval reaches into the next verdict. {more}"]
+    if row["relies_on"] != "nothing" and _other_verdicts(row):
+        return [f"That is only a leaning, since the intervals also allow {' or '.join(_other_verdicts(row))}. {more}"]
     return [f"Over {animals}, the 95% intervals allow no other verdict."]
 
 
@@ -79,7 +83,7 @@ def _flanks(row: Row) -> list[str]:
         if row["flank_aware"] == UNDETERMINED and row["flip_cost"] - row["outline_share"] < verdicts.LITTLE:
             said += ["The outline could account for much of that."] * (row["outline_share_high"] >= verdicts.LITTLE)
     elif row["flank_aware"] == UNDETERMINED:
-        said.append("It has no clear lead on the animal for a flip to take away.")
+        said.append("Among cut-outs that face one way, it has no clear lead for a flip to take away.")
     if pd.notna(row["mirror_calibrated"]):
         said.append(f"A mirror image lies {row['mirror_calibrated']:.0%} of the way from a stranger to the photo.")
     return said
@@ -91,8 +95,14 @@ def _on_bursts(row: Row, others: list[Row], photos: Photos) -> list[str]:
         for other in others
         if other["relies_on"] != row["relies_on"]
     ]
+    said += [
+        f"{ELSEWHERE[other['protocol']]}, the answer on flanks is “{other['flank_aware']}”."
+        for other in others
+        if other["flank_aware"] not in (row["flank_aware"], UNDETERMINED)
+    ]
     if row["protocol"] == "paper":
-        said.append("Bursts are not ruled out, and they flatter the scene and the outline. Label the encounters.")
+        said.append("Bursts are not ruled out, and they flatter the scene and the outline.")
+        said.append("Two labelled encounters of each animal would help.")
     elif photos.inferred_encounters:
         said.append("The encounters are inferred, so some bursts may remain. Label them.")
     return said
@@ -110,6 +120,9 @@ def _on_controls(row: Row) -> list[str]:
         said.append("No scene was swapped, so the scene's share is inferred. --controls puts it to that test.")
     elif row["scene_share_from"] != "swap":
         said.append("The background swap was too imprecise to confirm it.")
+    elif row["swap_near_rate"] > 0.25 and row["swap_gap_low"] > 0:
+        near = f"{row['swap_near_rate']:.0%} of the swap's own scenes are from the query's own burst"
+        said.append(f"{near}, whose light suits it. That may overstate the scene's share.")
     if row["lead_inpainted_low"] > 0 and row.get("map_mosaic_high", 1) < row["map_inpainted"]:
         maps = f"{row['map_mosaic']:.2f}, against {row['map_inpainted']:.2f} inpainted"
         said.append(f"A mosaic of the scene scores only {maps}. The gap is the scene's layout, or a trace of the fill.")

@@ -57,6 +57,10 @@ class Lesson:
         sites = self.photos.table["site"].iloc[self.rows]
         return bool((sites != "").all() and sites.nunique() > 1)
 
+    @property
+    def validates_on_strangers(self) -> bool:
+        return set(self.photos.identities[self.held]).isdisjoint(self.photos.identities[self.rows])
+
     def groups(self) -> Rows:
         """For GroupDRO, each training photo's site. If any lacks one, k-means on the colours of their scenes."""
         from sklearn.cluster import KMeans

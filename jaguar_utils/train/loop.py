@@ -177,8 +177,8 @@ class Run:
         return discriminant.narrowed(best, discriminant.directions(outputs, self.lesson.animals[rows]))
 
     def _finish(self) -> store.Arrays:
-        """A few animals give too few discriminants to tell others apart, so validation has the last word."""
-        if self.training.discriminant:
+        """A few animals' discriminants tell only those apart. So they must validate better, and on other animals."""
+        if self.training.discriminant and self.lesson.validates_on_strangers:
             narrowed = self._narrowed()
             if (score := self._validate(narrowed)) > (self.history[self.best_epoch - 1].validation_map or 0):
                 self.discriminant_map = score

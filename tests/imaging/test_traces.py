@@ -51,3 +51,11 @@ def test_a_smear_gives_its_outline_away_and_a_perfect_fill_does_not(photos):
     smear, good = (lab.recovered_outlines(lab.Pictures(photos, fill), strangers) for fill in (smeared, perfect))
     assert smear["own"].mean() > 0.8 > 2 * smear["stranger"].mean()
     assert abs(good["own"].mean() - good["stranger"].mean()) < 0.03
+
+
+def test_the_size_of_a_hole_does_not_give_it_away(photos, monkeypatch):
+    distance = np.hypot(*(np.indices((112, 112)) - 56))
+    vignette = np.repeat(250 - 3 * distance[..., None], 3, axis=2).astype(np.uint8)
+    monkeypatch.setattr(type(photos), "frame", lambda _, index: lab.Frame(vignette, distance < 10 + 5 * index))
+    found = lab.recovered_outlines(lab.Pictures(photos, lambda frame: frame.rgb), np.roll(np.arange(8), 4))
+    assert abs(found["own"].mean() - found["stranger"].mean()) < 0.03

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from jaguar_utils.measure.reliance import rank_agreement, scene_weight, share
+from jaguar_utils.measure.reliance import bounded_scene_share, rank_agreement, share
 
 WHO = np.arange(120) % 10
 
@@ -16,12 +16,18 @@ def test_agreement_is_scipy_s_rho_among_strangers():
     assert rank_agreement(first, np.ones((120, 120)), WHO).tolist() == [0] * 10
 
 
-@pytest.mark.parametrize("weight", [0, 0.25, 0.5, 1])
-def test_the_weight_of_a_known_mixture_is_found_even_if_its_parts_share_their_light(weight):
-    animal, scene, light = np.random.default_rng(0).normal(size=(3, 120, 120))
-    animal, scene = animal + light, scene + light
-    found = scene_weight((1 - weight) * animal + weight * scene, animal, scene, WHO)
-    assert found == pytest.approx(weight, abs=0.03)
+@pytest.mark.parametrize(
+    ("leads", "expected"),
+    [
+        ((0.4, 0.4, 0), (0, 0, 0)),
+        ((0.4, 0, 0.4), (1, 1, 1)),
+        ((0.4, 0.4, 0.4), (0.5, 0, 1)),
+        ((0.4, 0.3, 0.2), (0.4, 0.25, 0.5)),
+    ],
+)
+def test_without_a_swap_the_scene_s_share_is_only_bounded(leads, expected):
+    found = bounded_scene_share(*(pd.Series([lead] * 10) for lead in leads), 100)
+    assert (found.value, found.low, found.high) == pytest.approx(expected)
 
 
 def test_a_share_of_noise_is_withheld():

@@ -37,13 +37,13 @@ def test_the_table_equals_a_plain_loop(seed):
     rng, who, groups, protocol = drawn(seed)
     donors, (own, stranger) = draw_donors(protocol, seed), rng.integers(4, size=(2, 18, 18))
 
-    def leaves(query, other):
-        three = query, donors.own[query], donors.stranger[query]
+    def leaves(query, other, lenders=(donors.own, donors.stranger)):
+        three = query, *(lender[query] for lender in lenders)
         return any(who[p] == who[other] and (groups[p] == groups[other] or -1 in groups[[p, other]]) for p in three)
 
     follows = {}
     for query in range(18):
-        gallery = [other for other in range(18) if not leaves(query, other)]
+        gallery = [other for other in range(18) if not leaves(query, other, [donors.stranger])]
         if {who[query], who[donors.stranger[query]]} <= set(who[gallery]):
             top = [other for other in gallery if stranger[query, other] == stranger[query, gallery].max()]
             follows.setdefault(who[query], []).append(np.mean(who[top] == who[donors.stranger[query]]))
@@ -51,3 +51,9 @@ def test_the_table_equals_a_plain_loop(seed):
     assert table["own"].mean() == pytest.approx(sklearn_map(own, who, leaves))
     assert table["stranger"].mean() == pytest.approx(sklearn_map(stranger, who, leaves))
     assert table["follows_scene"].dropna().to_dict() == pytest.approx({k: np.mean(v) for k, v in follows.items()})
+
+
+def test_a_model_that_sees_nothing_follows_neither():
+    protocol = Protocol("cross_encounter", (np.arange(60) // 6).astype(object), np.arange(60) // 2)
+    table = swap_table(np.ones((60, 60)), np.ones((60, 60)), protocol, draw_donors(protocol))
+    assert table["follows_scene"].tolist() == pytest.approx(table["follows_animal"].tolist())

@@ -49,3 +49,9 @@ def test_discriminants_that_validate_no_better_are_not_kept(divided, split_of, m
     plain, tried = (lab.train(split_of(divided, discriminant=wanted)) for wanted in (False, True))
     assert tried.record.discriminant_map is None
     np.testing.assert_equal(tried.weights, plain.weights)
+
+
+def test_validation_on_the_training_animals_cannot_vouch_for_discriminants(manifest, split_of, monkeypatch):
+    rising = iter([0.1, 0.2, 0.3])
+    monkeypatch.setattr(loop.Run, "_validate", lambda *_: next(rising))
+    assert lab.train(split_of(manifest, discriminant=True)).record.discriminant_map is None
