@@ -1,7 +1,7 @@
 """How often planted models get the right verdict: `python benchmarks/verdicts.py [--controls] [SEED ...]`.
 
 Each seed draws new animals and sites, into a store that is then thrown away. The exit status is 1 if any model is
-right on fewer than 95% of them.
+right on fewer than 95% of them under the paper's protocol, or is ever said to rely on something that it cannot read.
 """
 
 import os
@@ -32,11 +32,13 @@ RIGHT = pd.DataFrame(
 
 
 def judged(seed: int, controls: bool) -> pd.DataFrame:
-    """The rows of `RIGHT`, with what the audit found and whether that is `right`."""
+    """The rows of `RIGHT`, with what the audit found and whether that is `right`, or names the `wrong` thing."""
     models = [model for name, model in planted_models().items() if name in set(RIGHT["model"])]
     table = RIGHT.merge(diagnostics.table_of(models, lab.open_photos(lab.load_study("demo", seed=seed)), controls))
     flanks = [row.flank_aware in row.flank_answers for row in table.itertuples()]
-    return table.assign(seed=seed, right=(table["relies_on"] == table["reads"]) & pd.Series(flanks))
+    named = table["relies_on"] == table["reads"]
+    wrong = ~named & ~table["relies_on"].isin(["nothing", "undetermined"])
+    return table.assign(seed=seed, right=named & pd.Series(flanks), wrong=wrong)
 
 
 def main(*words: str) -> None:
@@ -44,11 +46,11 @@ def main(*words: str) -> None:
     for seed in [int(word) for word in words if word != "--controls"] or SEEDS:
         with TemporaryDirectory() as os.environ["JAGUAR_CACHE"]:
             tables.append(table := judged(seed, "--controls" in words))
-        wrong = table.loc[~table["right"], ["model", "protocol", "relies_on", "flank_aware"]].to_numpy().tolist()
-        print(f"Seed {seed}: {wrong or 'all right'}", flush=True)
-    counts = pd.concat(tables).groupby(["model", "protocol"], sort=False)["right"].agg(right="sum", seeds="size")
-    print(counts.to_string())
-    raise SystemExit(int((counts["right"] < 0.95 * counts["seeds"]).any()))
+        missed = table.loc[~table["right"], ["model", "protocol", "relies_on", "flank_aware"]].to_numpy().tolist()
+        print(f"Seed {seed}: {missed or 'all right'}", flush=True)
+    counts = pd.concat(tables).groupby(["protocol", "model"])[["right", "wrong"]].sum()
+    print(f"Of {len(tables)} seeds:\n{counts}")
+    raise SystemExit(int(counts["wrong"].any() or counts["right"]["paper"].min() < 0.95 * len(tables)))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ FLANKS = {
     "no": "It does not know left flank from right.",
     UNDETERMINED: "These photos cannot tell whether it knows left flank from right.",
 }
+NO_ANSWER = ("nothing", UNDETERMINED)
 SCENE_SHARE = {"swap": "A stranger's scene takes away", "leads": "Going by what each part holds, the scene gives"}
 ELSEWHERE = {"paper": "With bursts left in (paper)", "cross_site": "Across sites (cross_site)"}
 
@@ -109,7 +110,7 @@ def _on_bursts(row: Row, others: list[Row], photos: Photos) -> list[str]:
 
 
 def _on_controls(row: Row) -> list[str]:
-    if row["relies_on"] in ("nothing", UNDETERMINED):
+    if row["relies_on"] in NO_ANSWER:
         return []
     said = []
     if row["lead_full_low"] <= 0:
@@ -135,8 +136,13 @@ def findings(table: pd.DataFrame, photos: Photos) -> list[Finding]:
     for _, rows in table.groupby("model", sort=False):
         by_protocol = {row["protocol"]: row for row in rows.to_dict("records")}
         row = by_protocol.pop("cross_encounter", None) or by_protocol.pop("paper")
+        reliance = [RELIES[row["relies_on"]], *_evidence(row), *_sureness(row)]
+        loose = by_protocol.get("paper", row)["relies_on"]
+        if row["relies_on"] in NO_ANSWER and loose not in NO_ANSWER:  # what it does within bursts is then the news
+            reliance[0] = f"With bursts left in, {RELIES[loose].lower()} Without them, {reliance[0].lower()}"
+            by_protocol["paper"]["relies_on"] = row["relies_on"]  # so that it is not said again
         doubts = [*_on_controls(row), *_on_bursts(row, list(by_protocol.values()), photos)]
         if row["n_trained_on"] > 0:
             doubts.insert(0, f"It was trained or validated on {int(row['n_trained_on']):,} of these photos.")
-        found.append(Finding(row, [RELIES[row["relies_on"]], *_evidence(row), *_sureness(row)], _flanks(row), doubts))
+        found.append(Finding(row, reliance, _flanks(row), doubts))
     return found
