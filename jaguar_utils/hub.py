@@ -16,11 +16,15 @@ PATIENCE = 6  # seconds to wait for the hub's answer to a check. Its client may 
 
 @dataclass(frozen=True)
 class Repository:
-    """A whole copy matches every glob in `required`, whose first is a plain file name. `optional` is fetched too."""
+    """A whole copy matches every glob in `required`, whose first is a plain file name. `optional` is fetched too.
+
+    `files` names them all where that is known. They are then fetched without a listing, which a mirror may not have.
+    """
 
     name: str
     required: tuple[str, ...] = ("config.json", "*.safetensors")
     optional: tuple[str, ...] = ("*.json",)
+    files: tuple[str, ...] = ()
 
     def lacks(self, folder: Path) -> list[str]:
         """What a copy of the repository is short of. Weights that come in parts need every part, and their index."""
@@ -52,13 +56,15 @@ class Repository:
 
     def fetch(self) -> Path:
         """The folder of its files. Once all of them are there, the network is not asked again."""
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download, snapshot_download
 
         try:
             if folder := self.cached():
                 return folder
             announce(f"Downloading {self.name}")
-            folder = Path(snapshot_download(self.name, allow_patterns=[*self.required, *self.optional]))
+            named = [Path(hf_hub_download(self.name, file)).parent for file in self.files]
+            patterns = [*self.required, *self.optional]
+            folder = named[0] if named else Path(snapshot_download(self.name, allow_patterns=patterns))
         except Exception as error:
             raise UserError(self._explain(error)) from error
         if absent := self.lacks(folder):

@@ -35,7 +35,11 @@ class Record:
 SEGMENTERS = {
     "sam-vit-base": Record(
         "SAM ViT-B at 512 px, finds the central object",
-        Repository("facebook/sam-vit-base", ("model.safetensors", "config.json", "*processor_config.json")),
+        Repository(
+            "facebook/sam-vit-base",
+            ("model.safetensors", "config.json", "*processor_config.json"),
+            files=("model.safetensors", "config.json", "preprocessor_config.json"),
+        ),
         "Apache-2.0",
         "central_object",
         reads_text=False,
