@@ -15,10 +15,13 @@ parse:
   myst_enable_extensions: [colon_fence, deflist]  # no dollar maths, which would fetch MathJax from the network
 
 sphinx:
-  extra_extensions: [jaguar_utils.book]
+  extra_extensions: [jaguar_utils.book, sphinx.ext.autodoc]
   config:
     jaguar_study: demo  # a study's name, or a YAML file beside this one; JAGUAR_STUDY overrides it
     bibtex_reference_style: author_year
     myst_heading_anchors: 3
+    default_role: code  # for the docstrings in the API reference
+    autodoc_typehints: none
+    add_module_names: false
     html_theme_options:
       navbar_persistent: []  # the sidebar has the search box

@@ -34,7 +34,7 @@ RIGHT = pd.DataFrame(
 def judged(seed: int, controls: bool) -> pd.DataFrame:
     """The rows of `RIGHT`, with what the audit found and whether that is `right`, or names the `wrong` thing."""
     models = [model for name, model in planted_models().items() if name in set(RIGHT["model"])]
-    table = RIGHT.merge(diagnostics.table_of(models, lab.open_photos(lab.load_study("demo", seed=seed)), controls))
+    table = RIGHT.merge(diagnostics.measure(models, lab.open_photos(lab.load_study("demo", seed=seed)), controls)[0])
     flanks = [row.flank_aware in row.flank_answers for row in table.itertuples()]
     named = table["relies_on"] == table["reads"]
     wrong = ~named & ~table["relies_on"].isin(["nothing", "undetermined"])

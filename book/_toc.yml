@@ -27,6 +27,7 @@ parts:
       - file: references
   - caption: Guide
     chapters:
+      - file: guide/tutorial
       - file: guide/building
       - file: guide/photos
       - file: guide/masks
@@ -39,6 +40,8 @@ parts:
       - file: guide/inpainters
       - file: guide/matchers
       - file: guide/python
+      - file: guide/api
+      - file: guide/extending
       - file: guide/store
       - file: guide/simulator
       - file: guide/measurements

@@ -1,8 +1,8 @@
 """The audit: every diagnostic, for some models, on one set of photos."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ import pandas as pd
 from jaguar_utils import diagnostics, limits, needs
 from jaguar_utils.data.photos import Photos, open_photos
 from jaguar_utils.errors import UserError
-from jaguar_utils.models.catalogue import Embed, from_callable, load_models
-from jaguar_utils.study import Study
+from jaguar_utils.models.catalogue import load_models
+from jaguar_utils.models.own import Embed, own_model
+from jaguar_utils.study import STUDIES, Study, load_study
 
-Models = str | Sequence[str | os.PathLike[str]] | Mapping[str, Embed]
+Named = str | os.PathLike[str]
+Models = Named | Embed | Sequence[Named | Embed] | Mapping[str, Named | Embed]
 DEFAULT_MODELS = ("resnet18", "dinov2-small")
 
 
@@ -23,6 +25,7 @@ class Audit:
     photos: Photos
     table: pd.DataFrame
     notes: list[str]
+    worst: dict[str, pd.DataFrame]
 
 
 def study_of(data: str | os.PathLike[str], **settings: Any) -> Study:
@@ -36,13 +39,62 @@ def study_of(data: str | os.PathLike[str], **settings: Any) -> Study:
     return Study.checked({"name": name or "photos", "data": path, **settings}, "Argument")
 
 
-def run_audit(study: Study, controls: bool, functions: Mapping[str, Embed] | None = None) -> Audit:
-    """The audit of the study's models, or of these functions in their place."""
-    needs.require(study, ["Photos", "Checkpoints", "Inpainter", *([] if functions else ["Models"])])
-    loaded = [from_callable(str(name), embed, study) for name, embed in (functions or {}).items()] or load_models(study)
+def is_study(data: object) -> bool:
+    if not isinstance(data, str | os.PathLike):
+        return False
+    path = Path(data)
+    return path.suffix.lower() in (".yml", ".yaml") or (not path.exists() and (STUDIES / f"{data}.yml").is_file())
+
+
+def study_for(data: Named, **options: Any) -> Study:
+    """The study that `data` is or stands for. An option that is None keeps the study's own setting."""
+    if is_study(data):
+        return load_study(data, **options)
+    return study_of(data, **{"models": DEFAULT_MODELS} | {k: v for k, v in options.items() if v is not None})
+
+
+def run_audit(study: Study, controls: bool, chosen: Mapping[str, Named | Embed] | None = None) -> Audit:
+    """The audit of the study's models, or of the `chosen` ones under those names."""
+    named = {label: os.fspath(model) for label, model in (chosen or {}).items() if not callable(model)}
+    listing = study.model_copy(update={"models": tuple(named.values())}) if chosen else study
+    needs.require(listing, ["Photos", "Checkpoints", "Inpainter", *["Models"] * bool(listing.models)])
+    loaded, notes = load_models(listing) if listing.models else [], []
+    if chosen:
+        found = {
+            label: m if label == named[label] else replace(m, name=label)
+            for label, m in zip(named, loaded, strict=True)
+        }
+        for label, model in chosen.items():
+            if callable(model):
+                found[label], assumed = own_model(label, model, study)
+                notes += assumed
+        loaded = [found[label] for label in chosen]
     photos = open_photos(study)
-    table = diagnostics.table_of(loaded, photos, controls)
-    return Audit(photos, table, [*limits.data_notes(photos), *needs.model_notes(study, loaded, photos)])
+    table, worst = diagnostics.measure(loaded, photos, controls)
+    return Audit(photos, table, [*limits.data_notes(photos), *needs.model_notes(study, loaded, photos), *notes], worst)
+
+
+def _by_name(models: Models) -> dict[str, Named | Embed]:
+    """A function in a list goes by its own name, and a module by its class's."""
+    if isinstance(models, Mapping):
+        pairs = [(str(name), model) for name, model in models.items()]
+    else:
+        given = (
+            models.split(",")
+            if isinstance(models, str)
+            else [models]
+            if callable(models) or not isinstance(models, Iterable)
+            else models
+        )
+        listed = [model.strip() if isinstance(model, str) else model for model in given]
+        pairs = [(getattr(m, "__name__", type(m).__name__) if callable(m) else str(m), m) for m in listed if m != ""]
+    if odd := [name for name, model in pairs if not callable(model) and not isinstance(model, str | os.PathLike)]:
+        raise UserError(f'The model {odd[0]!r} is no name, folder, function or torch module. Try {{"mine": embed}}.')
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise UserError(
+            'models must name at least one model, and each only once. To name them, write {"a": f, "b": g}.'
+        )
+    return dict(pairs)
 
 
 def audit(
@@ -54,18 +106,22 @@ def audit(
     split: str | None = None,
     seed: int = 0,
     device: str = "auto",
+    skip_bad: bool = False,
 ) -> pd.DataFrame:
     """The table of `diagnostics.csv`, one row a model and protocol. Its `attrs["notes"]` lists the data's limits.
 
-    `data` is a manifest or the Kaggle folder. `models` lists names, or maps names to functions that take whole frames
-    as RGB uint8 (n, 448, 448, 3) and return vectors (n, d), which are scored by cosine. `controls` adds the columns
-    that cost extra passes. A mistake in any of these raises `ValueError`, with a message that says how to mend it.
+    `data` is a folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study.
+    `models` is a list, or a dictionary that gives each a label. A model is a name, a folder, a torch module, or a
+    function that takes whole frames as RGB uint8 (n, 448, 448, 3) and returns vectors (n, d). Vectors are scored by
+    cosine. `controls` adds the columns that cost extra passes. `skip_bad` goes on without faulty photos, and lists them
+    in `attrs["skipped"]`. A study's own setting stands wherever an argument other than `models` has its default.
+
+    A mistake in any of these raises `ValueError`, with a message that says how to mend it.
     """
-    functions = models if isinstance(models, Mapping) else None
-    if callable(models) or not all(map(callable, (functions or {}).values())):
-        raise UserError('models is a list of names, or a dictionary from names to functions: {"mine": embed}.')
-    names = models if functions is None else list(functions)
-    study = study_of(data, models=names, inpainter=inpainter, split=split, seed=seed, device=device)
-    result = run_audit(study, controls, functions)
-    result.table.attrs["notes"] = result.notes
+    chosen = _by_name(models)
+    given = {"inpainter": inpainter, "split": split, "seed": seed, "device": device, "skip_bad": skip_bad}
+    changed = {name: value for name, value in given.items() if repr(value) != repr(Study.model_fields[name].default)}
+    study = study_for(data, models=list(chosen), **changed)
+    result = run_audit(study, controls, chosen)
+    result.table.attrs |= {"notes": result.notes, "skipped": list(result.photos.manifest.skipped)}
     return result.table

@@ -3,13 +3,14 @@
 import argparse
 import shlex
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from jaguar_utils.errors import UserError, exit_with_message
-from jaguar_utils.methods import METHODS, Training
 
 if TYPE_CHECKING:
     from jaguar_utils.study import Study
@@ -22,10 +23,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A manifest (CSV) or its folder, the Kaggle folder, or a study.")
-]
+METHODS = (
+    "arcface, antisymmetry, lorentz, triplet, subcenter-arcface, supcon, groupdro, "
+    "random-flips, full-photos, background-swap"
+)
+DATA = (
+    "A folder with a subfolder for each animal, a manifest (CSV, xlsx), COCO annotations, the Kaggle folder or a study."
+)
+Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
 Split = Annotated[str | None, typer.Option(help="Use only the rows whose `split` is this.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Go on without faulty photos, and count them.")]
+Detections = Annotated[
+    Path | None, typer.Option(metavar="JSON", help="MegaDetector's results, for photos with no mask.")
+]
 Device = Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda or cuda:N.")]
 
 
@@ -38,37 +48,40 @@ def _folder(path: Path) -> Path:
     return path
 
 
+@contextmanager
+def _made_for_use(path: Path) -> Iterator[None]:
+    """If the command fails before it has written anything, a folder that it made is not left behind."""
+    made = not path.exists()
+    try:
+        _folder(path)
+        yield
+    finally:
+        if made and path.is_dir() and not any(path.iterdir()):
+            path.rmdir()
+
+
 def _new_folder(path: Path) -> Path:
     if any(_folder(path).iterdir()):
         raise UserError(f"{path}: is not empty, and its files could be overwritten. Name a new folder.")
     return path
 
 
-def _is_study(data: Path) -> bool:
-    from jaguar_utils.study import STUDIES
+def _study(data: Path, skip_bad: bool = False, detections: Path | None = None, **options: Any) -> "Study":
+    from jaguar_utils.auditing import study_for
 
-    return data.suffix.lower() in (".yml", ".yaml") or (not data.exists() and (STUDIES / f"{data}.yml").is_file())
-
-
-def _study(data: Path, **options: Any) -> "Study":
-    """The study that DATA is or stands for. An option that was not given keeps the study's own setting."""
-    from jaguar_utils.auditing import DEFAULT_MODELS, study_of
-    from jaguar_utils.study import load_study
-
-    if _is_study(data):
-        return load_study(data, **options)
-    return study_of(data, **{"models": DEFAULT_MODELS} | {k: v for k, v in options.items() if v is not None})
+    return study_for(data, skip_bad=skip_bad or None, detections=detections and detections.absolute(), **options)
 
 
 @app.command()
-def check(data: Data, split: Split = None) -> None:
+def check(data: Data, split: Split = None, skip_bad: SkipBad = False, detections: Detections = None) -> None:
     """Say what was read, what it can measure, and every fault by row. For a study, also what it lacks to run."""
     from jaguar_utils import limits, needs
+    from jaguar_utils.auditing import is_study
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
 
-    study = _study(Path(data), split=split)
-    if _is_study(Path(data)):
+    study = _study(Path(data), skip_bad, detections, split=split)
+    if is_study(data):
         needs.require(study)
     manifest = study_manifest(study)
     photos = read_photos(study, manifest, segment=False)
@@ -76,10 +89,15 @@ def check(data: Data, split: Split = None) -> None:
         read_unlabelled(study, manifest.unlabelled, segment=False)
     for row in limits.summary(photos).itertuples():
         print(f"{row.value:>7,}  {row.quantity}")
-    print(f"\nProtocols: {', '.join(protocols(photos.table))}")
+    print(f"\nProtocols: {', '.join(protocols(photos.table))}\n\nThese photos can give:")
+    for diagnostic, can in limits.measurable(photos).items():
+        print(f"{'yes' if can else 'no':>7}  {diagnostic}")
+    print()
     for note in (*limits.data_notes(photos), *needs.to_be_left_out(study)):
         print(f"- {note}")
-    print("\nNo faults.")
+    for fault in photos.manifest.skipped:
+        print(f"- Skipped {fault}")
+    print("\nNo other faults." if photos.manifest.skipped else "\nNo faults.")
 
 
 @app.command()
@@ -94,21 +112,25 @@ def audit(
     controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
     seed: Annotated[int | None, typer.Option(help="The seed of everything random. By default, 0.")] = None,
     device: Device = None,
+    skip_bad: SkipBad = False,
+    detections: Detections = None,
 ) -> None:
     """Measure background reliance and laterality, and write a report. A study's settings replace the defaults."""
     from jaguar_utils import store
     from jaguar_utils.auditing import run_audit
+    from jaguar_utils.present.contact_sheet import by_doubt, contact_sheet
     from jaguar_utils.present.findings import findings
     from jaguar_utils.present.report import report
     from jaguar_utils.present.tables import to_csv
 
-    study = _study(data, models=models, inpainter=inpainter, split=split, seed=seed, device=device)
-    _folder(out)
-    result = run_audit(study, controls)
-    files = {"diagnostics.csv": to_csv(result.table), "report.html": report(result.photos, result.table, result.notes)}
-    for name, text in files.items():
-        with store.replacing(out / name) as temporary:
-            temporary.write_text(text, encoding="utf-8")
+    study = _study(
+        data, skip_bad, detections, models=models, inpainter=inpainter, split=split, seed=seed, device=device
+    )
+    with _made_for_use(out):
+        result = run_audit(study, controls)
+        masks = by_doubt(result.photos)
+        files = {out / "report.html": report(result, masks), out / "diagnostics.csv": to_csv(result.table)}
+        store.write_together(files | {out / "masks.html": contact_sheet(result.photos, masks)})
     headline = ["model", "protocol", "chance_map", "map_foreground", "bg_fg", "bg_fg_corrected", "mirror_calibrated"]
     print(result.table[headline].to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
     for row in result.table.query("map_foreground <= chance_map").itertuples():
@@ -120,13 +142,44 @@ def audit(
         for paragraph in filter(None, (found.reliance, found.flanks, found.doubts)):
             print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
     print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}, which give intervals and why a cell is empty.")
+    print(f"Before you trust them, look at {out / 'masks.html'}. It shows the doubtful masks first.")
+
+
+@app.command()
+def new(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    photos: Annotated[
+        Path, typer.Option(metavar="DATA", help="The photos: their folder, manifest or COCO annotations.")
+    ],
+    species: Annotated[str | None, typer.Option(help="What the animals are. By default, animal.")] = None,
+    skip_bad: SkipBad = False,
+    detections: Detections = None,
+) -> None:
+    """Make a book of your own for these photos, with a study file to edit."""
+    from jaguar_utils import needs
+    from jaguar_utils.auditing import is_study
+    from jaguar_utils.book.own_copy import STUDY, write_book
+    from jaguar_utils.data.photos import read_photos, study_manifest
+
+    if is_study(photos):
+        raise UserError(f"{photos}: is a study. Give its `data` here, and copy its other lines into the new {STUDY}.")
+    study = _study(photos, skip_bad, detections, species=species, name=folder.resolve().name)
+    with _made_for_use(folder):
+        _new_folder(folder)
+        needs.require(study, ["Photos"])
+        found = read_photos(study, study_manifest(study), segment=False)
+        write_book(study, folder)
+    for note in found.notes:
+        print(f"- {note}")
+    print(f"Wrote a book for {len(found):,} photos. Its settings are in {folder / STUDY}. To build it:\n")
+    print(f"  jupyter-book build {shlex.quote(str(folder / 'book'))}")
 
 
 @app.command()
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(help="A new or empty folder for the model.")],
-    method: Annotated[str | None, typer.Option(help=f"{', '.join(METHODS)}. By default, arcface.")] = None,
+    method: Annotated[str | None, typer.Option(help=f"{METHODS}. By default, arcface.")] = None,
     backbone: Annotated[
         str | None, typer.Option(help="A network, as in `jaguar models`. By default, resnet18.")
     ] = None,
@@ -139,15 +192,18 @@ def train(
     learning_rate: Annotated[float | None, typer.Option(help="The highest learning rate.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The seed of training. It does not change the split.")] = 0,
     device: Device = None,
+    skip_bad: SkipBad = False,
+    detections: Detections = None,
 ) -> None:
     """Fine-tune a network, without showing it the test photos. If it is stopped, the same command goes on."""
     from jaguar_utils import needs
     from jaguar_utils.data.splits import split_photos
+    from jaguar_utils.methods import Training
     from jaguar_utils.models.catalogue import missing_backbone
     from jaguar_utils.study import explained
     from jaguar_utils.train import folder, runs
 
-    study = _study(data, device=device)
+    study = _study(data, skip_bad, detections, device=device)
     options = {"method": method, "backbone": backbone, "antisymmetry": antisymmetry, "tune": tune}
     options |= {"pictures": pictures, "epochs": epochs, "learning_rate": learning_rate}
     given = {"tune": "last"} | study.training.model_dump(exclude_unset=True)
@@ -157,18 +213,23 @@ def train(
         raise UserError("\n".join(faults))
     folder.claim(_folder(out))
     split = split_photos(study)
-    for note in (*split.notes, split.sizes, training.summary):
+    for note in (
+        *(f"Skipped {fault}" for fault in split.known.manifest.skipped),
+        *split.notes,
+        split.sizes,
+        training.summary,
+    ):
         print(f"- {note}", flush=True)
     print("If it is stopped, the same command goes on from the last epoch that was saved.", flush=True)
     trained = runs.train(split, seed, **dict(training))
-    folder.write_folder(trained, split, training.method, out)
+    to_audit = folder.write_folder(trained, split, training.method, out)
     best = trained.history.query("kept").iloc[0]
     score = f"a validation mAP of {trained.validation_map:.3f}, where chance is {best.chance:.3f}"
     narrowed = " and its discriminants" * bool(trained.record.discriminant_map)
     print(f"Kept epoch {best.epoch} of {len(trained.history)}{narrowed}, with {score}.")
     print(f"Wrote the model to {out}, with {folder.CURVES}. To test it on the photos that it has not seen:\n")
     models = f"{out if len(out.parts) > 1 else f'./{out}'},{training.backbone}"
-    print(f"  jaguar audit {shlex.join([str(out / folder.SPLIT), '--split', 'test', '--models', models])} --controls")
+    print(f"  jaguar audit {shlex.join([str(to_audit), '--split', 'test', '--models', models])} --controls")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
@@ -224,21 +285,34 @@ def masks(
     segmenter: Annotated[str | None, typer.Option(help="sam-vit-base (the default) or sam3.")] = None,
     species: Annotated[str | None, typer.Option(help="What sam3 looks for. By default, animal.")] = None,
     device: Device = None,
+    skip_bad: SkipBad = False,
+    detections: Detections = None,
 ) -> None:
     """Write every photo's mask as a file to correct, segmenting the photos that have none."""
-    from jaguar_utils import needs
+    import pandas as pd
+
+    from jaguar_utils import needs, store
+    from jaguar_utils.data.curation import mask_names
     from jaguar_utils.data.mask_files import write_masks
     from jaguar_utils.data.photos import open_masks
+    from jaguar_utils.present.contact_sheet import by_doubt, contact_sheet
     from jaguar_utils.present.tables import to_csv
     from jaguar_utils.text import count
 
-    study = _study(data, segmenter=segmenter, species=species, device=device)
+    study = _study(data, skip_bad, detections, segmenter=segmenter, species=species, device=device)
     needs.require(study, ["Photos", "Checkpoints"])
     _new_folder(out)
-    listed = write_masks(open_masks(study), out)
-    (out / "masks.csv").write_text(to_csv(listed), encoding="utf-8")
+    photos = open_masks(study)
+    listed = by_doubt(photos)
+    # First, since it marks the folder as no animal's.
+    store.write_together({out / "masks.csv": to_csv(listed.assign(mask=pd.Series(mask_names(photos.table))))})
+    write_masks(photos, out)
+    store.write_together({out / "masks.html": contact_sheet(photos, listed)})
+    for fault in photos.manifest.skipped:
+        print(f"- Skipped {fault}")
     flagged = int((listed["flags"] != "").sum())
     print(f"Wrote {count(len(listed), 'mask')} and {out / 'masks.csv'}, which lists the {flagged:,} flagged first.")
+    print(f"{out / 'masks.html'} shows them on their photos, in that order.")
     print(f"Paint the animal white and all else black, and give a study the line `masks: {out.absolute()}`.")
 
 
@@ -266,6 +340,7 @@ def submit(
 @app.command("models")
 def list_models() -> None:
     """List the models, segmenters and inpainters that have a name."""
+    from jaguar_utils.imaging import detect
     from jaguar_utils.imaging.inpaint import INPAINTERS
     from jaguar_utils.imaging.segment import SEGMENTERS
     from jaguar_utils.models.catalogue import CATALOGUE
@@ -275,6 +350,7 @@ def list_models() -> None:
         for name, record in records.items():
             print(f"{name:<23}{kind or record.kind:<12}{record.description} ({record.source}, {record.licence})")
         print()
+    print(f"{detect.NAME:<23}{'detector':<12}{detect.DESCRIPTION} ({detect.REPOSITORY.name}, {detect.LICENCE})\n")
     print("Any other checkpoint: timm:NAME, hf:NAME, open_clip:ARCH/TAG, or a local folder.")
     print("Two models joined: shortlist:GLOBAL+LOCAL or fusion:GLOBAL+LOCAL.")
     print("Any other inpainter: diffusers:OWNER/NAME, or a local folder.")
@@ -282,4 +358,7 @@ def list_models() -> None:
 
 def main() -> None:
     with exit_with_message():
-        app()
+        try:
+            app()
+        except SystemExit as ended:  # Typer answers an interrupt with this status, and says nothing
+            raise KeyboardInterrupt if ended.code == 130 else ended from None

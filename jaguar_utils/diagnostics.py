@@ -13,12 +13,13 @@ from jaguar_utils.imaging.variants import Pictures, mirrored_silhouette, variant
 from jaguar_utils.measure import laterality
 from jaguar_utils.measure.context import AboveNull, above_null, corrected_ratio
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
+from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.measure.protocols import Protocol, protocols
 from jaguar_utils.measure.reliance import bounded_scene_share, share
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, cmc, per_identity
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.swap import Donors, draw_donors, swap_table
-from jaguar_utils.models.base import Model
+from jaguar_utils.models.base import Model, refuse_constant
 
 FORMAT = 1
 ANIMAL = ("full", "foreground", "silhouette")
@@ -166,10 +167,14 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     return " ".join(notes)
 
 
+def _without_bursts(photos: Photos) -> Protocol:
+    available = protocols(photos.table)
+    return available.get("cross_encounter", available["paper"])
+
+
 def _donors(photos: Photos) -> Donors:
     """One draw serves every protocol, since each costs two passes of every model."""
-    available = protocols(photos.table)
-    return draw_donors(available.get("cross_encounter", available["paper"]), photos.study.seed)
+    return draw_donors(_without_bursts(photos), photos.study.seed)
 
 
 def _pictures(photos: Photos, controls: bool) -> dict[str, Pictures]:
@@ -184,10 +189,14 @@ def _pictures(photos: Photos, controls: bool) -> dict[str, Pictures]:
     return pictures
 
 
-def _rows(model: Model, pictures: Mapping[str, Pictures], photos: Photos) -> list[dict[str, Any]]:
-    """One row for each protocol that the photos can give. `notes` says why a quantity is empty."""
+def _scores(model: Model, pictures: Mapping[str, Pictures]) -> Scores:
     features = {name: model.embed(shown) for name, shown in pictures.items()}
-    scores = {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
+    refuse_constant(model, list(features.values()))
+    return {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
+
+
+def _rows(model: Model, scores: Scores, photos: Photos) -> list[dict[str, Any]]:
+    """One row for each protocol that the photos can give. `notes` says why a quantity is empty."""
     shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
     shared |= {"n_trained_on": limits.seen_photos(photos, model)} if model.seen else {}
@@ -204,6 +213,12 @@ def _rows(model: Model, pictures: Mapping[str, Pictures], photos: Photos) -> lis
     return rows
 
 
-def table_of(models: Sequence[Model], photos: Photos, controls: bool) -> pd.DataFrame:
+def measure(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """The table, and each model's worst queries on whole photos, under the protocol that its verdict goes by."""
     pictures, columns = _pictures(photos, controls), [*COLUMNS, *CONTROL_COLUMNS * controls, "notes", "format_version"]
-    return pd.DataFrame([row for model in models for row in _rows(model, pictures, photos)], columns=columns)
+    rows, worst = [], {}
+    for model in models:
+        scores = _scores(model, pictures)
+        rows += _rows(model, scores, photos)
+        worst[model.name] = worst_queries(scores["full"], photos.identities, _without_bursts(photos).exclude)
+    return pd.DataFrame(rows, columns=columns), worst

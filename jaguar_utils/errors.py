@@ -1,9 +1,12 @@
 """Errors that are shown as a message, not as a traceback."""
 
+import errno
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+KEPT = "What was done so far is kept, and the same command goes on from there."
 
 
 class UserError(ValueError):
@@ -33,6 +36,10 @@ def exit_with_message() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
+    except KeyboardInterrupt:
+        print(f"\nStopped. {KEPT}", file=sys.stderr)
+        raise SystemExit(130) from None
     except (UserError, ChapterError, OSError) as error:
-        print(error, file=sys.stderr)
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        print(f"{error}\nMake room, or move the store with JAGUAR_CACHE. {KEPT}" if full else error, file=sys.stderr)
         raise SystemExit(1 if isinstance(error, ChapterError) else 2) from None

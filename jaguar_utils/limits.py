@@ -9,6 +9,7 @@ from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols
 from jaguar_utils.measure.retrieval import chance_precision
 from jaguar_utils.models.base import Model
 from jaguar_utils.text import count
+from jaguar_utils.verdicts import FEWEST_IDENTITIES
 
 FEW_IDENTITIES = 10
 MASKS = {
@@ -120,10 +121,31 @@ def mask_notes(photos: Photos) -> list[str]:
         notes.append(f"{photos.study.segmenter} will make the masks that are lacking, for {count(bare, 'photo')}.")
     if len(made):
         notes.append(f"{count(len(made), 'mask')} came from {made.iloc[0]}, unchecked. `jaguar masks` writes them out.")
-    for flag in ("nearly full", "probably inverted"):
+    for flag in ("nearly full", "probably inverted", "no animal detected", "several animals"):
         if len(names := photos.table["name"][photos.table["flags"].str.contains(flag)]):
-            notes.append(f"The mask is {flag} in {count(len(names), 'photo')}, such as {names.iloc[0]}.")
+            what = f"The mask is doubtful, with {flag}," if "animal" in flag else f"The mask is {flag}"
+            notes.append(f"{what} in {count(len(names), 'photo')}, such as {names.iloc[0]}.")
     return notes
+
+
+def measurable(photos: Photos) -> dict[str, bool]:
+    """Whether these photos can give each diagnostic. `data_notes` says why not."""
+    available, sides = protocols(photos.table), photos.table["side"]
+    flanks = {
+        name: not np.isnan(chance_precision(photos.identities, exclude)).all()
+        for name, exclude in available["paper"].flanks(sides).items()
+    }
+    judged = available.get("cross_encounter", available["paper"])
+    return {
+        "BG/FG": photos.has_backgrounds,
+        "mirror similarity": True,
+        "same-flank mAP": flanks["same_flank"],
+        "cross-flank mAP": flanks["cross_flank"],
+        "results without bursts (cross_encounter)": "cross_encounter" in available,
+        "results across sites (cross_site)": "cross_site" in available,
+        f"a verdict, which needs {FEWEST_IDENTITIES} identities that can be matched": photos.has_backgrounds
+        and len(set(photos.identities[judged.queries])) >= FEWEST_IDENTITIES,
+    }
 
 
 def data_notes(photos: Photos) -> list[str]:

@@ -7,6 +7,7 @@ from jaguar_utils import limits
 from jaguar_utils.data.download import missing_competition
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.errors import UserError, choices
+from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
 from jaguar_utils.models.base import Model
@@ -25,7 +26,7 @@ def _photos(study: Study) -> list[str]:
 
 def _checkpoints(study: Study) -> list[str]:
     """A mistyped name would leave the folder unused, and the hub's checkpoint in its place."""
-    known = [*SEGMENTERS, *(name for name, record in INPAINTERS.items() if not record.fill)]
+    known = [*SEGMENTERS, detect.NAME, *(name for name, record in INPAINTERS.items() if not record.fill)]
     known += [name for name, record in CATALOGUE.items() if record.kind == "pretrained"]
     strays = [name for name in study.checkpoints if name not in known]
     return [f"`checkpoints` names {name!r}, which has no checkpoint. {choices(name, known)}" for name in strays]

@@ -6,8 +6,8 @@ import os
 import threading
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -75,6 +75,13 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until all are written, so that a full disk leaves the earlier set as it was."""
+    with ExitStack() as pending:
+        for path, text in texts.items():
+            pending.enter_context(replacing(path)).write_text(text, encoding="utf-8")
 
 
 def location(step: str, key: str, suffix: str = ".npz") -> Path:

@@ -1,11 +1,14 @@
 """A study: which photos, which models, which settings. Everything that a result depends on is named here."""
 
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     ValidationError,
@@ -14,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from jaguar_utils import paths
+from jaguar_utils import bounds, paths
 from jaguar_utils.errors import UserError, choices
 from jaguar_utils.methods import METHODS, Training, method_name
 from jaguar_utils.settings import Keyword, Number, Settings, Whole
@@ -23,6 +26,11 @@ from jaguar_utils.text import read_text
 STUDIES = paths.PACKAGE / "studies"
 INPAINTERS = ("telea", "patches", "flux-fill")
 SEEDS = 3
+# The settings that decide what a photo's frame and mask are, given its row.
+FRAMING = (
+    *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "crop_to_animal"),
+    *("segmenter", "species", "checkpoints", "frame_size", "equalise"),
+)
 SWEEP = (
     "dinov2-small",
     "resnet50",
@@ -41,6 +49,19 @@ def _competition(data: str) -> str | None:
     return name.strip() if scheme == "kaggle" else None
 
 
+def _share(value: Any) -> Any:
+    """`8%` is 0.08."""
+    found = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *%", value.strip())
+    return float(found[1]) / 100 if found else value
+
+
+def _thin(share: float) -> float:
+    if not 0 <= share <= 0.4:
+        raise ValueError("must be a share of the photo's height up to 40%, such as 8% or 0.08")
+    return share
+
+
+Strip = Annotated[Number, BeforeValidator(_share), AfterValidator(_thin)]
 Dial = Annotated[Number, Field(ge=0, le=1)]
 Checked = TypeVar("Checked", bound=Settings)
 
@@ -64,7 +85,13 @@ class Study(Settings):
     simulation: Simulation | None = None
     split: str | None = None
     exclude: tuple[str, ...] = ()
+    skip_bad: bool = False
+    banner_top: Strip = 0.0
+    banner_bottom: Strip = 0.0
     masks: Path | None = None
+    detections: Path | None = None
+    detector: Annotated[Literal["auto", "detr-resnet-50", "none"], Keyword] = "auto"
+    crop_to_animal: bool | None = None
     segmenter: Annotated[Literal["sam-vit-base", "sam3", "none"], Keyword] = "sam-vit-base"
     segment_sample: Whole = Field(12, ge=0)
     infer_encounters: bool = True
@@ -96,7 +123,7 @@ class Study(Settings):
     @classmethod
     def _draw_the_demo_rows(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("simulation") is not None and "data" not in given:
-            return {**given, "data": paths.project() / "data_manifest.csv"}
+            return {**given, "data": paths.demo_rows()}
         return given
 
     @field_validator("checkpoints")
@@ -167,6 +194,12 @@ class Study(Settings):
         """The Kaggle competition to download, if `data` is `kaggle:NAME`."""
         return _competition(str(self.data))
 
+    def as_yaml(self, names: Iterable[str]) -> str:
+        """These settings, as the text of a study file. Those that are not set are left out."""
+        written = self.model_dump(mode="json", include=set(names), exclude_none=True)
+        settings = {name: value for name, value in written.items() if value not in ("", [], {})}
+        return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=1000)
+
     def has_controls(self, model: str) -> bool:
         """Whether the controls that cost extra passes are run on this model."""
         return self.control_models is None or model.casefold() in map(str.casefold, self.control_models)
@@ -209,9 +242,17 @@ class _Loader(yaml.BaseLoader):
         return {key: value for key, value in settings.items() if value not in ("", "null", "~")}
 
 
+def _too_deep(value: Any, levels: int = 2) -> bool:
+    """No setting needs more. With anchors, a few lines could otherwise stand for billions of values."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return inner is not None and (not levels or any(_too_deep(part, levels - 1) for part in inner))
+
+
 def _parse(file: Path) -> dict[str, Any]:
     try:
-        settings = yaml.load(read_text(file), _Loader)
+        settings = yaml.load(read_text(file, bounds.MOST_STUDY_BYTES), _Loader)
+    except RecursionError:
+        raise UserError(f"{file}: its brackets are nested too deeply. Write each setting as `name: value`.") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{file}, line {mark.line + 1}" if mark else file
@@ -219,6 +260,8 @@ def _parse(file: Path) -> dict[str, Any]:
         raise UserError(f"{place}: {problem}. Write each setting as `name: value`, indented with spaces.") from None
     if not isinstance(settings, dict):
         raise UserError(f"{file}: a study is a YAML file of `name: value` lines, such as `data: photos/manifest.csv`.")
+    if deep := [name for name, value in settings.items() if _too_deep(value)]:
+        raise UserError(f"{file}: {deep[0]} has lists within lists. Write one value, or one plain list.")
     return settings
 
 
@@ -234,7 +277,7 @@ def _located(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     found = dict(settings)
     for key, value in settings.items():
-        if key in ("masks", "calibration") or (key == "data" and not _competition(str(value))):
+        if key in ("masks", "detections", "calibration") or (key == "data" and not _competition(str(value))):
             found[key] = path(value)
         elif key == "checkpoints" and isinstance(value, dict):
             found[key] = {name: path(text) for name, text in value.items()}
@@ -267,7 +310,7 @@ def study_file(study: str | os.PathLike[str]) -> Path:
     """The file of a study that is given by name or by path."""
     shipped = {file.stem: file for file in sorted(STUDIES.glob("*.yml"))}
     file = shipped.get(str(study), Path(study).expanduser())
-    if file.is_dir() or (file.is_file() and file.suffix.lower() == ".csv"):
+    if file.is_dir() or (file.is_file() and file.suffix.lower() in (".csv", ".tsv", ".xlsx")):
         raise UserError(f"{file}: is photos, not a study. Write `data: {study}` in a YAML file, and give that.")
     if not file.is_file():
         raise UserError(f"There is no study {str(study)!r}. Give the path of a YAML file, or: {', '.join(shipped)}.")

@@ -51,6 +51,20 @@ def edit(manifest, change):
     return manifest
 
 
+def sorted_into_folders(manifest, folder, masks=True):
+    """As ANIMAL/SIDE/NAME.PNG, with each encounter on a day of its own in EXIF, and with any mask as alpha."""
+    table = pd.read_csv(manifest)
+    for row, day in zip(table.itertuples(), pd.factorize(table["encounter"])[0], strict=True):
+        image, exif = Image.open(manifest.parent / row.path), Image.Exif()
+        exif[0x0132] = "2026:01:01 00:00:00"  # when the file was edited
+        exif.get_ifd(0x8769)[0x9003] = f"2024:06:{1 + day:02} 10:{row.Index % 2:02}:00"
+        if masks:
+            image.putalpha(Image.fromarray(body()).convert("L"))
+        (folder / row.identity / row.side).mkdir(parents=True, exist_ok=True)
+        image.save(folder / row.identity / row.side / row.path.upper(), exif=exif)
+    return folder
+
+
 def blank_backgrounds(manifest):
     for name in pd.read_csv(manifest)["path"]:
         file = manifest.parent / name

@@ -7,7 +7,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from helpers import ROOT, edit
-from jaguar_utils import audit
+from jaguar_utils import audit, cli
+from jaguar_utils.methods import METHODS
 
 
 def test_check_says_what_was_read(jaguar, manifest):
@@ -15,6 +16,13 @@ def test_check_says_what_was_read(jaguar, manifest):
     assert status == 0
     for line in ("32  photos", "4  identities", "16  encounters", "Protocols: paper, cross_encounter, cross_site"):
         assert line in printed
+    assert ("yes  cross-flank mAP" in printed, "no  a verdict" in printed) == (True, True)
+
+
+def test_help_loads_no_heavy_library_and_lists_every_method():
+    code = "import sys, jaguar_utils.cli; sys.exit(bool({'pydantic', 'numpy', 'pandas'} & {*sys.modules}))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    assert cli.METHODS.split(", ") == list(METHODS)
 
 
 def test_check_does_not_load_torch(manifest):
@@ -27,7 +35,7 @@ def test_audit_writes_the_function_s_table_and_a_report_that_needs_no_network(ja
     written, returned = pd.read_csv(tmp_path / "out/diagnostics.csv"), audit(manifest, "thumbnail,sift", controls=True)
     pd.testing.assert_frame_equal(written.drop(columns="notes"), returned.drop(columns="notes"), check_dtype=False)
     page = BeautifulSoup((tmp_path / "out/report.html").read_bytes(), "html.parser")
-    assert [image["src"][:15] for image in page("img")] == ["data:image/png;"] * 7
+    assert {image["src"][:11] for image in page("img")} == {"data:image/"}
     assert f"{returned['bg_fg'][0]:.3f}" in page.text
 
 
@@ -45,7 +53,9 @@ def test_a_name_stays_text_in_the_report(jaguar, manifest, tmp_path):
     ("words", "message"),
     [
         ("check nowhere.csv", "nowhere.csv: cannot be read"),
-        ("check .", "holds no manifest.csv"),
+        ("check .", "'photos' is surely no animal"),
+        ("new photos --photos photos", "is not empty"),
+        ("new book --photos nowhere", "does not exist"),
         ("audit photos --models resnet81", "There is no model 'resnet81'"),
         ("audit photos --inpainter flux", "must be telea"),
         ("audit photos --models sift --split test", "no row has the split"),

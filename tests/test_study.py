@@ -85,3 +85,20 @@ def test_other_photos_and_models_shed_what_was_said_of_the_old_ones(load):
     assert (study.simulation, study.control_models, study.species) == (None, None, "jaguar")
     with pytest.raises(UserError, match="extends itself"):
         load("extends: lynx.yml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("exclude: " + "[" * 5000, "nested too deeply"),
+        ("a: &a [x, x]\nb: &b [*a, *a]\nexclude: [*b, *b]", "lists within lists"),
+        ("banner_bottom: 60", "a share of the photo's height up to 40%"),
+        ("seed: !!python/object/apply:os.mkdir [ran]", "seed is"),
+    ],
+)
+def test_a_study_is_only_ever_data(tmp_path, monkeypatch, text, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "odd.yml").write_text(f"data: .\n{text}")
+    with pytest.raises(UserError, match=message):
+        load_study("odd.yml")
+    assert not (tmp_path / "ran").exists()

@@ -126,6 +126,5 @@ def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[P
         if earlier and nbformat.read(target, 4) != earlier:
             for stale in _table_files(earlier, target):
                 stale.unlink(missing_ok=True)
-    for file, text in tables.items():
-        file.write_text(text, encoding="utf-8")
+    store.write_together(tables)
     return [target, *tables]

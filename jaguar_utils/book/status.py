@@ -12,6 +12,7 @@ import pandas as pd
 
 from jaguar_utils import needs
 from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, load_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS
 from jaguar_utils.machine import pick_device
@@ -50,10 +51,17 @@ def _parts(photos: Photos, models: Sequence[Model]) -> pd.DataFrame:
         used = study.segment_sample or (photos.table["mask_source"] == study.segmenter).any()
         weights = WEIGHTS["supplied" if study.segmenter in study.checkpoints else "pretrained"]
         rows.insert(0, ("segmenter", study.segmenter, weights if used else "not run"))
+        if detect.detects(study) and (photos.table["mask_source"] == study.segmenter).any():
+            weights = WEIGHTS["supplied" if detect.NAME in study.checkpoints else "pretrained"]
+            rows.insert(0, ("detector, for photos with no box", detect.NAME, weights))
     rows += [("model", model.name, WEIGHTS[model.kind]) for model in models]
     rows += [("model", name, "left out: it could not be had") for name in needs.left_out(study, models)]
     records: dict[str, Any] = {**SEGMENTERS, **INPAINTERS, **CATALOGUE}
-    sources = {name: record.source for name, record in records.items()} | study.checkpoints
+    sources = (
+        {name: record.source for name, record in records.items()}
+        | {detect.NAME: detect.REPOSITORY.name}
+        | study.checkpoints
+    )
     table = [(*row, str(sources.get(row[1], row[1]))) for row in rows]
     return pd.DataFrame(table, columns=["part", "name", "weights", "source"])
 

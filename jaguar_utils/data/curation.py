@@ -9,14 +9,15 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from jaguar_utils.data.manifest import Manifest, parse_box
+from jaguar_utils.data.columns import PICTURES, parse_box
+from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.errors import UserError
 from jaguar_utils.study import Study
-from jaguar_utils.text import count
+from jaguar_utils.text import count, folded
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return PurePosixPath(os.path.normpath(path).replace("\\", "/").casefold()).parts
+    return PurePosixPath(folded(os.path.normpath(path).replace("\\", "/"))).parts
 
 
 def _boxed(table: pd.DataFrame) -> list[str]:
@@ -63,8 +64,7 @@ class Finder:
 def _mask_files(folder: Path) -> Iterable[Path]:
     if not folder.is_dir():
         raise UserError(f"{folder}: `masks` must be a folder. `jaguar masks` writes one.")
-    pictures = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
-    return sorted(file for file in folder.rglob("[!.]*") if file.suffix.casefold() in pictures)
+    return sorted(file for file in folder.rglob("[!.]*") if file.suffix.casefold() in PICTURES)
 
 
 def _parts_of(manifest: Manifest) -> list[Manifest]:

@@ -3,20 +3,18 @@
 No model under test has a say, since it would then choose its own exam.
 """
 
-import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import imagehash
 import numpy as np
 import pandas as pd
-from dateutil import parser
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
+from jaguar_utils.data import dates
+from jaguar_utils.data.dates import Moment
 from jaguar_utils.data.frames import Picture
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.errors import UserError
@@ -25,54 +23,11 @@ from jaguar_utils.text import count
 HASH_SIDE = 16
 FALSE_LINKS = 0.05  # the links that a photo may be expected to make by luck
 MOST_STRANGERS = 2000
-# Whatever a date leaves out comes from the default, and so differs between these two.
-DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
-DAY_AND_MONTH = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b")
-
-
-@dataclass(frozen=True)
-class Moment:
-    """`timed` is false for a date that gives the day alone."""
-
-    when: datetime
-    timed: bool
 
 
 def perceptual_hash(picture: Picture) -> NDArray[np.bool_]:
     """256 bits that describe a picture's coarse layout. Near-duplicates differ in few, and strangers in about half."""
     return imagehash.phash(Image.fromarray(picture), HASH_SIDE).hash.ravel()
-
-
-def _moment(text: str, dayfirst: bool) -> Moment | None:
-    """None for a date that does not name a day, such as `June 2024`."""
-    text = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", text)  # as in EXIF
-    dayfirst &= bool(DAY_AND_MONTH.match(text))
-    one, other = (parser.parse(text, default=default, dayfirst=dayfirst) for default in DEFAULTS)
-    if one.date() != other.date():
-        return None
-    return Moment(one.astimezone(UTC).replace(tzinfo=None) if one.tzinfo else one, one.hour == other.hour)
-
-
-def _readings(manifest: Manifest, table: pd.DataFrame) -> list[list[Moment | None]]:
-    """The dates under each order of day and month that they allow: one list, or two."""
-    rows, dates = table["row"].tolist(), table["date"].tolist()
-    numbers = {row: found for row, text in zip(rows, dates, strict=True) if (found := DAY_AND_MONTH.match(text))}
-    day_first, month_first = ([row for row, found in numbers.items() if int(found[place]) > 12] for place in (1, 2))
-    orders = [True] if day_first else [False] if month_first or not numbers else [False, True]
-    mend = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
-    readings: list[list[Moment | None]] = [[] for _ in orders]
-    faults = []
-    for row, text in zip(rows, dates, strict=True):
-        try:
-            for reading, dayfirst in zip(readings, orders, strict=True):
-                reading.append(_moment(text, dayfirst) if text else None)
-        except (ValueError, OverflowError):
-            faults.append(Fault(row, f"date is {text!r}, which cannot be read. {mend}"))
-    if day_first and month_first and not faults:
-        faults.append(Fault(month_first[0], f"date has the month first, and row {day_first[0]} the day. {mend}"))
-    if faults:
-        raise UserError(manifest.describe(faults))
-    return readings
 
 
 def _stranger_distances(hashes: NDArray[np.bool_], codes: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -104,7 +59,7 @@ def _links(moments: list[Moment | None], alike: NDArray[np.bool_], sites: NDArra
 def infer(manifest: Manifest, table: pd.DataFrame, hashes: NDArray[np.bool_], minutes: int) -> tuple[list[str], str]:
     """An encounter for each row, and a note that says how they were found. Only photos of one animal are linked."""
     codes, sites = pd.factorize(table["identity"])[0], table["site"].to_numpy(dtype=object)
-    strangers, readings = _stranger_distances(hashes, codes), _readings(manifest, table)
+    strangers, readings = _stranger_distances(hashes, codes), dates.readings(manifest, table)
     first = np.zeros((len(readings), len(table)), np.intp)  # the first photo of each photo's encounter
     for own in pd.Series(codes).groupby(codes).indices.values():
         alike = _look_alike(hashes[own], strangers)
@@ -114,13 +69,15 @@ def infer(manifest: Manifest, table: pd.DataFrame, hashes: NDArray[np.bool_], mi
     if len(differ := np.flatnonzero(first[0] != first[-1])):
         row, text = table[["row", "date"]].iloc[differ[0]]
         why = "may have the day or the month first, and the two give different encounters"
-        raise UserError(manifest.describe([Fault(row, f"date is {text!r}, which {why}. Write it as YYYY-MM-DD.")]))
+        raise UserError(manifest.line(Fault(row, f"date is {text!r}, which {why}. Write it as YYYY-MM-DD.")))
 
     numbers, dated = pd.factorize(first[0])[0] + 1, sum(moment is not None for moment in readings[0])
     ways = {"their dates": dated, "perceptual hashes": len(table) - dated}
     source = " and ".join(way for way, photos in ways.items() if photos)
     vague = int((table["date"] != "").sum()) - dated
     unused = f" Not used, for naming no day: {count(vague, 'date')}." * bool(vague)
+    if two_ways := [text for text, *both in zip(table["date"], *readings, strict=True) if both[0] != both[-1]]:
+        unused += f" Dates such as {two_ways[0]!r} may have the day or the month first. Both give the same encounters."
     if numbers.max() == len(table):
         return [""] * len(table), f"No two photos seem to be of one encounter, going by {source}.{unused}"
     note = f"Encounters are inferred from {source}: {count(len(table), 'photo')} fall into {numbers.max():,}.{unused}"

@@ -1,6 +1,7 @@
 """From a photo's file and its mask to the working frame that every variant is made from."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from jaguar_utils.bounds import MOST_PIXELS
 from jaguar_utils.errors import UserError
 
 Picture = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+Box = tuple[float, ...]  # x, y, width and height
 # A mask whose values all lie at or under this holds labels (0, 1, 2...), and one with higher values holds brightness.
 HIGHEST_LABEL = 16
 # As a share of the animal's area. A feathered edge stays under it, and a photo does not.
 MOST_MID_TONES = 0.4
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS takes its place
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,18 @@ def _open(file: Path) -> Image.Image:
     try:
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
         with file.open("rb") as stream, Image.open(stream) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            if image.format == "EPS":  # Pillow would run it through Ghostscript
+                raise Image.UnidentifiedImageError
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        cause = "not a picture" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise UserError(f"{file.name} cannot be decoded ({cause}). Replace the file, or delete the row.") from error
+    except Image.DecompressionBombError:
+        raise UserError(f"{file.name} is over the limit of {MOST_PIXELS / 1e6:.0f} megapixels. Reduce it.") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        cause = "not a picture in JPEG, PNG, TIFF or WebP" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise UserError(f"{file.name} cannot be decoded ({cause}). Replace the file, or leave it out.") from error
 
 
 def _colours(image: Image.Image, file: Path) -> Picture:
@@ -122,7 +133,7 @@ def shrink(frame: Frame, size: int) -> Frame:
     return Frame(rgb.round().clip(0, 255).astype(np.uint8), mask)
 
 
-def window(box: tuple[float, ...] | None, shape: tuple[int, ...]) -> tuple[slice, slice]:
+def window(box: Box | None, shape: tuple[int, ...]) -> tuple[slice, slice]:
     """The rows and columns of a photo that a box covers."""
     x, y, width, height = box or (0, 0, shape[1], shape[0])
     rows, columns = (
@@ -132,6 +143,14 @@ def window(box: tuple[float, ...] | None, shape: tuple[int, ...]) -> tuple[slice
     if not range(shape[0])[rows] or not range(shape[1])[columns]:
         raise UserError("bbox lies outside the photo. Write it in pixels as [x, y, width, height].")
     return rows, columns
+
+
+def padded(box: Box, margin: float, within: Box) -> Box:
+    """The box with this share of its width and height added on each side, in whole pixels, and cut to fit another."""
+    start, size, bound = np.array(box[:2]), np.array(box[2:]), np.array(within[:2])
+    first = np.maximum(np.floor(start - margin * size), bound)
+    last = np.minimum(np.ceil(start + (1 + margin) * size), bound + within[2:])
+    return tuple(np.concatenate([first, last - first]).tolist())
 
 
 def read_photo(photo: Path, mask_file: Path | None) -> Frame:
@@ -150,7 +169,7 @@ def read_photo(photo: Path, mask_file: Path | None) -> Frame:
     return Frame(rgb, mask)
 
 
-def decode(photo: Path, mask_file: Path | None, box: tuple[float, ...] | None, size: int) -> Frame:
+def decode(photo: Path, mask_file: Path | None, box: Box | None, size: int) -> Frame:
     """The working frame: the photo and its mask, cropped to the box and reduced."""
     whole = read_photo(photo, mask_file)
     inside = window(box, whole.mask.shape)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaguar_utils.data.manifest import Manifest, from_rows, read_rows
+from jaguar_utils.data.manifest import Manifest, from_rows
+from jaguar_utils.data.tables import read_rows
 from jaguar_utils.errors import UserError
 from jaguar_utils.text import count
 

@@ -1,38 +1,32 @@
 """The table of photos, read as people really save it."""
 
-import csv
-import io
-import math
-import re
 import unicodedata
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from jaguar_utils.data.columns import ALIASES, BLANK, COLUMNS, REQUIRED, UNLABELLED, parse_box, parse_side, renamed
+from jaguar_utils.data.shapes import is_only_a_box, is_shape
+from jaguar_utils.data.tables import Rows, read_rows
 from jaguar_utils.errors import UserError, choices
-from jaguar_utils.text import count, read_text
+from jaguar_utils.text import count
 
-REQUIRED = ("path", "identity")
-COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin")
-SEPARATORS = ",;\t|"
-TITLE_ROWS = 50
-Rows = list[tuple[int, list[str]]]
-UNLABELLED = {"", "unknown", "unidentified", "unlabelled", "unlabeled", "?", "-", "n/a", "#n/a"}
-# An animal may be called NA or None. A place, a mask or a side may not.
-BLANK = UNLABELLED | {"na", "nan", "none", "null"}
-SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"} | dict.fromkeys(
-    ["", "front", "back", "top", "both"], ""
-)
+NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 
 
 @dataclass(frozen=True, order=True)
 class Fault:
-    """Something wrong in one row. Rows are numbered as a spreadsheet numbers them."""
+    """Something wrong in one row. Rows are numbered as a spreadsheet numbers them.
+
+    `rival` is the row that it contradicts, where either may be the wrong one.
+    """
 
     row: int
     message: str
+    rival: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,9 @@ class Manifest:
     It is sorted by identity and path, so that the order of the file's rows can change no result. `name` is what a photo
     is called on a page, and `replacement` is the study's own mask for it. `unlabelled` holds the rows that have a split
     and no identity, such as a competition's test photos.
+
+    Photos that come from no table have a `root` for their paths, `places` to call their rows by, and perhaps the
+    `sizes` that their annotations were drawn at. `skipped` describes each faulty photo that was left out.
     """
 
     file: Path
@@ -53,66 +50,46 @@ class Manifest:
     excluded_labelled: int = 0
     kaggle: bool = False
     labels_only: bool = False
+    root: Path | None = None
+    places: Mapping[int, str] = field(default_factory=dict)
+    sizes: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    skipped: tuple[str, ...] = ()
+
+    @classmethod
+    def empty(cls, file: Path, **fields: Any) -> "Manifest":
+        return cls(file, pd.DataFrame(), (), (), **fields)
 
     def locate(self, path: str) -> Path:
-        return self.file.parent / path
+        return (self.root or self.file.parent) / path
+
+    def place(self, row: int) -> str:
+        return self.places.get(row, f"row {row}")
+
+    def line(self, fault: Fault) -> str:
+        return f"{self.file}, {self.place(fault.row)}: {fault.message}"
 
     def describe(self, faults: list[Fault]) -> str:
-        lines = [f"{self.file}, row {fault.row}: {fault.message}" for fault in sorted(faults)]
-        return "\n".join([*lines, f"{count(len(faults), 'fault')} to mend."])
-
-
-def parse_box(text: str) -> tuple[float, ...]:
-    """`[x, y, width, height]`, with or without the brackets."""
-    try:
-        box = tuple(float(number) for number in re.split(r"[,;\s]+", text.strip("[]() ")))
-    except ValueError:
-        box = ()
-    if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 2:
-        raise UserError(f"bbox is {text!r}. Write it in pixels as [x, y, width, height], or leave it empty.")
-    return box
-
-
-def _numbered_rows(text: str, separator: str) -> "enumerate[list[str]]":
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    return enumerate(([cell.strip() for cell in cells] for cells in reader), start=1)
-
-
-def read_rows(file: Path, required: tuple[str, ...]) -> tuple[list[str], Rows]:
-    """The header and the rows under it. The header is the first row that, under some separator, names the columns."""
-    text = read_text(file)
-    try:
-        for separator in SEPARATORS:
-            rows = _numbered_rows(text, separator)
-            for _, cells in islice(rows, TITLE_ROWS):
-                header = [cell.casefold() for cell in cells]
-                if set(required) <= set(header):
-                    return header, [
-                        (row, cells) for row, cells in rows if any(cells) and header != [*map(str.casefold, cells)]
-                    ]
-    except csv.Error as error:
-        raise UserError(f"{file}: is not a CSV file ({error}). Save the table as CSV.") from None
-    first = next((line for line in text.splitlines() if line.strip()), "")[:80]
-    start = f"It starts with {first!r}. " if first.expandtabs().isprintable() and first else ""
-    columns = " and ".join(f"`{name}`" for name in required)
-    raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV with that header.")
+        return "\n".join([*map(self.line, sorted(faults)), f"{count(len(faults), 'fault')} to mend."])
 
 
 def _clean(cells: dict[str, str]) -> dict[str, str]:
     record = {name: cells.get(name, "") for name in COLUMNS}
     record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in BLANK}
-    record |= {name: record[name].replace("\\", "/") for name in ("path", "mask", "plate")}
+    if any("\n" in cell and not (name == "mask" and is_shape(cell)) for name, cell in record.items()):
+        raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
+    files = ["path", "plate"] + ["mask"] * (not is_shape(record["mask"]))
+    record |= {name: record[name].replace("\\", "/") for name in files}
     for name in ("identity", "encounter", "site"):
         record[name] = unicodedata.normalize("NFC", " ".join(record[name].split()))
-    if any("\n" in cell for name, cell in cells.items() if name in COLUMNS):
-        raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
     if not record["path"]:
         raise UserError("path is empty. Name the photo's file, or delete the row.")
-    if record["side"].casefold() not in SIDES:
+    if (side := parse_side(record["side"])) is None:
         raise UserError(f"side is {record['side']!r}. Write left or right, or leave it empty.")
     if record["bbox"]:
         parse_box(record["bbox"])
-    return record | {"side": SIDES[record["side"].casefold()], "split": record["split"].casefold()}
+    if record["date"] and cells.get("time", "").casefold() not in BLANK and ":" not in record["date"]:
+        record["date"] += f" {cells['time']}"
+    return record | {"side": side, "split": record["split"].casefold()}
 
 
 def _as_seen(name: str) -> str:
@@ -120,14 +97,16 @@ def _as_seen(name: str) -> str:
     return "".join(letter for letter in name.casefold() if unicodedata.category(letter) not in ("Cc", "Cf"))
 
 
-def _spelling_faults(table: pd.DataFrame) -> list[Fault]:
+def _spelling_faults(table: pd.DataFrame, origin: Manifest) -> list[Fault]:
     """`Abril` and `abril` may be one animal or two, and either guess would change the results."""
     faults = []
     for column in ("identity", "encounter", "site"):
-        first = table.groupby(table[column].map(_as_seen))[[column, "row"]].transform("first")
+        # The commonest spelling stands, so that one slip is one fault.
+        ranked = table.iloc[(-table.groupby(column)["row"].transform("size")).argsort(kind="stable")]
+        first = ranked.groupby(ranked[column].map(_as_seen))[[column, "row"]].transform("first").loc[table.index]
         for index in table.index[table[column] != first[column]]:
             ours, theirs = table.at[index, column], first.at[index, column]
-            message = f"{column} is {ours!r} here and {theirs!r} in row {first.at[index, 'row']}."
+            message = f"{column} is {ours!r} here and {theirs!r} in {origin.place(first.at[index, 'row'])}."
             faults.append(Fault(table.at[index, "row"], f"{message} Spell them alike, or tell them clearly apart."))
     return faults
 
@@ -140,11 +119,11 @@ def _select(table: pd.DataFrame, split: str, file: Path) -> pd.DataFrame:
     return table[table["split"] == split.casefold()]
 
 
-def from_rows(file: Path, header: list[str], rows: Rows, split: str | None = None) -> Manifest:
-    """Faults in single rows are collected, not raised."""
-    if twice := [name for name in COLUMNS if header.count(name) > 1]:
-        raise UserError(f"{file}: the header names `{twice[0]}` twice. Rename or delete one of the two columns.")
-
+def from_rows(origin: Path | Manifest, header: list[str], rows: Rows, split: str | None = None) -> Manifest:
+    """`origin` is the file, or an empty manifest that says more of it. Faults in single rows are collected."""
+    origin = Manifest.empty(origin) if isinstance(origin, Path) else origin
+    file = origin.file
+    header, notes = renamed(file, header, rows)
     records, faults = [], []
     for row, cells in rows:
         try:
@@ -160,9 +139,9 @@ def from_rows(file: Path, header: list[str], rows: Rows, split: str | None = Non
 
     table = pd.DataFrame(records, columns=["row", *COLUMNS]).astype(dict.fromkeys(COLUMNS, "str"))
     table = table.assign(name=table["path"], replacement="")
-    notes = []
-    if unused := [name for name in header if name and name not in COLUMNS]:
-        notes.append(f"Columns that were not read: {', '.join(unused)}. The known ones are {', '.join(COLUMNS)}.")
+    if (boxes := table["mask"].map(is_only_a_box).astype(bool)).any():
+        table.loc[boxes, "mask"] = ""
+        notes.append(f"Not used as masks, for being only a box's four corners: {count(int(boxes.sum()), 'polygon')}.")
     if split and records:
         chosen = _select(table, split, file)
         notes.append(f"Only the split {split!r} is used: {len(chosen):,} of {count(len(table), 'row')}.")
@@ -174,19 +153,20 @@ def from_rows(file: Path, header: list[str], rows: Rows, split: str | None = Non
     table = table[~unlabelled]
     for name in sorted(set(table["identity"][table["identity"].str.casefold().isin(BLANK)])):
         notes.append(f"{name!r} is read as the name of one animal. If it means no identity, write `unknown`.")
-    faults += _spelling_faults(table)
+    faults += _spelling_faults(table, origin)
     table, held_out = (
         t.sort_values(["identity", "path", "mask", "bbox"], ignore_index=True) for t in (table, held_out)
     )
-    return Manifest(
-        file, table, tuple(faults), tuple(notes), Manifest(file, held_out, (), ()) if len(held_out) else None
-    )
+    unnamed = replace(origin, table=held_out) if len(held_out) else None
+    return replace(origin, table=table, faults=tuple(faults), notes=tuple(notes), unlabelled=unnamed)
+
+
+def manifest_in(folder: Path) -> Path | None:
+    files = {file.name.casefold(): file for file in folder.iterdir()}
+    return next((files[name] for name in NAMES if name in files), None)
 
 
 def read_manifest(data: Path, split: str | None = None) -> Manifest:
-    """Read a manifest, or the `manifest.csv` in a folder."""
-    file = data / "manifest.csv" if data.is_dir() else data
-    if data.is_dir() and not file.exists():
-        mend = "Write one, with the columns path, identity and mask."
-        raise UserError(f"{data}: holds no manifest.csv, nor Kaggle's train.csv of filename and ground_truth. {mend}")
-    return from_rows(file, *read_rows(file, REQUIRED), split)
+    """Read a manifest, or the one in a folder."""
+    file = manifest_in(data) or data / NAMES[0] if data.is_dir() else data
+    return from_rows(file, *read_rows(file, REQUIRED, ALIASES), split)

@@ -2,27 +2,22 @@
 
 from pathlib import Path
 
-import pandas as pd
 from PIL import Image
 
 from jaguar_utils import store
 from jaguar_utils.data.curation import mask_names
 from jaguar_utils.data.frames import read_photo
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.imaging.masks import solidity
 from jaguar_utils.progress import in_parallel
 
 
-def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
-    """One grey PNG a photo, at its size and white on the animal. Returns their list, the doubtful ones first."""
+def write_masks(photos: Photos, folder: Path) -> None:
+    """One grey PNG a photo, at its size and white on the animal."""
     names = mask_names(photos.table)
 
-    def write(index: int) -> float:
+    def write(index: int) -> None:
         source = photos.sources[index]
         with store.replacing(folder / names[index]) as temporary:
             Image.fromarray(read_photo(source.photo, source.mask).mask).convert("L").save(temporary)
-        return solidity(source.frame().mask)
 
-    solidities = in_parallel(write, range(len(photos)), "Writing masks")
-    table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities, mask=names)
-    return table.sort_values(["flags", "solidity"], key=lambda c: c == "" if c.name == "flags" else c, kind="stable")
+    in_parallel(write, range(len(photos)), "Writing masks")

@@ -1,21 +1,26 @@
 """A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils import store
-from jaguar_utils.data import encounters, kaggle
+from jaguar_utils.data import dates, encounters, finding, kaggle
 from jaguar_utils.data.backgrounds import blank
+from jaguar_utils.data.banners import banner_notes
+from jaguar_utils.data.coco import read_coco
 from jaguar_utils.data.curation import Finder, curate
 from jaguar_utils.data.download import fetch_competition
+from jaguar_utils.data.faults import Checked, too_few
+from jaguar_utils.data.files import relocated
+from jaguar_utils.data.folders import read_folders
 from jaguar_utils.data.frames import Frame
-from jaguar_utils.data.manifest import Fault, Manifest, read_manifest
+from jaguar_utils.data.manifest import Manifest, manifest_in, read_manifest
 from jaguar_utils.data.simulator.dataset import simulate
-from jaguar_utils.data.sources import Inspected, Source, inspect_rows, segment_rest
+from jaguar_utils.data.sources import Inspected, Source
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.segment import Segmenter
 from jaguar_utils.progress import progress
@@ -58,6 +63,7 @@ class Photos:
             "simulated photos": self.simulated,
             "labels only": not self.has_pixels,
             "inferred encounters": self.inferred_encounters,
+            f"{count(len(self.manifest.skipped), 'faulty photo')} skipped": bool(self.manifest.skipped),
             "equalised": self.study.equalise,
             "local checkpoints": bool(self.study.checkpoints),
         }
@@ -107,98 +113,89 @@ class Photos:
         return {row: self.sources[row].segmented(segmenter).frame() for row in progress(rows, "Segmenting")}
 
 
-def _repeats(table: pd.DataFrame, sources: list[Source]) -> tuple[list[Fault], list[str]]:
-    """One photo under two identities is a contradiction. Under one identity it is a free match, and worth a note."""
-    first = table.assign(key=[source.key for source in sources]).sort_values("row").groupby("key")
-    rows = table.join(first[["row", "identity"]].transform("first").add_suffix("_first"))
-    again = rows[rows["row"] != rows["row_first"]]
-    faults = [
-        Fault(
-            row.row,
-            f"the photo and mask are those of row {row.row_first}, but the identity is {row.identity!r} here and "
-            f"{row.identity_first!r} there. Delete the wrong row, or put it under `exclude` in a study.",
-        )
-        for row in again.itertuples()
-        if row.identity != row.identity_first
-    ]
-    listed = ", ".join(map(str, sorted(again["row"])[:10])) + (", ..." if len(again) > 10 else "")
-    note = f"Repeats of an earlier row's photo, which match it for free and raise every mAP: rows {listed}."
-    return faults, [note] if len(again) else []
-
-
-def _unusable(table: pd.DataFrame, found: list[Inspected]) -> list[Fault]:
-    return [Fault(row, photo.unusable) for row, photo in zip(table["row"], found, strict=True) if photo.unusable]
-
-
-def _refuse(manifest: Manifest, faults: list[Fault]) -> None:
-    if faults:
-        raise UserError(manifest.describe(faults))
-
-
-def _inspected(study: Study, manifest: Manifest, any_mask: bool) -> tuple[list[Inspected], list[str]]:
-    """If anything is wrong, the error lists every fault by row. `any_mask` lets empty and full masks through."""
-    if manifest.labels_only:
-        mend = "They belong in train/train, in train, or beside it."
-        raise UserError(f"{manifest.file}: none of the photos that it names is there. {mend}")
-    results = inspect_rows(manifest, study)
-    found = [result for result in results if not isinstance(result, Fault)]
-    table = manifest.table.loc[[not isinstance(result, Fault) for result in results]]
-    faults, notes = _repeats(table, [photo.source for photo in found])
-    faults += [result for result in results if isinstance(result, Fault)]
-    _refuse(manifest, [*manifest.faults, *faults, *([] if any_mask else _unusable(table, found))])
-    return found, notes
-
-
 def _photos(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[Inspected], notes: list[str]) -> Photos:
     table = table.assign(
         mask_source=[photo.mask_source for photo in found],
         flags=[photo.flags for photo in found],
         blank_background=blank([photo.flat_colour for photo in found]),
     )
-    return Photos(study, manifest, table, tuple(photo.source for photo in found), (*manifest.notes, *notes))
+    if cropped := sum(photo.source.cropped for photo in found):
+        notes = [
+            *notes,
+            f"In {count(cropped, 'photo')} the animal is small, so they are cropped to it and the scene near it.",
+        ]
+    notes = [*manifest.notes, *notes, *banner_notes([photo.strips for photo in found if not photo.source.cropped])]
+    if manifest.skipped:
+        notes.append(f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.")
+    return Photos(study, manifest, table, tuple(photo.source for photo in found), tuple(notes))
 
 
-def too_few(manifest: Manifest) -> str:
-    """The end of a sentence that says why no photo could be retrieved; empty if some could."""
-    animals = manifest.table["identity"]
-    found = f"{count(len(animals), 'labelled photo')} of {count(animals.nunique(), 'identity', 'identities')}"
-    mend = "Retrieval needs at least two identities, and two photos of one of them."
-    return f"has {found}. {mend}" * (animals.nunique() < 2 or animals.is_unique)
-
-
-def _refuse_too_few(manifest: Manifest) -> None:
-    if why := too_few(manifest):
-        raise UserError(f"{manifest.file}: {why}")
+def _with_encounters(checked: Checked, study: Study) -> tuple[pd.DataFrame, list[str]]:
+    """The table with inferred encounters. A photo that the manifest does not date is dated by its EXIF."""
+    manifest, table = checked.manifest, checked.manifest.table
+    stamps = [
+        "" if date else dates.exif_date(p.source.photo) for date, p in zip(table["date"], checked.found, strict=True)
+    ]
+    table = table.assign(date=table["date"] + pd.Series(stamps, index=table.index, dtype="str"))
+    names, note = encounters.infer(manifest, table, np.array([p.hash for p in checked.found]), study.encounter_minutes)
+    stamped = sum(map(bool, stamps))
+    return table.assign(encounter=names), [f"The dates of {count(stamped, 'photo')} come from EXIF."] * bool(
+        stamped
+    ) + [note]
 
 
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
-    """The manifest's labelled photos, ready to be measured. Without `segment`, a photo may still lack its mask."""
-    found, notes = _inspected(study, manifest, any_mask=False)
-    _refuse_too_few(manifest)
-    table, inferred = manifest.table, False
-    if study.infer_encounters and (table["encounter"] == "").all():
-        names, note = encounters.infer(manifest, table, np.array([p.hash for p in found]), study.encounter_minutes)
-        table, notes, inferred = table.assign(encounter=names), [*notes, note], any(names)
+    """The manifest's labelled photos, ready to be measured. Without `segment`, a photo may still lack its mask.
+
+    If anything is wrong, the error lists all of it.
+    """
+    inferring = study.infer_encounters and (manifest.table["encounter"] == "").all()
+    checked = Checked.of(manifest, study).without(dates.date_faults(manifest.table) if inferring else []).usable()
+    problems, table, notes = [], checked.manifest.table, []
+    try:
+        table, notes = _with_encounters(checked, study) if inferring and len(table) else (table, [])
+    except UserError as error:
+        problems.append(str(error))
+    checked.refuse(study, problems, measured=True)
+    notes += finding.listed(checked.found, study)[1]
     if segment:
-        found = segment_rest(found, study)
-        _refuse(manifest, _unusable(table, found))
-    return replace(_photos(study, manifest, table, found, notes), inferred_encounters=inferred)
+        checked = replace(checked, found=finding.segment_rest(checked.found, study)).usable()
+        checked.refuse(study, measured=True)
+        table = table[table["row"].isin(checked.manifest.table["row"])].reset_index(drop=True)
+    photos = _photos(study, checked.remaining, table, checked.found, [*checked.repeats(), *notes])
+    return replace(photos, inferred_encounters=bool(inferring and table["encounter"].any()))
+
+
+def _unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
+    """An empty or full mask is flagged, and is no fault."""
+    checked = [Checked.of(part, study) for part in parts]
+    for part in checked:
+        part.refuse(study)
+    found = [photo for part in checked for photo in part.found]
+    table = pd.concat([part.manifest.table for part in checked], ignore_index=True)
+    return _photos(study, checked[0].remaining, table, finding.segment_rest(found, study) if segment else found, [])
 
 
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
-    """Photos that are to be scored and not measured. An empty or full mask is flagged, and is no fault."""
-    found = _inspected(study, manifest, any_mask=True)[0]
-    return _photos(study, manifest, manifest.table, segment_rest(found, study) if segment else found, [])
+    """Photos that are to be scored and not measured."""
+    return _unmeasured(study, [manifest], segment)
+
+
+def _read(data: Path, study: Study, split: str | None) -> Manifest:
+    if folder := kaggle.folder_of(data):
+        return kaggle.read_folder(folder, split)
+    if data.is_dir() and not manifest_in(data):
+        return read_folders(data, split)
+    manifest = (read_coco if data.suffix.casefold() == ".json" and data.is_file() else read_manifest)(data, split)
+    return manifest if study.simulation else relocated(manifest)
 
 
 def study_manifest(study: Study) -> Manifest:
     """The study's rows, as it corrects them. Its photos are downloaded or drawn first if need be."""
     data = fetch_competition(study.competition) if study.competition else study.data
-    folder = kaggle.folder_of(data)
-    read = partial(kaggle.read_folder, folder) if folder else partial(read_manifest, data)
-    manifest = read(study.split)
+    manifest = _read(data, study, study.split)
     if study.exclude or study.masks:
-        manifest = curate(manifest, read(None) if study.split else manifest, study)
+        manifest = curate(manifest, _read(data, study, None) if study.split else manifest, study)
     return simulate(manifest, study.simulation, study.seed) if study.simulation else manifest
 
 
@@ -207,8 +204,10 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
     manifest = study_manifest(study)
     if not (labels_suffice and manifest.labels_only):
         return read_photos(study, manifest)
-    _refuse(manifest, list(manifest.faults))
-    _refuse_too_few(manifest)
+    if manifest.faults:
+        raise UserError(manifest.describe(list(manifest.faults)))
+    if why := too_few(manifest):
+        raise UserError(f"{manifest.file}: {why}")
     table = manifest.table.assign(mask_source="", flags="", blank_background=False)
     note = "The folder holds the labels and none of their photos, so they can be counted and nothing more."
     return Photos(study, manifest, table, (), (note, *manifest.notes))
@@ -217,8 +216,7 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
 def open_masks(study: Study) -> Photos:
     """Every photo whose mask could be curated: unlabelled ones too, and those whose mask is empty or full."""
     manifest = study_manifest(study)
-    parts = [part for part in (manifest, manifest.unlabelled) if part]
-    found = segment_rest([photo for part in parts for photo in _inspected(study, part, any_mask=True)[0]], study)
-    if not found:
+    photos = _unmeasured(study, [part for part in (manifest, manifest.unlabelled) if part], segment=True)
+    if not len(photos):
         raise UserError(f"{manifest.file}: has no photo with an identity or a split. Fill in one of the two.")
-    return _photos(study, manifest, pd.concat([part.table for part in parts], ignore_index=True), found, [])
+    return photos

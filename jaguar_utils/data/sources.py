@@ -9,32 +9,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaguar_utils import store
+from jaguar_utils.data import banners, shapes
 from jaguar_utils.data.backgrounds import Colour, flat_colour
+from jaguar_utils.data.columns import parse_box
 from jaguar_utils.data.encounters import perceptual_hash
-from jaguar_utils.data.frames import Frame, decode
-from jaguar_utils.data.manifest import Fault, Manifest, parse_box
+from jaguar_utils.data.frames import Box, Frame, decode, padded, read_photo
+from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.masks import FEWEST_PIXELS, mask_flags
-from jaguar_utils.imaging.segment import Segmenter, load_segmenter
-from jaguar_utils.progress import announce, in_parallel, progress
+from jaguar_utils.imaging.segment import Segmenter
+from jaguar_utils.progress import in_parallel
 from jaguar_utils.study import Study
-from jaguar_utils.text import count
 
+WIDE = 0.25  # a frame is wide if the box round its animal covers less of it than this
+SCENE_MARGIN = 0.2  # what a crop keeps on each side, as a share of that box
 # Where a mask came from. One that a segmenter made goes by the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
 
 
 @dataclass(frozen=True)
 class Source:
-    """The files that one frame is decoded from, with digests of their content."""
+    """The files that one frame is decoded from, with digests of their content.
+
+    `box` is the part of the photo that is used. `boxed` says that the manifest gave one, and `cropped` that it was made
+    to fit the mask.
+    """
 
     photo: Path
     photo_digest: str
-    box: tuple[float, ...] | None
+    box: Box | None
     size: int
     mask: Path | None = None
     mask_digest: str | None = None
     plate: "Source | None" = None
+    boxed: bool = False
+    cropped: bool = False
 
     @property
     def key(self) -> str:
@@ -44,6 +53,31 @@ class Source:
     def frame(self) -> Frame:
         entry = store.fetch("frames", self.key, lambda: vars(decode(self.photo, self.mask, self.box, self.size)))
         return Frame(entry["rgb"], entry["mask"], bool(entry["masked"]))
+
+    def size_of_photo(self) -> tuple[int, int]:
+        """The upright photo's width and height."""
+        key = store.digest(self.photo_digest, store.code_digest("data/frames.py"))
+        height, width = store.fetch("sizes", key, lambda: {"shape": np.array(read_photo(self.photo, None).mask.shape)})[
+            "shape"
+        ]
+        return int(width), int(height)
+
+    @property
+    def area(self) -> Box:
+        return self.box or (0, 0, *self.size_of_photo())
+
+    def within(self, box: Box) -> "Source":
+        return replace(self, box=box, plate=self.plate and replace(self.plate, box=box))
+
+    def round_the_animal(self) -> "Source":
+        """A wide frame, cut down to the animal and the scene near it."""
+        mask = self.frame().mask
+        found = np.array(cv2.boundingRect(mask.astype(np.uint8))) / np.tile(mask.shape[::-1], 2)
+        if not mask.any() or found[2] * found[3] >= WIDE:
+            return self
+        area = self.area
+        box = tuple(found * np.tile(area[2:], 2) + (*area[:2], 0, 0))
+        return replace(self.within(padded(box, SCENE_MARGIN, area)), cropped=True)
 
     def with_mask(self, file: Path) -> "Source":
         digest = _digest(file, f"mask {file.name!r}")
@@ -65,10 +99,13 @@ class Inspected:
     unusable: str
     flat_colour: Colour | None
     hash: NDArray[np.bool_]
+    strips: tuple[float, float]
 
 
 def _digest(file: Path, called: str) -> str:
     try:
+        if file.exists() and not file.is_file():
+            raise ValueError("it is not a file")
         return store.file_digest(file)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -77,12 +114,29 @@ def _digest(file: Path, called: str) -> str:
         ) from error
 
 
-def _given(manifest: Manifest, row: Any, size: int) -> Source:
-    def located(column: str) -> tuple[Any, Any]:
+def _given(manifest: Manifest, row: Any, study: Study) -> Source:
+    def located(column: str) -> tuple[Path, str]:
         name = getattr(row, column)
-        return (manifest.locate(name), _digest(manifest.locate(name), f"{column} {name!r}")) if name else (None, None)
+        return manifest.locate(name), _digest(manifest.locate(name), f"{column} {name!r}")
 
-    source = Source(*located("path"), parse_box(row.bbox) if row.bbox else None, size, *located("mask"))
+    source = Source(*located("path"), parse_box(row.bbox) if row.bbox else None, study.frame_size, boxed=bool(row.bbox))
+    if (drawn := manifest.sizes.get(row.row)) and (row.bbox or row.mask) and drawn != (size := source.size_of_photo()):
+        sizes = "was annotated at {} x {}, but is {} x {} when upright".format(*drawn, *size)
+        raise UserError(
+            f"{source.photo.name} {sizes}, so its box and mask would miss. Use the photo that was annotated."
+        )
+    if shapes.is_shape(row.mask):
+        source = source.with_mask(shapes.mask_file(row.mask, *source.size_of_photo()))
+    elif row.mask:
+        mask, digest = located("mask")
+        source = replace(source, mask=mask, mask_digest=digest)
+    if study.banner_top or study.banner_bottom:
+        left = banners.without_banner(source.box, source.size_of_photo(), study.banner_top, study.banner_bottom)
+        if min(left[2:]) < 2:
+            raise UserError(
+                "bbox lies wholly in the banner. Correct it, or the study's `banner_top` or `banner_bottom`."
+            )
+        source = source.within(left)
     if not row.plate:
         return source
     if not row.mask:
@@ -91,41 +145,48 @@ def _given(manifest: Manifest, row: Any, size: int) -> Source:
     return replace(source, plate=replace(source, photo=plate, photo_digest=digest))
 
 
-def _chosen(manifest: Manifest, row: Any, size: int) -> tuple[Source, str]:
+def _chosen(manifest: Manifest, row: Any, study: Study) -> Inspected:
     """The study's own mask counts as a replacement only if it differs, since a folder may hold every photo's."""
     origin = FILE if row.mask else ALPHA
     if not row.replacement:
-        return _given(manifest, row, size), origin
-    bare = _given(manifest, row._replace(mask=row.replacement), size)
+        return inspect(_given(manifest, row, study), origin, study)
+    ours = _given(manifest, row._replace(mask=row.replacement), study)
     try:
-        given = _given(manifest, row, size)
-        same = given.frame().masked and np.array_equal(given.frame().mask, bare.frame().mask)
+        given = _given(manifest, row, study).frame()
+        bare, same = not given.masked, given.masked and np.array_equal(given.mask, ours.frame().mask)
     except UserError:  # a mask that cannot be read is a good one to replace
-        same = False
-    return bare, origin if same else REPLACED
+        bare = same = False
+    return inspect(ours, origin if same else REPLACED, study, came_bare=bare)
 
 
 def _unusable(source: Source, origin: str, frame: Frame) -> str:
     name = f"the mask {source.mask.name}" if source.mask else f"the alpha of {source.photo.name}"
+    name = "the mask" if source.mask and source.mask.is_relative_to(store.root() / "shapes") else name
     name = name if origin in (FILE, ALPHA, REPLACED) else f"the mask that {origin} made of {source.photo.name}"
-    mend = "Correct it (see `jaguar masks`), delete the row, or `exclude` the photo in a study."
+    mend = "Correct it (see `jaguar masks`), or leave the photo out."
     if np.count_nonzero(frame.mask) < FEWEST_PIXELS:
         state = "covers only a few pixels" if frame.mask.any() else "is empty"
-        return f"{name} {state}{' inside bbox' if source.box else ''}. {mend}"
+        return f"{name} {state}{' inside bbox' if source.boxed else ''}. {mend}"
     return f"{name} is full: it leaves no background. {mend}" if np.count_nonzero(~frame.mask) < FEWEST_PIXELS else ""
 
 
-def _inspect(source: Source, origin: str, study: Study) -> Inspected:
-    frame = source.frame()
-    if source.plate:
-        source.plate.frame()
-    if not frame.masked:
+def inspect(source: Source, origin: str, study: Study, came_bare: bool = False) -> Inspected:
+    """Unless the study says otherwise, only a photo that came without a mask or a box is cropped to its animal."""
+    whole = source.frame()
+    # Bursts are told by the whole view, so that they do not depend on the masks.
+    looks = perceptual_hash(whole.rgb), banners.strips(whole.rgb)
+    if not whole.masked:
         if study.segmenter == "none":
             mend = "Name a second file under `mask`, use the PNG's alpha, or choose a segmenter."
             raise UserError(f"{source.photo.name} has no mask. {mend}")
-        return Inspected(source, NONE, "", "", None, perceptual_hash(frame.rgb))
+        return Inspected(source, NONE, "", "", None, *looks)
+    if not source.boxed and (came_bare if study.crop_to_animal is None else study.crop_to_animal):
+        source = source.round_the_animal()
+    frame = source.frame() if source.cropped else whole
+    if source.plate:
+        source.plate.frame()
     flags, colour = ", ".join(mask_flags(frame.mask)), flat_colour(frame, study.dilation) if frame.mask.any() else None
-    return Inspected(source, origin, flags, _unusable(source, origin, frame), colour, perceptual_hash(frame.rgb))
+    return Inspected(source, origin, flags, _unusable(source, origin, frame), colour, *looks)
 
 
 def inspect_rows(manifest: Manifest, study: Study) -> list[Inspected | Fault]:
@@ -133,20 +194,8 @@ def inspect_rows(manifest: Manifest, study: Study) -> list[Inspected | Fault]:
 
     def one(row: Any) -> Inspected | Fault:
         try:
-            return _inspect(*_chosen(manifest, row, study.frame_size), study)
+            return _chosen(manifest, row, study)
         except UserError as error:
             return Fault(row.row, str(error))
 
     return in_parallel(one, list(manifest.table.itertuples()), "Reading photos")
-
-
-def segment_rest(found: list[Inspected], study: Study) -> list[Inspected]:
-    """The same list, with a mask made for each photo that has none."""
-    bare = [index for index, photo in enumerate(found) if photo.mask_source == NONE]
-    if not bare:
-        return found
-    announce(f"Masks for {count(len(bare), 'photo')} without one come from {study.segmenter}.")
-    segmenter, found = load_segmenter(study), list(found)
-    for index in progress(bare, "Segmenting"):
-        found[index] = _inspect(found[index].source.segmented(segmenter), segmenter.name, study)
-    return found

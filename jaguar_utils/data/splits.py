@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaguar_utils.data.faults import too_few
 from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.data.photos import Photos, read_photos, study_manifest, too_few
+from jaguar_utils.data.photos import Photos, read_photos, study_manifest
+from jaguar_utils.data.shapes import is_shape
 from jaguar_utils.errors import UserError, choices
 from jaguar_utils.study import Study
 from jaguar_utils.text import count
@@ -139,10 +141,11 @@ def _as_given(study: Study, manifest: Manifest, sides: pd.Series) -> tuple[Split
 def _drawn(study: Study, manifest: Manifest, sides: pd.Series, asked: str) -> tuple[Split, str]:
     """A test side at random, with no validation photos yet, and the unit that it holds out."""
     photos = read_photos(study, manifest)
-    unit = _unit(photos.table, asked)
+    unit, manifest = _unit(photos.table, asked), photos.manifest  # which lacks any rows that were skipped
+    validating = (photos.table["split"].map(SIDES) == "validation") & (sides == "validation").any()
     # What the manifest gives to validation chooses the epoch, so none of its encounter or animal may be tested on.
     labels = photos.table[{"encounters": "encounter", "identities": "identity", "photos": "row"}[unit]]
-    free = ~labels.isin(labels[sides == "validation"]).to_numpy()
+    free = ~labels.isin(labels[validating]).to_numpy()
     held = np.zeros(len(photos), bool)
     held[free] = HOLD_OUT[unit](photos.table[free], TEST_SHARE[unit], 2, np.random.default_rng([study.seed, 0]))
     # A photo of no known encounter may be from one that is held out.
@@ -197,6 +200,7 @@ def sides_table(split: Split) -> pd.DataFrame:
     table = pd.concat([known, split.test_rows.table.assign(split="test")], ignore_index=True)
     table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
     for column in ("path", "mask", "plate"):
-        table[column] = [name and str(split.known.manifest.locate(name).absolute()) for name in table[column]]
+        files = (table[column] != "") & ~table[column].map(is_shape)
+        table.loc[files, column] = [str(split.known.manifest.locate(name).absolute()) for name in table[column][files]]
     table = table[["path", "identity", "split", "mask", "plate", "side", "encounter", "site", "date", "bbox", "origin"]]
     return table.loc[:, (table != "").any()]

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaguar_utils import store
-from jaguar_utils.data.frames import Mask, Picture, read_photo, window
+from jaguar_utils.data.frames import Box, Mask, Picture, read_photo, window
 from jaguar_utils.errors import UserError, one_line
 from jaguar_utils.hub import Repository, content_key
 from jaguar_utils.machine import pick_device, resident
@@ -68,7 +68,7 @@ class Segmenter:
     key: str
     segment: Callable[[Picture], Mask]
 
-    def mask_file(self, photo: Path, digest: str, box: tuple[float, ...] | None) -> Path:
+    def mask_file(self, photo: Path, digest: str, box: Box | None) -> Path:
         """A mask of the photo's size, in the store. Only what is inside the box is shown to the network."""
         file = store.location("masks", store.digest(digest, box, self.key), ".png")
         if not file.exists():

@@ -74,6 +74,23 @@ class Model:
         return self.compare(queries, gallery)
 
 
+def refuse_constant(model: Model, features: Sequence[Features]) -> None:
+    """Such a model ties every pair. Its table would be chance throughout, and would pass for a result."""
+    values = [value for variant in features for value in variant.values]
+    if (
+        model.kind == "supplied"
+        and model.unit == "cosine"
+        and all(
+            value.shape == values[0].shape and np.abs(value - values[0]).max() <= 1e-6 * np.abs(values[0]).max()
+            for value in values
+        )
+    ):
+        mend = "Check that its weights are loaded, and that it scales the pixels as it did in training."
+        raise UserError(
+            f"The model {model.name!r} gives the same vector for every picture: its output never changes. {mend}"
+        )
+
+
 def _unit_vectors(features: Features, name: str) -> NDArray[np.float64]:
     if len({value.shape for value in features.values}) > 1:
         raise UserError(f"The model {name!r} gave vectors of different lengths. Each must be as long as the others.")

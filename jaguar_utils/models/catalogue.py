@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from jaguar_utils import machine, store
 from jaguar_utils.data.frames import Picture
 from jaguar_utils.errors import UserError, choices
-from jaguar_utils.imaging.resize import squash
 from jaguar_utils.models import baselines, local, sources
 from jaguar_utils.models.base import Model, embedder
 from jaguar_utils.models.checkpoints import Checkpoint
@@ -212,8 +211,3 @@ def load_models(study: Study) -> list[Model]:
     for line in lines:
         announce(f"Going on without {line}")
     return [load_model(name, study) for name in study.models if name not in missing]
-
-
-def from_callable(name: str, embed: Embed, study: Study) -> Model:
-    """The user's function from whole frames, RGB uint8 (n, size, size, 3), to vectors (n, d)."""
-    return embedder(name, "supplied", None, lambda batch: embed(np.stack([squash(p, study.frame_size) for p in batch])))

@@ -17,6 +17,10 @@ from jaguar_utils.models.trained import Record
 from jaguar_utils.progress import in_parallel
 from jaguar_utils.store import Arrays
 
+CPU_BATCH = (
+    4  # a larger batch has its memory fetched afresh for every layer, which costs a ResNet a quarter of its speed
+)
+
 
 @dataclass(frozen=True)
 class Network:
@@ -26,8 +30,11 @@ class Network:
 
     def __call__(self, batch: list[Picture]) -> NDArray[np.float32]:
         squashed = in_parallel(lambda picture: squash(picture, *self.encoder.shape), batch, "Resizing")
+        pixels = torch.from_numpy(np.stack(squashed)).permute(0, 3, 1, 2)
+        on_gpu = any(weights.is_cuda for weights in self.encoder.module.parameters())
         with torch.inference_mode():
-            return self.encoder.forward(torch.from_numpy(np.stack(squashed)).permute(0, 3, 1, 2)).float().cpu().numpy()
+            parts = [pixels] if on_gpu else pixels.split(CPU_BATCH)
+            return torch.cat([self.encoder.forward(part) for part in parts]).float().cpu().numpy()
 
 
 def pretrained(name: str, checkpoint: Checkpoint, device_name: str) -> Network:

@@ -3,18 +3,22 @@
 import base64
 from collections.abc import Sequence
 from importlib import metadata
+from typing import Any
 
-import jinja2
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from jaguar_utils import limits
+from jaguar_utils.auditing import Audit
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.present import figures, sketches, tables
+from jaguar_utils.present.contact_sheet import cards
 from jaguar_utils.present.findings import findings
+from jaguar_utils.present.html import render, thumbnail
 from jaguar_utils.present.style import to_png
+from jaguar_utils.study import FRAMING
 
 PROTOCOLS = {
     "paper": "Each photo queries all the others, as in the paper. Photos from one burst can match each other.",
@@ -22,23 +26,28 @@ PROTOCOLS = {
     "cross_site": "Photos of the query's animal from the query's site leave the ranking.",
 }
 SETTINGS = (
-    "data",
-    "split",
-    "models",
-    "masks",
-    "inpainter",
-    "equalise",
-    "dilation",
-    "frame_size",
-    "sift_keypoints",
-    "seed",
-    "resamples",
-    "device",
+    *("version", "name", "data", "simulation", "split", "exclude", "masks", "infer_encounters", "encounter_minutes"),
+    *FRAMING,
+    *("models", "allow_missing_models", "inpainter", "inpaint_prompt", "inpaint_steps", "dilation"),
+    *("sift_keypoints", "shortlist", "calibration", "seed", "resamples", "device"),
 )
+DOUBTFUL_MASKS = 10
 
 
-def report(photos: Photos, table: pd.DataFrame, notes: Sequence[str]) -> str:
-    study = photos.study
+def _mistake(photos: Photos, case: Any) -> list[dict[str, str]]:
+    """A query, its top matches, and the first photo of its own animal."""
+
+    def card(index: int, role: str) -> dict[str, str]:
+        src = thumbnail(photos.frame(index).rgb)
+        return {"src": src, "name": photos.table["name"][index], "role": f"{role}: {photos.identities[index]}"}
+
+    ranked = [card(index, f"Match {rank}") for rank, index in enumerate(case.top, start=1) if rank <= case.wrong_ahead]
+    return [card(case.query, "Query"), *ranked, card(case.right, f"Its own, match {case.wrong_ahead + 1:,}")]
+
+
+def report(audit: Audit, masks: pd.DataFrame) -> str:
+    """`masks` lists the photos by doubt."""
+    photos, table, study = audit.photos, audit.table, audit.photos.study
 
     def image(figure: Figure) -> str:
         return "data:image/png;base64," + base64.b64encode(to_png(figure, photos.label)).decode()
@@ -46,14 +55,10 @@ def report(photos: Photos, table: pd.DataFrame, notes: Sequence[str]) -> str:
     def html(rows: pd.DataFrame, columns: Sequence[str] | None = None) -> Markup:
         return Markup(tables.to_html(tables.select(rows, columns) if columns else rows))
 
-    frame = photos.frame(0)
-    example = sketches.picture_grid([(name, make(frame)) for name, make in variants(study).items()])
-    settings = {name: getattr(study, name) for name in SETTINGS} | {"models": ",".join(study.models)}
-    settings |= {name: metadata.version(name) for name in ("jaguar-utils", "torch", "timm", "transformers")}
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaguar_utils.present"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return environment.get_template("report.html").render(
+    typical = masks.index[len(masks) // 2]
+    example = sketches.picture_grid([(name, make(photos.frame(typical))) for name, make in variants(study).items()])
+    return render(
+        "report.html",
         study=study,
         label=photos.label,
         by_protocol={name: table[table["protocol"] == name] for name in table["protocol"].unique()},
@@ -61,11 +66,15 @@ def report(photos: Photos, table: pd.DataFrame, notes: Sequence[str]) -> str:
         controls=[column for column in ("mirror_calibrated_silhouette",) if column in table],
         swapped="swap_gap" in table and photos.has_backgrounds,
         findings=findings(table, photos),
-        notes=notes,
+        notes=audit.notes,
+        skipped=photos.manifest.skipped,
+        mistakes={name: [_mistake(photos, case) for case in cases.itertuples()] for name, cases in audit.worst.items()},
+        doubtful=cards(photos, masks.head(DOUBTFUL_MASKS)),
         summary=limits.summary(photos),
         example=example,
-        example_name=photos.table["name"][0],
-        settings={name: value for name, value in settings.items() if value is not None},
+        example_name=photos.table["name"][typical],
+        settings=study.as_yaml(SETTINGS),
+        versions={name: metadata.version(name) for name in ("jaguar-utils", "torch", "timm", "transformers")},
         figures=figures,
         image=image,
         html=html,

@@ -17,11 +17,14 @@ models:
   - texture-histogram
   - gradient-histogram
   - thumbnail
-control_models: [resnet18, sift, colour-histogram, texture-histogram, gradient-histogram, thumbnail]
+control_models: [resnet18, colour-histogram, texture-histogram, gradient-histogram, thumbnail]  # sift would add minutes
 inpainter: telea
 sift_keypoints: 300
 training:
   backbone: resnet18
   tune: head  # on stored features, which takes seconds. `last` tunes the network, and takes minutes a run
   copies: 2
+methods:  # with their seeds: three for the paper's, and one for the others
+  {arcface: 3, antisymmetry: 3, lorentz: 3, triplet: 1, subcenter-arcface: 1, supcon: 1, groupdro: 1,
+   random-flips: 1, full-photos: 1, background-swap: 1}
 seed: 0

@@ -147,3 +147,24 @@ def test_a_truncated_photo_is_named(save):
     photo.write_bytes(photo.read_bytes()[:900])
     with pytest.raises(UserError, match=r"photo\.jpg cannot be decoded"):
         decode(photo, save("mask.png", MASK), None, 448)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("a.JPG", "CMYK"), ("a.TIF", "CMYK"), ("a.WEBP", "RGB"), ("a.PNG", "P"), ("a.png", "RGBA"), ("a.jpeg", "L")],
+)
+def test_every_kind_of_picture_keeps_its_colours(tmp_path, name, mode):
+    ramp = np.dstack([*np.indices((60, 80)) * 3, np.full((60, 80), 90)]).astype(np.uint8)
+    image = Image.fromarray(ramp)
+    (image.quantize() if mode == "P" else image.convert(mode)).save(tmp_path / name, quality=95)
+    expected = (ramp @ [0.299, 0.587, 0.114])[..., None] if mode == "L" else ramp
+    frame = decode(tmp_path / name, None, None, 448)
+    assert (frame.rgb.shape, frame.masked) == (ramp.shape, False)
+    assert np.abs(frame.rgb - 1.0 * expected).mean() < 3
+
+
+@pytest.mark.parametrize("side", [13_000, 20_000])
+def test_a_picture_past_the_limit_is_refused_by_its_header(tmp_path, side):
+    (tmp_path / "huge.ppm").write_bytes(f"P5 {side} {side} 255\n".encode())
+    with pytest.raises(UserError, match="over the limit of 150 megapixels"):
+        decode(tmp_path / "huge.ppm", None, None, 448)

@@ -54,10 +54,10 @@ def test_unlabelled_photos_are_counted_and_an_animal_may_be_called_na(read):
 
 
 def test_every_fault_is_given_with_its_spreadsheet_row(read):
-    found = read("Title\npath,identity,side,bbox\na,Bo,up,\n\n,Bo,,\nb,Bo,,1 2 3\nc,Bo,,\nd,bo,,\ne,Bo,,,extra\n")
+    found = read("Title\npath,identity,side,bbox\na,Bo,west,\n\n,Bo,,\nb,Bo,,1 2 3\nc,Bo,,\nd,bo,,\ne,Bo,,,extra\n")
     starts = [(fault.row, " ".join(fault.message.split()[:3])) for fault in sorted(found.faults)]
     assert starts == [
-        (3, "side is 'up'."),
+        (3, "side is 'west'."),
         (5, "path is empty."),
         (6, "bbox is '1"),
         (8, "identity is 'bo'"),
@@ -87,7 +87,7 @@ def test_a_split_is_chosen_whatever_its_case(read):
     ("content", "split", "message"),
     [
         ("", None, "no row names the columns"),
-        ("file,name\na,b\n", None, "It starts with 'file,name'"),
+        ("bild,tier\na,b\n", None, "It starts with 'bild,tier'"),
         (b"PK\x03\x04\x00\x00\xff", None, "CSV"),
         ("path,identity\n", None, "no rows"),
         ("path,identity,Identity\na,b,c\n", None, "`identity` twice"),

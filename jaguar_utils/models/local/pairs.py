@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from jaguar_utils import store
 from jaguar_utils.data.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix
 from jaguar_utils.models.base import Features, Kind, Model
-from jaguar_utils.progress import progress
+from jaguar_utils.progress import in_parallel, progress
 
 Match = Callable[[NDArray[Any], NDArray[Any]], float]
 Extract = Callable[[list[Picture]], Sequence[NDArray[Any]]]
@@ -40,19 +42,24 @@ def _stored(key: str, first: str, others: set[str], match: Callable[[str, str], 
     return {other: scores[other] for other in others}
 
 
-def matcher(name: str, kind: Kind, key: str, extract: Extract, match: Match) -> Model:
+def matcher(name: str, kind: Kind, key: str, extract: Extract, match: Match, threaded: bool = False) -> Model:
     """A model that scores a pair by `match`. `key` must cover `match` as well as `extract`.
 
     A pair is matched once, in the order of its digests, so its score is the same whichever picture is the query.
+    `threaded` is for a `match` too small to use several cores by itself.
     """
 
     def some(queries: Features, gallery: Features, columns: Columns) -> list[NDArray[Any]]:
         values = dict(zip([*queries.digests, *gallery.digests], [*queries.values, *gallery.values], strict=True))
         partners = distinct_pairs(queries, gallery, columns)
-        known = {
-            first: _stored(key, first, partners[first], lambda a, b: match(values[a], values[b]))
-            for first in progress(sorted(partners), f"{name}, matching")
-        }
+        firsts, label = sorted(partners), f"{name}, matching"
+
+        def row(first: str) -> dict[str, float]:
+            return _stored(key, first, partners[first], lambda a, b: match(values[a], values[b]))
+
+        with threadpool_limits(1, "blas") if threaded else nullcontext():
+            found = in_parallel(row, firsts, label) if threaded else map(row, progress(firsts, label))
+            known = dict(zip(firsts, found, strict=True))
         shown = np.array(gallery.digests, dtype=object)
         return [
             np.array([known[min(query, other)][max(query, other)] for other in shown[chosen]], np.float32)

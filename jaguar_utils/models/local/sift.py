@@ -79,4 +79,4 @@ def match(first: Keypoints, second: Keypoints) -> float:
 def load(name: str, study: Study) -> Model:
     key = store.digest(study.sift_keypoints, store.code_digest("models/local/sift.py"), cv2.__version__)
     extract = partial(in_parallel, partial(keypoints, most=study.sift_keypoints), label=name)
-    return matcher(name, "hand-made", key, extract, match)
+    return matcher(name, "hand-made", key, extract, match, threaded=True)

@@ -1,0 +1,44 @@
+# What the book measures. Paths are relative to this file. To use a line that starts with #, delete the #.
+# book/guide/studies.md lists every setting, and `jaguar check study.yml` checks them.
+version: 1
+name: $name  # shown on every page and figure
+species: $species
+# credit: Whose photos these are
+
+# --- The photos
+data: $data
+skip_bad: $skip_bad  # true goes on without faulty photos, and every page counts them
+# exclude: [Luna/IMG_0017.JPG]
+
+# A camera's banner gives away the place and the date. Crop it, as a share of the height.
+# banner_top: 4%
+# banner_bottom: 8%
+
+# Where no encounters are given, photos of one animal within this many minutes are one encounter.
+encounter_minutes: 30
+
+# --- The masks. Photos without one are segmented once, in a few seconds each.
+$detections
+# masks: corrected-masks  # `jaguar masks study.yml --out corrected-masks` writes them, to paint over
+
+# --- The models. Add yours by its folder, or as timm:NAME or hf:NAME. `jaguar models` lists the named ones.
+models:
+  - dinov2-small
+  - resnet50
+  - resnet18
+  - resnet18-untrained
+  - sift
+  - colour-histogram
+  - texture-histogram
+  - gradient-histogram
+  - thumbnail
+# These also get the costly controls, such as the background swap.
+control_models: [resnet18, sift, colour-histogram]
+
+# --- Training is off. To switch it on, name methods and their seeds, as in {arcface: 3, antisymmetry: 3, lorentz: 3}.
+methods: []
+training:
+  backbone: resnet18
+  tune: head  # seconds a run. `last` tunes the network itself, and takes minutes a run
+
+seed: 0

@@ -1,0 +1,66 @@
+"""A folder with one subfolder for each animal, read as a manifest."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from jaguar_utils import bounds
+from jaguar_utils.data.columns import PICTURES
+from jaguar_utils.data.files import walk
+from jaguar_utils.data.manifest import Manifest, from_rows
+from jaguar_utils.data.tables import WORKBOOKS
+from jaguar_utils.errors import UserError
+from jaguar_utils.text import count, first_few
+
+FLANKS = ("left", "right")
+NO_ANIMALS = {"train", "test", "val", "validation", "images", "photos", "masks", "plates", "dcim", *FLANKS}
+TABLES = (".csv", ".tsv", ".json", *WORKBOOKS)
+LAYOUT = "Give the folder that holds one subfolder for each animal, or give a manifest."
+
+
+def _is_photo(path: PurePosixPath) -> bool:
+    hidden = any(part.startswith((".", "@eaDir", "__MACOSX")) for part in path.parts)
+    return path.suffix.casefold() in PICTURES and not hidden
+
+
+def _kind(path: PurePosixPath) -> str:
+    return (
+        "hidden" if path.name.startswith(".") or path.suffix.casefold() in PICTURES else path.suffix.lower() or "other"
+    )
+
+
+def _on_strays(strays: list[PurePosixPath]) -> list[str]:
+    kinds = first_few(f"{number:,} {kind}" for kind, number in Counter(map(_kind, strays)).most_common())
+    notes = [f"Passed over, as no JPEG, PNG, TIFF or WebP photos: {count(len(strays), 'file')} ({kinds})."] * bool(
+        strays
+    )
+    tables = [path for path in strays if len(path.parts) == 1 and _kind(path) in TABLES]
+    return notes + [f"Not read: {first_few(tables)}. To use a table, give it in place of the folder."] * bool(tables)
+
+
+def _side(path: PurePosixPath) -> str:
+    return next((part for part in path.parts[1:-1] if part.casefold() in FLANKS), "")
+
+
+def read_folders(folder: Path, split: str | None = None) -> Manifest:
+    """The first subfolder names the animal. A deeper one called `left` or `right` gives the side."""
+    files = [*map(PurePosixPath, islice(walk(folder), bounds.MOST_PHOTOS + 1))]
+    bounds.refuse_many(folder, len(files), "files")
+    photos, notes = [*filter(_is_photo, files)], _on_strays([path for path in files if not _is_photo(path)])
+    animals = sorted({path.parts[0] for path in photos if len(path.parts) > 1})
+    if not animals:
+        raise UserError(" ".join([f"{folder}: holds no manifest.csv, and no subfolder with photos. {LAYOUT}", *notes]))
+    if odd := [name for name in animals if name.casefold() in NO_ANIMALS]:
+        raise UserError(" ".join([f"{folder}: its subfolder {odd[0]!r} is surely no animal. {LAYOUT}", *notes]))
+    if garbled := [shown for path in photos if (shown := str(path).encode(errors="replace").decode()) != str(path)]:
+        raise UserError(f"{folder}: some names are in an old encoding: {first_few(garbled)}. Rename them.")
+    rows = [
+        (number, [str(path), path.parts[0] * (len(path.parts) > 1), _side(path)])
+        for number, path in enumerate(photos, start=1)
+    ]
+    places = {number: cells[0] for number, cells in rows}
+    found = from_rows(Manifest.empty(folder, root=folder, places=places), ["path", "identity", "side"], rows, split)
+    return replace(
+        found, notes=(f"Each subfolder is read as one animal: {first_few(animals, 5)}.", *notes, *found.notes)
+    )

@@ -1,0 +1,103 @@
+"""Rows of text from a CSV file or a workbook, and the header among them."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from jaguar_utils import bounds
+from jaguar_utils.errors import UserError
+from jaguar_utils.text import read_text
+
+SEPARATORS = ",;\t|"
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TITLE_ROWS = 50
+Rows = list[tuple[int, list[str]]]
+Wanted = Mapping[str, Collection[str]]
+
+csv.field_size_limit(max(csv.field_size_limit(), bounds.MOST_TABLE_BYTES))  # a cell may hold a whole mask
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.casefold())
+
+
+def _under_header(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
+    rows = enumerate(([cell.strip() for cell in cells] for cells in lines), start=1)
+    for _, titles in islice(rows, TITLE_ROWS):
+        header = [*map(_heading, titles)]
+        if all({name, *others} & {*header} for name, others in wanted.items()):
+            filled = (row for row in rows if any(row[1]) and header != [*map(_heading, row[1])])
+            found = list(islice(filled, bounds.MOST_PHOTOS + 1))
+            bounds.refuse_many(file, len(found), "rows")
+            return header, found
+    return None
+
+
+def _cell_text(value: Any) -> str:
+    """A spreadsheet holds 7 as 7.0, and a day as its midnight."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
+
+
+def _sheet_lines(sheet: Any) -> Iterator[list[str]]:
+    """A cell that is merged down several rows counts for each of them."""
+    cells = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for line in cells[top + 1 : bottom + 1]:
+            line[left : left + 1] = cells[top][left : left + 1]
+    return ([*map(_cell_text, line)] for line in cells)
+
+
+def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
+    """The table, or else how the first sheet starts."""
+    try:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                bounds.refuse_large(file, bounds.MOST_TABLE_BYTES, sum(part.file_size for part in archive.infolist()))
+        with file.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            sheets = {name: book.get_sheet_by_name(name) for name in shown}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise UserError(f"{file}: cannot be read as a workbook ({error}). Save it again, as xlsx or CSV.") from None
+    tables = {name: _under_header(file, _sheet_lines(sheet), wanted) for name, sheet in sheets.items()}
+    found = {name: table for name, table in tables.items() if table}
+    filled = [name for name, table in found.items() if table[1]]
+    if len(filled) > 1:
+        mend = "Put all the rows on one sheet, or hide the others."
+        raise UserError(f"{file}: the sheets {filled[0]!r} and {filled[1]!r} both list photos. {mend}")
+    if found:
+        return found[next(iter(filled or found))]
+    return next((", ".join(line) for sheet in sheets.values() for line in _sheet_lines(sheet) if any(line)), "")
+
+
+def _from_text(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
+    """The table, or else how the file starts."""
+    text = read_text(file)
+    try:
+        for separator in SEPARATORS:
+            lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            if table := _under_header(file, lines, wanted):
+                return table
+    except csv.Error as error:
+        raise UserError(f"{file}: is not a CSV file ({error}). Save the table as CSV.") from None
+    return next((line for line in text.splitlines() if line.strip()), "")
+
+
+def read_rows(file: Path, required: Collection[str], aliases: Wanted | None = None) -> tuple[list[str], Rows]:
+    """The header and the rows under it. The header is the first row that names the columns, or their aliases."""
+    wanted = {name: (aliases or {}).get(name, ()) for name in required}
+    found = (_from_workbook if file.suffix.casefold() in WORKBOOKS else _from_text)(file, wanted)
+    if not isinstance(found, str):
+        return found
+    start = f"It starts with {found[:80]!r}. " if found and found[:80].expandtabs().isprintable() else ""
+    columns = " and ".join(f"`{name}`" for name in required)
+    raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV or xlsx with that header.")

@@ -1,0 +1,42 @@
+"""`masks.html`: each mask on its photo, the doubtful ones first."""
+
+import pandas as pd
+
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging.masks import border_share, solidity
+from jaguar_utils.present.html import render, thumbnail
+from jaguar_utils.present.sketches import outlined
+from jaguar_utils.progress import in_parallel
+
+MOST_SHOWN = 2000
+
+
+def by_doubt(photos: Photos) -> pd.DataFrame:
+    """`name`, `mask_source`, `flags` and `solidity` under each photo's number: flagged, then least like an animal.
+
+    A mask that has caught scenery tends to be ragged, or to run along the frame's edge.
+    """
+
+    def shape(index: int) -> tuple[float, float]:
+        mask = photos.frame(index).mask
+        return solidity(mask), border_share(mask)
+
+    solidities, borders = zip(*in_parallel(shape, range(len(photos)), "Sorting masks"), strict=True)
+    table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
+    # Legs and stems part many a good mask, so that flag alone does not jump the queue as far as the others do.
+    order = table.assign(plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=table["solidity"] - borders)
+    return table.loc[order.sort_values(["plain", "merit"], na_position="first", kind="stable").index]
+
+
+def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
+    """The rows of `by_doubt` as pictures with captions."""
+
+    def card(index: int) -> dict[str, str]:
+        name, flags = listed.loc[index, ["name", "flags"]]
+        return {"src": thumbnail(outlined(photos.frame(index))), "name": name, "role": flags}
+
+    return in_parallel(card, listed.index.tolist(), "Drawing masks")
+
+
+def contact_sheet(photos: Photos, listed: pd.DataFrame) -> str:
+    return render("masks.html", label=photos.label, total=len(listed), shown=cards(photos, listed.head(MOST_SHOWN)))

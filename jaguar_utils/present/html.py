@@ -1,0 +1,26 @@
+"""Pages that are one file each, with their pictures inside."""
+
+import base64
+import io
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from jaguar_utils.data.frames import Picture
+
+
+def thumbnail(picture: Picture, longest: int = 280) -> str:
+    """As the `src` of an image."""
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((longest, longest))
+    image.save(buffer, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def render(template: str, **values: Any) -> str:
+    """Whatever is not `Markup` is escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaguar_utils.present"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.get_template(template).render(**values)

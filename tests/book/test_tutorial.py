@@ -1,0 +1,71 @@
+"""The guide's path for a student, by its own commands, and the book that comes of it."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+from bs4 import BeautifulSoup
+
+from helpers import ROOT, sorted_into_folders
+from jaguar_utils import audit, lab
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / f"book/guide/{page}.md").read_text("utf-8"), re.DOTALL)
+
+
+def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp_path):
+    sorted_into_folders(manifest, tmp_path / "lynx")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    study = tmp_path / "lynx-book/study.yml"
+    for command in blocks_of("tutorial", "sh"):
+        if command.startswith("jupyter-book"):  # the edit that the tutorial asks for, and cheap models
+            assert lab.load_study(study).species == "lynx"
+            cheap = re.sub(r"  - (dino|resnet|sift|texture).*\n|control_models.*", "", study.read_text("utf-8"))
+            study.write_text(f"{cheap}{blocks_of('tutorial', 'yaml')[0]}resamples: 100\nsegment_sample: 0\n", "utf-8")
+        ended = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stderr
+        assert "WARNING" not in ended.stderr
+    assert pd.read_csv(tmp_path / "audit/diagnostics.csv")["protocol"].tolist() == ["paper", "cross_encounter"]
+
+    built = tmp_path / "lynx-book/_build/html"
+    assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 1
+    assert "So this chapter ends here" in (built / "chapters/mitigation.html").read_text("utf-8")
+    for file in (*built.glob("*.html"), *built.glob("chapters/*.html"), *built.glob("guide/*.html")):
+        page = BeautifulSoup(file.read_bytes(), "html.parser")
+        for code in page.select("code, pre, .citation"):
+            code.decompose()
+        mentions = re.findall(r".{0,40}\bjaguars?\b(?![-_]).{0,40}", page.get_text(), re.IGNORECASE)
+        assert not [text for text in mentions if "asked for" not in text], file
+
+
+def test_a_new_book_overwrites_nothing_keeps_names_as_text_and_is_no_animal(jaguar, manifest, tmp_path):
+    photos = sorted_into_folders(manifest, tmp_path / "a: #1 $data")
+    book, species = photos / "book", 'lynx"\nseed: 7'
+    assert jaguar("new", book, "--photos", photos, "--species", species)[0] == 0
+    study = lab.load_study(book / "study.yml")
+    assert (study.data, study.species, study.seed, study.methods) == (photos, species, 0, {})
+    (book / "book/figure.png").write_bytes(b"")
+    assert len(lab.open_photos(study)) == 32
+    (book / "study.yml").write_text("mine")
+    assert (jaguar("new", book, "--photos", photos)[0], (book / "study.yml").read_text()) == (2, "mine")
+
+
+def test_each_commented_setting_of_a_new_book_can_be_switched_on(jaguar, manifest, tmp_path):
+    jaguar("new", tmp_path / "book", "--photos", manifest)
+    file = tmp_path / "book/study.yml"
+    file.write_text(re.sub(r"(?m)^# ([a-z_]+: )", r"\1", file.read_text("utf-8")), "utf-8")
+    assert lab.load_study(file).banner_bottom == 0.08
+
+
+def test_the_examples_of_extending_it_run(manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("study.yml").write_text("data: photos")
+    names = {}
+    for example in blocks_of("extending", "python"):
+        exec(example, names)
+    assert names["cover"] == [0.25] * 32
+    assert audit(manifest, ["./my-network"])["kind"][0] == "supplied"
