@@ -111,7 +111,8 @@ def read_coco(file: Path, split: str | None = None) -> Manifest:
         for own, image in zip(found.annotations, shown, strict=True)
     ]
     identities, note = _identities(file, found, fields)
-    rows, faults, places, sizes = [], [], {}, {}
+    rows, faults, places = [], [], {}
+    sizes: dict[int, tuple[int, int]] = {}
     for row, (image, own, identity) in enumerate(zip(shown, fields, identities, strict=True), start=1):
         places[row] = f"annotation {own.get('id', row)}"
         if image is None:

@@ -151,7 +151,7 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
     """
     inferring = study.infer_encounters and (manifest.table["encounter"] == "").all()
     checked = Checked.of(manifest, study).without(dates.date_faults(manifest.table) if inferring else []).usable()
-    problems, table, notes = [], checked.manifest.table, []
+    problems, table, notes = [], checked.manifest.table, list[str]()
     try:
         table, notes = _with_encounters(checked, study) if inferring and len(table) else (table, [])
     except UserError as error:

@@ -1,5 +1,6 @@
 """`masks.html`: each mask on its photo, the doubtful ones first."""
 
+import numpy as np
 import pandas as pd
 
 from jaguar_utils.data.photos import Photos
@@ -24,7 +25,9 @@ def by_doubt(photos: Photos) -> pd.DataFrame:
     solidities, borders = zip(*in_parallel(shape, range(len(photos)), "Sorting masks"), strict=True)
     table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
     # Legs and stems part many a good mask, so that flag alone does not jump the queue as far as the others do.
-    order = table.assign(plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=table["solidity"] - borders)
+    order = table.assign(
+        plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=np.subtract(solidities, borders)
+    )
     return table.loc[order.sort_values(["plain", "merit"], na_position="first", kind="stable").index]
 
 

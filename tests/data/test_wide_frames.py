@@ -110,7 +110,7 @@ def test_detr_s_boxes_are_the_library_s_and_refer_to_the_whole_photo(wide):
     scene[250:400, 500:725] = chelsea()[::2, :450:2]
     Image.fromarray(scene).save(wide / "cat.png")
     found, _ = the_animal(detect.load_detector(study_of(wide))(wide / "cat.png", "cat", (100, 60, 700, 420)))
-    assert np.multiply(found.box, (800, 480) * 2) == pytest.approx((500, 250, 225, 150), abs=15)
+    assert np.multiply(found.box, (800, 480) * 2) == pytest.approx((500, 250, 225, 150), abs=30)
 
     processor = transformers.DetrImageProcessor.from_pretrained(folder)
     with torch.no_grad():

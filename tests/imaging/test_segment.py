@@ -59,7 +59,7 @@ def test_a_box_is_all_that_the_segmenter_sees(tmp_path):
 
 
 def test_check_counts_unmasked_photos_and_segments_none(unmasked, jaguar, monkeypatch):
-    monkeypatch.setattr("jaguar_utils.data.sources.load_segmenter", None)
+    monkeypatch.setattr("jaguar_utils.data.finding.load_segmenter", None)
     status, printed = jaguar("check", unmasked)
     assert (status, "2  photos with no mask yet" in printed) == (0, True)
     with pytest.raises(UserError, match=r"row 2: 0-0-0\.png has no mask"):
