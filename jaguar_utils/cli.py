@@ -1,7 +1,9 @@
 """The `jaguar` command. Each subcommand imports what it needs, so that help comes at once."""
 
 import argparse
+import io
 import shlex
+import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -357,6 +359,8 @@ def list_models() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not be in the terminal's alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
     with exit_with_message():
         try:
             app()
