@@ -58,20 +58,19 @@ def run_audit(study: Study, controls: bool, chosen: Mapping[str, Named | Embed] 
     named = {label: os.fspath(model) for label, model in (chosen or {}).items() if not callable(model)}
     listing = study.model_copy(update={"models": tuple(named.values())}) if chosen else study
     needs.require(listing, ["Photos", "Checkpoints", "Inpainter", *["Models"] * bool(listing.models)])
-    loaded, notes = load_models(listing) if listing.models else [], []
-    if chosen:
-        found = {
-            label: m if label == named[label] else replace(m, name=label)
-            for label, m in zip(named, loaded, strict=True)
-        }
-        for label, model in chosen.items():
-            if callable(model):
-                found[label], assumed = own_model(label, model, study)
-                notes += assumed
-        loaded = [found[label] for label in chosen]
+    loaded, notes = load_models(listing) if listing.models else [], list[str]()
+    by_name, models = {model.name: model for model in loaded}, [] if chosen else loaded
+    for label, model in (chosen or {}).items():
+        if callable(model):
+            own, assumed = own_model(label, model, study)
+            models, notes = [*models, own], [*notes, *assumed]
+        elif found := by_name.get(named[label], by_name.get(named[label].casefold())):  # unless it is left out
+            models.append(found if label == named[label] else replace(found, name=label))
     photos = open_photos(study)
-    table, worst = diagnostics.measure(loaded, photos, controls)
-    return Audit(photos, table, [*limits.data_notes(photos), *needs.model_notes(study, loaded, photos), *notes], worst)
+    table, worst = diagnostics.measure(models, photos, controls)
+    return Audit(
+        photos, table, [*limits.data_notes(photos), *needs.model_notes(listing, loaded, photos), *notes], worst
+    )
 
 
 def _by_name(models: Models) -> dict[str, Named | Embed]:
@@ -88,6 +87,8 @@ def _by_name(models: Models) -> dict[str, Named | Embed]:
         )
         listed = [model.strip() if isinstance(model, str) else model for model in given]
         pairs = [(getattr(m, "__name__", type(m).__name__) if callable(m) else str(m), m) for m in listed if m != ""]
+    if classes := [name for name, model in pairs if isinstance(model, type)]:
+        raise UserError(f"The model {classes[0]!r} is a class. Give an instance of it, with its weights loaded.")
     if odd := [name for name, model in pairs if not callable(model) and not isinstance(model, str | os.PathLike)]:
         raise UserError(f'The model {odd[0]!r} is no name, folder, function or torch module. Try {{"mine": embed}}.')
     if not pairs or len(dict(pairs)) < len(pairs):

@@ -87,8 +87,9 @@ def check(data: Data, split: Split = None, skip_bad: SkipBad = False, detections
         needs.require(study)
     manifest = study_manifest(study)
     photos = read_photos(study, manifest, segment=False)
+    skipped = photos.manifest.skipped
     if manifest.unlabelled:
-        read_unlabelled(study, manifest.unlabelled, segment=False)
+        skipped += read_unlabelled(study, manifest.unlabelled, segment=False).manifest.skipped
     for row in limits.summary(photos).itertuples():
         print(f"{row.value:>7,}  {row.quantity}")
     print(f"\nProtocols: {', '.join(protocols(photos.table))}\n\nThese photos can give:")
@@ -97,9 +98,9 @@ def check(data: Data, split: Split = None, skip_bad: SkipBad = False, detections
     print()
     for note in (*limits.data_notes(photos), *needs.to_be_left_out(study)):
         print(f"- {note}")
-    for fault in photos.manifest.skipped:
+    for fault in skipped:
         print(f"- Skipped {fault}")
-    print("\nNo other faults." if photos.manifest.skipped else "\nNo faults.")
+    print("\nNo other faults." if skipped else "\nNo faults.")
 
 
 @app.command()

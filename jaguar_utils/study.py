@@ -299,7 +299,10 @@ def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
         beside = file.parent / parent.replace("\\", "/")
         base = _read(study_file(beside if beside.is_file() else parent), (*extended_by, file.resolve()))
     # What was said of the other study's models or photos does not hold for new ones.
-    for key, stale in (("models", ("control_models", "note")), ("data", ("simulation", "credit", "masks", "exclude"))):
+    for key, stale in (
+        ("models", ("control_models", "note")),
+        ("data", ("simulation", "credit", "masks", "exclude", "detections")),
+    ):
         base = {name: value for name, value in base.items() if key not in settings or name not in stale}
     if isinstance(settings.get("training"), dict) and isinstance(base.get("training"), dict):
         settings["training"] = base["training"] | settings["training"]

@@ -57,6 +57,8 @@ def _study_text(study: Study, folder: Path) -> str:
     """A path is written relative to the book if they lie side by side, so that the two can be moved together."""
 
     def quoted(value: object) -> str:
+        if value is study.data and study.competition:
+            value = str(value)
         if isinstance(value, Path):
             near = value.resolve().is_relative_to(folder.resolve().parent)
             value = Path(os.path.relpath(value.resolve(), folder.resolve()) if near else value).as_posix()

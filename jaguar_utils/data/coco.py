@@ -25,7 +25,9 @@ KEYS = {
     "site": ("site", "location"),
     "date": ("date", "date_captured", "datetime"),
     "split": ("split",),
+    "theta": ("theta",),
 }
+NO_ANIMALS = {"empty", "blank", "animal", "person", "human", "vehicle"}
 Id = Annotated[str, BeforeValidator(str)]
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
@@ -87,9 +89,17 @@ def _identities(file: Path, found: _Coco, fields: list[Mapping[str, Any]]) -> tu
     if key := next((key for key in IDENTITY if any(_text(own, (key,)) for own in fields)), None):
         mixed = f" Annotations of several categories are all read: {listed}." * (len(set(kinds)) > 1)
         return [_text(own, (key,)) for own in fields], f"The identities are the annotations' `{key}`.{mixed}"
-    if len(set(kinds)) < 2:
+    if len(set(kinds)) < 2 or NO_ANIMALS & {*map(str.casefold, kinds)}:
         raise UserError(f"{file}: does not say which animal is which. Give each annotation an `identity` or a `name`.")
     return kinds, f"No annotation has an `identity` or a `name`, so each category is read as one animal: {listed}."
+
+
+def _without_false_dates(fields: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Labelling tools give every image one date: 0, or that of the export. Without dates, `seq_id` tells the bursts."""
+    if len({_text(own, KEYS["date"]) for own in fields} - {"", "0"}) > 1:
+        return fields
+    undated = dict.fromkeys(KEYS["date"], "")
+    return [{**own, **undated, "encounter": _text(own, ("encounter", "seq_id"))} for own in fields]
 
 
 def read_coco(file: Path, split: str | None = None) -> Manifest:
@@ -110,6 +120,7 @@ def read_coco(file: Path, split: str | None = None) -> Manifest:
         )
         for own, image in zip(found.annotations, shown, strict=True)
     ]
+    fields = _without_false_dates(fields)
     identities, note = _identities(file, found, fields)
     rows, faults, places = [], [], {}
     sizes: dict[int, tuple[int, int]] = {}

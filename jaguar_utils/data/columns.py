@@ -17,6 +17,7 @@ ALIASES = {
     "mask": ("segmentation",),
     "side": ("viewpoint", "orientation", "position", "flank"),
 }
+BOX = ("x", "y", "w", "h")  # MiewID's
 PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif")
 UNLABELLED = {"", "unknown", "unidentified", "unlabelled", "unlabeled", "?", "-", "n/a", "#n/a", "____"}
 # An animal may be called NA or None. A place, a mask or a side may not.
@@ -48,6 +49,7 @@ FITS: dict[str, Callable[[str], object]] = {
     "mask": lambda cell: is_shape(cell) or cell.casefold().endswith(PICTURES),
     "side": lambda cell: parse_side(cell) is not None,
     "time": CLOCK.fullmatch,
+    "theta": re.compile(r"-?0(\.0+)?").fullmatch,
 }
 
 
@@ -64,6 +66,11 @@ def renamed(file: Path, header: list[str], rows: Rows) -> tuple[list[str], list[
     if twice := [name for name in COLUMNS if header.count(name) > 1]:
         raise UserError(f"{file}: the header names `{twice[0]}` twice. Rename or delete one of the two columns.")
     ours, notes = [name * (name in COLUMNS) for name in header], []
+    if {*BOX} <= {*header} and "bbox" not in header and not {*REQUIRED} <= {*header}:
+        ours = [title if title in BOX else name for title, name in zip(header, ours, strict=True)]
+        notes.append("The columns `x`, `y`, `w` and `h` are read as the bbox.")
+    if "theta" in header and _misfit(rows, header.index("theta"), "theta"):
+        notes.append("Some boxes are turned by a `theta`. They are read unturned, and may cut the animal.")
     for name, aliases in (ALIASES | ({"time": ("time",)} if "date" in header else {})).items():
         places = [place for alias in aliases for place, title in enumerate(header) if title == alias]
         if name == "identity" and name not in ours and len(places) > 1:

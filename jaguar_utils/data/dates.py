@@ -15,7 +15,10 @@ from jaguar_utils.errors import UserError
 # Whatever a date leaves out comes from the default, and so differs between these two.
 DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
 DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
-SERIAL, DAY_ZERO = re.compile(r"[34]\d{4}([.,]\d+)?"), datetime(1899, 12, 30)  # a spreadsheet's count of days
+SERIAL, DAY_ZERO = (
+    re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?"),
+    datetime(1899, 12, 30),
+)  # a spreadsheet's count of days
 MEND = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
 
 
@@ -41,7 +44,8 @@ def exif_date(photo: Path) -> str:
 def _moment(text: str, dayfirst: bool) -> Moment | None:
     """None for a date that does not name a day, such as `June 2024`."""
     if serial := SERIAL.fullmatch(text):
-        return Moment(DAY_ZERO + timedelta(seconds=round(86400 * float(text.replace(",", ".")))), bool(serial[1]))
+        when = DAY_ZERO + timedelta(seconds=round(86400 * float(serial[1].replace(",", "."))))
+        text = str(when) if serial[2] else f"{when.date()}{serial[3] or ''}"
     text = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", text)  # as in EXIF
     dayfirst &= bool(DAY_AND_MONTH.match(text))
     one, other = (parser.parse(text, default=default, dayfirst=dayfirst) for default in DEFAULTS)

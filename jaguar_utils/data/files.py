@@ -4,34 +4,39 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
-from itertools import islice, takewhile
+from functools import cache, reduce
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from jaguar_utils.bounds import MOST_PHOTOS
-from jaguar_utils.data.manifest import Fault, Manifest
+from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.data.shapes import is_shape
 from jaguar_utils.text import folded
 
 # A folder that holds one of these was written by a command of ours, and its pictures are no animal's photos.
 OURS = {"masks.csv", "training.json", "diagnostics.csv", "_config.yml"}
+NOT_PHOTOS = {"mask", "masks", "plates"}  # folders of pictures that look like photos by their names
 
 
 def walk(folder: Path) -> Iterator[str]:
-    """The relative path of each file, in order. Links are followed, unless they lead back up."""
+    """The relative path of each file, in order. Links are followed, unless they lead back up.
+
+    Of a folder of ours, only the file that marks it is given.
+    """
     for place, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
         here = Path(place)
-        ours = here != folder and bool(OURS & {*files})
+        ours = OURS & {*files} if here != folder else set()
         above = {parent.resolve() for parent in (here, *here.parents)}
         onwards = [
             name for name in folders if (here / name).resolve() not in above and not _is_environment(here / name)
         ]
         folders[:] = [] if ours else sorted(onwards)
-        yield from () if ours else ((here / name).relative_to(folder).as_posix() for name in sorted(files))
+        yield from ((here / name).relative_to(folder).as_posix() for name in sorted(ours or files))
 
 
 def _raise(error: OSError) -> None:
-    if not Path(error.filename).name.startswith("."):  # a card's .Trashes is closed to everyone
+    if not Path(error.filename).name.startswith((".", "$", "System Volume")):  # a card's .Trashes is closed to everyone
         raise error
 
 
@@ -49,17 +54,15 @@ class Endings:
 
     @staticmethod
     def parts(path: str) -> list[str]:
-        return folded(path).replace("\\", "/").split("/")
+        return [part for part in folded(path).replace("\\", "/").split("/") if part != "."] or [""]
 
     def nearest(self, path: str) -> list[str]:
-        """Those that share the longest end with it: at least the file's name."""
-        wanted = self.parts(path)[::-1]
-        shared = {
-            known: len(
-                [*takewhile(lambda pair: pair[0] == pair[1], zip(self.parts(known)[::-1], wanted, strict=False))]
-            )
-            for known in self.named.get(wanted[0], ())
-        }
+        """Those that share the longest end with it: the file's name, and its folder unless either has none."""
+        wanted, shared = self.parts(path)[::-1], {}
+        for known in self.named.get(wanted[0], ()):
+            same = [ours == theirs for ours, theirs in zip(self.parts(known)[::-1], wanted, strict=False)]
+            if all(same[:2]):
+                shared[known] = [*same, False].index(False)
         longest = max(shared.values(), default=0)
         return [known for known, length in shared.items() if length == longest]
 
@@ -90,34 +93,38 @@ def _respelled(manifest: Manifest) -> Manifest:
     return replace(manifest, table=table.assign(**{c: table[c].map(spelled) for c in ("path", "mask", "plate")}))
 
 
-def _searched(manifest: Manifest) -> Manifest:
+def _meant(files: Endings, row: Any, column: str, animals: set[str]) -> list[str]:
+    """The files that a row's path may mean. One in another animal's folder, or among the masks, is not its photo."""
+    own, typed = folded(row.identity), files.parts(getattr(row, column))
+    barred = (animals - {own} | (NOT_PHOTOS if column == "path" else set())) - {*typed}
+    found = [path for path in files.nearest(getattr(row, column)) if not barred & {*files.parts(path)[:-1]}]
+    found = [path for path in found if column == "path" or path != row.path]
+    return [path for path in found if own in files.parts(path)[:-1]] or found
+
+
+def _searched(manifest: Manifest, column: str) -> Manifest:
     """A table may give bare names, or another computer's folders. A name that fits several files is not guessed."""
-    folder, table, faults = manifest.locate(""), manifest.table.copy(), []
+    table, unclear = manifest.table.copy(), dict(manifest.unclear)
+    rows = table[(table[column] != "") & ~table[column].map(is_shape).astype(bool)]
+    if rows.empty or any(os.path.exists(manifest.locate(path)) for path in rows[column]):  # noqa: PTH110
+        return manifest
     try:
-        files = Endings(islice(walk(folder), MOST_PHOTOS))
+        files, animals = Endings(islice(walk(manifest.locate("")), MOST_PHOTOS)), {*table["identity"].map(folded)}
     except OSError:
         return manifest
-    for row in manifest.table.itertuples():
-        found = files.nearest(row.path)
-        found = [path for path in found if folded(row.identity) in files.parts(path)[:-1]] or found
+    notes = []
+    for row in rows.itertuples():
+        typed, found = getattr(row, column), _meant(files, row, column, animals)
         if len(found) == 1:
-            table.at[row.Index, "path"] = found[0]
+            table.at[row.Index, column] = found[0]
+            notes.append(f"No {column} is there as written, so the files were found by name: {typed} is {found[0]}.")
         elif found:
             fit = f"fits several files, such as {found[0]} and {found[1]}"
-            faults.append(Fault(row.row, f"path {row.path!r} {fit}. Write its folder too."))
-            table = table.drop(index=row.Index)
-    moved = table[table["path"] != table["name"]].head(1)
-    notes = [
-        f"No path is there as written, so the photos were found by name: {row.name} is {row.path}."
-        for row in moved.itertuples()
-    ]
-    table = table.reset_index(drop=True)
-    return replace(manifest, table=table, faults=(*manifest.faults, *faults), notes=(*manifest.notes, *notes))
+            unclear[row.row, column] = f"{column} {typed!r} {fit}. Write its folder too."
+    return replace(manifest, table=table, unclear=unclear, notes=(*manifest.notes, *notes[:1]))
 
 
 def relocated(manifest: Manifest) -> Manifest:
     """The manifest with its paths as the files are really called. `name` stays as it was typed."""
-    found = _respelled(manifest)
-    if not any(os.path.exists(found.locate(path)) for path in found.table["path"]):  # noqa: PTH110
-        found = _searched(found)
+    found = reduce(_searched, ("path", "mask", "plate"), _respelled(manifest))
     return replace(found, unlabelled=manifest.unlabelled and relocated(manifest.unlabelled))

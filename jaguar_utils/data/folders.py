@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from jaguar_utils import bounds
 from jaguar_utils.data.columns import PICTURES
-from jaguar_utils.data.files import walk
+from jaguar_utils.data.files import NOT_PHOTOS, OURS, walk
 from jaguar_utils.data.manifest import Manifest, from_rows
 from jaguar_utils.data.tables import WORKBOOKS
 from jaguar_utils.errors import UserError
@@ -15,12 +15,12 @@ from jaguar_utils.text import count, first_few
 
 FLANKS = ("left", "right")
 NO_ANIMALS = {"train", "test", "val", "validation", "images", "photos", "masks", "plates", "dcim", *FLANKS}
-TABLES = (".csv", ".tsv", ".json", *WORKBOOKS)
+TABLES = (".csv", ".tsv", ".json", ".ods", *WORKBOOKS)
 LAYOUT = "Give the folder that holds one subfolder for each animal, or give a manifest."
 
 
 def _is_photo(path: PurePosixPath) -> bool:
-    hidden = any(part.startswith((".", "@eaDir", "__MACOSX")) for part in path.parts)
+    hidden = any(part.startswith((".", "$RECYCLE", "@eaDir", "__MACOSX")) for part in path.parts)
     return path.suffix.casefold() in PICTURES and not hidden
 
 
@@ -30,11 +30,14 @@ def _kind(path: PurePosixPath) -> str:
     )
 
 
-def _on_strays(strays: list[PurePosixPath]) -> list[str]:
+def _on_strays(files: list[PurePosixPath]) -> list[str]:
+    marks = [path for path in files if path.name in OURS and len(path.parts) > 1]
+    strays = [path for path in files if not (path.name in OURS and len(path.parts) > 1)]
     kinds = first_few(f"{number:,} {kind}" for kind, number in Counter(map(_kind, strays)).most_common())
     notes = [f"Passed over, as no JPEG, PNG, TIFF or WebP photos: {count(len(strays), 'file')} ({kinds})."] * bool(
         strays
     )
+    notes += [f"Whole folders are passed over as results, for holding: {first_few(marks)}."] * bool(marks)
     tables = [path for path in strays if len(path.parts) == 1 and _kind(path) in TABLES]
     return notes + [f"Not read: {first_few(tables)}. To use a table, give it in place of the folder."] * bool(tables)
 
@@ -53,6 +56,9 @@ def read_folders(folder: Path, split: str | None = None) -> Manifest:
         raise UserError(" ".join([f"{folder}: holds no manifest.csv, and no subfolder with photos. {LAYOUT}", *notes]))
     if odd := [name for name in animals if name.casefold() in NO_ANIMALS]:
         raise UserError(" ".join([f"{folder}: its subfolder {odd[0]!r} is surely no animal. {LAYOUT}", *notes]))
+    if masks := [path for path in photos if NOT_PHOTOS & {*map(str.casefold, path.parts[:-1])}]:
+        mend = "Move the masks elsewhere and name their folder under `masks` in a study, or give a manifest."
+        raise UserError(f"{folder}: {masks[0]} would be read as a photo. {mend}")
     if garbled := [shown for path in photos if (shown := str(path).encode(errors="replace").decode()) != str(path)]:
         raise UserError(f"{folder}: some names are in an old encoding: {first_few(garbled)}. Rename them.")
     rows = [

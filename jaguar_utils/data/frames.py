@@ -45,6 +45,7 @@ def _open(file: Path) -> Image.Image:
                 raise Image.DecompressionBombError
             if image.format == "EPS":  # Pillow would run it through Ghostscript
                 raise Image.UnidentifiedImageError
+            image.info["sixteen_bits"] = ";16" in str(image.tile)  # which Pillow forgets for a colour picture
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
@@ -56,11 +57,13 @@ def _open(file: Path) -> Image.Image:
 
 
 def _colours(image: Image.Image, file: Path) -> Picture:
-    if image.mode.startswith("I;16"):  # Pillow would clip these to white
-        values = np.asarray(image)
-        if values.max() < 2**12:
+    grey = image.mode.startswith("I;16")
+    if grey or (image.info["sixteen_bits"] and image.mode in ("RGB", "RGBA")):
+        values = np.asarray(image) >> 8 if grey else np.asarray(image)[..., :3]  # Pillow would clip the grey to white
+        if values.max() < 2**4:
             raise UserError(f"{file.name} has 16-bit pixels but uses 12 at most, so it looks black. Save it with 8.")
-        return np.repeat((values >> 8).astype(np.uint8)[..., None], 3, axis=2)
+        if grey:
+            return np.repeat(values.astype(np.uint8)[..., None], 3, axis=2)
     if image.mode in ("I", "F"):
         raise UserError(f"{file.name} has 32-bit pixels, whose range is not known. Save it with 8 or 16 bits.")
     return np.asarray(image.convert("RGBA").convert("RGB") if image.has_transparency_data else image.convert("RGB"))

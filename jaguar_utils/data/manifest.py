@@ -1,5 +1,6 @@
 """The table of photos, read as people really save it."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaguar_utils.data.columns import ALIASES, BLANK, COLUMNS, REQUIRED, UNLABELLED, parse_box, parse_side, renamed
-from jaguar_utils.data.shapes import is_only_a_box, is_shape
+from jaguar_utils.data.columns import ALIASES, BLANK, BOX, COLUMNS, REQUIRED, UNLABELLED, parse_box, parse_side, renamed
+from jaguar_utils.data.shapes import is_shape, only_a_box
 from jaguar_utils.data.tables import Rows, read_rows
 from jaguar_utils.errors import UserError, choices
 from jaguar_utils.text import count
@@ -38,7 +39,8 @@ class Manifest:
     and no identity, such as a competition's test photos.
 
     Photos that come from no table have a `root` for their paths, `places` to call their rows by, and perhaps the
-    `sizes` that their annotations were drawn at. `skipped` describes each faulty photo that was left out.
+    `sizes` that their annotations were drawn at. `unclear` says, by row and column, why a file could not be told.
+    `skipped` describes each faulty photo that was left out.
     """
 
     file: Path
@@ -53,6 +55,7 @@ class Manifest:
     root: Path | None = None
     places: Mapping[int, str] = field(default_factory=dict)
     sizes: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    unclear: Mapping[tuple[int, str], str] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
 
     @classmethod
@@ -74,6 +77,8 @@ class Manifest:
 
 def _clean(cells: dict[str, str]) -> dict[str, str]:
     record = {name: cells.get(name, "") for name in COLUMNS}
+    if (corners := [cells.get(name, "") for name in BOX]) and any(cell.casefold() not in BLANK for cell in corners):
+        record["bbox"] = " ".join(corners)
     record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in BLANK}
     if any("\n" in cell and not (name == "mask" and is_shape(cell)) for name, cell in record.items()):
         raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
@@ -87,8 +92,9 @@ def _clean(cells: dict[str, str]) -> dict[str, str]:
         raise UserError(f"side is {record['side']!r}. Write left or right, or leave it empty.")
     if record["bbox"]:
         parse_box(record["bbox"])
-    if record["date"] and cells.get("time", "").casefold() not in BLANK and ":" not in record["date"]:
-        record["date"] += f" {cells['time']}"
+    day = re.sub(r"[ T]0?0:00(:00)?$", "", record["date"])  # as a spreadsheet may save a day
+    if day and cells.get("time", "").casefold() not in BLANK and not re.search(r"[ T]\d\d?:\d\d", day):
+        record["date"] = f"{day} {cells['time']}"
     return record | {"side": side, "split": record["split"].casefold()}
 
 
@@ -139,9 +145,12 @@ def from_rows(origin: Path | Manifest, header: list[str], rows: Rows, split: str
 
     table = pd.DataFrame(records, columns=["row", *COLUMNS]).astype(dict.fromkeys(COLUMNS, "str"))
     table = table.assign(name=table["path"], replacement="")
-    if (boxes := table["mask"].map(is_only_a_box).astype(bool)).any():
+    if (boxes := (corners := table["mask"].map(only_a_box).astype("str")) != "").any():
+        table["bbox"] = table["bbox"].where(table["bbox"] != "", corners)
         table.loc[boxes, "mask"] = ""
-        notes.append(f"Not used as masks, for being only a box's four corners: {count(int(boxes.sum()), 'polygon')}.")
+        notes.append(
+            f"Read as boxes and not as masks, for having only four corners: {count(int(boxes.sum()), 'polygon')}."
+        )
     if split and records:
         chosen = _select(table, split, file)
         notes.append(f"Only the split {split!r} is used: {len(chosen):,} of {count(len(table), 'row')}.")

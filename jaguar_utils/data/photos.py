@@ -173,7 +173,8 @@ def _unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
         part.refuse(study)
     found = [photo for part in checked for photo in part.found]
     table = pd.concat([part.manifest.table for part in checked], ignore_index=True)
-    return _photos(study, checked[0].remaining, table, finding.segment_rest(found, study) if segment else found, [])
+    manifest = replace(checked[0].remaining, skipped=tuple(why for part in checked for why in part.remaining.skipped))
+    return _photos(study, manifest, table, finding.segment_rest(found, study) if segment else found, [])
 
 
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:

@@ -40,16 +40,20 @@ def _outlines(shape: Any) -> list[Any]:
     return [np.array(part, dtype=float).reshape(-1, 2) for part in (shape if nested else [shape])]
 
 
-def is_only_a_box(text: str) -> bool:
-    """Wildbook, and tools with nothing better, give a box's four corners as the `segmentation`."""
+def only_a_box(text: str) -> str:
+    """A polygon's `bbox` if it is a rectangle, and otherwise "".
+
+    Wildbook, and tools with nothing better, give a box's four corners as the `segmentation`.
+    """
     if not text.startswith("[") or text.count(",") > 10:
-        return False
+        return ""
     try:
         (outline,) = _outlines(_parse(text))
         a, b, c, d = outline[:-1] if len(outline) == 5 and (outline[0] == outline[-1]).all() else outline
     except (ValueError, TypeError):
-        return False
-    return bool(np.abs(a + c - b - d).max() <= 2 and abs(np.hypot(*(a - c)) - np.hypot(*(b - d))) <= 2)
+        return ""
+    rectangle = np.abs(a + c - b - d).max() <= 2 and abs(np.hypot(*(a - c)) - np.hypot(*(b - d))) <= 2
+    return str([*outline.min(axis=0).tolist(), *np.ptp(outline, axis=0).tolist()]) if rectangle else ""
 
 
 def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:

@@ -116,6 +116,8 @@ def _digest(file: Path, called: str) -> str:
 
 def _given(manifest: Manifest, row: Any, study: Study) -> Source:
     def located(column: str) -> tuple[Path, str]:
+        if (row.row, column) in manifest.unclear and getattr(row, column) != row.replacement:
+            raise UserError(manifest.unclear[row.row, column])
         name = getattr(row, column)
         return manifest.locate(name), _digest(manifest.locate(name), f"{column} {name!r}")
 

@@ -11,6 +11,7 @@ from jaguar_utils.data.faults import too_few
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.data.shapes import is_shape
+from jaguar_utils.data.sources import Inspected, inspect_rows
 from jaguar_utils.errors import UserError, choices
 from jaguar_utils.study import Study
 from jaguar_utils.text import count
@@ -198,6 +199,12 @@ def sides_table(split: Split) -> pd.DataFrame:
     if split.known.inferred_encounters:  # written out, they would pass for given ones
         known["encounter"] = ""
     table = pd.concat([known, split.test_rows.table.assign(split="test")], ignore_index=True)
+    if any(source.cropped for source in split.known.sources):
+        # Here a corrected mask comes with its photo, which would then not be cropped.
+        corrected = replace(split.known.manifest, table=table[table["replacement"] != ""])
+        for index, photo in zip(corrected.table.index, inspect_rows(corrected, split.known.study), strict=True):
+            if isinstance(photo, Inspected) and photo.source.cropped:
+                table.at[index, "bbox"] = str(list(photo.source.area))
     table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
     for column in ("path", "mask", "plate"):
         files = (table[column] != "") & ~table[column].map(is_shape)

@@ -17,7 +17,7 @@ from jaguar_utils.errors import UserError
 from jaguar_utils.text import read_text
 
 SEPARATORS = ",;\t|"
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 TITLE_ROWS = 50
 Rows = list[tuple[int, list[str]]]
 Wanted = Mapping[str, Collection[str]]

@@ -1,7 +1,7 @@
 """The user's own model, given in Python: a function, or a torch module."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ def _is_torch(thing: Any, kind: Callable[[Any], type]) -> bool:
 
 
 def _vectors(answer: Any) -> Any:
-    answer = getattr(answer, "pooler_output", answer)  # as transformers' networks answer
+    if isinstance(answer, Mapping):  # as transformers' networks answer. Their pooler may have random weights
+        raise TypeError(f"it gives {', '.join(map(str, answer))}, and not one array. Name it as hf:NAME, or choose one")
     if not _is_torch(answer, lambda torch: torch.Tensor):
         return answer
     pooled = answer.flatten(1) if answer.shape[2:] == (1, 1) else answer
@@ -42,10 +43,10 @@ def _evaluated(module: Any, given: Any) -> Any:
     """With dropout off and batch statistics untouched. Each layer is left in the mode that it came in."""
     import torch
 
-    modes = {layer: layer.training for layer in module.modules()}
+    modes = {layer: layer.training for layer in module.modules() if hasattr(layer, "training")}
     try:
         with torch.no_grad():
-            return _vectors(module.eval()(given))
+            return _vectors((module.eval() if modes else module)(given))
     finally:
         for layer, training in modes.items():
             layer.training = training
@@ -69,7 +70,8 @@ def _module(name: str, module: Any) -> tuple[Callable[[list[Picture]], Any], str
         except Exception as error:
             raise UserError(f"The model {name!r} failed on {given} ({one_line(error)}). {mend}") from error
 
-    return embed, f"{name} is a torch module, and was given {given}. {mend}"
+    logits = " It still has its classifier, so its logits are scored." * bool(getattr(module, "num_classes", 0))
+    return embed, f"{name} is a torch module, and was given {given}. {mend}{logits}"
 
 
 def own_model(name: str, embed: Embed, study: Study) -> tuple[Model, list[str]]:

@@ -31,8 +31,6 @@ def claim(folder: Path) -> None:
 def _framing(split: Split) -> str:
     """A study of `split.csv`, if that alone would give other frames than the model was trained on."""
     study = split.known.study
-    if study.masks and any(source.cropped for source in split.known.sources):  # there, the masks come with the photos
-        study = study.model_copy(update={"crop_to_animal": True})
     usual = Study.model_validate({"name": study.name, "data": study.data})
     changed = [name for name in FRAMING if getattr(study, name) != getattr(usual, name)]
     return f"data: {SPLIT}\n{study.as_yaml(['version', 'name', *changed])}" if changed else ""

@@ -14,7 +14,7 @@ from pycocotools import mask as coco
 from helpers import HEIGHT, WIDTH, body, edit, photos_of
 from jaguar_utils import audit
 from jaguar_utils.data.frames import read_mask
-from jaguar_utils.data.shapes import is_only_a_box, mask_file
+from jaguar_utils.data.shapes import mask_file, only_a_box
 from jaguar_utils.errors import UserError
 
 CORNERS = [24, 16, 72, 16, 72, 48, 24, 48]
@@ -46,7 +46,13 @@ def test_polygons(shape):
 def test_a_box_s_corners_are_no_mask_even_when_turned():
     boxes = [CORNERS, [[*CORNERS, 24, 16]], [10, 0, 20, 10, 10, 20, 0, 10]]
     others = [OUTLINE, [0, 0, 20, 0, 30, 10, 10, 10], CORNERS[:6]]
-    assert [is_only_a_box(str(shape)) for shape in boxes + others] == [True] * 3 + [False] * 3
+    assert [only_a_box(str(shape)) for shape in boxes + others] == [
+        *["[24.0, 16.0, 48.0, 32.0]"] * 2,
+        "[0.0, 0.0, 20.0, 20.0]",
+        "",
+        "",
+        "",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -149,3 +155,15 @@ def test_one_photo_may_show_two_animals(manifest):
     assert np.array_equal(
         np.hstack([found.frame(0).rgb, found.frame(8).rgb]), Image.open(manifest.parent / "0-0-0.png")
     )
+
+
+@pytest.mark.parametrize("stamp", [0, "2025-01-01T10:00:00+00:00"])
+def test_a_labelling_tool_s_date_is_no_date(manifest, stamp):
+    def exported(found):
+        for number, (image, annotation) in enumerate(zip(found["images"], found["annotations"], strict=True)):
+            image |= {"date_captured": stamp, "seq_id": number // 2}
+            annotation |= {"attributes": {}, "theta": 0.5}
+
+    photos = photos_of(as_coco(manifest, exported))
+    assert (photos.table["encounter"].nunique(), photos.table["date"].any()) == (16, False)
+    assert "turned by a `theta`" in " ".join(photos.notes)

@@ -37,13 +37,21 @@ def test_strays_are_counted_and_change_nothing(folder):
     (folder / "cat2/again").symlink_to(folder)
     found = photos_of(folder)
     assert found.sources == plain.sources
-    for said in ("7 files (3 hidden, 2 .mp4, 1 .xlsx, 1 .db)", "Not read: a.xlsx", "no identity: 2 photos"):
+    for said in (
+        "7 files (3 hidden, 2 .mp4, 1 .xlsx, 1 .db)",
+        "Not read: a.xlsx",
+        "my-masks/masks.csv",
+        "no identity: 2 photos",
+    ):
         assert said in " ".join(found.notes)
 
 
 def test_a_folder_of_another_layout_is_not_taken_for_animals(folder):
     (folder / "cat0").rename(folder / "Train")
     with pytest.raises(UserError, match="'Train' is surely no animal"):
+        photos_of(folder)
+    (folder / "Train").rename(folder / "cat1/masks")
+    with pytest.raises(UserError, match=r"cat1/masks/.* would be read as a photo"):
         photos_of(folder)
     with pytest.raises(UserError, match="no subfolder with photos"):
         photos_of(folder / "cat1/left")

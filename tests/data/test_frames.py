@@ -168,3 +168,12 @@ def test_a_picture_past_the_limit_is_refused_by_its_header(tmp_path, side):
     (tmp_path / "huge.ppm").write_bytes(f"P5 {side} {side} 255\n".encode())
     with pytest.raises(UserError, match="over the limit of 150 megapixels"):
         decode(tmp_path / "huge.ppm", None, None, 448)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bit_colour_is_read_unless_it_would_be_black(tmp_path, name):
+    cv2.imwrite(tmp_path / name, np.full((8, 8, 3), (0x1000, 0x8000, 0xF000), np.uint16))
+    assert decode(tmp_path / name, None, None, 448).rgb[0, 0].tolist() == [0xF0, 0x80, 0x10]
+    cv2.imwrite(tmp_path / name, np.full((8, 8, 3), 4095, np.uint16))
+    with pytest.raises(UserError, match="uses 12 at most"):
+        decode(tmp_path / name, None, None, 448)

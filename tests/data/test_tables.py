@@ -1,5 +1,6 @@
 """Workbooks, other programs' columns, and tables that were typed on another computer."""
 
+import shutil
 import unicodedata
 import zipfile
 from datetime import date, datetime, time
@@ -11,6 +12,7 @@ from openpyxl import Workbook
 from helpers import edit, photos_of
 from jaguar_utils import bounds
 from jaguar_utils.data.columns import parse_side
+from jaguar_utils.data.dates import Moment, readings
 from jaguar_utils.data.manifest import read_manifest
 from jaguar_utils.errors import UserError
 
@@ -115,10 +117,12 @@ def test_bare_names_are_found_in_subfolders_and_never_guessed(manifest, start):
     for row in table.itertuples():  # as cameras do, every animal's photos get the same names
         (manifest.parent / row.identity).mkdir(exist_ok=True)
         (manifest.parent / row.path).rename(manifest.parent / row.identity / row.path[2:])
-    edit(manifest, lambda table: table.assign(path=start + table["path"].str[2:]))
+    edit(
+        manifest, lambda table: table.assign(path=(start and start + table["identity"] + "\\") + table["path"].str[2:])
+    )
     found = photos_of(manifest)
     assert (keys(found), "found by name" in found.notes[0]) == (plain, True)
-    (manifest.parent / "cat3").rename(manifest.parent / "other")
+    shutil.copytree(manifest.parent / "cat3", manifest.parent / "copy/cat3")
     with pytest.raises(UserError, match=r"row 26: .* fits several files"):
         photos_of(manifest)
 
@@ -137,3 +141,32 @@ def test_what_is_past_a_limit_is_refused(tmp_path, monkeypatch):
         archive.writestr("sheet", bytes(3 * 10**6))
     with pytest.raises(UserError, match="holds 3 MB"):
         read_manifest(tmp_path / "packed.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("typed", "there"), [("test/{}", "train"), ("{}", "masks"), ("{}", "cat1"), ("D:/x/cat0/{}", "cat1")]
+)
+def test_a_namesake_elsewhere_is_not_taken_for_a_missing_photo(manifest, typed, there):
+    (manifest.parent / there).mkdir()
+    for file in manifest.parent.glob("?-*.png"):
+        file.rename(manifest.parent / there / file.name)
+    edit(manifest, lambda table: table.assign(path=table["path"].map(typed.format)))
+    with pytest.raises(UserError, match=r"row 2: path .*0-0-0.png' cannot be read"):
+        photos_of(manifest)
+
+
+def test_masks_are_found_as_photos_are(manifest):
+    plain = keys(photos_of(manifest))
+    edit(manifest, lambda table: table.assign(path="D:/lynx/" + table["path"], mask="D:/lynx/mask.png"))
+    assert keys(photos_of(manifest)) == plain
+
+
+@pytest.mark.parametrize("day", ["2024-06-01", "2024-06-01 00:00:00", "45444", "2024:06:01"])
+def test_a_time_column_is_added_to_the_day(tmp_path, day):
+    found = read(tmp_path, f"path,identity,date,time\na,Bo,{day},21:05\n")
+    assert readings(found, found.table) == [[Moment(datetime(2024, 6, 1, 21, 5), timed=True)]]
+
+
+def test_miewid_s_box(tmp_path):
+    assert read(tmp_path, "file_path,name,x,y,w,h\na,Bo,1,2,30,40\n").table["bbox"][0] == "1 2 30 40"
+    assert read(tmp_path, "path,identity,x,y,w,h\na,Bo,1,2,30,40\n").table["bbox"][0] == ""

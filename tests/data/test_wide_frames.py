@@ -8,8 +8,10 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from tiny_backbone import save_tiny_backbone
 
-from helpers import blocks, photos_of
+from helpers import blocks, edit, photos_of
+from jaguar_utils import lab
 from jaguar_utils.auditing import study_of
 from jaguar_utils.data import finding
 from jaguar_utils.data.banners import strips
@@ -143,3 +145,19 @@ def test_a_night_sky_or_a_black_bar_is_no_banner():
     scene = cv2.resize(blocks(0), SIZE)
     night = (scene * np.linspace(0, 1, SIZE[1])[:, None, None] ** 2).astype(np.uint8)
     assert strips(night) == strips(np.pad(scene, ((15, 15), (0, 0), (0, 0)))) == (0, 0)
+
+
+def test_a_trained_model_s_folder_gives_the_frames_that_it_was_trained_on(manifest, jaguar, tmp_path):
+    small = np.zeros((64, 96), bool)
+    small[20:40, 30:60] = True
+    (manifest.parent / "corrected").mkdir()
+    for name in ("0-0-0", "0-1-0", "0-2-0", "0-3-0", "1-0-0"):
+        Image.fromarray(small).save(manifest.parent / f"corrected/{name}.png")
+    edit(manifest, lambda table: table.assign(mask=table["mask"].mask(table["path"].str.match("0-.-0"), "")))
+    (study := manifest.with_name("s.yml")).write_text("data: .\nmasks: corrected\nbanner_top: 10%")
+    net = save_tiny_backbone(tmp_path / "net")
+    status, said = jaguar("train", study, "--backbone", net, "--tune", "head", "--epochs", 1, "--out", tmp_path / "m")
+    assert (status, f"jaguar audit {tmp_path}/m/study.yml" in said) == (0, True)
+    before, after = (lab.open_photos(lab.load_study(file)) for file in (study, tmp_path / "m/study.yml"))
+    assert sum(source.cropped for source in before.sources) == 4
+    assert all(np.array_equal(before.frame(index).rgb, after.frame(index).rgb) for index in range(32))

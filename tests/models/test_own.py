@@ -54,9 +54,19 @@ def test_functions_modules_and_names_go_together(manifest):
         (torch.nn.Linear(5, 5), r"'mine' failed on tensors \(n, 3, 224, 224\)"),
         (small_network()[:1], r"'mine' returned shape \(16, 8, 14, 14\)"),
         (lambda frames: {}["oops"], "'mine' raised this"),
+        (lambda frames: {"pooler_output": frames}, "gives pooler_output, and not one array"),
+        (torch.nn.Flatten, "'mine' is a class"),
         (7, "'mine' is no name, folder, function or torch module"),
     ],
 )
 def test_a_broken_model_is_named(manifest, model, message):
-    with pytest.raises((ValueError, KeyError), match=message):
+    with pytest.raises((ValueError, KeyError, TypeError), match=message):
         audit(manifest, {"mine": model})
+
+
+def test_a_study_s_settings_stand_and_it_may_go_on_without_a_model(manifest):
+    study = manifest.with_name("study.yml")
+    study.write_text("data: .\ninpainter: patches\nallow_missing_models: true\ncheckpoints: {swin-base: nowhere}")
+    table = audit(study, ["swin-base", "Thumbnail"])
+    assert ({*table["model"]}, {*table["inpainter"]}) == ({"thumbnail"}, {"patches"})
+    assert "swin-base is left out" in " ".join(table.attrs["notes"])
