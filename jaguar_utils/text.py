@@ -30,6 +30,6 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def first_few(items: Iterable[object], most: int = 10) -> str:
-    """`a, b, c, ...`."""
+    """`a, b, c and 4 more`."""
     names = list(map(str, items))
-    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
