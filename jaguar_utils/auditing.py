@@ -108,6 +108,7 @@ def audit(
     seed: int = 0,
     device: str = "auto",
     skip_bad: bool = False,
+    out: Named | None = None,
 ) -> pd.DataFrame:
     """The table of `diagnostics.csv`, one row a model and protocol. Its `attrs["notes"]` lists the data's limits.
 
@@ -115,7 +116,8 @@ def audit(
     `models` is a list, or a dictionary that gives each a label. A model is a name, a folder, a torch module, or a
     function that takes whole frames as RGB uint8 (n, 448, 448, 3) and returns vectors (n, d). Vectors are scored by
     cosine. `controls` adds the columns that cost extra passes. `skip_bad` goes on without faulty photos, and lists them
-    in `attrs["skipped"]`. A study's own setting stands wherever an argument other than `models` has its default.
+    in `attrs["skipped"]`. `out` is a folder for the files that `jaguar audit` writes, the report among them. A study's
+    own setting stands wherever an argument other than `models` has its default.
 
     A mistake in any of these raises `ValueError`, with a message that says how to mend it.
     """
@@ -124,5 +126,9 @@ def audit(
     changed = {name: value for name, value in given.items() if repr(value) != repr(Study.model_fields[name].default)}
     study = study_for(data, models=list(chosen), **changed)
     result = run_audit(study, controls, chosen)
+    if out is not None:
+        from jaguar_utils.present.report import write_results
+
+        write_results(result, Path(out).expanduser(), from_python=True)
     result.table.attrs |= {"notes": result.notes, "skipped": list(result.photos.manifest.skipped)}
     return result.table

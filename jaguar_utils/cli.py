@@ -38,6 +38,8 @@ SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Go on without faulty 
 Detections = Annotated[
     Path | None, typer.Option(metavar="JSON", help="MegaDetector's results, for photos with no mask.")
 ]
+BannerTop = Annotated[str | None, typer.Option(metavar="SHARE", help="Crop this much off the top, as in 4%.")]
+BannerBottom = Annotated[str | None, typer.Option(metavar="SHARE", help="Crop this much off the bottom, as in 8%.")]
 Device = Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda or cuda:N.")]
 
 
@@ -68,21 +70,35 @@ def _new_folder(path: Path) -> Path:
     return path
 
 
-def _study(data: Path, skip_bad: bool = False, detections: Path | None = None, **options: Any) -> "Study":
+def _study(
+    data: Path,
+    skip_bad: bool = False,
+    detections: Path | None = None,
+    banners: tuple[str | None, str | None] = (None, None),
+    **options: Any,
+) -> "Study":
     from jaguar_utils.auditing import study_for
 
-    return study_for(data, skip_bad=skip_bad or None, detections=detections and detections.absolute(), **options)
+    options |= {"skip_bad": skip_bad or None, "detections": detections and detections.absolute()}
+    return study_for(data, banner_top=banners[0], banner_bottom=banners[1], **options)
 
 
 @app.command()
-def check(data: Data, split: Split = None, skip_bad: SkipBad = False, detections: Detections = None) -> None:
+def check(
+    data: Data,
+    split: Split = None,
+    skip_bad: SkipBad = False,
+    detections: Detections = None,
+    banner_top: BannerTop = None,
+    banner_bottom: BannerBottom = None,
+) -> None:
     """Say what was read, what it can measure, and every fault by row. For a study, also what it lacks to run."""
     from jaguar_utils import limits, needs
     from jaguar_utils.auditing import is_study
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
 
-    study = _study(Path(data), skip_bad, detections, split=split)
+    study = _study(Path(data), skip_bad, detections, (banner_top, banner_bottom), split=split)
     if is_study(data):
         needs.require(study)
     manifest = study_manifest(study)
@@ -117,23 +133,27 @@ def audit(
     device: Device = None,
     skip_bad: SkipBad = False,
     detections: Detections = None,
+    banner_top: BannerTop = None,
+    banner_bottom: BannerBottom = None,
 ) -> None:
     """Measure background reliance and laterality, and write a report. A study's settings replace the defaults."""
-    from jaguar_utils import store
     from jaguar_utils.auditing import run_audit
-    from jaguar_utils.present.contact_sheet import by_doubt, contact_sheet
     from jaguar_utils.present.findings import findings
-    from jaguar_utils.present.report import report
-    from jaguar_utils.present.tables import to_csv
+    from jaguar_utils.present.report import write_results
 
     study = _study(
-        data, skip_bad, detections, models=models, inpainter=inpainter, split=split, seed=seed, device=device
+        data,
+        skip_bad,
+        detections,
+        (banner_top, banner_bottom),
+        models=models,
+        inpainter=inpainter,
+        split=split,
+        seed=seed,
+        device=device,
     )
     with _made_for_use(out):
-        result = run_audit(study, controls)
-        masks = by_doubt(result.photos)
-        files = {out / "report.html": report(result, masks), out / "diagnostics.csv": to_csv(result.table)}
-        store.write_together(files | {out / "masks.html": contact_sheet(result.photos, masks)})
+        write_results(result := run_audit(study, controls), out)
     headline = ["model", "protocol", "chance_map", "map_foreground", "bg_fg", "bg_fg_corrected", "mirror_calibrated"]
     print(result.table[headline].to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
     for row in result.table.query("map_foreground <= chance_map").itertuples():
@@ -157,6 +177,8 @@ def new(
     species: Annotated[str | None, typer.Option(help="What the animals are. By default, animal.")] = None,
     skip_bad: SkipBad = False,
     detections: Detections = None,
+    banner_top: BannerTop = None,
+    banner_bottom: BannerBottom = None,
 ) -> None:
     """Make a book of your own for these photos, with a study file to edit."""
     from jaguar_utils import needs
@@ -166,7 +188,9 @@ def new(
 
     if is_study(photos):
         raise UserError(f"{photos}: is a study. Give its `data` here, and copy its other lines into the new {STUDY}.")
-    study = _study(photos, skip_bad, detections, species=species, name=folder.resolve().name)
+    study = _study(
+        photos, skip_bad, detections, (banner_top, banner_bottom), species=species, name=folder.resolve().name
+    )
     with _made_for_use(folder):
         _new_folder(folder)
         needs.require(study, ["Photos"])
@@ -197,6 +221,8 @@ def train(
     device: Device = None,
     skip_bad: SkipBad = False,
     detections: Detections = None,
+    banner_top: BannerTop = None,
+    banner_bottom: BannerBottom = None,
 ) -> None:
     """Fine-tune a network, without showing it the test photos. If it is stopped, the same command goes on."""
     from jaguar_utils import needs
@@ -206,7 +232,7 @@ def train(
     from jaguar_utils.study import explained
     from jaguar_utils.train import folder, runs
 
-    study = _study(data, skip_bad, detections, device=device)
+    study = _study(data, skip_bad, detections, (banner_top, banner_bottom), device=device)
     options = {"method": method, "backbone": backbone, "antisymmetry": antisymmetry, "tune": tune}
     options |= {"pictures": pictures, "epochs": epochs, "learning_rate": learning_rate}
     given = {"tune": "last"} | study.training.model_dump(exclude_unset=True)
@@ -290,6 +316,8 @@ def masks(
     device: Device = None,
     skip_bad: SkipBad = False,
     detections: Detections = None,
+    banner_top: BannerTop = None,
+    banner_bottom: BannerBottom = None,
 ) -> None:
     """Write every photo's mask as a file to correct, segmenting the photos that have none."""
     import pandas as pd
@@ -302,7 +330,9 @@ def masks(
     from jaguar_utils.present.tables import to_csv
     from jaguar_utils.text import count
 
-    study = _study(data, skip_bad, detections, segmenter=segmenter, species=species, device=device)
+    study = _study(
+        data, skip_bad, detections, (banner_top, banner_bottom), segmenter=segmenter, species=species, device=device
+    )
     needs.require(study, ["Photos", "Checkpoints"])
     _new_folder(out)
     photos = open_masks(study)

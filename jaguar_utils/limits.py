@@ -92,7 +92,7 @@ def few_identities(photos: Photos) -> list[str]:
     notes = []
     for name, protocol in protocols(photos.table).items():
         if (animals := len(set(photos.identities[protocol.queries]))) < FEW_IDENTITIES:
-            effect = "there are no intervals" if animals == 1 else "the intervals are too narrow to draw conclusions"
+            effect = "there are no intervals" if animals == 1 else "the doubt is greater than the intervals show"
             notes.append(f"Under {name}, only {count(animals, 'identity', 'identities')} can be matched, so {effect}.")
     return notes
 

@@ -68,7 +68,9 @@ def require(study: Study, parts: Sequence[str] = tuple(CHECKS)) -> None:
         lines = [f"The study {study.name} cannot start: {count(total, 'thing')} to mend."]
         for part, sentences in found.items():
             lines += ["", f"{part}:", *(f"- {sentence}" for sentence in sentences)] if sentences else []
-        lines += [OR_WITHOUT] * bool(found.get("Models") and not study.allow_missing_models)
+        lines += [OR_WITHOUT] * bool(
+            found.get("Models") and not study.allow_missing_models and not misnamed_models(study)
+        )
         if study.competition:
             lines += ["", "To change a setting, write a study that starts `extends: paper`. See book/guide/paper.md."]
         raise UserError("\n".join(lines))

@@ -157,7 +157,7 @@ def test_the_report_opens_with_the_verdict_and_what_weakens_it(jaguar, tmp_path)
     said = verdicts(jaguar, manifest)
     assert "No scene was swapped" in said
     said = verdicts(jaguar, manifest, "--controls")
-    assert "It relies on the scene." in said and "only a leaning" in said
+    assert "Leaning, not sure: it relies on the scene." in said and "only a leaning" in said
     assert "A stranger's scene takes away" in said and "A mosaic of the scene scores only" in said
     assert "cannot tell what it relies on. Their backgrounds are blank" in verdicts(
         jaguar, blank_backgrounds(manifest), "--controls"

@@ -1,6 +1,5 @@
 """`jaguar new`: a copy of the book for other photos, to build and then to rewrite."""
 
-import json
 import os
 import re
 import shutil
@@ -56,17 +55,16 @@ def _copy_page(page: str, folder: Path) -> None:
 def _study_text(study: Study, folder: Path) -> str:
     """A path is written relative to the book if they lie side by side, so that the two can be moved together."""
 
-    def quoted(value: object) -> str:
-        if value is study.data and study.competition:
-            value = str(value)
+    def line(name: str) -> str:
+        value = getattr(study, name)
         if isinstance(value, Path):
-            near = value.resolve().is_relative_to(folder.resolve().parent)
+            near = value.resolve().is_relative_to(folder.resolve().parent) and not study.competition
             value = Path(os.path.relpath(value.resolve(), folder.resolve()) if near else value).as_posix()
-        return json.dumps(value, ensure_ascii=False)
+        return yaml.safe_dump({name: value}, allow_unicode=True, width=1000).rstrip()
 
-    given = {name: quoted(getattr(study, name)) for name in ("name", "data", "species", "skip_bad")}
-    detections = f"detections: {quoted(study.detections)}" if study.detections else "# detections: megadetector.json"
-    return Template((STARTER / STUDY).read_text(encoding="utf-8")).substitute(given, detections=detections)
+    lines = {name: line(name) for name in ("name", "data", "species", "skip_bad", "banner_top", "banner_bottom")}
+    lines["detections"] = line("detections") if study.detections else "#detections: megadetector.json"
+    return Template((STARTER / STUDY).read_text(encoding="utf-8")).substitute(lines)
 
 
 def write_book(study: Study, folder: Path) -> None:

@@ -9,6 +9,7 @@ from jaguar_utils.data.frames import Box, Picture, window
 from jaguar_utils.text import count
 
 THINNEST, THICKEST = 0.015, 0.2  # as shares of the height
+SEEN = "There seems to be a camera's banner"
 
 
 def without_banner(box: Box | None, size: tuple[int, int], top: float, bottom: float) -> Box:
@@ -43,9 +44,9 @@ def banner_notes(found: Sequence[tuple[float, float]]) -> list[str]:
     for place, edge in enumerate(("top", "bottom")):
         shares = [pair[place] for pair in found if pair[place]]
         if len(shares) >= max(3, len(found) / 10):
-            setting = f"banner_{edge}: {math.ceil(100 * max(shares))}%"
+            share = f"{math.ceil(100 * max(shares))}%"
             notes.append(
-                f"There seems to be a camera's banner at the {edge} of {count(len(shares), 'photo')}. A model can read "
-                f"the place and the date from it, which raises BG/FG. In a study, `{setting}` crops it."
+                f"{SEEN} at the {edge} of {count(len(shares), 'photo')}. A model can read the place and the date from "
+                f"it, which can raise BG/FG. Use --banner-{edge} {share}, or `banner_{edge}: {share}` in a study."
             )
     return notes

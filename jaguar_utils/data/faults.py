@@ -11,7 +11,7 @@ from jaguar_utils.errors import UserError
 from jaguar_utils.study import Study
 from jaguar_utils.text import count, first_few
 
-OR_SKIP = "To go on without those photos, add --skip-bad, or `skip_bad: true` to a study."
+OR_SKIP = "To go on without those photos, add --skip-bad (in a study or in Python, `skip_bad`)."
 
 
 def too_few(manifest: Manifest) -> str:
@@ -66,8 +66,8 @@ class Checked:
                 other = next(copy for copy in (first, *rest) if copy.identity != row.identity)
                 message = (
                     f"the photo and mask are those of {self.manifest.place(other.row)}, but the identity is "
-                    f"{row.identity!r} here and {other.identity!r} there. Leave the wrong one out, or give each a bbox."
-                )
+                    f"{row.identity!r} here and {other.identity!r} there. Leave the wrong one out."
+                ) + " If it shows both, give each a bbox." * (not self.manifest.file.is_dir())
                 faults.append(Fault(row.row, message, other.row))
         return faults
 

@@ -12,7 +12,7 @@ from typing import Any
 from jaguar_utils.bounds import MOST_PHOTOS
 from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.data.shapes import is_shape
-from jaguar_utils.text import folded
+from jaguar_utils.text import first_few, folded
 
 # A folder that holds one of these was written by a command of ours, and its pictures are no animal's photos.
 OURS = {"masks.csv", "training.json", "diagnostics.csv", "_config.yml"}
@@ -121,6 +121,9 @@ def _searched(manifest: Manifest, column: str) -> Manifest:
         elif found:
             fit = f"fits several files, such as {found[0]} and {found[1]}"
             unclear[row.row, column] = f"{column} {typed!r} {fit}. Write its folder too."
+        elif near := files.named.get(files.parts(typed)[-1]):
+            others = f"There is {first_few(near, 3)}, but not in the folder of {row.identity!r} or the one written"
+            unclear[row.row, column] = f"{column} {typed!r} cannot be read. {others}. Write its whole path."
     return replace(manifest, table=table, unclear=unclear, notes=(*manifest.notes, *notes[:1]))
 
 

@@ -7,7 +7,7 @@ from jaguar_utils.data.megadetector import read_detections
 from jaguar_utils.data.sources import NONE, WIDE, Inspected, Source, inspect
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.segment import load_segmenter
-from jaguar_utils.progress import announce, progress
+from jaguar_utils.progress import progress
 from jaguar_utils.study import Study
 from jaguar_utils.text import count
 
@@ -46,11 +46,10 @@ def segment_rest(photos: list[Inspected], study: Study) -> list[Inspected]:
     bare = [index for index, photo in enumerate(photos) if photo.mask_source == NONE]
     if not bare:
         return photos
-    announce(f"Masks for {count(len(bare), 'photo')} without one come from {study.segmenter}. Each is made only once.")
     segmenter, photos, found = load_segmenter(study), list(photos), listed(photos, study)[0]
     if detect.detects(study) and (unseen := {i: s for i, s in _unboxed(photos).items() if not found.get(i)}):
         detector = detect.load_detector(study)
-        for index in progress(unseen, "Finding the animal, before segmenting"):
+        for index in progress(unseen, "Finding"):
             found[index] = detector(unseen[index].photo, unseen[index].photo_digest, unseen[index].box)
     for index in progress(bare, "Segmenting"):
         source = photos[index].source

@@ -48,6 +48,8 @@ def _side(path: PurePosixPath) -> str:
 
 def read_folders(folder: Path, split: str | None = None) -> Manifest:
     """The first subfolder names the animal. A deeper one called `left` or `right` gives the side."""
+    if (folder / "_config.yml").exists():
+        raise UserError(f"{folder}: is a book, and not its photos. Give its study: {folder / 'study.yml'}.")
     files = [*map(PurePosixPath, islice(walk(folder), bounds.MOST_PHOTOS + 1))]
     bounds.refuse_many(folder, len(files), "files")
     photos, notes = [*filter(_is_photo, files)], _on_strays([path for path in files if not _is_photo(path)])

@@ -122,7 +122,7 @@ def _photos(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[I
     if cropped := sum(photo.source.cropped for photo in found):
         notes = [
             *notes,
-            f"In {count(cropped, 'photo')} the animal is small, so they are cropped to it and the scene near it.",
+            f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}.",
         ]
     notes = [*manifest.notes, *notes, *banner_notes([photo.strips for photo in found if not photo.source.cropped])]
     if manifest.skipped:

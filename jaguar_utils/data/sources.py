@@ -31,8 +31,8 @@ FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
 class Source:
     """The files that one frame is decoded from, with digests of their content.
 
-    `box` is the part of the photo that is used. `boxed` says that the manifest gave one, and `cropped` that it was made
-    to fit the mask.
+    `box` is the part of the photo that is used. `boxed` says that the manifest gave one. If it was made to fit the
+    mask, `uncropped` is the source as it was before.
     """
 
     photo: Path
@@ -43,7 +43,11 @@ class Source:
     mask_digest: str | None = None
     plate: "Source | None" = None
     boxed: bool = False
-    cropped: bool = False
+    uncropped: "Source | None" = None
+
+    @property
+    def cropped(self) -> bool:
+        return self.uncropped is not None
 
     @property
     def key(self) -> str:
@@ -77,7 +81,7 @@ class Source:
             return self
         area = self.area
         box = tuple(found * np.tile(area[2:], 2) + (*area[:2], 0, 0))
-        return replace(self.within(padded(box, SCENE_MARGIN, area)), cropped=True)
+        return replace(self.within(padded(box, SCENE_MARGIN, area)), uncropped=self)
 
     def with_mask(self, file: Path) -> "Source":
         digest = _digest(file, f"mask {file.name!r}")

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from jaguar_utils import bounds
 from jaguar_utils.errors import UserError
-from jaguar_utils.text import read_text
+from jaguar_utils.text import first_few, read_text
 
 SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
@@ -95,9 +95,13 @@ def _from_text(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
 def read_rows(file: Path, required: Collection[str], aliases: Wanted | None = None) -> tuple[list[str], Rows]:
     """The header and the rows under it. The header is the first row that names the columns, or their aliases."""
     wanted = {name: (aliases or {}).get(name, ()) for name in required}
-    found = (_from_workbook if file.suffix.casefold() in WORKBOOKS else _from_text)(file, wanted)
-    if not isinstance(found, str):
+    read = _from_workbook if file.suffix.casefold() in WORKBOOKS else _from_text
+    if not isinstance(found := read(file, wanted), str):
         return found
+    for name, others in wanted.items():
+        if not isinstance(half := read(file, {name: others}), str) and len(half[0]) > 1:
+            lacking = " and ".join(f"`{other}`" for other in wanted if other != name)
+            raise UserError(f"{file}: the header is {first_few(filter(None, half[0]))}. Name a column {lacking}.")
     start = f"It starts with {found[:80]!r}. " if found and found[:80].expandtabs().isprintable() else ""
     columns = " and ".join(f"`{name}`" for name in required)
     raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV or xlsx with that header.")

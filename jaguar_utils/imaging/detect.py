@@ -12,6 +12,7 @@ from jaguar_utils.data.frames import Box, Picture, read_photo, window
 from jaguar_utils.errors import UserError, one_line
 from jaguar_utils.hub import Repository, content_key
 from jaguar_utils.machine import pick_device, resident
+from jaguar_utils.progress import announce
 from jaguar_utils.study import Study
 
 NAME, LICENCE = "detr-resnet-50", "Apache-2.0"
@@ -73,6 +74,7 @@ def load_detector(study: Study) -> Callable[[Path, str, Box | None], list[Detect
     def build() -> Callable[[Picture], np.ndarray]:
         from jaguar_utils.imaging import detr
 
+        announce(f"Finding the animals with {NAME}. Segmenting comes next, and takes about twice as long.")
         device = pick_device(study.device)
         try:
             return detr.animals(folder, device)

@@ -12,6 +12,7 @@ from jaguar_utils.data.frames import Box, Mask, Picture, read_photo, window
 from jaguar_utils.errors import UserError, one_line
 from jaguar_utils.hub import Repository, content_key
 from jaguar_utils.machine import pick_device, resident
+from jaguar_utils.progress import announce
 from jaguar_utils.study import Study
 
 LONGEST_SIDE = 1024  # neither network looks at more
@@ -108,6 +109,7 @@ def load_segmenter(study: Study) -> Segmenter:
     def build() -> Callable[[Picture], Mask]:
         from jaguar_utils.imaging import sam
 
+        announce(f"Making masks with {name}. Each is made only once.")
         device = pick_device(study.device)
         try:
             return getattr(sam, record.builder)(folder, device, prompt)

@@ -82,6 +82,9 @@ def _unlisted(name: str, known: Iterable[str] = CATALOGUE) -> Source:
         return sources.SCHEMES[scheme](rest)
     if Path(name).expanduser().is_dir():
         return Folder(Path(name).expanduser().absolute())
+    if Path(name).expanduser().is_file():
+        mend = "Save it as a folder, or give the module to `audit` in Python. See the guide's page on extending."
+        raise UnknownModelError(f"{name} is a file of weights, which does not say what network they fit. {mend}")
     if name.startswith((".", "/", "~")):
         raise UnknownModelError(f"There is no model {name!r}: that folder does not exist. Check the path.")
     others = "Or give timm:NAME, hf:NAME, open_clip:ARCH/TAG or a folder."

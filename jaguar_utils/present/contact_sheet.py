@@ -25,8 +25,10 @@ def by_doubt(photos: Photos) -> pd.DataFrame:
     solidities, borders = zip(*in_parallel(shape, range(len(photos)), "Sorting masks"), strict=True)
     table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
     # Legs and stems part many a good mask, so that flag alone does not jump the queue as far as the others do.
+    cropped = np.array([source.cropped for source in photos.sources])
+    odd = cropped * (cropped.mean() < 0.25)  # among close-ups, a small mask is likely to be a part of the animal
     order = table.assign(
-        plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=np.subtract(solidities, borders)
+        plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=np.subtract(solidities, borders) - odd
     )
     return table.loc[order.sort_values(["plain", "merit"], na_position="first", kind="stable").index]
 
@@ -36,7 +38,9 @@ def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
 
     def card(index: int) -> dict[str, str]:
         name, flags = listed.loc[index, ["name", "flags"]]
-        return {"src": thumbnail(outlined(photos.frame(index))), "name": name, "role": flags}
+        source = photos.sources[index]  # a crop would hide whatever the mask has missed
+        role = ", ".join(filter(None, (flags, "cropped to the mask" * source.cropped)))
+        return {"src": thumbnail(outlined((source.uncropped or source).frame())), "name": name, "role": role}
 
     return in_parallel(card, listed.index.tolist(), "Drawing masks")
 

@@ -6,6 +6,7 @@ from itertools import product
 import pandas as pd
 
 from jaguar_utils import limits, verdicts
+from jaguar_utils.data import banners
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.text import count
 from jaguar_utils.verdicts import UNDETERMINED, Row
@@ -23,6 +24,7 @@ FLANKS = {
     "no": "It does not know left flank from right.",
     UNDETERMINED: "These photos cannot tell whether it knows left flank from right.",
 }
+LEANING = "That is only a leaning"
 NO_ANSWER = ("nothing", UNDETERMINED)
 SCENE_SHARE = {"swap": "A stranger's scene takes away", "leads": "Going by what each part holds, the scene gives"}
 ELSEWHERE = {"paper": "With bursts left in (paper)", "cross_site": "Across sites (cross_site)"}
@@ -59,21 +61,25 @@ def _evidence(row: Row) -> list[str]:
         return ["Its lead over shuffled labels is too uncertain to be divided between the animal and the scene."]
     said = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its lead over shuffled labels."]
     if row["scene_share_low"] < verdicts.LITTLE and pd.notna(row["outline_share"]):
-        said.append(f"Silhouettes alone give {_percent(row, 'outline_share')} of its lead on the animal.")
+        said.append(
+            f"With the scene cut away, silhouettes alone give {_percent(row, 'outline_share')} of what is left."
+        )
     return said
 
 
 def _sureness(row: Row) -> list[str]:
     animals = count(row["n_identities"], "identity", "identities")
-    more = f"It rests on {animals}. More would help, as would more encounters of each."
+    more = (
+        f"It rests on {animals}. Four times as many would halve the intervals, and more encounters of each would help."
+    )
     if row["relies_on"] == UNDETERMINED:
         unswapped = "swap_gap" not in row and min(row["lead_inpainted_low"], row["lead_foreground_low"]) > 0
         swap = "Both the animal and the scene hold identity for it. To learn which it leans on, add --controls."
         return [swap] * unswapped + [more] * pd.notna(row["lead_inpainted"])
     if row["n_identities"] < limits.FEW_IDENTITIES:
-        return [f"That is only a leaning, since so few animals give intervals that are too narrow. {more}"]
+        return [f"{LEANING}, since with so few animals the doubt is greater than the intervals show. {more}"]
     if row["relies_on"] != "nothing" and _other_verdicts(row):
-        return [f"That is only a leaning, since the intervals also allow {' or '.join(_other_verdicts(row))}. {more}"]
+        return [f"{LEANING}, since the intervals also allow {' or '.join(_other_verdicts(row))}. {more}"]
     return [f"Over {animals}, the 95% intervals allow no other verdict."]
 
 
@@ -86,7 +92,8 @@ def _flanks(row: Row) -> list[str]:
     elif row["flank_aware"] == UNDETERMINED:
         said.append("Among cut-outs that face one way, it has no clear lead for a flip to take away.")
     if pd.notna(row["mirror_calibrated"]):
-        said.append(f"A mirror image lies {row['mirror_calibrated']:.0%} of the way from a stranger to the photo.")
+        scale = "where 0 is a stranger and 1 the photo itself"
+        said.append(f"It scores a photo's mirror image {row['mirror_calibrated']:.2f}, {scale}.")
     return said
 
 
@@ -105,13 +112,18 @@ def _on_bursts(row: Row, others: list[Row], photos: Photos) -> list[str]:
         said.append("Bursts are not ruled out, and they flatter the scene and the outline.")
         said.append("Two labelled encounters of each animal would help.")
     elif photos.inferred_encounters:
-        said.append("The encounters are inferred, so some bursts may remain. Label them.")
+        said.append(
+            "The encounters are inferred, so some bursts may remain. A manifest's `encounter` column would settle them."
+        )
     return said
 
 
 def _on_controls(row: Row) -> list[str]:
     if row["relies_on"] in NO_ANSWER:
-        return []
+        imprecise = (
+            row["relies_on"] == UNDETERMINED and pd.notna(row.get("swap_gap")) and row["scene_share_from"] != "swap"
+        )
+        return ["The background swap was too imprecise to settle it."] * imprecise
     said = []
     if row["lead_full_low"] <= 0:
         said.append("On whole photos it is not clearly above shuffled labels, so the verdict is about their parts.")
@@ -137,11 +149,17 @@ def findings(table: pd.DataFrame, photos: Photos) -> list[Finding]:
         by_protocol = {row["protocol"]: row for row in rows.to_dict("records")}
         row = by_protocol.pop("cross_encounter", None) or by_protocol.pop("paper")
         reliance = [RELIES[row["relies_on"]], *_evidence(row), *_sureness(row)]
+        if reliance[-1].startswith(LEANING):  # many will read no further than the first sentence
+            reliance[0] = f"Leaning, not sure: {reliance[0].lower()}"
         loose = by_protocol.get("paper", row)["relies_on"]
         if row["relies_on"] in NO_ANSWER and loose not in NO_ANSWER:  # what it does within bursts is then the news
             reliance[0] = f"With bursts left in, {RELIES[loose].lower()} Without them, {reliance[0].lower()}"
             by_protocol["paper"]["relies_on"] = row["relies_on"]  # so that it is not said again
         doubts = [*_on_controls(row), *_on_bursts(row, list(by_protocol.values()), photos)]
+        if any(note.startswith(banners.SEEN) for note in photos.notes):
+            doubts.insert(
+                0, "The photos seem to have a camera's banner, which counts as scene. Crop it, and ask again."
+            )
         if row["n_trained_on"] > 0:
             doubts.insert(0, f"It was trained or validated on {int(row['n_trained_on']):,} of these photos.")
         found.append(Finding(row, reliance, _flanks(row), doubts))

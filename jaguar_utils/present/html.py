@@ -2,9 +2,11 @@
 
 import base64
 import io
+import re
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 from PIL import Image
 
 from jaguar_utils.data.frames import Picture
@@ -18,9 +20,14 @@ def thumbnail(picture: Picture, longest: int = 280) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
+def coded(text: str) -> Markup:
+    """A message, with what it has in backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
 def render(template: str, **values: Any) -> str:
     """Whatever is not `Markup` is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaguar_utils.present"), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    return environment.get_template(template).render(**values)
+    return environment.get_template(template).render(coded=coded, **values)

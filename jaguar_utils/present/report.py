@@ -3,18 +3,19 @@
 import base64
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from jaguar_utils import limits
+from jaguar_utils import limits, store
 from jaguar_utils.auditing import Audit
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.present import figures, sketches, tables
-from jaguar_utils.present.contact_sheet import cards
+from jaguar_utils.present.contact_sheet import by_doubt, cards, contact_sheet
 from jaguar_utils.present.findings import findings
 from jaguar_utils.present.html import render, thumbnail
 from jaguar_utils.present.style import to_png
@@ -45,7 +46,7 @@ def _mistake(photos: Photos, case: Any) -> list[dict[str, str]]:
     return [card(case.query, "Query"), *ranked, card(case.right, f"Its own, match {case.wrong_ahead + 1:,}")]
 
 
-def report(audit: Audit, masks: pd.DataFrame) -> str:
+def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
     """`masks` lists the photos by doubt."""
     photos, table, study = audit.photos, audit.table, audit.photos.study
 
@@ -60,6 +61,7 @@ def report(audit: Audit, masks: pd.DataFrame) -> str:
     return render(
         "report.html",
         study=study,
+        from_python=from_python,
         label=photos.label,
         by_protocol={name: table[table["protocol"] == name] for name in table["protocol"].unique()},
         meanings=PROTOCOLS,
@@ -79,3 +81,13 @@ def report(audit: Audit, masks: pd.DataFrame) -> str:
         image=image,
         html=html,
     )
+
+
+def write_results(audit: Audit, folder: Path, from_python: bool = False) -> None:
+    masks = by_doubt(audit.photos)
+    files = {
+        "report.html": _report(audit, masks, from_python),
+        "diagnostics.csv": tables.to_csv(audit.table),
+        "masks.html": contact_sheet(audit.photos, masks),
+    }
+    store.write_together({folder / name: text for name, text in files.items()})

@@ -29,7 +29,7 @@ STORED_SIZE = 224
 def why_no_training(study: Study, hold_out: str | None = None, backbone: str | None = None) -> str:
     """Why this study can train and test nothing; empty if it can. Faults in its photos are still errors."""
     if not study.methods:
-        return "This study names no training methods."
+        return "This study names no training methods. To train, give it a line such as `methods: [arcface, lorentz]`."
     name = backbone or study.training.backbone
     if misnamed := missing_backbone(name, study, only_misnamed=True):
         raise UserError("\n".join(misnamed))

@@ -22,10 +22,10 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     study = tmp_path / "lynx-book/study.yml"
     for command in blocks_of("tutorial", "sh"):
-        if command.startswith("jupyter-book"):  # the edit that the tutorial asks for, and cheap models
+        if command.startswith("jupyter-book"):  # cheap models in place of the nine
             assert lab.load_study(study).species == "lynx"
             cheap = re.sub(r"  - (dino|resnet|sift|texture).*\n|control_models.*", "", study.read_text("utf-8"))
-            study.write_text(f"{cheap}{blocks_of('tutorial', 'yaml')[0]}resamples: 100\nsegment_sample: 0\n", "utf-8")
+            study.write_text(f"{cheap}resamples: 100\nsegment_sample: 0\n", "utf-8")
         ended = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert ended.returncode == 0, ended.stderr
         assert "WARNING" not in ended.stderr
@@ -55,10 +55,15 @@ def test_a_new_book_overwrites_nothing_keeps_names_as_text_and_is_no_animal(jagu
 
 
 def test_each_commented_setting_of_a_new_book_can_be_switched_on(jaguar, manifest, tmp_path):
-    jaguar("new", tmp_path / "book", "--photos", manifest)
+    jaguar("new", tmp_path / "book", "--photos", manifest, "--banner-bottom", "8%")
     file = tmp_path / "book/study.yml"
-    file.write_text(re.sub(r"(?m)^# ([a-z_]+: )", r"\1", file.read_text("utf-8")), "utf-8")
-    assert lab.load_study(file).banner_bottom == 0.08
+    file.write_text(re.sub(r"(?m)^#([a-z_]+: )", r"\1", file.read_text("utf-8")), "utf-8")
+    study = lab.load_study(file)
+    assert (study.banner_bottom, study.masks.name, study.detections.name) == (
+        0.08,
+        "corrected-masks",
+        "megadetector.json",
+    )
 
 
 def test_the_examples_of_extending_it_run(manifest, tmp_path, monkeypatch):

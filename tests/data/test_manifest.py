@@ -89,6 +89,7 @@ def test_a_split_is_chosen_whatever_its_case(read):
         ("", None, "no row names the columns"),
         ("bild,tier\na,b\n", None, "It starts with 'bild,tier'"),
         (b"PK\x03\x04\x00\x00\xff", None, "CSV"),
+        ("Survey\nFile name,Lynx ID\n", None, "the header is file_name, lynx_id. Name a column `identity`"),
         ("path,identity\n", None, "no rows"),
         ("path,identity,Identity\na,b,c\n", None, "`identity` twice"),
         ("path,identity,split\na,b,test\n", "tset", "Did you mean 'test'"),

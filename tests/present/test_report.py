@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from helpers import body, edit
-from jaguar_utils import lab
+from jaguar_utils import audit, lab
 from jaguar_utils.measure.neighbours import worst_queries
 
 CHROMIUM = shutil.which("chromium")
@@ -70,3 +70,14 @@ def test_the_contact_sheet_has_every_mask_and_the_doubtful_first(jaguar, manifes
     captions = BeautifulSoup((tmp_path / "masks.html").read_bytes(), "html.parser")("figcaption")
     assert [re.sub(r"\s", "", caption.text) for caption in captions[:2]] == ["probablyinverted3-3-1.png", "3-3-0.png"]
     assert len(captions) == 32
+
+
+def test_a_function_gets_a_report_and_a_banner_reaches_its_verdict(manifest, tmp_path):
+    for file in manifest.parent.glob("?-*.png"):
+        pixels = np.array(Image.open(file))
+        pixels[-8:], pixels[-6:-3, 4:40:3] = 0, 255
+        Image.fromarray(pixels).save(file)
+    audit(manifest, {"<b>mine": lambda frames: frames.mean(axis=(1, 2))}, out=tmp_path / "out")
+    page = BeautifulSoup((tmp_path / "out/report.html").read_bytes(), "html.parser")
+    assert (page.select_one(".verdict h3").text, "banner" in page.select_one(".verdict").text) == ("<b>mine", True)
+    assert "jaguar audit again.yml" not in page.text

@@ -1,25 +1,25 @@
-# What the book measures. Paths are relative to this file. To use a line that starts with #, delete the #.
+# What the book measures. Paths are relative to this file. To switch on a setting such as #credit, delete its #.
 # book/guide/studies.md lists every setting, and `jaguar check study.yml` checks them.
 version: 1
-name: $name  # shown on every page and figure
-species: $species
-# credit: Whose photos these are
+$name  # shown on every page and figure
+$species
+#credit: Whose photos these are
 
 # --- The photos
-data: $data
-skip_bad: $skip_bad  # true goes on without faulty photos, and every page counts them
-# exclude: [Luna/IMG_0017.JPG]
+$data
+$skip_bad  # true goes on without faulty photos, and every page counts them
+#exclude: [Luna/IMG_0017.JPG]
 
-# A camera's banner gives away the place and the date. Crop it, as a share of the height.
-# banner_top: 4%
-# banner_bottom: 8%
+# A camera's banner gives away the place and the date. Crop it, as a share of the height: 0.08 or 8%.
+$banner_top
+$banner_bottom
 
 # Where no encounters are given, photos of one animal within this many minutes are one encounter.
 encounter_minutes: 30
 
 # --- The masks. Photos without one are segmented once, in a few seconds each.
 $detections
-# masks: corrected-masks  # `jaguar masks study.yml --out corrected-masks` writes them, to paint over
+#masks: corrected-masks  # `jaguar masks study.yml --out corrected-masks` writes them, to paint over
 
 # --- The models. Add yours by its folder, or as timm:NAME or hf:NAME. `jaguar models` lists the named ones.
 models:
@@ -32,7 +32,7 @@ models:
   - texture-histogram
   - gradient-histogram
   - thumbnail
-# These also get the costly controls, such as the background swap.
+# These also get the costly controls, such as the background swap. Each must be among the models above.
 control_models: [resnet18, sift, colour-histogram]
 
 # --- Training is off. To switch it on, name methods and their seeds, as in {arcface: 3, antisymmetry: 3, lorentz: 3}.
