@@ -1,5 +1,6 @@
 """Find a chapter, execute it with papermill, and collect its tables."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,9 +20,15 @@ from jaguar_utils.book.parameters import resolve
 from jaguar_utils.errors import ChapterError, UserError, choices
 from jaguar_utils.present import METADATA
 
+# By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
+
 
 class ThisInterpreter(AsyncKernelManager):
     """Starts the running Python, whichever environment the user's `python3` kernel points at."""
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        await super().start_kernel(**{"env": KEEP_MEMORY | dict(os.environ)} | options)
 
     @default("kernel_spec_manager")
     def _no_installed_kernels(self) -> KernelSpecManager:

@@ -34,6 +34,8 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
     built = tmp_path / "lynx-book/_build/html"
     assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 1
     assert "So this chapter ends here" in (built / "chapters/mitigation.html").read_text("utf-8")
+    reference = BeautifulSoup((built / "guide/api.html").read_bytes(), "html.parser")
+    assert {name.text for name in reference.select(".sig-name")} >= {"audit", "spearman_bootstrap", *lab.__all__}
     for file in (*built.glob("*.html"), *built.glob("chapters/*.html"), *built.glob("guide/*.html")):
         page = BeautifulSoup(file.read_bytes(), "html.parser")
         for code in page.select("code, pre, .citation"):
