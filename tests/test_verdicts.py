@@ -171,7 +171,7 @@ def test_a_model_that_only_finds_bursts_is_said_to_find_them_by_their_scene(tmp_
 
 
 def test_too_few_animals_give_no_verdict_and_say_what_would_help(jaguar, manifest):
-    assert "It rests on 4 identities. More would help" in verdicts(jaguar, manifest)
+    assert "It rests on 4 identities. Four times as many would" in verdicts(jaguar, manifest)
     assert set(pd.read_csv(manifest.parent / "diagnostics.csv")["relies_on"]) == {"undetermined"}
     edit(manifest, lambda table: table.loc[[0, 1, 8], ["path", "identity", "mask"]])
     assert "Bursts are not ruled out" in verdicts(jaguar, manifest, "--controls")

@@ -69,9 +69,7 @@ def _evidence(row: Row) -> list[str]:
 
 def _sureness(row: Row) -> list[str]:
     animals = count(row["n_identities"], "identity", "identities")
-    more = (
-        f"It rests on {animals}. Four times as many would halve the intervals, and more encounters of each would help."
-    )
+    more = f"It rests on {animals}. Four times as many would about halve the intervals, and more encounters would help."
     if row["relies_on"] == UNDETERMINED:
         unswapped = "swap_gap" not in row and min(row["lead_inpainted_low"], row["lead_foreground_low"]) > 0
         swap = "Both the animal and the scene hold identity for it. To learn which it leans on, add --controls."
