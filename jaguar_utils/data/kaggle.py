@@ -44,10 +44,12 @@ def read_pairs(folder: Path) -> pd.DataFrame:
 def _test_photos(folder: Path) -> Manifest | None:
     if not (folder / "test.csv").exists():
         return None
-    first = read_pairs(folder).melt("row", PAIRS[1:]).groupby("value")["row"].min()
+    first = read_pairs(folder).melt("row", PAIRS[1:]).groupby("value")["row"].min().sort_values(kind="stable")
     place, present = _subfolder(folder, "test", first.index.tolist())
-    rows = [(row, [place + name, "", "test"]) for name, row in first.items()]
-    return from_rows(folder / "test.csv", ["path", "identity", "split"], rows).unlabelled if present else None
+    # A row of the file brings two photos, and a fault in one must not take the other with it.
+    origin = Manifest.empty(folder / "test.csv", places={n: f"row {row}" for n, row in enumerate(first, start=1)})
+    rows = [(n, [place + name, "", "test"]) for n, name in enumerate(first.index, start=1)]
+    return from_rows(origin, ["path", "identity", "split"], rows).unlabelled if present else None
 
 
 def read_folder(folder: Path, split: str | None = None) -> Manifest:

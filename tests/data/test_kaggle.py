@@ -49,6 +49,13 @@ def test_a_missing_photo_is_named_by_its_file_and_row(folder, jaguar):
     assert "train.csv, row 2: path 'train/train/train_0001.png' cannot be read" in jaguar("check", folder)[1]
 
 
+def test_a_faulty_test_photo_is_skipped_without_the_other_one_of_its_row(folder):
+    (folder / "test/test/test_0002.png").write_text("not a picture")
+    photos = lab.open_masks(study_of(folder, skip_bad=True))
+    assert (len(photos), len(photos.manifest.skipped)) == (31, 1)
+    assert photos.manifest.skipped[0].startswith("row 2: test_0002.png cannot be decoded")
+
+
 def test_labels_without_photos_can_be_counted_and_not_measured(folder):
     shutil.rmtree(folder / "train")
     assert lab.open_photos(study_of(folder), labels_suffice=True).label.endswith("(labels only)")
