@@ -74,7 +74,7 @@ def load_detector(study: Study) -> Callable[[Path, str, Box | None], list[Detect
     def build() -> Callable[[Picture], np.ndarray]:
         from jaguar_utils.imaging import detr
 
-        announce(f"Finding the animals with {NAME}. Segmenting comes next, and takes about twice as long.")
+        announce(f"Finding the animals with {NAME}. Segmenting comes next, and takes longer.")
         device = pick_device(study.device)
         try:
             return detr.animals(folder, device)

@@ -20,7 +20,7 @@ SIZE = {"shortest_edge": 600, "longest_edge": 1000}
 def animals(folder: Path, device: torch.device) -> Callable[[Picture], NDArray[np.float64]]:
     """Gives a row for each animal: confidence, then x, y, width and height as shares of the picture.
 
-    COCO has no lynx, which DETR takes for part cat and part dog. So the confidence is the sum over all the animals.
+    COCO has no lynx, which DETR may take for part cat and part dog. So the confidence is the sum over all the animals.
     """
     network = load_strictly(transformers.DetrForObjectDetection, folder, torch.float32).to(device)
     processor = transformers.DetrImageProcessor.from_pretrained(folder, size=SIZE)
