@@ -78,14 +78,11 @@ def _by_name(models: Models) -> dict[str, Named | Embed]:
     if isinstance(models, Mapping):
         pairs = [(str(name), model) for name, model in models.items()]
     else:
-        given = (
-            models.split(",")
-            if isinstance(models, str)
-            else [models]
-            if callable(models) or not isinstance(models, Iterable)
-            else models
-        )
-        listed = [model.strip() if isinstance(model, str) else model for model in given]
+        if isinstance(models, str):
+            models = models.split(",")
+        elif callable(models) or not isinstance(models, Iterable):
+            models = [models]
+        listed = [model.strip() if isinstance(model, str) else model for model in models]
         pairs = [(getattr(m, "__name__", type(m).__name__) if callable(m) else str(m), m) for m in listed if m != ""]
     if classes := [name for name, model in pairs if isinstance(model, type)]:
         raise UserError(f"The model {classes[0]!r} is a class. Give an instance of it, with its weights loaded.")

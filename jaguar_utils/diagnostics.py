@@ -14,7 +14,7 @@ from jaguar_utils.measure import laterality
 from jaguar_utils.measure.context import AboveNull, above_null, corrected_ratio
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
 from jaguar_utils.measure.neighbours import worst_queries
-from jaguar_utils.measure.protocols import Protocol, protocols
+from jaguar_utils.measure.protocols import Protocol, protocols, without_bursts
 from jaguar_utils.measure.reliance import bounded_scene_share, share
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, cmc, per_identity
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
@@ -167,14 +167,9 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     return " ".join(notes)
 
 
-def _without_bursts(photos: Photos) -> Protocol:
-    available = protocols(photos.table)
-    return available.get("cross_encounter", available["paper"])
-
-
 def _donors(photos: Photos) -> Donors:
     """One draw serves every protocol, since each costs two passes of every model."""
-    return draw_donors(_without_bursts(photos), photos.study.seed)
+    return draw_donors(without_bursts(protocols(photos.table)), photos.study.seed)
 
 
 def _pictures(photos: Photos, controls: bool) -> dict[str, Pictures]:
@@ -216,9 +211,9 @@ def _rows(model: Model, scores: Scores, photos: Photos) -> list[dict[str, Any]]:
 def measure(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """The table, and each model's worst queries on whole photos, under the protocol that its verdict goes by."""
     pictures, columns = _pictures(photos, controls), [*COLUMNS, *CONTROL_COLUMNS * controls, "notes", "format_version"]
-    rows, worst = [], {}
+    rows, worst, judged = [], {}, without_bursts(protocols(photos.table))
     for model in models:
         scores = _scores(model, pictures)
         rows += _rows(model, scores, photos)
-        worst[model.name] = worst_queries(scores["full"], photos.identities, _without_bursts(photos).exclude)
+        worst[model.name] = worst_queries(scores["full"], photos.identities, judged.exclude)
     return pd.DataFrame(rows, columns=columns), worst

@@ -5,7 +5,8 @@ import pandas as pd
 
 from jaguar_utils.data import sources
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols
+from jaguar_utils.measure.matrix import Matrix
+from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols, without_bursts
 from jaguar_utils.measure.retrieval import chance_precision
 from jaguar_utils.models.base import Model
 from jaguar_utils.text import count
@@ -52,6 +53,10 @@ def no_background(photos: Photos) -> list[str]:
     return [f"BG/FG cannot be measured: the background is blank in {blank}. {mend}"]
 
 
+def _matchable(photos: Photos, exclude: Matrix) -> bool:
+    return not np.isnan(chance_precision(photos.identities, exclude)).all()
+
+
 def no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
     """Why `map_same_flank` or `map_cross_flank` is empty under this protocol."""
     sides = photos.table["side"]
@@ -62,7 +67,7 @@ def no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
         f"Same-flank mAP cannot be measured: no identity shows one side twice{apart}.": protocol.same_flank(sides),
         f"Cross-flank mAP cannot be measured: no identity shows both sides{apart}.": protocol.cross_flank(sides),
     }
-    return [why for why, exclude in cases.items() if np.isnan(chance_precision(photos.identities, exclude)).all()]
+    return [why for why, exclude in cases.items() if not _matchable(photos, exclude)]
 
 
 def _on_protocol(photos: Photos, name: str, protocol: Protocol | None) -> list[str]:
@@ -131,16 +136,12 @@ def mask_notes(photos: Photos) -> list[str]:
 def measurable(photos: Photos) -> dict[str, bool]:
     """Whether these photos can give each diagnostic. `data_notes` says why not."""
     available, sides = protocols(photos.table), photos.table["side"]
-    flanks = {
-        name: not np.isnan(chance_precision(photos.identities, exclude)).all()
-        for name, exclude in available["paper"].flanks(sides).items()
-    }
-    judged = available.get("cross_encounter", available["paper"])
+    judged = without_bursts(available)
     return {
         "BG/FG": photos.has_backgrounds,
         "mirror similarity": True,
-        "same-flank mAP": flanks["same_flank"],
-        "cross-flank mAP": flanks["cross_flank"],
+        "same-flank mAP": _matchable(photos, available["paper"].same_flank(sides)),
+        "cross-flank mAP": _matchable(photos, available["paper"].cross_flank(sides)),
         "results without bursts (cross_encounter)": "cross_encounter" in available,
         "results across sites (cross_site)": "cross_site" in available,
         f"a verdict, which needs {FEWEST_IDENTITIES} identities that can be matched": photos.has_backgrounds

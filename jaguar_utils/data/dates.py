@@ -15,10 +15,8 @@ from jaguar_utils.errors import UserError
 # Whatever a date leaves out comes from the default, and so differs between these two.
 DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
 DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
-SERIAL, DAY_ZERO = (
-    re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?"),
-    datetime(1899, 12, 30),
-)  # a spreadsheet's count of days
+SERIAL = re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?")  # a spreadsheet's count of days, and perhaps a time
+DAY_ZERO = datetime(1899, 12, 30)
 MEND = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
 
 

@@ -77,7 +77,8 @@ class Manifest:
 
 def _clean(cells: dict[str, str]) -> dict[str, str]:
     record = {name: cells.get(name, "") for name in COLUMNS}
-    if (corners := [cells.get(name, "") for name in BOX]) and any(cell.casefold() not in BLANK for cell in corners):
+    corners = [cells.get(name, "") for name in BOX]
+    if any(cell.casefold() not in BLANK for cell in corners):
         record["bbox"] = " ".join(corners)
     record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in BLANK}
     if any("\n" in cell and not (name == "mask" and is_shape(cell)) for name, cell in record.items()):

@@ -1,6 +1,6 @@
 """Who leaves a query's ranking: its own encounter, its own site, or one of its flanks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -94,6 +94,11 @@ class Protocol:
 
     def _matrix(self, block: Callable[[slice], NDArray[np.bool_]]) -> LazyMatrix:
         return LazyMatrix((len(self.codes), len(self.codes)), block)
+
+
+def without_bursts(available: Mapping[str, Protocol]) -> Protocol:
+    """The protocol that a verdict goes by: across encounters, if the photos allow it."""
+    return available.get("cross_encounter", available["paper"])
 
 
 def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:

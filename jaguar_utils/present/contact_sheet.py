@@ -24,9 +24,9 @@ def by_doubt(photos: Photos) -> pd.DataFrame:
 
     solidities, borders = zip(*in_parallel(shape, range(len(photos)), "Sorting masks"), strict=True)
     table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
-    # Legs and stems part many a good mask, so that flag alone does not jump the queue as far as the others do.
     cropped = np.array([source.cropped for source in photos.sources])
     odd = cropped * (cropped.mean() < 0.25)  # among close-ups, a small mask is likely to be a part of the animal
+    # Legs and stems part many a good mask, so that flag alone does not jump the queue as far as the others do.
     order = table.assign(
         plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=np.subtract(solidities, borders) - odd
     )

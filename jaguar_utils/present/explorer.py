@@ -1,22 +1,17 @@
 """A layout of the photos: as a figure, and beside thumbnails with a lasso. The page holds all that the lasso needs."""
 
-import base64
-import io
 import uuid
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from IPython.display import display
-from jinja2 import Environment, FileSystemLoader, select_autoescape
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
 
-from jaguar_utils.data.frames import Picture
 from jaguar_utils.imaging.variants import Pictures
+from jaguar_utils.present.html import render, thumbnail
 from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, RED, canvas, shorten, styled
 from jaguar_utils.progress import in_parallel
 
@@ -25,8 +20,6 @@ MOST_IN_KEY = 42
 # Seven colours and six shapes have no common factor, so 42 identities go by before a pair comes again.
 COLOURS = (BLUE, RED, GREEN, AMBER, "#CC79A7", "#56B4E9", GREY)
 SHAPES = {"circle": "o", "square": "s", "triangle": "^", "diamond": "d", "inverted_triangle": "v", "plus": "P"}
-TEMPLATES = Environment(loader=FileSystemLoader(Path(__file__).parent / "templates"), autoescape=select_autoescape())
-TEMPLATES.policies["json.dumps_kwargs"] = {}  # not sorted: Bokeh defines each object where it first comes
 
 
 def _looks(identities: ArrayLike) -> dict[str, tuple[str, str]]:
@@ -55,13 +48,6 @@ def layout_plot(points: NDArray[np.float64], identities: ArrayLike) -> Figure:
         scale = (28 / size) ** 0.5
         figure.legend(marks, names, loc="outside right upper", ncols=columns, fontsize=8, markerscale=scale)
     return figure
-
-
-def _thumbnail(picture: Picture) -> str:
-    image, file = Image.fromarray(picture), io.BytesIO()
-    image.thumbnail((THUMBNAIL, THUMBNAIL), Image.Resampling.LANCZOS)
-    image.save(file, "JPEG", quality=75, optimize=True)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _plot(table: pd.DataFrame) -> Any:
@@ -102,12 +88,14 @@ def explorer(points: NDArray[np.float64], pictures: Pictures, caption: str) -> t
         raise ValueError(f"points must have shape ({len(photos)}, 2), one row a photo, not {points.shape}")
     table = photos.table[["identity", "name"]].assign(x=points[:, 0], y=points[:, 1])
     table[["colour", "shape"]] = [looks[identity] for identity in photos.identities]
-    thumbnails = in_parallel(lambda index: _thumbnail(pictures[index]), range(len(photos)), "Making thumbnails")
+    thumbnails = in_parallel(
+        lambda index: thumbnail(pictures[index], THUMBNAIL), range(len(photos)), "Making thumbnails"
+    )
     root = f"explorer-{uuid.uuid4().hex}"
-    html = TEMPLATES.get_template("explorer.html").render(root=root, caption=caption, study=photos.label)
+    html = render("explorer.html", root=root, caption=caption, study=photos.label)
     data = {"root": root, "plot": _plot(table), "identities": list(looks), "thumbnails": thumbnails}
     library = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
-    return html, "\n".join([*library, TEMPLATES.get_template("explorer.js").render(data=data)])
+    return html, "\n".join([*library, render("explorer.js", data=data)])
 
 
 def explore(points: NDArray[np.float64], pictures: Pictures, caption: str) -> None:

@@ -16,7 +16,7 @@ def thumbnail(picture: Picture, longest: int = 280) -> str:
     """As the `src` of an image."""
     image, buffer = Image.fromarray(picture), io.BytesIO()
     image.thumbnail((longest, longest))
-    image.save(buffer, "JPEG", quality=80)
+    image.save(buffer, "JPEG", quality=80, optimize=True)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -30,4 +30,5 @@ def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaguar_utils.present"), autoescape=True, undefined=jinja2.StrictUndefined
     )
+    environment.policies["json.dumps_kwargs"] = {}  # not sorted: Bokeh defines each object where it first comes
     return environment.get_template(template).render(coded=coded, **values)
