@@ -20,6 +20,7 @@ from jaguar_utils.measure.retrieval import average_precision, chance_precision, 
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.swap import Donors, draw_donors, swap_table
 from jaguar_utils.models.base import Model, refuse_constant
+from jaguar_utils.progress import progress
 
 FORMAT = 1
 ANIMAL = ("full", "foreground", "silhouette")
@@ -82,10 +83,11 @@ def _mirror_columns(scores: Scores, photos: Photos) -> dict[str, float]:
     return columns
 
 
-def _retrieval(scores: Scores, photos: Photos, protocol: Protocol) -> Columns:
+def _retrieval(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls) -> Columns:
     draws = photos.study.resamples, photos.study.seed
     measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in scores]
-    ap = {name: _ap(scores[name], photos, protocol.exclude) for name in (*measured, "mirror")}
+    ap = {name: found.observed for name, found in above.items()}
+    ap |= {name: _ap(scores[name], photos, protocol.exclude) for name in (*measured, "mirror") if name not in ap}
     columns: Columns = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
     columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
     columns |= {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
@@ -197,10 +199,10 @@ def _rows(model: Model, scores: Scores, photos: Photos) -> list[dict[str, Any]]:
     shared |= {"n_trained_on": limits.seen_photos(photos, model)} if model.seen else {}
     shared |= _mirror_columns(scores, photos)
     donors, rows = _donors(photos) if "own_scene" in scores else None, []
-    for protocol in protocols(photos.table).values():
+    for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
         above = {name: above_null(scores[name], protocol, photos.study.seed) for name in tested}
-        columns = _retrieval(scores, photos, protocol) | _leads(scores, photos, protocol, above)
+        columns = _retrieval(scores, photos, protocol, above) | _leads(scores, photos, protocol, above)
         columns |= _swap(scores, photos, protocol, above["full"], donors) if donors else {}
         row = shared | _flat(columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}

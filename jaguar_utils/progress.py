@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -21,16 +22,34 @@ def progress(items: Iterable[Item], label: str, total: int | None = None, unit: 
     return tqdm(items, desc=label, total=total, unit=unit, **_look())
 
 
-def bar(label: str, total: int, done: int, unit: str) -> Any:
+def bar(label: str, total: int, done: int, unit: str, leave: bool = True) -> Any:
     """A bar that its caller moves on."""
-    return tqdm(desc=label, total=total, initial=done, unit=unit, **_look())
+    return tqdm(desc=label, total=total, initial=done, unit=unit, leave=leave, **_look())
+
+
+def cores() -> int:
+    """How many threads are worth starting. On a shared machine, it counts only this job's own cores."""
+    return min(16, (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     """`work` on each item, in order. Threads are enough: Pillow, OpenCV and hashlib release the interpreter."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()  # a job's own share
-    with ThreadPoolExecutor(min(16, cores or 1)) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         return list(progress(pool.map(work, items), label, total=len(items)))
+
+
+def in_turn(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+    """For work that uses all the cores by itself, or that would gain nothing by threads."""
+    return [work(item) for item in progress(items, label)]
+
+
+def ahead(results: Iterator[Result]) -> Iterator[Result]:
+    """The same results, each made in another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(results, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(results, 1))
+            yield from made
 
 
 def announce(message: str) -> None:

@@ -1,13 +1,15 @@
 """Axis 1: how much identity the background holds, once what shuffled labels would score is taken away."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.measure.matrix import Matrix, rows
-from jaguar_utils.measure.protocols import UNKNOWN, Protocol, may_share
+from jaguar_utils.measure.matrix import Matrix, blocks, sorted_block, square
+from jaguar_utils.measure.protocols import UNKNOWN, Protocol
 from jaguar_utils.measure.retrieval import average_precision, per_identity
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval, resampled_means
 
@@ -54,34 +56,50 @@ def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDA
     return shuffled
 
 
+def _rankings(scores: Matrix, photos: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """Each query's row, and the same in ascending order."""
+    matrix = square(scores, photos, "scores")
+    for block in blocks(photos, photos):
+        yield from zip(*sorted_block(matrix, block, np.zeros((1, photos), bool)), strict=True)
+
+
 def _shuffled_precisions(scores: Matrix, protocol: Protocol, shuffled: NDArray[np.intp]) -> NDArray[np.float64]:
-    """`average_precision` under every shuffle, (permutations, photos). Each query is sorted once for all of them."""
-    precision = np.full(shuffled.shape, np.nan)
-    labels = np.ascontiguousarray(shuffled.T)
-    for query, row in enumerate(rows(scores, len(labels), "scores")):
-        order = np.argsort(row)[::-1]
-        order = order[order != query]
-        ascending = row[order[::-1]]
-        end_of_tie = len(order) - 1 - np.searchsorted(ascending, row[order])
-        same = labels[order] == labels[query]
-        leaves = same & may_share(protocol.groups, slice(query, query + 1))[0, order, None]
-        match = same & ~leaves
-        found, seen = np.cumsum(match, axis=0, dtype=np.int32), np.cumsum(~leaves, axis=0, dtype=np.int32)
-        place, shuffle = np.nonzero(match)
-        at = (end_of_tie[place], shuffle)
-        total = np.bincount(shuffle, found[at] / seen[at], minlength=len(shuffled))
-        np.divide(total, found[-1], out=precision[:, query], where=found[-1] > 0)
-    return precision
+    """Each identity's mean `average_precision` under each shuffle, (permutations, identities); NaN if it has none.
+
+    A query is sorted once for all the shuffles, and each then looks up only the photos that it calls the query's animal.
+    """
+    (permutations, n), groups, every = shuffled.shape, protocol.groups, np.arange(len(shuffled))
+    by_label = np.argsort(shuffled, axis=1, kind="stable").ravel()
+    sizes = np.array([np.bincount(labels, minlength=protocol.codes.max() + 1) for labels in shuffled])
+    ends = sizes.cumsum().reshape(sizes.shape)
+    total, queries = np.zeros(sizes.shape), np.zeros(sizes.shape)
+    for query, (row, ordered) in enumerate(_rankings(scores, n)):
+        if groups[query] == UNKNOWN:
+            continue
+        own = every, shuffled[:, query]
+        shuffle = every.repeat(sizes[own])
+        photos = by_label[np.arange(len(shuffle)) + (ends[own] - sizes[own].cumsum())[shuffle]]
+        below = ordered.searchsorted(row)[photos] if n < len(photos) else ordered.searchsorted(row[photos])
+        # Each shuffle has its own stretch of places, so that one sort serves all. Place 1 is the highest score.
+        places = shuffle * (n + 1) + n - below
+        leaves = (groups[photos] == groups[query]) | (groups[photos] == UNKNOWN)
+        matches, gone = np.sort(places[~leaves]), np.sort(places[leaves])
+        shuffle, place = np.divmod(matches, n + 1)
+        found, left = (
+            some.searchsorted(matches, "right") - some.searchsorted(every * (n + 1))[shuffle]
+            for some in (matches, gone)
+        )
+        counts = np.bincount(shuffle, minlength=permutations)
+        total[own] += np.bincount(shuffle, found / (place - left), permutations) / np.maximum(counts, 1)
+        queries[own] += counts > 0
+    return total / np.where(queries, queries, np.nan)
 
 
 def above_null(scores: Matrix, protocol: Protocol, seed: int = 0, permutations: int = PERMUTATIONS) -> AboveNull:
     """Score the true identities and shuffled ones. Unlike the formula for chance, this null keeps bursts and ties."""
     observed = per_identity(average_precision(scores, protocol.identities, protocol.exclude), protocol.identities)
     shuffled = shuffled_identities(protocol, permutations, seed)
-    precision = _shuffled_precisions(scores, protocol, shuffled)
-    shuffle = np.repeat(np.arange(permutations), shuffled.shape[1])
-    means = pd.Series(precision.ravel()).groupby([shuffle, shuffled.ravel()]).mean().unstack()
-    means.columns = pd.unique(protocol.identities)
+    means = pd.DataFrame(_shuffled_precisions(scores, protocol, shuffled), columns=pd.unique(protocol.identities))
     return AboveNull(observed, means.mean().reindex(observed.index), means.mean(axis=1).dropna().to_numpy())
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.measure.retrieval import chance_precision, identity_codes, per_identity
+from jaguar_utils.measure.retrieval import by_chance, identity_codes, per_identity
 
 UNKNOWN = -1
 GROUPED_BY = {"cross_encounter": "encounter", "cross_site": "site"}
@@ -71,7 +71,11 @@ class Protocol:
 
     @cached_property
     def _chance(self) -> NDArray[np.float64]:
-        return chance_precision(self.identities, self.exclude)
+        """`chance_precision` of `exclude`, from counts alone."""
+        photos = pd.DataFrame({"animal": self.codes, "group": self.groups, "known": self.groups != UNKNOWN})
+        of_animal, of_group = (photos.groupby(by)["known"] for by in ("animal", ["animal", "group"]))
+        matches = ((of_animal.transform("sum") - of_group.transform("sum")) * photos["known"]).to_numpy()
+        return by_chance(len(photos) - of_animal.transform("size").to_numpy() + matches, matches)
 
     @property
     def chance(self) -> float:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from jaguar_utils.measure.context import clearly_positive
 from jaguar_utils.measure.matrix import Matrix, rows
@@ -16,6 +15,8 @@ def rank_agreement(first: Matrix, second: Matrix, identities: ArrayLike) -> pd.S
 
     Only other animals are ranked, or two rankings would agree merely by both being right.
     """
+    from scipy.stats import rankdata
+
     codes, found = identity_codes(identities), []
     for code, *pair in zip(codes, rows(first, len(codes), "first"), rows(second, len(codes), "second"), strict=True):
         ranks = rankdata(np.array(pair)[:, codes != code], axis=1)

@@ -1,15 +1,14 @@
 """Each photo queries all the others: average precision, its value by chance, and CMC."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from math import comb
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import comb
 
-from jaguar_utils.measure.matrix import Matrix, rows
+from jaguar_utils.measure.matrix import Matrix, blocks, sorted_block, square
 
 
 def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
@@ -23,28 +22,33 @@ def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
     return codes
 
 
-def _galleries(identities: ArrayLike, exclude: Matrix | None) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
-    """For each query: who is in its ranking, and which of those show its animal."""
-    codes = identity_codes(identities)
+def _galleries(
+    codes: NDArray[np.intp], exclude: Matrix | None
+) -> Iterator[tuple[slice, NDArray[np.bool_], list[int], list[NDArray[np.intp]]]]:
+    """For each block of queries: who leaves each one's ranking, how many stay, and which of those show its animal."""
     n = len(codes)
-    excluded = repeat(np.zeros(n, bool), n) if exclude is None else rows(exclude, n, "exclude")
-    for query, leaves in enumerate(excluded):
-        ranked = np.logical_not(leaves)
-        ranked[query] = False
-        yield ranked, ranked & (codes == codes[query])
+    excluded = None if exclude is None else square(exclude, n, "exclude")
+    photos_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
+    for block in blocks(n, n):
+        leaves = np.zeros((len(codes[block]), n), bool) if excluded is None else excluded[block].astype(bool)
+        np.fill_diagonal(leaves[:, block], True)
+        matches = [photos_of[code][~row[photos_of[code]]] for code, row in zip(codes[block], leaves, strict=True)]
+        yield block, leaves, [n - int(np.count_nonzero(row)) for row in leaves], matches
 
 
 def _rankings(
     scores: Matrix, identities: ArrayLike, exclude: Matrix | None
 ) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
     """For each query with a possible match: its index, all its ranked scores and its matches' scores, ascending."""
-    score_rows = rows(scores, len(identity_codes(identities)), "scores")
-    for query, (row, (ranked, matches)) in enumerate(zip(score_rows, _galleries(identities, exclude), strict=True)):
-        if matches.any():
-            ordered = np.sort(row[ranked])
-            if np.isnan(ordered[-1]):
-                raise ValueError(f"scores has NaN in row {query}; a ranking needs a number for every pair")
-            yield query, ordered, np.sort(row[matches])
+    codes = identity_codes(identities)
+    matrix = square(scores, len(codes), "scores")
+    for block, leaves, sizes, matches in _galleries(codes, exclude):
+        queries = zip(*sorted_block(matrix, block, leaves), sizes, matches, strict=True)
+        for query, (row, ordered, size, own) in enumerate(queries, start=block.start):
+            if len(own):
+                if np.isnan(ordered[size - 1]):
+                    raise ValueError(f"scores has NaN in row {query}; a ranking needs a number for every pair")
+                yield query, ordered[:size], np.sort(row[own])
 
 
 def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
@@ -55,9 +59,9 @@ def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | N
     """
     precision = np.full(len(identity_codes(identities)), np.nan)
     for query, ranked, matches in _rankings(scores, identities, exclude):
-        found = len(matches) - np.searchsorted(matches, matches)
-        seen = len(ranked) - np.searchsorted(ranked, matches)
-        precision[query] = np.mean(found / seen)
+        found = len(matches) - matches.searchsorted(matches)
+        seen = len(ranked) - ranked.searchsorted(matches)
+        precision[query] = (found / seen).sum() / len(matches)
     return precision
 
 
@@ -66,8 +70,12 @@ def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> ND
 
     For R matches among N photos: (R - 1) / (N - 1) + (N - R) H_N / (N (N - 1)), with H_N the harmonic number.
     """
-    counts = np.array([(ranked.sum(), matches.sum()) for ranked, matches in _galleries(identities, exclude)])
-    n, r = counts.T
+    galleries = _galleries(identity_codes(identities), exclude)
+    return by_chance(*np.hstack([(sizes, list(map(len, matches))) for _, _, sizes, matches in galleries]))
+
+
+def by_chance(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
+    """That formula, for each photo's `r` matches among `n`."""
     harmonic = np.cumsum(1 / np.arange(1, len(n) + 1))[n - 1]
     expected = ((r - 1) + (n - r) * harmonic / np.maximum(n, 1)) / np.maximum(n - 1, 1)
     return np.where(r == 0, np.nan, np.where(r == n, 1.0, expected))
@@ -100,10 +108,11 @@ def cmc_by_identity(
     """
     hit = np.full((len(identity_codes(identities)), len(ranks)), np.nan)
     for query, ranked, matches in _rankings(scores, identities, exclude):
-        tied = np.count_nonzero(ranked == matches[-1])
+        below, up_to = ranked.searchsorted(matches[-1]), ranked.searchsorted(matches[-1], "right")
+        tied = up_to - below
         wrong = tied - np.count_nonzero(matches == matches[-1])
-        places = np.clip(np.asarray(ranks) - np.count_nonzero(ranked > matches[-1]), 0, tied)
-        hit[query] = [1 - comb(wrong, k, exact=True) / comb(tied, k, exact=True) for k in places]
+        places = np.clip(np.asarray(ranks) - (len(ranked) - up_to), 0, tied)
+        hit[query] = [1 - comb(wrong, k) / comb(tied, k) for k in places]
     return pd.DataFrame({k: per_identity(column, identities) for k, column in zip(ranks, hit.T, strict=True)})
 
 

@@ -1,11 +1,11 @@
 """Bootstrap intervals: over identities for a model's figures, and over models for Spearman's rho."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 from jaguar_utils.measure.matrix import BLOCK_ENTRIES
 
@@ -31,15 +31,24 @@ class Estimate:
         return f"{self.value:.3f}" + ("" if np.isnan(self.low) else f" [{self.low:.3f}, {self.high:.3f}]")
 
 
+@lru_cache(maxsize=4)
+def _times_drawn(identities: int, resamples: int, seed: int) -> list[NDArray[np.uint8]]:
+    """How often each resample holds each identity, as blocks of a (resamples, identities) table."""
+    rng, found = np.random.default_rng(seed), []
+    for size in np.diff([*range(0, resamples, max(1, BLOCK_ENTRIES // identities)), resamples]):
+        picks = rng.integers(identities, size=(size, identities)) + identities * np.arange(size)[:, None]
+        found.append(np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8))
+    return found
+
+
 def resampled_means(values: ArrayLike, resamples: int, seed: int) -> NDArray[np.float64]:
     """The mean of each bootstrap resample of one value per identity, shape (resamples,).
 
     The draws depend on the seed and the number of identities alone, so every variant and model gets the same ones.
     """
     sample = np.asarray(values, dtype=float)
-    rng, step = np.random.default_rng(seed), max(1, BLOCK_ENTRIES // len(sample))
-    sizes = np.diff([*range(0, resamples, step), resamples])
-    return np.concatenate([sample[rng.integers(len(sample), size=(size, len(sample)))].mean(axis=1) for size in sizes])
+    sums = [np.einsum("ri,i->r", block, sample) for block in _times_drawn(len(sample), resamples, seed)]
+    return np.concatenate(sums) / len(sample)
 
 
 def ratio_interval(top: pd.Series, bottom: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
@@ -94,6 +103,8 @@ def spearman_bootstrap(x: ArrayLike, y: ArrayLike, resamples: int = RESAMPLES, s
         raise ValueError("x or y takes one value only, so it has no ranks to correlate")
     if resamples < 1:
         raise ValueError(f"resamples must be at least 1, not {resamples}")
+
+    from scipy import stats  # a second to import, which an audit need not pay
 
     picks = np.random.default_rng(seed).integers(len(first), size=(resamples, len(first)))
     a, b = (stats.rankdata(values[picks], axis=1) - (len(first) + 1) / 2 for values in (first, second))

@@ -10,7 +10,7 @@ from jaguar_utils import audit
 from jaguar_utils.auditing import study_of
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.variants import Pictures, foreground, mirror
-from jaguar_utils.measure import laterality
+from jaguar_utils.measure import laterality, matrix
 from jaguar_utils.models.catalogue import load_model
 from jaguar_utils.models.local import calibration, fusion, missing_composite, shortlist, sift
 
@@ -47,7 +47,8 @@ def test_the_own_photo_takes_no_place_and_ties_enter_together():
 
 @pytest.mark.parametrize("queries", [foreground, mirror])
 def test_the_shortlist_is_reranked_and_the_rest_keep_the_global_order(manifest, queries, monkeypatch):
-    monkeypatch.setattr(shortlist, "BLOCK_ENTRIES", 100)
+    monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 100)
+    monkeypatch.setattr(matrix, "FEWEST_ROWS", 1)
     photos = photos_of(manifest, shortlist=5)
     joined, overall, local = (scores(name, photos, queries) for name in (SHORTLIST, "thumbnail", "sift"))
     for q, row in enumerate(joined):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaguar_utils.imaging.variants import Pictures
-from jaguar_utils.measure.matrix import BLOCK_ENTRIES, LazyMatrix
+from jaguar_utils.measure.matrix import LazyMatrix, blocks
 from jaguar_utils.models.base import Features, Model
 
 Scores = NDArray[np.float64]
@@ -65,9 +65,8 @@ class Stages:
         assert self.local.compare_some, "the second stage must be a matcher"
         matrix = self.overall.score(queries.overall, gallery.overall)
         columns, overall = [], []
-        step = max(1, BLOCK_ENTRIES // matrix.shape[1])
-        for start in range(0, matrix.shape[0], step):
-            for photo, row in zip(queries.photos[start : start + step], matrix[start : start + step], strict=True):
+        for block in blocks(*matrix.shape):
+            for photo, row in zip(queries.photos[block], matrix[block], strict=True):
                 columns.append(candidates(row, gallery.photos == photo, self.places))
                 overall.append(row[columns[-1]])
         return Shortlists(columns, overall, self.local.compare_some(queries, gallery, columns))
