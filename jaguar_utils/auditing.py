@@ -106,6 +106,8 @@ def audit(
     device: str = "auto",
     skip_bad: bool = False,
     out: Named | None = None,
+    precision: str = "full",
+    scheduler: str | None = None,
 ) -> pd.DataFrame:
     """The table of `diagnostics.csv`, one row a model and protocol. Its `attrs["notes"]` lists the data's limits.
 
@@ -113,13 +115,15 @@ def audit(
     `models` is a list, or a dictionary that gives each a label. A model is a name, a folder, a torch module, or a
     function that takes whole frames as RGB uint8 (n, 448, 448, 3) and returns vectors (n, d). Vectors are scored by
     cosine. `controls` adds the columns that cost extra passes. `skip_bad` goes on without faulty photos, and lists them
-    in `attrs["skipped"]`. `out` is a folder for the files that `jaguar audit` writes, the report among them. A study's
-    own setting stands wherever an argument other than `models` has its default.
+    in `attrs["skipped"]`. `out` is a folder for the files that `jaguar audit` writes, the report among them.
+    `precision` is `full`, or `mixed` for a GPU. `scheduler` is the address of a Dask cluster. A study's own setting
+    stands wherever an argument other than `models` has its default.
 
     A mistake in any of these raises `ValueError`, with a message that says how to mend it.
     """
     chosen = _by_name(models)
     given = {"inpainter": inpainter, "split": split, "seed": seed, "device": device, "skip_bad": skip_bad}
+    given |= {"precision": precision, "scheduler": scheduler}
     changed = {name: value for name, value in given.items() if repr(value) != repr(Study.model_fields[name].default)}
     study = study_for(data, models=list(chosen), **changed)
     result = run_audit(study, controls, chosen)

@@ -41,6 +41,7 @@ Detections = Annotated[
 BannerTop = Annotated[str | None, typer.Option(metavar="SHARE", help="Crop this much off the top, as in 4%.")]
 BannerBottom = Annotated[str | None, typer.Option(metavar="SHARE", help="Crop this much off the bottom, as in 8%.")]
 Device = Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda or cuda:N.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the work.")]
 
 
 def _folder(path: Path) -> Path:
@@ -131,6 +132,8 @@ def audit(
     controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
     seed: Annotated[int | None, typer.Option(help="The seed of everything random. By default, 0.")] = None,
     device: Device = None,
+    precision: Annotated[str | None, typer.Option(help="full (the default), or mixed, which is for a GPU.")] = None,
+    scheduler: Scheduler = None,
     skip_bad: SkipBad = False,
     detections: Detections = None,
     banner_top: BannerTop = None,
@@ -151,6 +154,8 @@ def audit(
         split=split,
         seed=seed,
         device=device,
+        precision=precision,
+        scheduler=scheduler,
     )
     with _made_for_use(out):
         write_results(result := run_audit(study, controls), out)
@@ -314,6 +319,7 @@ def masks(
     segmenter: Annotated[str | None, typer.Option(help="sam-vit-base (the default) or sam3.")] = None,
     species: Annotated[str | None, typer.Option(help="What sam3 looks for. By default, animal.")] = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     skip_bad: SkipBad = False,
     detections: Detections = None,
     banner_top: BannerTop = None,
@@ -331,7 +337,14 @@ def masks(
     from jaguar_utils.text import count
 
     study = _study(
-        data, skip_bad, detections, (banner_top, banner_bottom), segmenter=segmenter, species=species, device=device
+        data,
+        skip_bad,
+        detections,
+        (banner_top, banner_bottom),
+        segmenter=segmenter,
+        species=species,
+        device=device,
+        scheduler=scheduler,
     )
     needs.require(study, ["Photos", "Checkpoints"])
     _new_folder(out)
@@ -356,6 +369,7 @@ def submit(
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("submission.csv"),
     variant: Annotated[str, typer.Option(help="What the model is shown: foreground, full...")] = "foreground",
     device: Device = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a model's submission.csv for the Kaggle competition. Nothing is uploaded."""
     from jaguar_utils import store
@@ -364,7 +378,7 @@ def submit(
     if out.is_dir() or (out.exists() and not out.read_bytes().startswith(b"row_id,similarity")):
         raise UserError(f"{out}: is not an earlier submission, and would be lost. Name another file with --out.")
     _folder(out.parent)
-    table = submission(_study(data, models=model, device=device), variant.lower())
+    table = submission(_study(data, models=model, device=device, scheduler=scheduler), variant.lower())
     with store.replacing(out) as temporary:
         table.to_csv(temporary, index=False, lineterminator="\n")
     print(f"Wrote {len(table):,} similarities to {out}")

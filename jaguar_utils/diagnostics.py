@@ -9,7 +9,7 @@ import pandas as pd
 from jaguar_utils import limits, verdicts
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.controls import mosaics, swaps
-from jaguar_utils.imaging.variants import Pictures, mirrored_silhouette, variants
+from jaguar_utils.imaging.variants import Known, Pictures, mirrored_silhouette, variants
 from jaguar_utils.measure import laterality
 from jaguar_utils.measure.context import AboveNull, above_null, corrected_ratio
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
@@ -27,6 +27,7 @@ ANIMAL = ("full", "foreground", "silhouette")
 BACKGROUND = ("bg_silhouette", "inpainted")
 # The variants that query another's gallery.
 GALLERIES = {"mirror": "foreground", "mirrored_silhouette": "silhouette", "own_scene": "full", "stranger_scene": "full"}
+MIRRORED_SILHOUETTE = Known(mirrored_silhouette, lambda: "mirrored_silhouette")
 NOT_ABOVE_NULL = "The corrected ratio is withheld: foreground mAP is not clearly above what shuffled identities score."
 AT_CHANCE = "Foreground mAP is not above chance, so no ratio over it means anything."
 INFERRED = "The encounters are inferred, not given."
@@ -176,7 +177,7 @@ def _donors(photos: Photos) -> Donors:
 
 def _pictures(photos: Photos, controls: bool) -> dict[str, Pictures]:
     """All that a model is to be shown, less what these photos cannot give."""
-    wanted = variants(photos.study) | ({"mirrored_silhouette": mirrored_silhouette} if controls else {})
+    wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls else {})
     unmeasurable = () if photos.has_backgrounds else BACKGROUND
     pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
     if controls and photos.has_backgrounds:

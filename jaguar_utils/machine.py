@@ -30,10 +30,10 @@ def pick_device(name: str) -> Any:
     return device
 
 
-def missing_libraries(*modules: str) -> list[str]:
-    """A sentence that names those of the `paper` extra's modules that are not installed, if any."""
+def missing_libraries(*modules: str, extra: str = "paper") -> list[str]:
+    """A sentence that names those of an extra's modules that are not installed, if any."""
     absent = [module for module in modules if find_spec(module) is None]
-    mend = "In the project's folder, run `pip install --constraint constraints.txt '.[paper]'`."
+    mend = f"In the project's folder, run `pip install --constraint constraints.txt '.[{extra}]'`."
     return [f"Not installed: {', '.join(absent)}. {mend}"] if absent else []
 
 

@@ -24,9 +24,7 @@ _parsing = threading.Lock()  # in Python 3.11, two threads in ast.parse can rais
 
 def root() -> Path:
     """The store's folder: `JAGUAR_CACHE`, or else the user's cache."""
-    return (
-        Path(os.environ.get("JAGUAR_CACHE") or user_cache_path("jaguar-utils")).expanduser().absolute() / f"v{FORMAT}"
-    )
+    return Path(os.environ.get("JAGUAR_CACHE") or user_cache_path("jaguar-utils"), f"v{FORMAT}").expanduser().absolute()
 
 
 def digest(*parts: object) -> str:
@@ -85,7 +83,7 @@ def write_together(texts: Mapping[Path, str]) -> None:
 
 
 def location(step: str, key: str, suffix: str = ".npz") -> Path:
-    return root() / step / key[:2] / f"{key}{suffix}"
+    return root() / f"{step}/{key[:2]}/{key}{suffix}"
 
 
 def get(step: str, key: str) -> Arrays | None:
@@ -109,3 +107,20 @@ def fetch(step: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
         arrays = compute()
         put(step, key, arrays)
     return arrays
+
+
+def get_text(step: str, key: str) -> str | None:
+    """As `get`, for a short text, which is much quicker to read. The first line checks the rest."""
+    try:
+        check, _, text = location(step, key, ".txt").read_bytes().decode().partition("\n")
+    except (FileNotFoundError, UnicodeError):
+        return None
+    return text if check == digest(text) else None
+
+
+def fetch_text(step: str, key: str, compute: Callable[[], str]) -> str:
+    if (text := get_text(step, key)) is None:
+        text = compute()
+        with replacing(location(step, key, ".txt")) as temporary:
+            temporary.write_bytes(f"{digest(text)}\n{text}".encode())
+    return text

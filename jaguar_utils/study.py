@@ -1,5 +1,6 @@
 """A study: which photos, which models, which settings. Everything that a result depends on is named here."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Iterable
@@ -26,6 +27,7 @@ from jaguar_utils.text import read_text
 STUDIES = paths.PACKAGE / "studies"
 INPAINTERS = ("telea", "patches", "flux-fill")
 SEEDS = 3
+ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?P<host>[\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.IGNORECASE | re.ASCII)
 # The settings that decide what a photo's frame and mask are, given its row.
 FRAMING = (
     *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "crop_to_animal"),
@@ -118,6 +120,8 @@ class Study(Settings):
     seed: Whole = Field(0, ge=0)
     resamples: Whole = Field(20_000, ge=10, le=1_000_000)
     device: Annotated[str, Keyword] = "auto"
+    precision: Annotated[Literal["full", "mixed"], Keyword] = "full"
+    scheduler: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -185,6 +189,13 @@ class Study(Settings):
             raise ValueError("must be auto, cpu, cuda or cuda:N")
         return device
 
+    @field_validator("scheduler")
+    @classmethod
+    def _an_address(cls, address: str | None) -> str | None:
+        if address is not None and not ADDRESS.fullmatch(address):
+            raise ValueError("must be a Dask scheduler's address, such as tcp://127.0.0.1:8786")
+        return address and address.lower()
+
     @classmethod
     def checked(cls, settings: dict[str, Any], source: str) -> Self:
         return explained(cls, settings, source)
@@ -193,6 +204,11 @@ class Study(Settings):
     def competition(self) -> str | None:
         """The Kaggle competition to download, if `data` is `kaggle:NAME`."""
         return _competition(str(self.data))
+
+    @property
+    def own_device(self) -> str:
+        """The device of this machine. With a cluster, `device` names the workers', and this one may have no GPU."""
+        return "auto" if self.scheduler and self.device != "cpu" else self.device
 
     def as_yaml(self, names: Iterable[str]) -> str:
         """These settings, as the text of a study file. Those that are not set are left out."""
@@ -320,11 +336,24 @@ def study_file(study: str | os.PathLike[str]) -> Path:
     return file.absolute()
 
 
+def _nearby(address: str) -> bool:
+    """Whether a scheduler is on this machine or its own network: a private IP address, or a name with no domain."""
+    host = (ADDRESS.fullmatch(address) or {"host": ""})["host"].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return host[:1].isalpha() and "." not in host
+
+
 def load_study(study: str | os.PathLike[str] = "demo", **overrides: Any) -> Study:
     """The study with that name or in that YAML file. An override that is None keeps the study's own setting."""
     file = study_file(study)
     written = Study.checked(_read(file), str(file))
     changes = {name: value for name, value in overrides.items() if value is not None}
+    # A scheduler can make its client run anything, and a study file may have come from anyone.
+    if written.scheduler and "scheduler" not in changes and not _nearby(written.scheduler):
+        mend = "If you trust it, give it as --scheduler, or by a private address or a name with no dots."
+        raise UserError(f"{file}: its scheduler, {written.scheduler}, may be outside your own network. {mend}")
     # Models that are asked for by name all get their controls.
     settings = dict(written) | ({"control_models": None, "note": ""} if "models" in changes else {})
     return Study.checked(settings | changes, "Parameter")

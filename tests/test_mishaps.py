@@ -1,12 +1,14 @@
-"""An interrupt, a full disk, and two audits at once."""
+"""An interrupt, a kill, a full disk, and two audits at once."""
 
 import errno
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from helpers import entries
 from jaguar_utils import store
 
 
@@ -53,3 +55,32 @@ def test_two_audits_share_one_store(manifest, tmp_path):
     running = [subprocess.Popen([*command, "--out", tmp_path / out], stdout=subprocess.DEVNULL) for out in "ab"]
     assert [process.wait() for process in running] == [0, 0]
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+KILLED_WHILE_STORING = """
+import os, signal, sys
+from jaguar_utils import cli, store
+put, left = store.np.savez, [int(sys.argv.pop())]
+def dying(file, **arrays):
+    put(file, **arrays)
+    left[0] -= "features" in arrays
+    if not left[0]:
+        file.write_bytes(file.read_bytes()[:99])
+        os.kill(os.getpid(), signal.SIGKILL)
+store.np.savez = dying
+cli.main()
+"""
+
+
+def test_a_killed_audit_keeps_what_it_stored_and_ends_as_an_unbroken_one(jaguar, manifest, tmp_path, monkeypatch):
+    words, kept = ["audit", manifest, "--models", "thumbnail", "--out"], {}
+    for entry in (7, 40, 23):
+        killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_STORING, *words, tmp_path / "out", str(entry)])
+        whole = {file: time for file, time in entries("features").items() if not file.name.startswith(".")}
+        assert (killed.returncode, len(whole)) == (-signal.SIGKILL, len(kept) + entry - 1)
+        kept |= whole
+    jaguar(*words, tmp_path / "out")
+    assert kept.items() <= entries("features").items()
+    monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path / "another store"))
+    jaguar(*words, tmp_path / "unbroken")
+    assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")

@@ -17,7 +17,7 @@ def flat_colour(frame: Frame, dilation: int) -> Colour | None:
     if widen(frame.mask, dilation).mean() > WHOLE_FRAME:  # the inpainter has nothing to start from, and gives black
         return (0, 0, 0)
     beyond_rim = cv2.dilate(frame.mask.view(np.uint8), np.ones((9, 9), np.uint8)) == 0
-    pixels = frame.rgb[beyond_rim if beyond_rim.any() else ~frame.mask][::7].astype(int)
+    pixels = frame.rgb.reshape(-1, 3)[np.flatnonzero(beyond_rim if beyond_rim.any() else ~frame.mask)[::7]].astype(int)
     colour = np.median(pixels, axis=0)
     flat = (np.abs(pixels - colour).max(axis=1) <= 2).mean() >= 0.95
     return tuple(colour.astype(int).tolist()) if flat else None

@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import pdist, squareform
 
 from jaguar_utils.data import dates
 from jaguar_utils.data.dates import Moment
@@ -32,6 +30,8 @@ def perceptual_hash(picture: Picture) -> NDArray[np.bool_]:
 
 def _stranger_distances(hashes: NDArray[np.bool_], codes: NDArray[np.intp]) -> NDArray[np.float64]:
     """How far apart the hashes of different animals lie, ascending."""
+    from scipy.spatial.distance import pdist
+
     some = slice(None, None, -(-len(codes) // MOST_STRANGERS))
     return np.sort(pdist(hashes[some], "hamming")[pdist(codes[some, None], "hamming") > 0])
 
@@ -41,6 +41,8 @@ def _look_alike(hashes: NDArray[np.bool_], strangers: NDArray[np.float64]) -> ND
 
     The more photos it has, the stricter the limit. Otherwise stray links would chain all of them into one encounter.
     """
+    from scipy.spatial.distance import pdist, squareform
+
     distances = squareform(pdist(hashes, "hamming"))
     place = int(FALSE_LINKS / max(1, len(hashes) - 1) * (len(strangers) + 1))
     return (distances == 0) | (distances < (strangers[place - 1] if place else 0))
@@ -58,6 +60,8 @@ def _links(moments: list[Moment | None], alike: NDArray[np.bool_], sites: NDArra
 
 def infer(manifest: Manifest, table: pd.DataFrame, hashes: NDArray[np.bool_], minutes: int) -> tuple[list[str], str]:
     """An encounter for each row, and a note that says how they were found. Only photos of one animal are linked."""
+    from scipy.sparse.csgraph import connected_components
+
     codes, sites = pd.factorize(table["identity"])[0], table["site"].to_numpy(dtype=object)
     strangers, readings = _stranger_distances(hashes, codes), dates.readings(manifest, table)
     first = np.zeros((len(readings), len(table)), np.intp)  # the first photo of each photo's encounter

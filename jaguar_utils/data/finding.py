@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from jaguar_utils import cluster
 from jaguar_utils.data.frames import Box, padded
 from jaguar_utils.data.megadetector import read_detections
 from jaguar_utils.data.sources import NONE, WIDE, Inspected, Source, inspect
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.segment import load_segmenter
-from jaguar_utils.progress import progress
+from jaguar_utils.progress import in_turn
 from jaguar_utils.study import Study
 from jaguar_utils.text import count
 
@@ -46,15 +47,20 @@ def segment_rest(photos: list[Inspected], study: Study) -> list[Inspected]:
     bare = [index for index, photo in enumerate(photos) if photo.mask_source == NONE]
     if not bare:
         return photos
-    segmenter, photos, found = load_segmenter(study), list(photos), listed(photos, study)[0]
+    segmenter, found = load_segmenter(study), listed(photos, study)[0]
     if detect.detects(study) and (unseen := {i: s for i, s in _unboxed(photos).items() if not found.get(i)}):
         detector = detect.load_detector(study)
-        for index in progress(unseen, "Finding"):
-            found[index] = detector(unseen[index].photo, unseen[index].photo_digest, unseen[index].box)
-    for index in progress(bare, "Segmenting"):
-        source = photos[index].source
-        animal, doubt = detect.the_animal(found[index]) if index in found else (None, "")
+        asked = [(source.photo, source.photo_digest, source.box) for source in unseen.values()]
+        answers = cluster.each(lambda photo: detector(*photo), asked, "Finding", study.scheduler, in_turn)
+        found |= zip(unseen, answers, strict=True)
+
+    def segmented(photo: tuple[Source, list[detect.Detection] | None]) -> Inspected:
+        source, animals = photo
+        animal, doubt = (None, "") if animals is None else detect.the_animal(animals)
         mask = segmenter.mask_file(source.photo, source.photo_digest, _where_to_look(source, animal))
         made = inspect(source.with_mask(mask), segmenter.name, study, came_bare=True)
-        photos[index] = replace(made, flags=", ".join(filter(None, (doubt, made.flags))))
-    return photos
+        return replace(made, flags=", ".join(filter(None, (doubt, made.flags))))
+
+    wanted = [(photos[index].source, found.get(index)) for index in bare]
+    masked = dict(zip(bare, cluster.each(segmented, wanted, "Segmenting", study.scheduler, in_turn), strict=True))
+    return [masked.get(index, photo) for index, photo in enumerate(photos)]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from jaguar_utils.bounds import MOST_PIXELS
+from jaguar_utils.data.png import plain_png
 from jaguar_utils.errors import UserError
 
 Picture = NDArray[np.uint8]
@@ -70,17 +71,17 @@ def _colours(image: Image.Image, file: Path) -> Picture:
 
 
 def _alpha(image: Image.Image) -> Picture | None:
-    """The transparency, unless the picture is opaque throughout."""
-    if not image.has_transparency_data:
-        return None
-    alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+    return _unless_opaque(np.asarray(image.convert("RGBA").getchannel("A"))) if image.has_transparency_data else None
+
+
+def _unless_opaque(alpha: Picture) -> Picture | None:
     return None if alpha.min() == 255 else alpha
 
 
 def _binary(values: NDArray[np.generic]) -> Mask:
     top = float(values.max())
     labels = top <= HIGHEST_LABEL and values.dtype.kind != "f"
-    return np.greater(values, 0 if labels else top / 2)
+    return np.greater(values, 0 if labels else top / 2 if values.dtype.kind == "f" else int(top) // 2)
 
 
 def _bright(values: NDArray[Any], file: Path) -> Mask:
@@ -113,6 +114,11 @@ def read_mask(file: Path) -> Mask:
     return _bright(brightness, file)
 
 
+def only(picture: Picture, mask: Mask) -> Picture:
+    """Black outside the mask. It equals `picture * mask[..., None]`, which is many times slower."""
+    return cv2.copyTo(picture, mask.astype(np.uint8))
+
+
 def shrink(frame: Frame, size: int) -> Frame:
     """Reduce to about size x size pixels, keeping the aspect. A smaller frame is left alone.
 
@@ -128,8 +134,7 @@ def shrink(frame: Frame, size: int) -> Frame:
     share = cv2.resize(inside, shape, interpolation=cv2.INTER_AREA)
     mask = share > 127
     animal, scene = (
-        cv2.resize(cv2.bitwise_and(frame.rgb, frame.rgb, mask=part), shape, interpolation=cv2.INTER_AREA)
-        for part in (inside, ~inside)
+        cv2.resize(only(frame.rgb, part), shape, interpolation=cv2.INTER_AREA) for part in (frame.mask, ~frame.mask)
     )
     weight = np.where(mask, share, 255 - share).astype(np.float32)[..., None] / 255
     rgb = np.where(mask[..., None], animal, scene) / weight
@@ -158,10 +163,15 @@ def padded(box: Box, margin: float, within: Box) -> Box:
 
 def read_photo(photo: Path, mask_file: Path | None) -> Frame:
     """The whole photo, upright: as a viewer shows it, after its EXIF orientation. Masks and boxes refer to that."""
-    image = _open(photo)
-    rgb = _colours(image, photo)
-    if mask_file is None or mask_file.samefile(photo):
-        alpha = _alpha(image)
+    own_mask = mask_file is None or mask_file.samefile(photo)
+    if (pixels := plain_png(photo)) is None:
+        image = _open(photo)
+        rgb, alpha = _colours(image, photo), _alpha(image) if own_mask else None
+    elif pixels.shape[2] == 4:
+        rgb, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), _unless_opaque(cv2.extractChannel(pixels, 3))
+    else:
+        rgb, alpha = pixels, None
+    if mask_file is None or own_mask:
         return Frame(rgb, np.zeros(rgb.shape[:2], bool), masked=False) if alpha is None else Frame(rgb, _binary(alpha))
     mask = read_mask(mask_file)
     if mask.shape != rgb.shape[:2]:

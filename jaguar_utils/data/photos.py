@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils import store
+from jaguar_utils import cluster, store
 from jaguar_utils.data import dates, encounters, finding, kaggle
 from jaguar_utils.data.backgrounds import blank
 from jaguar_utils.data.banners import banner_notes
@@ -23,7 +23,7 @@ from jaguar_utils.data.simulator.dataset import simulate
 from jaguar_utils.data.sources import Inspected, Source
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.segment import Segmenter
-from jaguar_utils.progress import progress
+from jaguar_utils.progress import in_turn
 from jaguar_utils.study import Study
 from jaguar_utils.text import count
 
@@ -110,7 +110,11 @@ class Photos:
 
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
         """These rows' frames, with the segmenter's masks in place of their own."""
-        return {row: self.sources[row].segmented(segmenter).frame() for row in progress(rows, "Segmenting")}
+        sources, scheduler = [self.sources[row] for row in rows], self.study.scheduler
+        frames = cluster.each(
+            lambda source: source.segmented(segmenter).frame(), sources, "Segmenting", scheduler, in_turn
+        )
+        return dict(zip(rows, frames, strict=True))
 
 
 def _photos(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[Inspected], notes: list[str]) -> Photos:

@@ -2,24 +2,26 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from jaguar_utils import store
+from jaguar_utils import cluster, store
 from jaguar_utils.data import banners, shapes
-from jaguar_utils.data.backgrounds import Colour, flat_colour
+from jaguar_utils.data.backgrounds import Colour
 from jaguar_utils.data.columns import parse_box
-from jaguar_utils.data.encounters import perceptual_hash
 from jaguar_utils.data.frames import Box, Frame, decode, padded, read_photo
+from jaguar_utils.data.looks import Look, look_at
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.errors import UserError
-from jaguar_utils.imaging.masks import FEWEST_PIXELS, mask_flags
+from jaguar_utils.imaging.masks import FEWEST_PIXELS
 from jaguar_utils.imaging.segment import Segmenter
-from jaguar_utils.progress import in_parallel
+from jaguar_utils.progress import announce, in_parallel
 from jaguar_utils.study import Study
+from jaguar_utils.text import count
 
 WIDE = 0.25  # a frame is wide if the box round its animal covers less of it than this
 SCENE_MARGIN = 0.2  # what a crop keeps on each side, as a share of that box
@@ -51,19 +53,21 @@ class Source:
 
     @property
     def key(self) -> str:
-        code = store.code_digest("data/frames.py", libraries=("pillow",)), cv2.__version__
+        code = store.code_digest("data/frames.py", "data/png.py", libraries=("pillow",)), cv2.__version__
         return store.digest(self.photo_digest, self.mask_digest, self.box, self.size, code)
 
     def frame(self) -> Frame:
         entry = store.fetch("frames", self.key, lambda: vars(decode(self.photo, self.mask, self.box, self.size)))
         return Frame(entry["rgb"], entry["mask"], bool(entry["masked"]))
 
+    def look(self, dilation: int) -> Look:
+        return look_at(self.key, self.frame, dilation)
+
     def size_of_photo(self) -> tuple[int, int]:
         """The upright photo's width and height."""
         key = store.digest(self.photo_digest, store.code_digest("data/frames.py"))
-        height, width = store.fetch("sizes", key, lambda: {"shape": np.array(read_photo(self.photo, None).mask.shape)})[
-            "shape"
-        ]
+        entry = store.fetch("sizes", key, lambda: {"shape": np.array(read_photo(self.photo, None).mask.shape)})
+        height, width = entry["shape"]
         return int(width), int(height)
 
     @property
@@ -73,11 +77,10 @@ class Source:
     def within(self, box: Box) -> "Source":
         return replace(self, box=box, plate=self.plate and replace(self.plate, box=box))
 
-    def round_the_animal(self) -> "Source":
+    def round_the_animal(self, look: Look) -> "Source":
         """A wide frame, cut down to the animal and the scene near it."""
-        mask = self.frame().mask
-        found = np.array(cv2.boundingRect(mask.astype(np.uint8))) / np.tile(mask.shape[::-1], 2)
-        if not mask.any() or found[2] * found[3] >= WIDE:
+        found = np.array(look.box)
+        if not look.animal or found[2] * found[3] >= WIDE:
             return self
         area = self.area
         box = tuple(found * np.tile(area[2:], 2) + (*area[:2], 0, 0))
@@ -95,7 +98,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Inspected:
-    """What one look at a frame tells. `unusable` says why its mask leaves no animal or no scene, if it does."""
+    """A source, and what is known of it. `unusable` says why its mask leaves no animal or no scene, if it does."""
 
     source: Source
     mask_source: str
@@ -156,7 +159,7 @@ def _chosen(manifest: Manifest, row: Any, study: Study) -> Inspected:
     origin = FILE if row.mask else ALPHA
     if not row.replacement:
         return inspect(_given(manifest, row, study), origin, study)
-    ours = _given(manifest, row._replace(mask=row.replacement), study)
+    ours = _given(manifest, SimpleNamespace(**vars(row) | {"mask": row.replacement}), study)
     try:
         given = _given(manifest, row, study).frame()
         bare, same = not given.masked, given.masked and np.array_equal(given.mask, ours.frame().mask)
@@ -165,43 +168,50 @@ def _chosen(manifest: Manifest, row: Any, study: Study) -> Inspected:
     return inspect(ours, origin if same else REPLACED, study, came_bare=bare)
 
 
-def _unusable(source: Source, origin: str, frame: Frame) -> str:
+def _unusable(source: Source, origin: str, look: Look) -> str:
     name = f"the mask {source.mask.name}" if source.mask else f"the alpha of {source.photo.name}"
     name = "the mask" if source.mask and source.mask.is_relative_to(store.root() / "shapes") else name
     name = name if origin in (FILE, ALPHA, REPLACED) else f"the mask that {origin} made of {source.photo.name}"
     mend = "Correct it (see `jaguar masks`), or leave the photo out."
-    if np.count_nonzero(frame.mask) < FEWEST_PIXELS:
-        state = "covers only a few pixels" if frame.mask.any() else "is empty"
+    if look.animal < FEWEST_PIXELS:
+        state = "covers only a few pixels" if look.animal else "is empty"
         return f"{name} {state}{' inside bbox' if source.boxed else ''}. {mend}"
-    return f"{name} is full: it leaves no background. {mend}" if np.count_nonzero(~frame.mask) < FEWEST_PIXELS else ""
+    return f"{name} is full: it leaves no background. {mend}" if look.scene < FEWEST_PIXELS else ""
 
 
 def inspect(source: Source, origin: str, study: Study, came_bare: bool = False) -> Inspected:
     """Unless the study says otherwise, only a photo that came without a mask or a box is cropped to its animal."""
-    whole = source.frame()
+    whole = source.look(study.dilation)
     # Bursts are told by the whole view, so that they do not depend on the masks.
-    looks = perceptual_hash(whole.rgb), banners.strips(whole.rgb)
+    looks = np.array(whole.hash), whole.strips
     if not whole.masked:
         if study.segmenter == "none":
             mend = "Name a second file under `mask`, use the PNG's alpha, or choose a segmenter."
             raise UserError(f"{source.photo.name} has no mask. {mend}")
         return Inspected(source, NONE, "", "", None, *looks)
     if not source.boxed and (came_bare if study.crop_to_animal is None else study.crop_to_animal):
-        source = source.round_the_animal()
-    frame = source.frame() if source.cropped else whole
+        source = source.round_the_animal(whole)
+    look = source.look(study.dilation) if source.cropped else whole
     if source.plate:
-        source.plate.frame()
-    flags, colour = ", ".join(mask_flags(frame.mask)), flat_colour(frame, study.dilation) if frame.mask.any() else None
-    return Inspected(source, origin, flags, _unusable(source, origin, frame), colour, *looks)
+        source.plate.look(study.dilation)
+    return Inspected(source, origin, look.flags, _unusable(source, origin, look), look.flat_colour, *looks)
 
 
 def inspect_rows(manifest: Manifest, study: Study) -> list[Inspected | Fault]:
     """Decode every photo that the store lacks. Nothing is segmented yet, so that faults come before that long step."""
+    rows = manifest.table.to_dict("records")
 
-    def one(row: Any) -> Inspected | Fault:
+    def one(index: int) -> Inspected | Fault:
         try:
-            return _chosen(manifest, row, study)
+            return _chosen(manifest, SimpleNamespace(**rows[index]), study)
         except UserError as error:
-            return Fault(row.row, str(error))
+            return Fault(rows[index]["row"], str(error))
 
-    return in_parallel(one, list(manifest.table.itertuples()), "Reading photos")
+    found = cluster.each(one, range(len(rows)), "Reading photos", study.scheduler)
+    # A file that only the workers cannot read is no fault of the photo's, and must not be skipped as one.
+    doubted = [index for index, result in enumerate(found) if study.scheduler and isinstance(result, Fault)]
+    for index, result in zip(doubted, in_parallel(one, doubted, "Reading photos"), strict=True):
+        found[index] = result
+    if unseen := sum(isinstance(found[index], Inspected) for index in doubted):
+        announce(f"The workers could not read {count(unseen, 'photo')}, so this machine did. Share their disk too.")
+    return found

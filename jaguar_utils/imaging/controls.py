@@ -11,7 +11,7 @@ from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.masks import widen
 from jaguar_utils.imaging.resize import squash
-from jaguar_utils.imaging.variants import Pictures, variants
+from jaguar_utils.imaging.variants import Known, Pictures, variants
 
 TILES = 14
 
@@ -38,7 +38,13 @@ def mosaics(photos: Photos) -> Pictures:
     def tiled(frame: Frame) -> Picture:
         return shown(Frame(mosaic(frame.rgb, widen(frame.mask, study.dilation), study.seed), frame.mask))
 
-    return Pictures(photos, tiled)
+    return Pictures(
+        photos, Known(tiled, lambda: ("mosaic", study.equalise, study.dilation, study.seed, np.__version__))
+    )
+
+
+def _keys(photos: Photos, *rows: int) -> list[str]:
+    return [photos.sources[row].key for row in rows]
 
 
 def sham_holes(photos: Photos, donors: ArrayLike) -> Pictures:
@@ -49,7 +55,9 @@ def sham_holes(photos: Photos, donors: ArrayLike) -> Pictures:
         frame, other = photos.frame(index), photos.frame(others[index]).mask
         return Frame(frame.rgb, frame.mask | (squash(other * np.uint8(255), *frame.mask.shape) > 127))
 
-    return Pictures(photos, variants(photos.study)["inpainted"], holed)
+    return Pictures(
+        photos, variants(photos.study)["inpainted"], holed, lambda i: ("sham", *_keys(photos, i, others[i]))
+    )
 
 
 def swaps(photos: Photos, donors: ArrayLike) -> Pictures:
@@ -61,4 +69,7 @@ def swaps(photos: Photos, donors: ArrayLike) -> Pictures:
         frame, scene = photos.frame(index), inpaint(photos.frame(others[index]), inpainter, study.dilation)
         return Frame(np.where(frame.mask[..., None], frame.rgb, squash(scene, *frame.mask.shape)), frame.mask)
 
-    return Pictures(photos, variants(study)["full"], pasted)
+    def key(index: int) -> object:
+        return "swap", *_keys(photos, index, others[index]), inpainter.key, study.dilation
+
+    return Pictures(photos, variants(study)["full"], pasted, key)

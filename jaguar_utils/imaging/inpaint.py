@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import cv2
 
 from jaguar_utils import machine, store
-from jaguar_utils.data.frames import Frame, Mask, Picture
+from jaguar_utils.data.frames import Frame, Mask, Picture, only
 from jaguar_utils.errors import UserError, choices
 from jaguar_utils.hub import content_key
 from jaguar_utils.imaging import diffusion, pipelines
@@ -103,6 +103,8 @@ def _refusal(check: Callable[[], object]) -> list[str]:
 
 def _missing_to_run(study: Study, checkpoint: Path | pipelines.PipelineRepository) -> list[str]:
     missing = machine.missing_libraries("diffusers", "accelerate", "sentencepiece")
+    if study.scheduler:  # the GPU that matters is the worker's
+        return missing
     if study.device.startswith("cuda"):
         return missing + _refusal(lambda: machine.pick_device(study.device))
     real_flux = not isinstance(checkpoint, Path) and checkpoint.name.casefold() == INPAINTERS[FLUX].source.casefold()
@@ -126,37 +128,47 @@ def _require(missing: list[str]) -> None:
         raise UserError("\n".join(missing))
 
 
-def _diffusion(study: Study, checkpoint: Path | pipelines.PipelineRepository) -> Inpainter:
-    @cache
-    def weights() -> tuple[Path, str]:
+@dataclass(frozen=True)
+class _Diffusion:
+    """What it has found out about its weights travels with it to a cluster's workers."""
+
+    study: Study
+    checkpoint: Path | pipelines.PipelineRepository
+
+    @cached_property
+    def weights(self) -> tuple[Path, str]:
+        checkpoint = self.checkpoint
         if not isinstance(checkpoint, Path) and not checkpoint.cached():
-            _require(missing_inpainter(study))  # before tens of gigabytes are fetched in vain
+            _require(missing_inpainter(self.study))  # before tens of gigabytes are fetched in vain
         folder = checkpoint if isinstance(checkpoint, Path) else checkpoint.fetch()
         pipelines.check(folder)
         return folder, content_key(pipelines.files(folder))
 
-    @cache
-    def identify() -> str:
-        content = weights()[1]
+    @cached_property
+    def key(self) -> str:
+        content, study = self.weights[1], self.study
         _require(machine.missing_libraries("diffusers"))
         code = store.code_digest(*SHARED_CODE, "imaging/diffusion.py", libraries=("diffusers", "transformers"))
         return store.digest(content, study.inpaint_prompt, study.inpaint_steps, study.seed, code, cv2.__version__)
 
-    def build() -> object:
-        _require(_missing_to_run(study, checkpoint))
-        return diffusion.build(weights()[0], study.device)
+    def build(self) -> object:
+        _require(_missing_to_run(self.study.model_copy(update={"scheduler": None}), self.checkpoint))
+        return diffusion.build(self.weights[0], self.study.device)
 
-    def fill(blanked: Picture, hole: Mask) -> Picture:
-        with machine.resident(("inpainter", weights()[1], study.device), build) as pipeline:
-            return diffusion.diffuse(pipeline, blanked, hole, study)
-
-    return Inpainter(study.inpainter, "supplied" if isinstance(checkpoint, Path) else "real", fill, identify)
+    def fill(self, blanked: Picture, hole: Mask) -> Picture:
+        with machine.resident(("inpainter", self.weights[1], self.study.device), self.build) as pipeline:
+            return diffusion.diffuse(pipeline, blanked, hole, self.study)
 
 
 def load_inpainter(study: Study) -> Inpainter:
     """The study's inpainter. This costs nothing: weights are not looked for until a fill or the key is asked for."""
     checkpoint = _checkpoint(study)
-    return _weightless(study.inpainter) if checkpoint is None else _diffusion(study, checkpoint)
+    if checkpoint is None:
+        return _weightless(study.inpainter)
+    model = _Diffusion(study, checkpoint)
+    return Inpainter(
+        study.inpainter, "supplied" if isinstance(checkpoint, Path) else "real", model.fill, lambda: model.key
+    )
 
 
 def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
@@ -166,7 +178,7 @@ def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
     """
     chosen = _weightless(inpainter) if isinstance(inpainter, str) else inpainter
     hole = widen(frame.mask, dilation)
-    picture = frame.rgb * ~hole[..., None]
+    picture = only(frame.rgb, ~hole)
     key = store.digest(picture, hole, chosen.key)
     picture[hole] = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
     return picture

@@ -4,18 +4,34 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import cv2
 import numpy as np
 
-from jaguar_utils import store
-from jaguar_utils.data.frames import Frame, Picture
+from jaguar_utils import cluster, store
+from jaguar_utils.data.frames import Frame, Picture, only
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.equalise import equalise
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
-from jaguar_utils.progress import in_parallel
 from jaguar_utils.study import Study
 
 Variant = Callable[[Frame], Picture]
+CODE = ("imaging/variants.py", "imaging/equalise.py", "imaging/masks.py", "imaging/controls.py", "imaging/resize.py")
+
+
+@dataclass(frozen=True)
+class Known:
+    """A variant of ours. `settings` gives all that it depends on, besides the frame and this package's code."""
+
+    make: Variant
+    settings: Callable[[], object]
+
+    def __call__(self, frame: Frame) -> Picture:
+        return self.make(frame)
+
+    @property
+    def key(self) -> str:
+        return store.digest(self.settings(), store.code_digest(*CODE))
 
 
 def full(frame: Frame) -> Picture:
@@ -23,33 +39,34 @@ def full(frame: Frame) -> Picture:
 
 
 def silhouette(frame: Frame) -> Picture:
-    return np.repeat(frame.mask[..., None] * np.uint8(255), 3, axis=2)
+    return cv2.cvtColor(frame.mask * np.uint8(255), cv2.COLOR_GRAY2RGB)
 
 
 def bg_silhouette(frame: Frame) -> Picture:
-    return frame.rgb * ~frame.mask[..., None]
+    return only(frame.rgb, ~frame.mask)
 
 
 def foreground(frame: Frame) -> Picture:
-    return frame.rgb * frame.mask[..., None]
+    return only(frame.rgb, frame.mask)
 
 
 def mirror(frame: Frame) -> Picture:
-    return foreground(frame)[:, ::-1]
+    return cv2.flip(foreground(frame), 1)
 
 
 def mirrored_silhouette(frame: Frame) -> Picture:
     """Not one of the six: the control that shows how much of a flip's effect is the outline's."""
-    return silhouette(frame)[:, ::-1]
+    return cv2.flip(silhouette(frame), 1)
 
 
 def variants(study: Study) -> dict[str, Variant]:
     """The six variants by name. Each is a function from a frame to an RGB picture of the same size."""
+    inpainter = load_inpainter(study)
     plain: dict[str, Variant] = {
         "full": full,
         "silhouette": silhouette,
         "bg_silhouette": bg_silhouette,
-        "inpainted": partial(inpaint, inpainter=load_inpainter(study), dilation=study.dilation),
+        "inpainted": partial(inpaint, inpainter=inpainter, dilation=study.dilation),
         "foreground": foreground,
         "mirror": mirror,
     }
@@ -60,7 +77,12 @@ def variants(study: Study) -> dict[str, Variant]:
         "foreground": lambda frame: equalise(foreground(frame), frame.mask),
         "mirror": lambda frame: equalise(foreground(frame), frame.mask)[:, ::-1],
     }
-    return plain | equalised if study.equalise else plain
+
+    def settings(name: str) -> object:
+        return name, study.equalise, name == "inpainted" and (inpainter.key, study.dilation)
+
+    chosen = plain | equalised if study.equalise else plain
+    return {name: Known(make, partial(settings, name)) for name, make in chosen.items()}
 
 
 @dataclass(frozen=True)
@@ -68,12 +90,13 @@ class Pictures:
     """One variant of every photo, made when it is needed. `pictures[i]` is RGB uint8 (h, w, 3).
 
     What is computed from a picture is stored under the picture's own pixels, so a new variant needs no name or key.
-    If `frames` is given, `frames(i)` takes the place of photo i's own frame.
+    If `frames` is given, `frames(i)` takes the place of photo i's own frame. `frame_key(i)` may stand for it.
     """
 
     photos: Photos
     variant: Variant
     frames: Callable[[int], Frame] | None = None
+    frame_key: Callable[[int], object] | None = None
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -87,4 +110,25 @@ class Pictures:
 
     @cached_property
     def digests(self) -> list[str]:
-        return in_parallel(lambda index: store.digest(self[index]), range(len(self)), "Making variants")
+        """Of each picture's pixels. Those of a known variant are stored, so that asking again makes no picture."""
+        keys = self._keys()
+        found = {index: store.get_text("digests", key) for index, key in enumerate(keys)}
+
+        def made(index: int) -> str:
+            def compute() -> str:
+                return store.digest(self[index])
+
+            return store.fetch_text("digests", keys[index], compute) if keys else compute()
+
+        missing = [index for index in range(len(self)) if not found.get(index)]
+        new = dict(
+            zip(missing, cluster.each(made, missing, "Making variants", self.photos.study.scheduler), strict=True)
+        )
+        return [found.get(index) or new[index] for index in range(len(self))]
+
+    def _keys(self) -> list[str]:
+        """Empty if nothing can tell when the variant or its frames have changed."""
+        if not isinstance(self.variant, Known) or (self.frames and not self.frame_key):
+            return []
+        key, frame_key = self.variant.key, self.frame_key or (lambda index: self.photos.sources[index].key)
+        return [store.digest(key, frame_key(index)) for index in range(len(self))]

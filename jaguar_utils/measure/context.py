@@ -66,7 +66,7 @@ def _rankings(scores: Matrix, photos: int) -> Iterator[tuple[NDArray[Any], NDArr
 def _shuffled_precisions(scores: Matrix, protocol: Protocol, shuffled: NDArray[np.intp]) -> NDArray[np.float64]:
     """Each identity's mean `average_precision` under each shuffle, (permutations, identities); NaN if it has none.
 
-    A query is sorted once for all the shuffles, and each then looks up only the photos that it calls the query's animal.
+    A query is sorted once for all the shuffles, and each then looks up only the photos of the query's label.
     """
     (permutations, n), groups, every = shuffled.shape, protocol.groups, np.arange(len(shuffled))
     by_label = np.argsort(shuffled, axis=1, kind="stable").ravel()

@@ -1,19 +1,20 @@
 """What every model has in common, and the loop that embeds pictures through the store."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils import store
+from jaguar_utils import cluster, machine, store
 from jaguar_utils.data.frames import Picture
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.variants import Pictures
+from jaguar_utils.measure import cosine
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.progress import in_parallel, progress
+from jaguar_utils.progress import ahead, bar, in_parallel, progress
 
 BATCH = 16
 Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
@@ -22,10 +23,30 @@ BASELINES = ("untrained", "hand-made")
 
 @dataclass(frozen=True)
 class Features:
-    """What a model made of each picture: a vector, or a matcher's keypoints. `digests` name the pictures."""
+    """What a model made of each picture: a vector, or a matcher's keypoints. `digests` name the pictures.
+
+    `device` is where many vectors may be ranked.
+    """
 
     digests: Sequence[str]
     values: Sequence[NDArray[Any]]
+    device: str = field(default="cpu", kw_only=True)
+
+    @cached_property
+    def directions(self) -> cosine.Directions:
+        return cosine.Directions.of(self.values)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a model is best fed: `step` pictures at a time, each put through `fit` while the step before it runs.
+
+    With `overlap`, a step is also stored while the next one runs, so that a GPU never waits for the disk.
+    """
+
+    step: int = BATCH
+    fit: Callable[[Picture], Picture] = np.asarray
+    overlap: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,7 @@ class Model:
     compare_some: Callable[[Features, Features, Sequence[NDArray[np.intp]]], list[NDArray[Any]]] | None = None
     seen: frozenset[str] = frozenset()
     equalised: bool | None = None
+    pace: Callable[[], Pace] = field(default=Pace, kw_only=True)
 
     @property
     def baseline(self) -> bool:
@@ -54,20 +76,38 @@ class Model:
 
     def embed(self, pictures: Pictures) -> Features:
         """The features of every picture. Each batch is stored as it ends, so an interrupted run loses one at most."""
-        index_of = {digest: index for index, digest in enumerate(pictures.digests)}
-        found = {}
-        for digest in index_of if self.key else ():
-            if entry := store.get("features", store.digest(self.key, digest)):
-                found[digest] = entry["features"]
-        missing = [digest for digest in index_of if digest not in found]
-        for start in progress(range(0, len(missing), BATCH), self.name, unit="batch"):
-            batch = missing[start : start + BATCH]
-            shown = in_parallel(pictures.__getitem__, [index_of[digest] for digest in batch], "Making variants")
-            for digest, value in zip(batch, self.extract(shown), strict=True):
-                found[digest] = value
-                if self.key:
-                    store.put("features", store.digest(self.key, digest), {"features": value})
-        return Features(pictures.digests, [found[digest] for digest in pictures.digests])
+        index_of, study = {digest: index for index, digest in enumerate(pictures.digests)}, pictures.photos.study
+        found = self._stored(pictures, list(index_of.values()))
+        missing, work = [index for index in index_of.values() if index not in found], partial(self._made, pictures)
+        # A model with no key is the user's own function, which stays in the user's process.
+        if study.scheduler and self.key:
+            found |= zip(missing, cluster.in_tasks(work, missing, self.name, study.scheduler, BATCH), strict=True)
+        else:
+            found |= zip(missing, work(missing), strict=True)
+        return Features(
+            pictures.digests, [found[index_of[digest]] for digest in pictures.digests], device=study.own_device
+        )
+
+    def _stored(self, pictures: Pictures, indices: Sequence[int]) -> dict[int, NDArray[Any]]:
+        keys = {index: store.digest(self.key, pictures.digests[index]) for index in indices if self.key}
+        entries = ((index, store.get("features", keys[index])) for index in progress(keys, "Reading the store"))
+        return {index: entry["features"] for index, entry in entries if entry}
+
+    def _made(self, pictures: Pictures, indices: Sequence[int]) -> list[NDArray[Any]]:
+        """The store is asked again, since a worker that died may have done some of these."""
+        found = self._stored(pictures, indices)
+        missing = [index for index in indices if index not in found]
+        pace = self.pace() if missing else Pace()
+        steps = [missing[start : start + pace.step] for start in range(0, len(missing), pace.step)]
+        shown = ahead(in_parallel(lambda index: pace.fit(pictures[index]), step, "Making variants") for step in steps)
+        answers = map(self.extract, shown)
+        with bar(self.name, len(missing), 0, "picture") as done:
+            for step, values in zip(steps, ahead(answers) if pace.overlap else answers, strict=True):
+                found |= zip(step, values, strict=True)
+                for index in step if self.key else ():
+                    store.put("features", store.digest(self.key, pictures.digests[index]), {"features": found[index]})
+                done.update(len(step))
+        return [found[index] for index in indices]
 
     def score(self, queries: Features, gallery: Features) -> LazyMatrix:
         """Scores of shape (queries, gallery), computed a block of rows at a time."""
@@ -91,23 +131,20 @@ def refuse_constant(model: Model, features: Sequence[Features]) -> None:
         )
 
 
-def _unit_vectors(features: Features, name: str) -> NDArray[np.float64]:
-    if len({value.shape for value in features.values}) > 1:
-        raise UserError(f"The model {name!r} gave vectors of different lengths. Each must be as long as the others.")
-    vectors = np.array(features.values, dtype=np.float64)
-    length = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.divide(vectors, length, out=vectors, where=length > 0)
-
-
 def cosines(queries: Features, gallery: Features, name: str) -> LazyMatrix:
-    left = _unit_vectors(queries, name)
-    right = left if gallery is queries else _unit_vectors(gallery, name)
-    # A matrix product rounds differently at different places in it. Working in double precision and rounding
-    # afterwards keeps equal vectors exactly tied.
-    return LazyMatrix((len(left), len(right)), lambda rows: (left[rows] @ right.T).astype(np.float32))
+    if len({value.shape for value in (*queries.values, *gallery.values)}) > 1:
+        raise UserError(f"The model {name!r} gave vectors of different lengths. Each must be as long as the others.")
+    if cosine.many(gallery.values) and gallery.device != "cpu":
+        from jaguar_utils.models import on_device
+
+        if (device := machine.pick_device(gallery.device)).type == "cuda":
+            return on_device.cosines(queries.directions, gallery.directions, device)
+    return cosine.cosines(queries.directions, gallery.directions)
 
 
-def embedder(name: str, kind: Kind, key: str | None, embed: Callable[[list[Picture]], ArrayLike]) -> Model:
+def embedder(
+    name: str, kind: Kind, key: str | None, embed: Callable[[list[Picture]], ArrayLike], pace: Callable[[], Pace] = Pace
+) -> Model:
     """A model that gives one vector a picture, scored by cosine. A vector of zeros scores 0 with everything."""
 
     def extract(batch: list[Picture]) -> list[NDArray[Any]]:
@@ -123,4 +160,4 @@ def embedder(name: str, kind: Kind, key: str | None, embed: Callable[[list[Pictu
             raise UserError(f"The model {name!r} returned NaN or infinity. Check it on a picture that is mostly black.")
         return list(vectors)
 
-    return Model(name, kind, "cosine", key, extract, partial(cosines, name=name))
+    return Model(name, kind, "cosine", key, extract, partial(cosines, name=name), pace=pace)

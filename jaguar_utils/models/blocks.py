@@ -41,17 +41,21 @@ class _Reached(Exception):
 
 
 def ending_at(encoder: Encoder, block: str) -> Encoder:
-    """Gives the mean, over the picture, of that block's output. What comes after it is never run."""
+    """Gives the mean, over the picture, of that block's output. What comes after it is never run.
+
+    The module itself is changed, so that several threads can run it at once. `encoder` must not be used again.
+    """
     last = encoder.module.get_submodule(block)
     convolutional = any(isinstance(part, nn.Conv2d) for part in last.modules())
 
     def stop(module: nn.Module, inputs: Any, output: Any) -> None:
         raise _Reached(output if isinstance(output, Tensor) else output[0])
 
+    last.register_forward_hook(stop)
+
     def forward(pixels: Tensor) -> Tensor:
         try:
-            with last.register_forward_hook(stop):
-                encoder.forward(pixels)
+            encoder.forward(pixels)
         except _Reached as reached:
             (output,) = reached.args
             # A transformer has its channels last, whether its tokens lie in a row or on a grid.

@@ -29,12 +29,20 @@ Embed = Callable[[Picture], ArrayLike]
 
 def _from_source(name: str, study: Study, source: Source) -> Model:
     return checkpoint_model(
-        name, "supplied" if isinstance(source, Folder) else "pretrained", source.fetch(), study.device
+        name, "supplied" if isinstance(source, Folder) else "pretrained", source.fetch(), study.device, study.precision
     )
 
 
 def _untrained(name: str, study: Study, architecture: str) -> Model:
-    return network_model(name, "untrained", architecture, "timm", lambda n: n.untrained(architecture, study.device))
+    return network_model(
+        name,
+        "untrained",
+        architecture,
+        "timm",
+        lambda n: n.untrained(architecture, study.device),
+        study.device,
+        study.precision,
+    )
 
 
 def _descriptor(name: str, study: Study, describe: Embed) -> Model:
@@ -144,7 +152,7 @@ def load_model(name: str, study: Study) -> Model:
     if name.partition(":")[0] in local.SCHEMES:
         return local.load_composite(name, study, load_model)
     if trained := _trained(name):
-        return trained.model(name, study.device)
+        return trained.model(name, study.device, study.precision)
     return _from_source(name, study, _unlisted(name))
 
 
@@ -199,8 +207,8 @@ def _misnamed(faults: list[UserError]) -> bool:
 
 def load_models(study: Study) -> list[Model]:
     """The study's models, less those that cannot be had if it allows that. All are checked before any is fetched."""
-    if study.device.startswith("cuda"):
-        machine.pick_device(study.device)
+    if study.own_device.startswith("cuda"):
+        machine.pick_device(study.own_device)
     missing = _all_faults(study)
     lines = [f"{name}: {fault}" for name, faults in missing.items() for fault in faults]
     mistyped = [_misnamed(faults) for faults in missing.values()]

@@ -20,7 +20,7 @@ TIMM_POOLS = {"class token": "token", "mean": "avg"}
 
 @dataclass(frozen=True)
 class Encoder:
-    """`forward` takes uint8 (n, 3, *shape) on the CPU, normalises it as in training, and gives (n, d).
+    """`forward` takes uint8 (n, 3, *shape) on any device, normalises it as in training, and gives (n, d).
 
     `module` holds the weights that it uses.
     """
@@ -203,7 +203,11 @@ def _transformers(checkpoint: Checkpoint, device: torch.device) -> Encoder:
 
     def forward(pixels: torch.Tensor) -> torch.Tensor:
         prepared = processor(
-            pixels, do_resize=False, do_center_crop=False, input_data_format="channels_first", return_tensors="pt"
+            pixels.to(device if processor.backend == "torchvision" else "cpu"),
+            do_resize=False,
+            do_center_crop=False,
+            input_data_format="channels_first",
+            return_tensors="pt",
         )
         return pool(encode(pixel_values=prepared["pixel_values"].to(device)))
 

@@ -1,40 +1,18 @@
-"""Run a network. This module and its loaders import torch, so they are imported only when the store lacks something."""
+"""Build a network that is ready to run. This imports torch, so it is imported only when the store lacks something."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from jaguar_utils.data.frames import Picture
 from jaguar_utils.errors import UserError, one_line
-from jaguar_utils.imaging.resize import squash
 from jaguar_utils.machine import pick_device
 from jaguar_utils.models.blocks import ending_at
 from jaguar_utils.models.checkpoints import Checkpoint
-from jaguar_utils.models.loaders import LOADERS, Encoder, random_resnet
+from jaguar_utils.models.loaders import LOADERS, random_resnet
+from jaguar_utils.models.running import Network
 from jaguar_utils.models.trained import Record
-from jaguar_utils.progress import in_parallel
 from jaguar_utils.store import Arrays
-
-CPU_BATCH = (
-    4  # a larger batch has its memory fetched afresh for every layer, which costs a ResNet a quarter of its speed
-)
-
-
-@dataclass(frozen=True)
-class Network:
-    """Pictures of any size to one vector each."""
-
-    encoder: Encoder
-
-    def __call__(self, batch: list[Picture]) -> NDArray[np.float32]:
-        squashed = in_parallel(lambda picture: squash(picture, *self.encoder.shape), batch, "Resizing")
-        pixels = torch.from_numpy(np.stack(squashed)).permute(0, 3, 1, 2)
-        on_gpu = any(weights.is_cuda for weights in self.encoder.module.parameters())
-        with torch.inference_mode():
-            parts = [pixels] if on_gpu else pixels.split(CPU_BATCH)
-            return torch.cat([self.encoder.forward(part) for part in parts]).float().cpu().numpy()
 
 
 def pretrained(name: str, checkpoint: Checkpoint, device_name: str) -> Network:

@@ -1,7 +1,7 @@
 """A model that was trained here: its record, its folder, and how it scores pictures."""
 
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -91,7 +91,7 @@ class Headed(Model):
 
     def embed(self, pictures: Pictures) -> Features:
         features = self.network.embed(pictures)
-        return Features(features.digests, through_head(self.weights, features.values))
+        return replace(features, values=through_head(self.weights, features.values))
 
 
 def through_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float32]]:
@@ -119,16 +119,22 @@ class Trained:
         """The validation score of these weights."""
         return self.record.discriminant_map or float(self.history["validation_map"].max())
 
-    def model(self, name: str, device: str = "auto") -> Model:
+    def model(self, name: str, device: str = "auto", precision: str = "full") -> Model:
         """It as a model like any other."""
         weights, record, found = self.weights, self.record, self.backbone
         tuned = {key.removeprefix("backbone."): weights[key] for key in sorted(weights) if key.startswith("backbone.")}
-        network = checkpoint_model(name, "supplied", found, device)
+        network = checkpoint_model(name, "supplied", found, device, precision)
         if tuned or record.size or record.last_block:
             code = store.code_digest("models/blocks.py")
             key = store.digest(found.key, record.size, record.last_block, code, *tuned, *tuned.values())
             network = network_model(
-                name, "supplied", key, found.recipe.library, lambda n: n.tuned(name, found, device, tuned, record)
+                name,
+                "supplied",
+                key,
+                found.recipe.library,
+                lambda n: n.tuned(name, found, device, tuned, record),
+                device,
+                precision,
             )
 
         def extract(batch: list[Picture]) -> list[NDArray[np.float32]]:

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from jaguar_utils import store
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.imaging.masks import border_share, solidity
 from jaguar_utils.present.html import render, thumbnail
 from jaguar_utils.present.sketches import outlined
 from jaguar_utils.progress import in_parallel
@@ -17,12 +17,8 @@ def by_doubt(photos: Photos) -> pd.DataFrame:
 
     A mask that has caught scenery tends to be ragged, or to run along the frame's edge.
     """
-
-    def shape(index: int) -> tuple[float, float]:
-        mask = photos.frame(index).mask
-        return solidity(mask), border_share(mask)
-
-    solidities, borders = zip(*in_parallel(shape, range(len(photos)), "Sorting masks"), strict=True)
+    looks = (source.look(photos.study.dilation) for source in photos.sources)
+    solidities, borders = zip(*((look.solidity, look.border_share) for look in looks), strict=True)
     table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
     cropped = np.array([source.cropped for source in photos.sources])
     odd = cropped * (cropped.mean() < 0.25)  # among close-ups, a small mask is likely to be a part of the animal
@@ -40,7 +36,10 @@ def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
         name, flags = listed.loc[index, ["name", "flags"]]
         source = photos.sources[index]  # a crop would hide whatever the mask has missed
         role = ", ".join(filter(None, (flags, "cropped to the mask" * source.cropped)))
-        return {"src": thumbnail(outlined((source.uncropped or source).frame())), "name": name, "role": role}
+        shown = source.uncropped or source
+        key = store.digest(shown.key, store.code_digest("present/html.py", "present/sketches.py"))
+        src = store.fetch_text("thumbnails", key, lambda: thumbnail(outlined(shown.frame())))
+        return {"src": src, "name": name, "role": role}
 
     return in_parallel(card, listed.index.tolist(), "Drawing masks")
 

@@ -1,7 +1,7 @@
 """`report.html`: one file that needs no network."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,10 @@ SETTINGS = (
     *("version", "name", "data", "simulation", "split", "exclude", "masks", "infer_encounters", "encounter_minutes"),
     *FRAMING,
     *("models", "allow_missing_models", "inpainter", "inpaint_prompt", "inpaint_steps", "dilation"),
-    *("sift_keypoints", "shortlist", "calibration", "seed", "resamples", "device"),
+    *("sift_keypoints", "shortlist", "calibration", "seed", "resamples", "device", "precision"),
 )
 DOUBTFUL_MASKS = 10
+DRAWING = ("present/figures.py", "present/sketches.py", "present/style.py", "measure/laterality.py")
 
 
 def _mistake(photos: Photos, case: Any) -> list[dict[str, str]]:
@@ -50,14 +51,20 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
     """`masks` lists the photos by doubt."""
     photos, table, study = audit.photos, audit.table, audit.photos.study
 
-    def image(figure: Figure) -> str:
-        return "data:image/png;base64," + base64.b64encode(to_png(figure, photos.label)).decode()
+    def image(draw: Callable[[], Figure], *content: object) -> str:
+        """Drawing would be half of a repeated audit, so a figure is stored under its content."""
+        key = store.digest(*content, photos.label, store.code_digest(*DRAWING, libraries=("matplotlib",)))
+        png = store.fetch_text("figures", key, lambda: base64.b64encode(to_png(draw(), photos.label)).decode())
+        return f"data:image/png;base64,{png}"
+
+    def bars(name: str, rows: pd.DataFrame) -> str:
+        return image(lambda: getattr(figures, name)(rows), name, rows.to_csv())
 
     def html(rows: pd.DataFrame, columns: Sequence[str] | None = None) -> Markup:
         return Markup(tables.to_html(tables.select(rows, columns) if columns else rows))
 
     typical = masks.index[len(masks) // 2]
-    example = sketches.picture_grid([(name, make(photos.frame(typical))) for name, make in variants(study).items()])
+    example = {name: make(photos.frame(typical)) for name, make in variants(study).items()}
     return render(
         "report.html",
         study=study,
@@ -73,12 +80,11 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
         mistakes={name: [_mistake(photos, case) for case in cases.itertuples()] for name, cases in audit.worst.items()},
         doubtful=cards(photos, masks.head(DOUBTFUL_MASKS)),
         summary=limits.summary(photos),
-        example=example,
+        example=image(lambda: sketches.picture_grid(list(example.items())), *example, *example.values()),
         example_name=photos.table["name"][typical],
         settings=study.as_yaml(SETTINGS),
         versions={name: metadata.version(name) for name in ("jaguar-utils", "torch", "timm", "transformers")},
-        figures=figures,
-        image=image,
+        bars=bars,
         html=html,
     )
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 
-from helpers import blocks, body, photos_of
+from helpers import blocks, body, edit, photos_of
+from jaguar_utils import lab, store
 from jaguar_utils.data.frames import Frame
 from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.inpaint import inpaint
@@ -59,3 +61,19 @@ def test_solidity_of_shapes_worked_by_hand():
 def test_a_variant_that_is_not_a_picture_is_refused(manifest):
     with pytest.raises(UserError, match="RGB uint8"):
         Pictures(photos_of(manifest), lambda frame: frame.rgb / 255)[0]
+
+
+def test_a_stored_digest_is_always_that_of_the_picture_s_pixels(manifest):
+    """One store serves every setting in turn, so a key that left one out would give the earlier digest."""
+    edit(manifest, lambda table: table.iloc[[0, 1, 8]])
+    changes = [{}, {"dilation": 9}, {"equalise": True}, {"inpainter": "patches"}, {"seed": 1}, {"frame_size": 64}, {}]
+    for turn, settings in enumerate(changes):
+        if turn == len(changes) - 1:
+            Image.fromarray(np.roll(body(), 9, axis=1)).save(manifest.parent / "mask.png")
+        photos = photos_of(manifest, **settings)
+        variants = lab.variants(photos.study)
+        sets = [lab.Pictures(photos, variant) for variant in variants.values()]
+        sets += [make(photos, donors) for make in (lab.swaps, lab.sham_holes) for donors in ([1, 2, 0], [2, 0, 1])]
+        sets += [lab.mosaics(photos), lab.Pictures(photos, variants["full"], photos.take([0, 0, 0]).frame)]
+        for pictures in sets:
+            assert pictures.digests == [store.digest(pictures[index]) for index in range(3)]

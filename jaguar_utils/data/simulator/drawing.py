@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import CubicSpline
 
 from jaguar_utils import store
 from jaguar_utils.data.frames import Picture
@@ -40,6 +39,8 @@ def to_bytes(colours: NDArray[np.floating]) -> Picture:
 
 def curve(knots: ArrayLike, samples: int, closed: bool = False) -> NDArray[np.float64]:
     """Points along a smooth line through `knots`, which has one row a knot and any number of columns."""
+    from scipy.interpolate import CubicSpline
+
     points = np.asarray(knots, dtype=float)
     if closed:
         points = np.vstack([points, points[:1]])

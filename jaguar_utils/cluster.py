@@ -1,0 +1,141 @@
+"""Share a step among the workers of a Dask cluster. Dask is imported only if a study names one."""
+
+import os
+import threading
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from jaguar_utils import machine, store
+from jaguar_utils.errors import KEPT, UserError, one_line
+from jaguar_utils.progress import Item, Result, announce, bar, in_parallel
+
+PATIENCE = 15  # seconds to wait for the scheduler
+TASKS_A_WORKER = 16
+LARGEST_TASK = 1024
+# What a worker makes is filed under the client's keys, which name the versions of these.
+LIBRARIES = (
+    *("torch", "timm", "transformers", "diffusers", "open_clip_torch", "kornia"),
+    *("numpy", "pillow", "opencv-python-headless", "scikit-image"),
+)
+_one_task = threading.Lock()  # a task uses all of its worker's cores, and its GPU
+
+
+def _software() -> dict[str, str]:
+    found = {"jaguar-utils": store.code_digest("**/*.py")[:8]}
+    for name in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name).partition("+")[0]  # torch's builds for a CPU and a GPU are alike
+    return found
+
+
+@dataclass(frozen=True)
+class Job:
+    """`token` is a file that the client has just put in its store."""
+
+    work: Callable[[Any], list[Any]]
+    cache: str
+    token: str
+    software: dict[str, str]
+
+
+def _run(items: Sequence[Any], job: Job) -> list[Any]:
+    """One task, on a worker."""
+    from distributed import get_worker
+
+    worker = f"The worker {get_worker().address}"
+    if not os.path.exists(job.token):  # noqa: PTH110, which never raises
+        mend = "Set JAGUAR_CACHE to a folder that has the same path on every machine."
+        raise UserError(f"{worker} cannot see the store, {job.cache}. {mend}")
+    for name, version in _software().items():
+        if version != job.software.get(name, version):
+            versions = f"has {name} {version}, and this machine {job.software[name]}"
+            raise UserError(f"{worker} {versions}. Start the workers again, from the same environment.")
+    with _one_task:
+        os.environ["JAGUAR_CACHE"] = job.cache
+        return job.work(items)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """A client of that scheduler. What goes wrong with the cluster itself becomes a message."""
+    if faults := machine.missing_libraries("distributed", extra="cluster"):
+        raise UserError(faults[0])
+    from distributed import Client, KilledWorker
+    from distributed.client import FutureCancelledError
+    from distributed.comm import CommClosedError
+
+    try:
+        client = Client(address, timeout=PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        mend = "Start one with `dask scheduler`, and give the address that it prints."
+        raise UserError(f"No Dask scheduler answers at {address} ({one_line(error, 100)}). {mend}") from error
+    try:
+        with client:
+            yield client
+    except KilledWorker as error:
+        raise UserError(f"Worker after worker died on one task, perhaps for want of memory. {KEPT}") from error
+    except (FutureCancelledError, CommClosedError) as error:
+        raise UserError(f"The scheduler at {address} was lost. {KEPT}") from error
+
+
+@contextmanager
+def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[bytes]:
+    import cloudpickle
+
+    token = store.root() / "cluster" / uuid.uuid4().hex
+    try:
+        job = cloudpickle.dumps(Job(work, str(store.root().parent), str(token), _software()))
+    except Exception as error:  # whatever a user's variant holds
+        mend = "Make the variant refer to no lock, connection or open file, or leave `scheduler` out."
+        raise UserError(f"{label}: this step cannot be sent to a cluster ({one_line(error)}). {mend}") from error
+    token.parent.mkdir(parents=True, exist_ok=True)
+    token.touch()
+    try:
+        yield job
+    finally:
+        token.unlink(missing_ok=True)
+
+
+def in_tasks(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], label: str, scheduler: str, least: int = 1
+) -> list[Result]:
+    """`work` on runs of at least `least` items. The results are joined in order. A dead worker's runs go to another."""
+    if not items:
+        return []
+    with connected(scheduler) as client, _packed(work, label) as packed, warnings.catch_warnings():
+        import cloudpickle
+        from distributed import as_completed
+
+        if not (workers := len(client.nthreads())):
+            announce(f"Waiting for a worker to join {scheduler}.")
+        size = min(LARGEST_TASK, least * max(1, len(items) // (least * TASKS_A_WORKER * max(1, workers))))
+        # A task, and not scattered data, so that it outlives the worker that holds it.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        job = client.submit(cloudpickle.loads, packed, pure=False)
+        tasks = client.map(_run, [items[at : at + size] for at in range(0, len(items), size)], job=job, pure=False)
+        places, found = {task.key: place for place, task in enumerate(tasks)}, {}
+        finishing = as_completed(tasks, loop=client.loop)
+        del tasks  # a result that has been fetched is then let go, and not made again if its worker dies
+        with bar(label, len(items), 0, "photo") as shown:
+            for task in finishing:
+                found[places[task.key]] = task.result()
+                shown.update(len(found[places[task.key]]))
+    return [result for place in sorted(found) for result in found[place]]
+
+
+def each(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    label: str,
+    scheduler: str | None,
+    here: Callable[[Callable[[Item], Result], Sequence[Item], str], list[Result]] = in_parallel,
+) -> list[Result]:
+    """`work` on each item, in order: on the cluster if there is one. `here` is how a machine does its share."""
+    if not scheduler:
+        return here(work, items, label)
+    return in_tasks(lambda some: here(work, some, label), items, label, scheduler, 8 if here is in_parallel else 1)
