@@ -1,0 +1,1 @@
+"""Programs that measure the project. Each says how it is run."""

@@ -1,0 +1,1 @@
+"""Speed and scale, with each peer measured beside us."""

@@ -1,0 +1,55 @@
+"""Time the project beside its peers. Each figure is the median of several runs, in which the two sides take turns."""
+
+import argparse
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks.speed import audits, embedding, interruptions, precision, ranking
+from benchmarks.speed.harness import Bench, jaguar, run
+from jaguar_utils.progress import cores
+
+PARTS = {
+    "decoders": embedding.decoders,
+    "embedding": embedding.against_wildlife_tools,
+    "added": embedding.added_model,
+    "map": ranking.mean_average_precision,
+    "spearman": ranking.spearman,
+    "repeat": audits.repeated,
+    "scale": audits.tenfold,
+    "kills": interruptions.killed,
+    "cluster": interruptions.worker_killed,
+    "precision": precision.mixed,
+}
+
+
+def hardware() -> str:
+    import torch
+
+    described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    names = [line.partition(":")[2].strip() for line in described.splitlines() if line.startswith("model name")]
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{names[0] if names else platform.processor()}, {cores()} cores, {gpu}, torch {torch.__version__}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Some of {', '.join(PARTS)}. By default, all.")
+    parser.add_argument("--photos", type=Path, help="A manifest with mask files. By default, the simulated jaguars.")
+    parser.add_argument("--runs", type=int, default=3)
+    asked = parser.parse_args()
+    if unknown := set(asked.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}. Choose from {', '.join(PARTS)}.")
+    print(hardware())
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if not asked.photos:
+            run(jaguar("simulate", folder / "simulated"), folder / "store")
+        bench = Bench((asked.photos or folder / "simulated/manifest.csv").absolute(), folder, asked.runs)
+        for name in asked.parts or PARTS:
+            print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
+            PARTS[name](bench)
+
+
+if __name__ == "__main__":
+    main()

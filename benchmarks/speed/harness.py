@@ -1,0 +1,84 @@
+"""Clocks, scratch folders and child processes."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Bench:
+    manifest: Path
+    scratch: Path
+    runs: int
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        made = Path(tempfile.mkdtemp(dir=self.scratch))
+        yield made
+        shutil.rmtree(made)
+
+    def report(self, measure: Callable[[], dict[str, float]]) -> None:
+        """Print the median and the range of each thing that `measure` gives."""
+        table = pd.DataFrame([measure() for _ in range(self.runs)]).agg(["median", "min", "max"]).T
+        print(table.to_string(float_format="{:.4g}".format), flush=True)
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def afresh(work: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, which inherits no cache, thread or network from an earlier run."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def python(code: str, *words: object) -> list[str]:
+    return [sys.executable, "-c", code, *map(str, words)]
+
+
+def jaguar(*words: object, first: str = "") -> list[str]:
+    """The command, after the statements in `first`."""
+    return python(f"{first}\nfrom jaguar_utils.cli import main; main()", *words)
+
+
+def start(command: list[str], store: Path, output: Any = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, env=os.environ | {"JAGUAR_CACHE": str(store)}, stdout=output, stderr=output)
+
+
+@dataclass(frozen=True)
+class Ran:
+    seconds: float
+    megabytes: float
+    printed: str
+
+
+def run(command: list[str], store: Path) -> Ran:
+    """`megabytes` is the peak of its resident memory, looked at ten times a second."""
+    import psutil
+
+    with tempfile.TemporaryFile() as output:
+        began, child, peak = time.perf_counter(), start(command, store, output), 0
+        while child.poll() is None:
+            peak = max(peak, psutil.Process(child.pid).memory_info().rss)
+            time.sleep(0.1)
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        printed = output.read().decode()
+    if child.returncode:
+        raise SystemExit(printed)
+    return Ran(seconds, peak / 1e6, printed)
