@@ -42,6 +42,8 @@ parts:
       - file: guide/python
       - file: guide/api
       - file: guide/extending
+      - file: guide/cluster
       - file: guide/store
       - file: guide/simulator
       - file: guide/measurements
+      - file: guide/speed
