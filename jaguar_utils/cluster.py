@@ -1,13 +1,21 @@
 """Share a step among the workers of a Dask cluster. Dask is imported only if a study names one."""
 
 import os
+import pickle
+import site
+import sys
+import sysconfig
 import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib import metadata
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from jaguar_utils import machine, store
@@ -35,12 +43,20 @@ def _software() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Job:
-    """`token` is a file that the client has just put in its store."""
+    """`work` is a pickled function, and `token` a file that the client has just put in its store."""
 
-    work: Callable[[Any], list[Any]]
+    work: bytes = field(compare=False)
     cache: str
     token: str
-    software: dict[str, str]
+    software: dict[str, str] = field(compare=False)
+
+
+@lru_cache(maxsize=1)
+def _unpacked(job: Job) -> Callable[[Any], list[Any]]:
+    try:
+        return pickle.loads(job.work)
+    except (ImportError, AttributeError) as error:
+        raise UserError(f"A worker lacks code that this step uses ({one_line(error)}). Install it there.") from error
 
 
 def _run(items: Sequence[Any], job: Job) -> list[Any]:
@@ -57,7 +73,7 @@ def _run(items: Sequence[Any], job: Job) -> list[Any]:
             raise UserError(f"{worker} {versions}. Start the workers again, from the same environment.")
     with _one_task:
         os.environ["JAGUAR_CACHE"] = job.cache
-        return job.work(items)
+        return _unpacked(job)(items)
 
 
 @contextmanager
@@ -83,13 +99,27 @@ def connected(address: str) -> Iterator[Any]:
         raise UserError(f"The scheduler at {address} was lost. {KEPT}") from error
 
 
-@contextmanager
-def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[bytes]:
+def _pickled(work: Callable[[Any], list[Any]]) -> bytes:
+    """The user's own modules travel whole. By name alone, a worker would run whatever version it imported first."""
     import cloudpickle
 
+    places = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), Path(__file__).parent
+    installed = tuple(f"{place}{os.sep}" for place in places)
+    with ExitStack() as registered:
+        for name, module in sys.modules.copy().items():
+            spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
+            file = str(spec.origin) if spec and module.__name__ == name else ""
+            if file.endswith(".py") and not file.startswith(installed):
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(work)
+
+
+@contextmanager
+def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[Job]:
     token = store.root() / "cluster" / uuid.uuid4().hex
     try:
-        job = cloudpickle.dumps(Job(work, str(store.root().parent), str(token), _software()))
+        job = Job(_pickled(work), str(store.root().parent), str(token), _software())
     except Exception as error:  # whatever a user's variant holds
         mend = "Make the variant refer to no lock, connection or open file, or leave `scheduler` out."
         raise UserError(f"{label}: this step cannot be sent to a cluster ({one_line(error)}). {mend}") from error
@@ -104,19 +134,19 @@ def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[bytes]:
 def in_tasks(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], label: str, scheduler: str, least: int = 1
 ) -> list[Result]:
-    """`work` on runs of at least `least` items. The results are joined in order. A dead worker's runs go to another."""
+    """`work` on runs of the items, joined in order. A run has `least` or more, unless a worker would then be idle."""
     if not items:
         return []
     with connected(scheduler) as client, _packed(work, label) as packed, warnings.catch_warnings():
-        import cloudpickle
         from distributed import as_completed
 
         if not (workers := len(client.nthreads())):
             announce(f"Waiting for a worker to join {scheduler}.")
-        size = min(LARGEST_TASK, least * max(1, len(items) // (least * TASKS_A_WORKER * max(1, workers))))
+        share = -(-len(items) // max(1, workers))
+        size = min(LARGEST_TASK, share, max(least, share // TASKS_A_WORKER))
         # A task, and not scattered data, so that it outlives the worker that holds it.
         warnings.filterwarnings("ignore", "Sending large graph")
-        job = client.submit(cloudpickle.loads, packed, pure=False)
+        job = client.submit(copy, packed, pure=False)
         tasks = client.map(_run, [items[at : at + size] for at in range(0, len(items), size)], job=job, pure=False)
         places, found = {task.key: place for place, task in enumerate(tasks)}, {}
         finishing = as_completed(tasks, loop=client.loop)
@@ -138,4 +168,4 @@ def each(
     """`work` on each item, in order: on the cluster if there is one. `here` is how a machine does its share."""
     if not scheduler:
         return here(work, items, label)
-    return in_tasks(lambda some: here(work, some, label), items, label, scheduler, 8 if here is in_parallel else 1)
+    return in_tasks(lambda some: here(work, some, label), items, label, scheduler, 64 if here is in_parallel else 1)

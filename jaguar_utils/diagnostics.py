@@ -170,18 +170,12 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     return " ".join(notes)
 
 
-def _donors(photos: Photos) -> Donors:
-    """One draw serves every protocol, since each costs two passes of every model."""
-    return draw_donors(without_bursts(protocols(photos.table)), photos.study.seed)
-
-
-def _pictures(photos: Photos, controls: bool) -> dict[str, Pictures]:
+def _pictures(photos: Photos, controls: bool, donors: Donors | None) -> dict[str, Pictures]:
     """All that a model is to be shown, less what these photos cannot give."""
     wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls else {})
     unmeasurable = () if photos.has_backgrounds else BACKGROUND
     pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
-    if controls and photos.has_backgrounds:
-        donors = _donors(photos)
+    if donors:
         pictures |= {"own_scene": swaps(photos, donors.own), "stranger_scene": swaps(photos, donors.stranger)}
         pictures["mosaic"] = mosaics(photos)
     return pictures
@@ -193,13 +187,13 @@ def _scores(model: Model, pictures: Mapping[str, Pictures]) -> Scores:
     return {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
 
 
-def _rows(model: Model, scores: Scores, photos: Photos) -> list[dict[str, Any]]:
+def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -> list[dict[str, Any]]:
     """One row for each protocol that the photos can give. `notes` says why a quantity is empty."""
     shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
     shared |= {"n_trained_on": limits.seen_photos(photos, model)} if model.seen else {}
     shared |= _mirror_columns(scores, photos)
-    donors, rows = _donors(photos) if "own_scene" in scores else None, []
+    rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
         above = {name: above_null(scores[name], protocol, photos.study.seed) for name in tested}
@@ -213,10 +207,13 @@ def _rows(model: Model, scores: Scores, photos: Photos) -> list[dict[str, Any]]:
 
 def measure(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """The table, and each model's worst queries on whole photos, under the protocol that its verdict goes by."""
-    pictures, columns = _pictures(photos, controls), [*COLUMNS, *CONTROL_COLUMNS * controls, "notes", "format_version"]
-    rows, worst, judged = [], {}, without_bursts(protocols(photos.table))
+    judged = without_bursts(protocols(photos.table))
+    # One draw serves every protocol, since each costs two passes of every model.
+    donors = draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
+    pictures, rows, worst = _pictures(photos, controls, donors), [], {}
     for model in models:
         scores = _scores(model, pictures)
-        rows += _rows(model, scores, photos)
+        rows += _rows(model, scores, photos, donors)
         worst[model.name] = worst_queries(scores["full"], photos.identities, judged.exclude)
-    return pd.DataFrame(rows, columns=columns), worst
+        del scores  # or its features would stay in memory beside the next model's
+    return pd.DataFrame(rows, columns=[*COLUMNS, *CONTROL_COLUMNS * controls, "notes", "format_version"]), worst

@@ -1,6 +1,7 @@
 """The content-keyed cache. A costly step's result is kept under a digest of everything that it depends on."""
 
 import ast
+import gc
 import hashlib
 import os
 import threading
@@ -19,7 +20,7 @@ from platformdirs import user_cache_path
 
 FORMAT = 1
 Arrays = dict[str, NDArray[Any]]
-_parsing = threading.Lock()  # in Python 3.11, two threads in ast.parse can raise SystemError
+_parsing = threading.Lock()
 
 
 def root() -> Path:
@@ -49,6 +50,15 @@ class _Undocumented(ast.NodeTransformer):
         return None if isinstance(node.value, ast.Constant) else node
 
 
+def _parsed(file: Path) -> ast.Module:
+    """Python 3.11 fails if another thread parses anything meanwhile, as np.load does. A collection would let one in."""
+    with _parsing, ExitStack() as afterwards:
+        if gc.isenabled():
+            gc.disable()
+            afterwards.callback(gc.enable)
+        return ast.parse(file.read_bytes())
+
+
 @cache
 def code_digest(*sources: str, libraries: tuple[str, ...] = ()) -> str:
     """A key for the code of a step: its modules, as globs within this package, and its libraries' versions.
@@ -58,8 +68,7 @@ def code_digest(*sources: str, libraries: tuple[str, ...] = ()) -> str:
     files = [file for pattern in sources for file in sorted(Path(__file__).parent.glob(pattern))]
     if not files:
         raise FileNotFoundError(f"no source file matches {sources}")
-    with _parsing:
-        code = [ast.unparse(_Undocumented().visit(ast.parse(file.read_bytes()))) for file in files]
+    code = [ast.unparse(_Undocumented().visit(_parsed(file))) for file in files]
     return digest(*code, *map(metadata.version, libraries))
 
 
@@ -91,7 +100,7 @@ def get(step: str, key: str) -> Arrays | None:
     try:
         with location(step, key).open("rb") as file, np.load(file) as entry:
             return dict(entry)
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile, SystemError):  # see `_parsed` for the last
         return None
 
 

@@ -1,5 +1,6 @@
 """Two worker processes on this machine, which start with a store other than the test's."""
 
+import importlib
 import os
 import signal
 import socket
@@ -83,6 +84,14 @@ def test_a_worker_that_dies_while_embedding_changes_nothing(scheduler, manifest,
     found = model.embed(pictures).values
     assert died.exists()
     np.testing.assert_array_equal(found, model.extract([pictures[index] for index in range(32)]))
+
+
+def test_a_worker_runs_the_user_s_module_as_the_client_has_it(scheduler, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for answer in ("old", "edited"):
+        (tmp_path / "mine.py").write_text(f"def work(item):\n    return {answer!r}")
+        monkeypatch.delitem(sys.modules, "mine", raising=False)
+        assert cluster.each(importlib.import_module("mine").work, [1, 2], "Testing", scheduler) == [answer] * 2
 
 
 def test_a_fault_in_a_photo_is_named_as_without_a_cluster(scheduler, manifest, jaguar, tmp_path):

@@ -1,3 +1,6 @@
+import ast
+import gc
+
 import numpy as np
 import pytest
 
@@ -35,3 +38,14 @@ def test_a_step_s_key_follows_its_code_and_not_its_comments(tmp_path, monkeypatc
         (tmp_path / "step.py").write_text(code)
         keys.append(store.code_digest.__wrapped__("step.py"))
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_code_is_digested_while_something_else_parses():
+    """A collection in the middle of a parse is where another thread gets in."""
+    meddling = [lambda *_: ast.literal_eval("(1, 2)")]
+    gc.callbacks.extend(meddling)
+    try:
+        found = store.code_digest.__wrapped__("cli.py")
+    finally:
+        gc.callbacks.remove(*meddling)
+    assert (found, gc.isenabled()) == (store.code_digest("cli.py"), True)

@@ -66,10 +66,12 @@ def _theirs(manifest: Path) -> tuple[float, list[Any]]:
         [transforms.Resize((224, 224), Image.Resampling.BICUBIC), transforms.ToTensor(), normalise]
     )
 
+    # A worker loads a whole batch, so with these few photos its default of 128 would leave all but one idle.
+    batch = max(4, len(table) // cores()) if device == "cuda" else 4
+
     def work() -> list[Any]:
         sets = [WildlifeDataset(table, manifest.parent, transform=prepare, img_load=way) for way in VARIANTS.values()]
-        # A worker loads a whole batch, so at its default of 128 all but one would be idle.
-        extractors = [DeepFeatures(_network(name), 4, cores(), device) for name in NETWORKS]
+        extractors = [DeepFeatures(_network(name), batch, cores(), device) for name in NETWORKS]
         return [extract(pictures) for extract in extractors for pictures in sets]
 
     return timed(work)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,14 +69,13 @@ class Ran:
 
 
 def run(command: list[str], store: Path) -> Ran:
-    """`megabytes` is the peak of its resident memory, looked at ten times a second."""
-    import psutil
-
+    """`megabytes` is the peak of its resident memory, which Linux keeps for each process."""
     with tempfile.TemporaryFile() as output:
         began, child, peak = time.perf_counter(), start(command, store, output), 0
         while child.poll() is None:
-            peak = max(peak, psutil.Process(child.pid).memory_info().rss)
-            time.sleep(0.1)
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak = max([peak, *(1024 * int(found) for found in re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.05)
         seconds = time.perf_counter() - began
         output.seek(0)
         printed = output.read().decode()

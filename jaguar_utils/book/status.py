@@ -37,7 +37,7 @@ def versions() -> dict[str, str]:
 
 def device(study: Study) -> str:
     """What networks run on under this study."""
-    if study.device != "cpu" and (chosen := pick_device(study.device)).type == "cuda":
+    if study.own_device != "cpu" and (chosen := pick_device(study.own_device)).type == "cuda":
         import torch
 
         return torch.cuda.get_device_name(chosen)

@@ -20,7 +20,7 @@ def many(photos: Sized) -> bool:
     return len(photos) >= MANY
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Directions:
     """Vectors of length 1, or 0 for a vector of zeros."""
 

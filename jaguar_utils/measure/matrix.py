@@ -44,7 +44,10 @@ def square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
     source = matrix if isinstance(matrix, LazyMatrix) else np.asarray(matrix)
     if source.shape != (photos, photos):
         raise ValueError(f"{name} must have shape ({photos}, {photos}), one row and column a photo, not {source.shape}")
-    return source if isinstance(source, LazyMatrix) else LazyMatrix((photos, photos), source.__getitem__)
+    if isinstance(source, LazyMatrix):
+        return source
+    # pandas' nullable columns come as objects, among which NaN does not sort last.
+    return LazyMatrix((photos, photos), (source.astype(float) if source.dtype == object else source).__getitem__)
 
 
 def blocks(queries: int, gallery: int) -> Iterator[slice]:

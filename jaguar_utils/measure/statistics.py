@@ -1,5 +1,6 @@
 """Bootstrap intervals: over identities for a model's figures, and over models for Spearman's rho."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from jaguar_utils.measure.matrix import BLOCK_ENTRIES
 
 RESAMPLES = 20_000
 TAILS = (0.025, 0.975)
+MOST_KEPT = 100_000_000  # bytes of draws, which an audit would otherwise repeat for each of its intervals
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,17 @@ class Estimate:
         return f"{self.value:.3f}" + ("" if np.isnan(self.low) else f" [{self.low:.3f}, {self.high:.3f}]")
 
 
-@lru_cache(maxsize=4)
-def _times_drawn(identities: int, resamples: int, seed: int) -> list[NDArray[np.uint8]]:
+def _times_drawn(identities: int, resamples: int, seed: int) -> Iterator[NDArray[np.uint8]]:
     """How often each resample holds each identity, as blocks of a (resamples, identities) table."""
-    rng, found = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
     for size in np.diff([*range(0, resamples, max(1, BLOCK_ENTRIES // identities)), resamples]):
         picks = rng.integers(identities, size=(size, identities)) + identities * np.arange(size)[:, None]
-        found.append(np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8))
-    return found
+        yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8)
+
+
+@lru_cache(maxsize=4)
+def _kept(identities: int, resamples: int, seed: int) -> list[NDArray[np.uint8]]:
+    return list(_times_drawn(identities, resamples, seed))
 
 
 def resampled_means(values: ArrayLike, resamples: int, seed: int) -> NDArray[np.float64]:
@@ -47,7 +52,8 @@ def resampled_means(values: ArrayLike, resamples: int, seed: int) -> NDArray[np.
     The draws depend on the seed and the number of identities alone, so every variant and model gets the same ones.
     """
     sample = np.asarray(values, dtype=float)
-    sums = [np.einsum("ri,i->r", block, sample) for block in _times_drawn(len(sample), resamples, seed)]
+    drawn = _kept if len(sample) * resamples <= MOST_KEPT else _times_drawn
+    sums = [np.einsum("ri,i->r", block, sample) for block in drawn(len(sample), resamples, seed)]
     return np.concatenate(sums) / len(sample)
 
 

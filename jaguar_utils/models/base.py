@@ -17,6 +17,7 @@ from jaguar_utils.measure.matrix import LazyMatrix
 from jaguar_utils.progress import ahead, bar, in_parallel, progress
 
 BATCH = 16
+TASK = 512  # the pictures that a worker is given at once: enough steps for one to overlap the next
 Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
 BASELINES = ("untrained", "hand-made")
 
@@ -81,7 +82,7 @@ class Model:
         missing, work = [index for index in index_of.values() if index not in found], partial(self._made, pictures)
         # A model with no key is the user's own function, which stays in the user's process.
         if study.scheduler and self.key:
-            found |= zip(missing, cluster.in_tasks(work, missing, self.name, study.scheduler, BATCH), strict=True)
+            found |= zip(missing, cluster.in_tasks(work, missing, self.name, study.scheduler, TASK), strict=True)
         else:
             found |= zip(missing, work(missing), strict=True)
         return Features(

@@ -1,5 +1,6 @@
 """The repeated blocks of any library's network, and a network that ends at one of them."""
 
+import threading
 from dataclasses import replace
 from typing import Any
 
@@ -41,19 +42,19 @@ class _Reached(Exception):
 
 
 def ending_at(encoder: Encoder, block: str) -> Encoder:
-    """Gives the mean, over the picture, of that block's output. What comes after it is never run.
-
-    The module itself is changed, so that several threads can run it at once. `encoder` must not be used again.
-    """
+    """Gives the mean, over the picture, of that block's output. What comes after it is never run."""
     last = encoder.module.get_submodule(block)
     convolutional = any(isinstance(part, nn.Conv2d) for part in last.modules())
+    caller = threading.local()  # several threads may run the network at once, so its hook stays in place
 
     def stop(module: nn.Module, inputs: Any, output: Any) -> None:
-        raise _Reached(output if isinstance(output, Tensor) else output[0])
+        if vars(caller).get("stops"):
+            raise _Reached(output if isinstance(output, Tensor) else output[0])
 
     last.register_forward_hook(stop)
 
     def forward(pixels: Tensor) -> Tensor:
+        caller.stops = True
         try:
             encoder.forward(pixels)
         except _Reached as reached:
@@ -61,6 +62,8 @@ def ending_at(encoder: Encoder, block: str) -> Encoder:
             # A transformer has its channels last, whether its tokens lie in a row or on a grid.
             channels_last = output.movedim(1, -1) if convolutional and output.ndim == 4 else output
             return channels_last.float().flatten(1, -2).mean(dim=1)
+        finally:
+            caller.stops = False
         raise ValueError(f"it never runs {block}")
 
     return replace(encoder, forward=forward)

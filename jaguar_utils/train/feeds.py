@@ -142,8 +142,9 @@ class Stored:
         def compute() -> store.Arrays:
             features: list[NDArray[np.float32]] = []
             solidities: list[float] = []
-            for start in progress(range(0, len(rows), BATCH), self.backbone.name, unit="batch"):
-                pictures, solidity = zip(*in_parallel(draw, rows[start : start + BATCH], "Making views"), strict=True)
+            step = self.backbone.pace().step
+            for start in progress(range(0, len(rows), step), self.backbone.name, unit="batch"):
+                pictures, solidity = zip(*in_parallel(draw, rows[start : start + step], "Making views"), strict=True)
                 features += self.backbone.extract([np.ascontiguousarray(picture) for picture in pictures])
                 solidities += solidity
             return {"features": np.array(features), "solidity": np.array(solidities)}

@@ -75,11 +75,11 @@ def _feed(training: Training, backbone: Checkpoint, lesson: Lesson, device: Any)
 
     photos, rows = lesson.photos, lesson.rows.tolist()
     if training.tune == "head":
-        frozen = checkpoint_model(training.backbone, "pretrained", backbone, photos.study.device)
+        frozen = checkpoint_model(training.backbone, "pretrained", backbone, photos.study.own_device)
         views = Views(photos, training.shown, (backbone.recipe.size or STORED_SIZE,) * 2, rows)
         return Stored(frozen, views, training.copies, _views_key(lesson, training.shown))
     machine.vacate()
-    encoder = networks.pretrained(training.backbone, backbone, photos.study.device).encoder
+    encoder = networks.pretrained(training.backbone, backbone, photos.study.own_device).encoder
     encoder = replace(encoder, shape=training.size or encoder.shape)
     try:
         return Live(encoder, training, Views(photos, training.shown, encoder.shape, rows), device)
@@ -93,7 +93,7 @@ def _fit(training: Training, seed: int, backbone: Checkpoint, lesson: Lesson, ke
 
     from jaguar_utils.train.loop import Run
 
-    photos, device = lesson.photos, machine.pick_device(lesson.photos.study.device)
+    photos, device = lesson.photos, machine.pick_device(lesson.photos.study.own_device)
     try:
         run = Run(training, seed, lesson, _feed(training, backbone, lesson, device), device)
         weights = run.fit(store.location("unfinished", key, ".pt"), label)
@@ -139,14 +139,13 @@ def train(split: Split, seed: int = 0, **changes: Any) -> Trained:
         raise UserError(f"{lesson.photos.manifest.file}: {why} Choose another method.")
     study, training = lesson.photos.study, asked.completed()
     backbone = backbone_checkpoint(training.backbone, study)
-    code = store.code_digest(
-        "train/*.py", "models/*.py", "methods.py", "measure/retrieval.py", "measure/protocols.py", libraries=LIBRARIES
-    )
+    ranking = (f"measure/{name}.py" for name in ("cosine", "matrix", "protocols", "retrieval"))
+    code = store.code_digest("train/*.py", "models/*.py", "methods.py", *ranking, libraries=LIBRARIES)
     labels = lesson.photos.table[["identity", "encounter", "site"]].to_csv()
     # Unlike features, weights from a GPU differ from a CPU's by far more than rounding.
-    device = (found := machine.pick_device(study.device)).type, precision(found)
+    device = (found := machine.pick_device(study.own_device)).type, precision(found)
     # The frozen network's key covers its weights, and the versions of its libraries.
-    frozen = checkpoint_model(training.backbone, "pretrained", backbone, study.device).key
+    frozen = checkpoint_model(training.backbone, "pretrained", backbone, study.own_device).key
     key = store.digest(training, seed, frozen, _views_key(lesson, training.shown), labels, device, code)
     label = f"{asked.method}, seed {seed}"
     entry = store.fetch("trained", key, lambda: _fit(training, seed, backbone, lesson, key, label))

@@ -1,4 +1,5 @@
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,18 @@ def test_every_way_of_ranking_agrees_with_scikit_learn_and_keeps_ties(monkeypatc
     found = above_null(scores, protocol)
     assert found.observed.mean() == pytest.approx(sklearn_map(expected, protocol.identities, lambda *at: exclude[at]))
     np.testing.assert_allclose(found.shuffled_maps, above_null(expected, protocol).shuffled_maps)
+
+
+def test_a_device_with_no_room_leaves_the_ranking_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch, "from_numpy", Mock(side_effect=torch.OutOfMemoryError))
+    directions, who = cosine.Directions.of(VECTORS), LABELS["identity"]
+    scores = on_device.cosines(directions, directions, "cpu")
+    assert identity_balanced_map(scores, who) == pytest.approx(sklearn_map(np.asarray(scores), who))
+
+
+def test_a_table_of_nullable_columns_ranks_as_its_numbers_do():
+    scores, who = RNG.random((61, 61)), LABELS["identity"]
+    assert identity_balanced_map(pd.DataFrame(scores).convert_dtypes(), who) == pytest.approx(sklearn_map(scores, who))
 
 
 def test_a_protocol_counts_its_chance_as_its_matrix_does():

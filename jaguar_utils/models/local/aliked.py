@@ -66,7 +66,7 @@ def _count(glue: Any, first: Keypoints, second: Keypoints) -> float:
 def load(name: str, study: Study) -> Model:
     kind, files = WEIGHTS.locate(name, study)
     key = key_of(files, "models/local/aliked.py")
-    networks = partial(resident, (key, study.device), partial(_build, files, study.device))
+    networks = partial(resident, (key, study.own_device), partial(_build, files, study.own_device))
 
     def extract(batch: list[Picture]) -> list[Keypoints]:
         with networks() as (detector, _):

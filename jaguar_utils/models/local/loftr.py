@@ -53,7 +53,7 @@ def load(name: str, study: Study) -> Model:
     key = key_of(files, "models/local/loftr.py")
 
     def match(first: Grey, second: Grey) -> float:
-        with resident((key, study.device), partial(_build, files[0], study.device)) as network:
+        with resident((key, study.own_device), partial(_build, files[0], study.own_device)) as network:
             return _count(network, first, second)
 
     return matcher(name, kind, key, lambda batch: [prepare(picture) for picture in batch], match)
