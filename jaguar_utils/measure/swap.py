@@ -33,15 +33,20 @@ def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
     matchable = [np.intersect1d(photos, protocol.queries) for photos in photos_of]
     own, stranger = np.arange(len(codes)), np.arange(len(codes))
     for animal, photos in enumerate(photos_of):
-        apart = ~may_share(protocol.groups[photos], slice(None))
+        groups = protocol.groups[photos]
+        known = np.unique(groups[groups != UNKNOWN])
         others = [lent for other, lent in enumerate(matchable) if other != animal and len(lent)]
         others = others or [np.flatnonzero(codes != animal)]
         for place, photo in enumerate(photos):
-            usable = (apart & apart[place]).any(axis=1) & (photos != photo)
-            if not apart[place].any() and len(photos) > 2:  # no query here, but one under a looser protocol
-                usable = photos != photo
+            apart = ~may_share(groups, slice(place, place + 1))[0]
+            if len(known) > 2 and apart.any():  # a third group is left to hold the match
+                usable = apart
+            elif apart.any():
+                usable = (groups == groups[place]) & (photos != photo)
+            else:  # no query here, but perhaps one under a looser protocol
+                usable = (photos != photo) & (len(photos) > 2)
             if usable.any():
-                own[photo] = rng.choice(photos[usable & apart[place] if (usable & apart[place]).any() else usable])
+                own[photo] = rng.choice(photos[usable])
             stranger[photo] = rng.choice(others[rng.integers(len(others))])
     groups = protocol.groups
     return Donors(own, stranger, (groups[own] == groups) | (groups[own] == UNKNOWN) | (groups == UNKNOWN))
