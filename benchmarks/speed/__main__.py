@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import audits, embedding, interruptions, precision, ranking
+from benchmarks.speed import audits, costs, embedding, interruptions, precision, ranking
 from benchmarks.speed.harness import Bench, jaguar, run
 from jaguar_utils.progress import cores
 
@@ -17,6 +17,8 @@ PARTS = {
     "spearman": ranking.spearman,
     "repeat": audits.repeated,
     "scale": audits.tenfold,
+    "steps": costs.each_photo,
+    "many": costs.many_photos,
     "kills": interruptions.killed,
     "cluster": interruptions.worker_killed,
     "precision": precision.mixed,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.speed.harness import Bench, jaguar, run
+from benchmarks.speed.harness import Bench, jaguar, megabytes_in, run
 from benchmarks.speed.sets import multiplied
 
 TELL = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules))"
@@ -32,7 +32,7 @@ def tenfold(bench: Bench) -> None:
             few, many = (
                 run(audit(multiplied(bench.manifest, folder, n), folder / "out"), folder / str(n)) for n in (1, 10)
             )
-            stored = sum(file.stat().st_blocks * 512 for file in (folder / "10").rglob("*"))
+            stored = megabytes_in(folder / "10")
         return {
             "few, s": few.seconds,
             "many, s": many.seconds,
@@ -40,7 +40,7 @@ def tenfold(bench: Bench) -> None:
             "few, peak MB": few.megabytes,
             "many, peak MB": many.megabytes,
             "times the memory": many.megabytes / few.megabytes,
-            "many, store MB": stored / 1e6,
+            "many, store MB": stored,
         }
 
     bench.report(measure)

@@ -42,6 +42,11 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def megabytes_in(folder: Path) -> float:
+    """On the disk, where a small file takes a whole block. Folders are not counted, since their number is bounded."""
+    return sum(file.stat().st_blocks * 512 for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
 def afresh(work: Callable[..., Any], *arguments: Any) -> Any:
     """In a new process, which inherits no cache, thread or network from an earlier run."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -1,4 +1,4 @@
-"""Larger photos, and more of them, made from a manifest's own."""
+"""Larger photos, and more of them, made for timing."""
 
 from pathlib import Path
 
@@ -42,3 +42,18 @@ def multiplied(manifest: Path, folder: Path, times: int) -> Path:
     ]
     pd.concat(copies).to_csv(file := folder / f"{times}.csv", index=False)
     return file
+
+
+def tiny(folder: Path, photos: int) -> Path:
+    """Noisy 48 x 48 PNGs with a square for an animal. Each animal has its own coat, in five encounters of four."""
+    table = pd.DataFrame({"identity": np.arange(photos) // 20, "encounter": np.arange(photos) // 4})
+
+    def write(index: int) -> str:
+        pixels = np.random.default_rng([0, index]).integers(128, size=(48, 48, 4), dtype="u1")
+        pixels[12:36, 12:36] += np.random.default_rng([1, index // 20]).integers(128, size=(24, 24, 4), dtype="u1")
+        pixels[..., 3] = np.pad(np.full((24, 24), 255), 12)
+        Image.fromarray(pixels).save(folder / f"{index}.png")
+        return f"{index}.png"
+
+    table.assign(path=in_parallel(write, range(photos), "Drawing")).to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"
