@@ -6,7 +6,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.speed import audits, costs, embedding, interruptions, precision, ranking
-from benchmarks.speed.harness import Bench, jaguar, run
+from benchmarks.speed.harness import Bench
+from benchmarks.speed.sets import tidied
+from jaguar_utils.errors import UserError
 from jaguar_utils.progress import cores
 
 PARTS = {
@@ -38,16 +40,19 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Some of {', '.join(PARTS)}. By default, all.")
     parser.add_argument("--photos", type=Path, help="A manifest with mask files. By default, the simulated jaguars.")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=3, help="How often each timed part is repeated. By default, 3.")
     asked = parser.parse_args()
     if unknown := set(asked.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}. Choose from {', '.join(PARTS)}.")
+    if asked.runs < 1:
+        parser.error("--runs must be 1 or more.")
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        if not asked.photos:
-            run(jaguar("simulate", folder / "simulated"), folder / "store")
-        bench = Bench((asked.photos or folder / "simulated/manifest.csv").absolute(), folder, asked.runs)
+        try:
+            bench = Bench(asked.photos and tidied(asked.photos, folder), folder, asked.runs)
+        except UserError as error:
+            parser.error(str(error))
         for name in asked.parts or PARTS:
             print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
             PARTS[name](bench)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,15 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Bench:
-    manifest: Path
+    given: Path | None
     scratch: Path
     runs: int
+
+    @cached_property
+    def manifest(self) -> Path:
+        if not self.given:
+            run(jaguar("simulate", self.scratch / "simulated"), self.scratch / "store")
+        return self.given or self.scratch / "simulated/manifest.csv"
 
     @contextmanager
     def folder(self) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from benchmarks.speed.audits import audit
 from benchmarks.speed.harness import Bench, run, start
 
 KILLS = 20
+HERE = "127.0.0.1:0"  # Dask would otherwise open its status pages to the network
 # Makes the audit add a byte to a file for each picture that it gives the network.
 COUNTING = """
 from jaguar_utils.models import base, embedders
@@ -66,7 +67,9 @@ def worker_killed(bench: Bench) -> None:
     with bench.folder() as alone, bench.folder() as shared:
         run(audit(bench.manifest, alone), alone)
         with (
-            LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
+            LocalCluster(
+                n_workers=2, threads_per_worker=1, dashboard_address=HERE, worker_dashboard_address=HERE
+            ) as cluster,
             Client(cluster) as client,
         ):
             child = start(audit(bench.manifest, shared, "--scheduler", cluster.scheduler_address), shared)

@@ -1,15 +1,33 @@
 """Larger photos, and more of them, made for timing."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from jaguar_utils.data.manifest import read_manifest
+from jaguar_utils.errors import UserError
 from jaguar_utils.progress import in_parallel
 
 PAPER_SIZE = (3000, 2000)
 GRAIN = 3  # grey levels either way, which gives a file about the size of one of the paper's
+
+
+def tidied(data: Path, folder: Path) -> Path:
+    """A user's manifest as the plain CSV that the functions below read."""
+    manifest = read_manifest(data.absolute())
+    if manifest.faults:
+        raise UserError(manifest.describe(list(manifest.faults)))
+    table = manifest.table.sort_values("row")[["path", "identity", "mask", "side", "encounter", "site", "date"]]
+    files = table[["path", "mask"]].map(manifest.locate)
+    if len(lacking := table["path"][~files.map(os.path.isfile).all(axis=1)]):
+        raise UserError(
+            f"{manifest.file}: {lacking.iloc[0]} is missing, or has no mask file. The benchmarks need both."
+        )
+    table.assign(**files).to_csv(folder / "given.csv", index=False)
+    return folder / "given.csv"
 
 
 def paper_sized(manifest: Path, folder: Path, photos: int) -> Path:
