@@ -41,7 +41,7 @@ Detections = Annotated[
 BannerTop = Annotated[str | None, typer.Option(metavar="SHARE", help="Crop this much off the top, as in 4%.")]
 BannerBottom = Annotated[str | None, typer.Option(metavar="SHARE", help="Crop this much off the bottom, as in 8%.")]
 Device = Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda or cuda:N.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the work.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster to do the work, or `none`.")]
 
 
 def _folder(path: Path) -> Path:
@@ -92,6 +92,7 @@ def check(
     detections: Detections = None,
     banner_top: BannerTop = None,
     banner_bottom: BannerBottom = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Say what was read, what it can measure, and every fault by row. For a study, also what it lacks to run."""
     from jaguar_utils import limits, needs
@@ -99,7 +100,7 @@ def check(
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
 
-    study = _study(Path(data), skip_bad, detections, (banner_top, banner_bottom), split=split)
+    study = _study(Path(data), skip_bad, detections, (banner_top, banner_bottom), split=split, scheduler=scheduler)
     if is_study(data):
         needs.require(study)
     manifest = study_manifest(study)

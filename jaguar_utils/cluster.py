@@ -1,5 +1,7 @@
 """Share a step among the workers of a Dask cluster. Dask is imported only if a study names one."""
 
+import asyncio
+import logging
 import os
 import pickle
 import site
@@ -12,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -20,9 +22,10 @@ from typing import Any
 
 from jaguar_utils import machine, store
 from jaguar_utils.errors import KEPT, UserError, one_line
-from jaguar_utils.progress import Item, Result, announce, bar, in_parallel
+from jaguar_utils.progress import Item, Result, announce, bar, in_parallel, listeners
 
 PATIENCE = 15  # seconds to wait for the scheduler
+GLANCE = 5  # seconds without a result, after which the client looks whether any worker is left
 TASKS_A_WORKER = 16
 LARGEST_TASK = 1024
 # What a worker makes is filed under the client's keys, which name the versions of these.
@@ -71,9 +74,31 @@ def _run(items: Sequence[Any], job: Job) -> list[Any]:
         if version != job.software.get(name, version):
             versions = f"has {name} {version}, and this machine {job.software[name]}"
             raise UserError(f"{worker} {versions}. Start the workers again, from the same environment.")
-    with _one_task:
+    with _one_task, ExitStack() as afterwards:
         os.environ["JAGUAR_CACHE"] = job.cache
+        listeners.append(partial(get_worker().log_event, job.token))
+        afterwards.callback(listeners.pop)
         return _unpacked(job)(items)
+
+
+def _not_of_reconnecting(record: logging.LogRecord) -> bool:
+    """A client that is closed while it seeks a lost scheduler logs a long traceback, which would bury our message."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+
+def _require_keys(address: str) -> None:
+    """A client that fails on these is left half made, and holds up the end of the process."""
+    from distributed.security import Security
+
+    mend = "See https://distributed.dask.org/en/stable/tls.html."
+    try:
+        found = Security().get_connection_args("client")
+    except OSError as error:
+        raise UserError(f"Dask's TLS files cannot be read ({one_line(error)}). {mend}") from error
+    if address.startswith("tls:") and not found["ssl_context"]:
+        raise UserError(f"{address} needs a certificate and a key, and Dask's settings name none. {mend}")
+    if found["require_encryption"] and not address.startswith("tls:"):
+        raise UserError(f"Dask's settings require encryption, so the address must begin with tls://, unlike {address}.")
 
 
 @contextmanager
@@ -82,20 +107,22 @@ def connected(address: str) -> Iterator[Any]:
     if faults := machine.missing_libraries("distributed", extra="cluster"):
         raise UserError(faults[0])
     from distributed import Client, KilledWorker
-    from distributed.client import FutureCancelledError
+    from distributed.client import FutureCancelledError, FuturesCancelledError
     from distributed.comm import CommClosedError
 
+    _require_keys(address)
+    logging.getLogger("distributed.client").addFilter(_not_of_reconnecting)
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
-        mend = "Start one with `dask scheduler`, and give the address that it prints."
+        mend = "Start one with `dask scheduler`, and give the address that it prints. `none` does without."
         raise UserError(f"No Dask scheduler answers at {address} ({one_line(error, 100)}). {mend}") from error
     try:
         with client:
             yield client
     except KilledWorker as error:
         raise UserError(f"Worker after worker died on one task, perhaps for want of memory. {KEPT}") from error
-    except (FutureCancelledError, CommClosedError) as error:
+    except (FutureCancelledError, FuturesCancelledError, CommClosedError) as error:
         raise UserError(f"The scheduler at {address} was lost. {KEPT}") from error
 
 
@@ -131,6 +158,22 @@ def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[Job]:
         token.unlink(missing_ok=True)
 
 
+def _finishing(client: Any, tasks: list[Any], scheduler: str) -> Iterator[Any]:
+    """Each task as it ends. It then leaves the list, so that its result is not made again if its worker dies."""
+    from distributed import wait
+
+    staffed = True
+    while tasks:
+        was_staffed, staffed = staffed, bool(client.nthreads())
+        if was_staffed and not staffed:
+            announce(f"Waiting for a worker to join {scheduler}.")
+        with suppress(TimeoutError), client.as_current():
+            wait(tasks, GLANCE, return_when="FIRST_COMPLETED")
+        for task in [task for task in tasks if task.done()]:
+            tasks.remove(task)
+            yield task
+
+
 def in_tasks(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], label: str, scheduler: str, least: int = 1
 ) -> list[Result]:
@@ -138,21 +181,17 @@ def in_tasks(
     if not items:
         return []
     with connected(scheduler) as client, _packed(work, label) as packed, warnings.catch_warnings():
-        from distributed import as_completed
-
-        if not (workers := len(client.nthreads())):
-            announce(f"Waiting for a worker to join {scheduler}.")
-        share = -(-len(items) // max(1, workers))
+        say = cache(announce)  # each worker has the same to say
+        client.subscribe_topic(packed.token, lambda event: say(event[1]))
+        share = -(-len(items) // max(1, len(client.nthreads())))
         size = min(LARGEST_TASK, share, max(least, share // TASKS_A_WORKER))
         # A task, and not scattered data, so that it outlives the worker that holds it.
         warnings.filterwarnings("ignore", "Sending large graph")
         job = client.submit(copy, packed, pure=False)
         tasks = client.map(_run, [items[at : at + size] for at in range(0, len(items), size)], job=job, pure=False)
         places, found = {task.key: place for place, task in enumerate(tasks)}, {}
-        finishing = as_completed(tasks, loop=client.loop)
-        del tasks  # a result that has been fetched is then let go, and not made again if its worker dies
         with bar(label, len(items), 0, "photo") as shown:
-            for task in finishing:
+            for task in _finishing(client, tasks, scheduler):
                 found[places[task.key]] = task.result()
                 shown.update(len(found[places[task.key]]))
     return [result for place in sorted(found) for result in found[place]]

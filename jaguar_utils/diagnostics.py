@@ -33,6 +33,7 @@ AT_CHANCE = "Foreground mAP is not above chance, so no ratio over it means anyth
 INFERRED = "The encounters are inferred, not given."
 NO_SPREAD = "Calibrated mirror similarity is empty: a cut-out scores no higher with itself than with strangers."
 NO_FOLLOWING = "The follow rates are empty: no swapped query has both its own animal and its scene's left to find."
+MIXED = "Mixed precision was asked for."
 Scores = Mapping[str, LazyMatrix]
 Nulls = Mapping[str, AboveNull]
 Columns = dict[str, Any]  # an `Estimate` among them becomes three
@@ -167,6 +168,7 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     notes += [INFERRED] if protocol.name == "cross_encounter" and photos.inferred_encounters else []
     notes += [NO_SPREAD] if pd.isna(row["mirror_calibrated"]) else []
     notes += [NO_FOLLOWING] if math.isnan(row.get("scene_follow_rate", 0)) else []
+    notes += [MIXED] if photos.study.precision == "mixed" else []
     return " ".join(notes)
 
 
@@ -182,7 +184,8 @@ def _pictures(photos: Photos, controls: bool, donors: Donors | None) -> dict[str
 
 
 def _scores(model: Model, pictures: Mapping[str, Pictures]) -> Scores:
-    features = {name: model.embed(shown) for name, shown in pictures.items()}
+    names = progress(pictures, f"{model.name}, all variants", unit="variant")
+    features = {name: model.embed(pictures[name]) for name in names}
     refuse_constant(model, list(features.values()))
     return {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
 

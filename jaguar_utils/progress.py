@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+listeners: list[Callable[[str], None]] = []  # those who are told each announcement too, such as a worker's client
 
 
 def _look() -> dict[str, Any]:
@@ -54,3 +55,5 @@ def ahead(results: Iterator[Result]) -> Iterator[Result]:
 
 def announce(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+    for listener in listeners:
+        listener(message)

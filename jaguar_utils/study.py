@@ -192,9 +192,11 @@ class Study(Settings):
     @field_validator("scheduler")
     @classmethod
     def _an_address(cls, address: str | None) -> str | None:
-        if address is not None and not ADDRESS.fullmatch(address):
-            raise ValueError("must be a Dask scheduler's address, such as tcp://127.0.0.1:8786")
-        return address and address.lower()
+        if address is None or address.lower() == "none":
+            return None
+        if not ADDRESS.fullmatch(address) or int(address.rpartition(":")[2]) >= 2**16:
+            raise ValueError("must be a Dask scheduler's address, such as tcp://127.0.0.1:8786, or none")
+        return address.lower()
 
     @classmethod
     def checked(cls, settings: dict[str, Any], source: str) -> Self:

@@ -2,12 +2,15 @@
 
 import importlib
 import os
+import queue
 import signal
 import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,12 +23,15 @@ from helpers import edit, photos_of
 from jaguar_utils import audit, cluster, lab, machine
 from jaguar_utils.data import sources
 from jaguar_utils.errors import UserError
+from jaguar_utils.progress import announce
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
 def scheduler(tmp_path_factory):
     own = {"JAGUAR_CACHE": str(tmp_path_factory.mktemp("not the store"))}
-    with LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None, env=own) as local:
+    with LocalCluster(n_workers=2, threads_per_worker=2, env=own, **LOOPBACK) as local:
         yield local.scheduler_address
 
 
@@ -115,6 +121,56 @@ def test_a_variant_that_cannot_be_sent_says_so(scheduler, manifest):
     lock = threading.Lock()
     with pytest.raises(UserError, match="cannot be sent to a cluster"):
         _ = lab.Pictures(photos_of(manifest, scheduler=scheduler), lambda frame: lock and frame.rgb).digests
+
+
+def test_what_the_workers_announce_reaches_the_client_once(scheduler, capsys):
+    cluster.each(announce, ["Halving the batch."] * 4, "Testing", scheduler)
+    assert capsys.readouterr().err.count("Halving the batch.") == 1
+
+
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+def test_losing_the_last_worker_or_the_scheduler_midway_is_said(lost, monkeypatch):
+    said, begun, finish = queue.Queue(), threading.Event(), threading.Event()
+    monkeypatch.setattr(cluster, "GLANCE", 0.1)
+    monkeypatch.setattr(cluster, "announce", said.put)
+    monkeypatch.setattr(cluster, "_unpacked", lambda _: lambda items: (begun.set(), finish.wait(60), list(items))[-1])
+    options = {"processes": False, "protocol": "tcp", **LOOPBACK}
+    with ThreadPoolExecutor(1) as pool, LocalCluster(n_workers=1, **options) as local:
+        step = pool.submit(cluster.each, abs, [1], "Testing", local.scheduler_address)
+        assert begun.wait(60)
+        if lost == "worker":
+            local.sync(local.workers[0].close, executor_wait=False)
+            assert said.get(timeout=60).startswith("Waiting for a worker")
+            finish.set()
+            local.scale(2)
+            assert step.result(60) == [1]
+        else:
+            local.sync(local.scheduler.close)
+            finish.set()
+            with pytest.raises(UserError, match="was lost"):
+                step.result(60)
+
+
+def test_none_does_without_a_study_s_cluster(manifest, jaguar, tmp_path):
+    (file := tmp_path / "study.yml").write_text(f"data: {manifest}\nmodels: thumbnail\nscheduler: 127.0.0.1:1")
+    assert lab.load_study(file, scheduler="None").scheduler is None
+    assert jaguar("check", file, "--scheduler", "none")[0] == 0
+    with pytest.raises(UserError, match="must be a Dask scheduler's address"):
+        lab.load_study(file, scheduler="127.0.0.1:87866")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "settings", "said"),
+    [
+        ("tls", {}, "needs a certificate and a key"),
+        ("tls", {"tls.ca-file": "absent.pem", "tls.client.cert": "absent.pem"}, "cannot be read"),
+        ("tcp", {"require-encryption": True}, "must begin with tls://"),
+    ],
+)
+def test_a_fault_in_the_settings_for_tls_is_named(scheme, settings, said):
+    named = {f"distributed.comm.{name}": value for name, value in settings.items()}
+    with dask.config.set(named), pytest.raises(UserError, match=said):
+        cluster.each(abs, [1], "Testing", f"{scheme}://127.0.0.1:1")
 
 
 def test_a_scheduler_that_does_not_answer_is_an_error(manifest, monkeypatch):

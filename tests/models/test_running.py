@@ -6,7 +6,7 @@ from tiny_backbone import save_tiny_backbone
 from torch import nn
 
 from helpers import blocks, entries, photos_of
-from jaguar_utils import lab, machine
+from jaguar_utils import audit, lab, machine
 from jaguar_utils.errors import UserError
 from jaguar_utils.models.base import Pace, embedder
 from jaguar_utils.models.folding import fold_norms
@@ -95,6 +95,7 @@ def test_mixed_precision_is_close_and_is_stored_apart(manifest, tmp_path):
     full, mixed = (embedded(manifest, folder, precision=precision) for precision in ("full", "mixed"))
     assert 0 < np.abs(full - mixed).max() < 0.01 * np.abs(full).max()
     assert len(entries("features")) == 2 * len(full)
+    assert audit(manifest, folder, precision="mixed")["notes"].str.contains("Mixed precision").all()
 
 
 def test_a_gpu_s_pace_keeps_each_vector_with_its_picture(manifest):
