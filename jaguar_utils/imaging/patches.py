@@ -37,8 +37,9 @@ class Squares:
 
     def mismatch(self, wanted: Floats, weights: Floats) -> NDArray[np.float64]:
         """Each square's weighted mean squared difference from `wanted`, less a term that all of them share."""
-        overlap = self.cells.reshape(len(self.cells), -1) @ (wanted * weights[..., None]).ravel()
-        return (self.energy @ weights.ravel() - 2 * overlap.astype(float)) / weights.sum()
+        # Not `@`: each core has a photo of its own, and BLAS's threads would fight over them.
+        overlap = np.vecdot(self.cells.reshape(len(self.cells), -1), (wanted * weights[..., None]).ravel())
+        return (np.vecdot(self.energy, weights.ravel()) - 2 * overlap.astype(float)) / weights.sum()
 
 
 def _by_cell(values: NDArray[np.generic], cell: int) -> Floats:

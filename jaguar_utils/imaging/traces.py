@@ -42,10 +42,11 @@ def _traces(fills: Pictures, index: int) -> dict[str, float]:
     hole, detail = widen(frame.mask, fills.photos.study.dilation), _detail(filled)
     core = ~widen(~frame.mask, 3)  # the outline itself is an edge in the photo, and may be one in the fill
     coat, fill = _detail(frame.rgb)[core], detail[core]
+    lengths = np.sqrt((coat**2).sum() * (fill**2).sum())  # without BLAS, whose threads would fight with ours
     return {
         "seam": _over(_steps(filled, hole), _steps(frame.rgb, hole)),
         "grain": _over(np.abs(detail[hole]).sum() * (~hole).sum(), np.abs(detail[~hole]).sum() * hole.sum()),
-        "echo": float(coat @ fill / np.maximum(np.linalg.norm(coat) * np.linalg.norm(fill), 1e-6)),
+        "echo": float((coat * fill).sum() / np.maximum(lengths, 1e-6)),
     }
 
 
