@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import cv2
+import numpy as np
 
 from jaguar_utils import machine, store
 from jaguar_utils.data.frames import Frame, Mask, Picture, only
@@ -180,5 +181,7 @@ def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
     hole = widen(frame.mask, dilation)
     picture = only(frame.rgb, ~hole)
     key = store.digest(picture, hole, chosen.key)
-    picture[hole] = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
+    fill = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
+    # `picture[hole] = fill`, with each pixel as one item, which is ten times quicker.
+    picture.view("V3")[..., 0][hole] = np.ascontiguousarray(fill, np.uint8).view("V3")[:, 0]
     return picture

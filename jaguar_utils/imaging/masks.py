@@ -13,6 +13,7 @@ FEWEST_PIXELS = 16
 NEARLY_FULL = 0.95
 MAIN_PIECE = 0.9
 SPECK = 0.002
+WIDEST_STAMP = 16  # up to this radius, stamping a disc is quicker than measuring every distance
 
 
 def solidity(mask: Mask) -> float:
@@ -35,7 +36,11 @@ def convex_hull(mask: Mask) -> Mask:
 def widen(mask: Mask, dilation: int) -> Mask:
     """The mask grown by a disc. Its radius is `dilation` pixels in a frame of 224 x 224, and scales with the frame."""
     radius = dilation * math.sqrt(mask.size) / NOMINAL_SIZE
-    return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
+    if radius > WIDEST_STAMP:
+        return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
+    squares = np.arange(-math.ceil(radius), math.ceil(radius) + 1, dtype=np.float32) ** 2
+    disc = np.sqrt(squares + squares[:, None]) <= radius
+    return cv2.dilate(mask.astype(np.uint8), disc.astype(np.uint8)) > 0
 
 
 def overlap(first: Mask, second: Mask) -> float:

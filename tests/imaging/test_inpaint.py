@@ -8,6 +8,7 @@ from jaguar_utils.errors import UserError
 from jaguar_utils.imaging.inpaint import INPAINTERS, inpaint, load_inpainter, missing_inpainter
 from jaguar_utils.imaging.masks import widen
 from jaguar_utils.imaging.patches import quilt
+from jaguar_utils.imaging.telea import smear
 from jaguar_utils.study import INPAINTERS as NAMES
 from jaguar_utils.study import load_study
 
@@ -47,6 +48,16 @@ def test_only_the_hole_changes_and_the_coat_has_no_say(name, shape, dilation, tm
     monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path))
     repainted = Frame(np.where(hole[..., None], 255 - frame.rgb, frame.rgb), frame.mask)
     np.testing.assert_array_equal(inpaint(repainted, name, dilation), filled)
+
+
+@weightless
+@pytest.mark.parametrize("mask", [oval(), np.zeros_like(oval())])
+def test_each_pixel_of_the_hole_is_the_inpainter_s_own_whatever_the_memory_order(name, mask):
+    rgb = np.random.default_rng(0).integers(30, 226, (*mask.shape, 3), dtype=np.uint8)
+    hole = widen(mask, 5)[..., None]
+    expected = np.where(hole, {"telea": smear, "patches": quilt}[name](rgb * ~hole, hole[..., 0]), rgb)
+    for order in (np.asfortranarray, np.ascontiguousarray):
+        np.testing.assert_array_equal(inpaint(Frame(order(rgb), order(mask)), name, 5), expected)
 
 
 def test_patches_keep_the_scene_s_grain_where_telea_loses_it():

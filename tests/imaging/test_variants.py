@@ -50,6 +50,16 @@ def test_the_margin_is_a_disc_that_scales_with_the_frame(size, radius):
     np.testing.assert_array_equal(widen(mask, 5), ndimage.binary_dilation(mask, disc))
 
 
+@pytest.mark.parametrize("shape", [(224, 224), (336, 512), (97, 301), (3, 40)])
+@pytest.mark.parametrize("dilation", [0, 1, 5, 13, 16, 17, 56])
+def test_narrow_and_wide_margins_both_equal_scipy_s_distances(shape, dilation):
+    mask = np.random.default_rng(dilation).random(shape) < 0.0002
+    mask[0, -1] = True
+    radius = dilation * np.sqrt(mask.size) / 224
+    np.testing.assert_array_equal(widen(mask, dilation), ndimage.distance_transform_edt(~mask) <= radius)
+    assert not widen(np.zeros(shape, bool), dilation).any()
+
+
 def test_solidity_of_shapes_worked_by_hand():
     corner = np.ones((20, 20), bool)
     corner[:10, 10:] = False
