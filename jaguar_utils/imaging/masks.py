@@ -13,7 +13,7 @@ FEWEST_PIXELS = 16
 NEARLY_FULL = 0.95
 MAIN_PIECE = 0.9
 SPECK = 0.002
-WIDEST_STAMP = 16  # up to this radius, stamping a disc is quicker than measuring every distance
+WIDEST_STAMP = 16  # up to this radius, stamping a disc takes less processor time than measuring every distance
 
 
 def solidity(mask: Mask) -> float:
