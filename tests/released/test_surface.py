@@ -1,0 +1,99 @@
+"""A program written against 44912af keeps working. Anything may be added, if it is optional."""
+
+from importlib import import_module
+
+import pytest
+from released import surface
+from released.cases import recorded, unpack
+
+from helpers import ROOT
+
+RELEASED = recorded("surface.json")
+# None means the study's own setting, which by default is the released value.
+MAY_BE_NONE = {"jaguar_utils.audit": ("inpainter", "seed", "device", "skip_bad", "precision")}
+
+
+def breaks(found, released, may_be_none=()):
+    """The ways in which a call that fits the `released` parameters may fail, or mean something else, with `found`."""
+    by_name = {name: (place, kind, default) for place, (name, kind, *default) in enumerate(found)}
+    problems = []
+    for place, (name, kind, *default) in enumerate(released):
+        if kind.startswith("var_"):
+            if kind not in [other for _, other, *_ in found]:
+                problems.append(f"*{name} is gone")
+        elif name not in by_name:
+            problems.append(f"{name} is gone")
+        else:
+            new_place, new_kind, new_default = by_name[name]
+            if new_kind not in (kind, "positional_or_keyword") or (kind != "keyword_only" and new_place != place):
+                problems.append(f"{name} has moved")
+            if default and new_default != default and not (name in may_be_none and new_default == ["None"]):
+                problems.append(f"{name} had the default {default[0]}")
+    known = [name for name, *_ in released]
+    added = [name for name, kind, *default in found if name not in known and not default and "var_" not in kind]
+    return problems + [f"{name} is new and required" for name in added]
+
+
+def assert_calls_fit(found, released):
+    assert [name for name in released if name not in found] == []
+    problems = {
+        name: ["it is no method"] if found[name] is None else breaks(found[name], old, MAY_BE_NONE.get(name, ()))
+        for name, old in released.items()
+        if old is not None
+    }
+    assert {name: listed for name, listed in problems.items() if listed} == {}
+
+
+def among(found, released):
+    return {name: found[name] for name in released if name in found}
+
+
+@pytest.mark.parametrize("module", ["jaguar_utils", "jaguar_utils.lab"])
+def test_every_name_is_still_exported(module):
+    names = {full.rpartition(".")[2] for full in RELEASED["functions"] if full.rpartition(".")[0] == module}
+    imported = {}
+    exec(f"from {module} import *", imported)
+    assert names & set(import_module(module).__all__) & imported.keys() == names != set()
+
+
+def test_functions_and_classes_take_the_same_arguments():
+    assert_calls_fit(surface.public_names(), RELEASED["functions"])
+
+
+def test_returned_objects_keep_their_attributes_methods_and_columns(tmp_path):
+    found = surface.attributes(surface.returned_objects(unpack(tmp_path, "trained.tar.xz")))
+    assert_calls_fit(found, RELEASED["attributes"])
+    assert [name for name, old in RELEASED["attributes"].items() if old is None and found[name] is not None] == []
+    keys = surface.keys(tmp_path)
+    assert [(name, key) for name, old in RELEASED["keys"].items() for key in old if key not in keys[name]] == []
+
+
+def test_settings_keep_their_defaults(tmp_path):
+    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == RELEASED["defaults"]
+
+
+def test_a_study_with_every_setting_opens_with_the_same_values(tmp_path):
+    found = surface.settings(unpack(tmp_path, "every-setting.yml") / "every-setting.yml")
+    assert among(found, RELEASED["every-setting.yml"]) == RELEASED["every-setting.yml"]
+
+
+@pytest.mark.parametrize("name", RELEASED["commands"])
+def test_a_command_takes_the_same_arguments_and_flags(jaguar, name):
+    found, released = surface.command(jaguar, name), dict(RELEASED["commands"][name])
+    assert found.pop("arguments") == released.pop("arguments")
+    assert released.keys() - found.keys() == set()
+    for flag, (takes_value, required, default) in found.items():
+        took_value, was_required, old_default = released.get(flag, (takes_value, False, None))
+        assert takes_value == took_value, flag
+        assert was_required or not required, flag
+        assert old_default in (None, default), flag
+
+
+def test_every_model_is_still_listed(jaguar):
+    assert set(RELEASED["listed"]["models"]) - set(surface.listed_models(jaguar)) == set()
+
+
+@pytest.mark.parametrize("chapter", RELEASED["notebooks"])
+def test_a_chapter_keeps_its_parameters(chapter):
+    released = RELEASED["notebooks"][chapter]
+    assert among(surface.notebook_parameters(ROOT / f"notebooks/{chapter}.ipynb"), released) == released
