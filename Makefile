@@ -1,16 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: book test bench install clean
+.PHONY: book test test-slow test-large coverage golden bench install clean
 
 book: install  ## execute the chapters that are out of date, and write _build/html
 	$(BIN)/jupyter-book build book --warningiserror --keep-going
 
-test: install  ## lint, types and tests
+test: install  ## lint, types, import order, and quick tests of every feature
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/lint-imports --no-logo
+	$(PYTEST) --dist worksteal -m "not slow and not large"
+
+test-slow: install  ## whole books, the browser, and the released notebooks
+	$(PYTEST) --dist loadgroup -m slow
+
+test-large: install  ## the largest networks at their real size, with random weights
+	$(BIN)/pytest -m large
+
+coverage: install  ## the lines of the package that `test` and `test-slow` run in their own processes
+	$(PYTEST) --dist loadgroup -m "not large" --cov jaguar_utils
+
+golden: install  ## record what each stored step gives, after raising its version
+	cd tests && OMP_NUM_THREADS=1 ../$(BIN)/python -m golden.record
 
 bench: install .venv/peers  ## speed and scale, on simulated photos unless PHOTOS names a manifest
 	PYTHONPATH=.venv/peers $(BIN)/python -m benchmarks.speed $(if $(PHOTOS),--photos "$(PHOTOS)") $(PARTS)

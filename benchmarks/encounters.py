@@ -10,14 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaguar_utils.auditing import study_of
 from jaguar_utils.data.photos import read_photos, study_manifest
+from jaguar_utils.studies import study_from_data
 
 
 def main() -> None:
     if len(sys.argv) != 2:
         raise SystemExit(__doc__)
-    study = study_of(sys.argv[1])
+    study = study_from_data(sys.argv[1])
     manifest = study_manifest(study)
     photos = read_photos(study, replace(manifest, table=manifest.table.assign(encounter="")))
     columns = manifest.table["identity"], manifest.table["encounter"], photos.table["encounter"]

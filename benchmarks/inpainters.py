@@ -13,7 +13,7 @@ def main(study: str = "demo") -> None:
     cv2.setNumThreads(1)
     photos = lab.open_photos(lab.load_study(study))
     frames = [photos.frame(index) for index in range(0, len(photos), 5)]
-    holes = [lab.widen(frame.mask, photos.study.dilation) for frame in frames]
+    holes = [lab.dilate(frame.mask, photos.study.dilation) for frame in frames]
     for name in ("telea", "patches"):
         fill, seconds = lab.load_inpainter(lab.load_study(study, inpainter=name)).fill, []
         for frame, hole in zip(frames, holes, strict=True):

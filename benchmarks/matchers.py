@@ -14,19 +14,18 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import cosine_similarity
 
-from jaguar_utils.auditing import study_of
 from jaguar_utils.data.photos import Photos, open_photos
-from jaguar_utils.errors import exit_with_message
-from jaguar_utils.imaging.variants import Pictures, variants
+from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.imaging.variants import variants
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import average_precision, identity_balanced_map, per_identity
 from jaguar_utils.measure.statistics import mean_interval
 from jaguar_utils.models.base import Features, Model
-from jaguar_utils.models.catalogue import load_models
-from jaguar_utils.models.local import vlad
-from jaguar_utils.models.local.calibration import calibration_photos
-from jaguar_utils.models.local.composite import Composite
-from jaguar_utils.models.local.pairs import Columns, distinct_pairs
+from jaguar_utils.models.matchers import Columns, distinct_pairs, sift
+from jaguar_utils.models.matchers.two_stage import Composite, calibration_photos
+from jaguar_utils.models.registry import load_models
+from jaguar_utils.runtime.errors import exit_with_message
+from jaguar_utils.studies import study_from_data
 
 GLOBAL, LOCAL = "dinov2-small", "sift"
 SHORTLIST, FUSION = f"shortlist:{GLOBAL}+{LOCAL}", f"fusion:{GLOBAL}+{LOCAL}"
@@ -61,25 +60,25 @@ def reach(model: Model, pictures: Pictures) -> dict[str, float]:
     return {name: listed[same & ~np.asarray(rule.exclude)].mean() for name, rule in protocols(photos.table).items()}
 
 
-def vocabularies(sift: Model, photos: Photos) -> pd.DataFrame:
+def vocabularies(matcher: Model, photos: Photos) -> pd.DataFrame:
     """VLAD's mAP by the number of words, with its own words and with words fitted to these very cut-outs."""
-    descriptors = [points[:, 3:] for points in sift.embed(cut_outs(photos)).values]
+    descriptors = [points[:, 3:] for points in matcher.embed(cut_outs(photos)).values]
 
     def measure(centres: NDArray[np.float64]) -> float:
-        vectors = np.array([vlad.pool(found, centres) for found in descriptors])
+        vectors = np.array([sift.vlad_vector(found, centres) for found in descriptors])
         return identity_balanced_map(cosine_similarity(vectors), photos.identities)
 
     sample, rows = np.vstack(descriptors, dtype=float)[::5], {}
     for words in (16, 64, 256):
         fitted = KMeans(words, n_init=1, max_iter=30, random_state=0).fit(sample).cluster_centers_
-        rows[f"{words} words"] = {"drawings": measure(vlad.vocabulary(words)), "cut-outs": measure(fitted)}
+        rows[f"{words} words"] = {"drawings": measure(sift.vocabulary(words)), "cut-outs": measure(fitted)}
     return pd.DataFrame(rows).T
 
 
 def main() -> None:
     if len(sys.argv) not in (2, 3):
         raise SystemExit(__doc__)
-    study = study_of(sys.argv[1], split=(*sys.argv[2:], "test")[0], models=MODELS)
+    study = study_from_data(sys.argv[1], split=(*sys.argv[2:], "test")[0], models=MODELS)
     models, photos = {model.name: model for model in load_models(study)}, open_photos(study)
     pictures, rules, precision = cut_outs(photos), protocols(photos.table), {}
     for name, model in models.items():

@@ -12,24 +12,24 @@ from pathlib import Path
 import pandas as pd
 
 from jaguar_utils import lab
-from jaguar_utils.auditing import study_of
+from jaguar_utils.studies import study_from_data
 
 
 def main() -> None:
     if len(sys.argv) != 3:
         raise SystemExit(__doc__)
-    study = study_of(sys.argv[1], segmenter="sam-vit-base")
+    study = study_from_data(sys.argv[1], segmenter="sam-vit-base")
     photos, segmenter = lab.open_photos(study), lab.load_segmenter(study)
     started = time.perf_counter()
     made = photos.segmented(segmenter, list(range(len(photos))))
     seconds = (time.perf_counter() - started) / len(photos)
-    overlaps = pd.Series({row: lab.overlap(frame.mask, photos.frame(row).mask) for row, frame in made.items()})
+    overlaps = pd.Series({row: lab.iou(frame.mask, photos.frame(row).mask) for row, frame in made.items()})
     print(f"{seconds:.2f} s a photo, with loading. IoU:\n{overlaps.describe([0.05, 0.25, 0.5, 0.75]).round(3)}")
     print(f"Under 0.85: {(overlaps < 0.85).sum()}. Under 0.5: {(overlaps < 0.5).sum()}.")
     panels = []
     for row, value in overlaps.nsmallest(10).items():
-        panels += [(f"{photos.table['name'][row]}\ngiven", lab.outlined(photos.frame(row)))]
-        panels += [(f"IoU {value:.2f}\nfound", lab.outlined(made[row]))]
+        panels += [(f"{photos.table['name'][row]}\ngiven", lab.draw_outline(photos.frame(row)))]
+        panels += [(f"IoU {value:.2f}\nfound", lab.draw_outline(made[row]))]
     lab.picture_grid(panels, columns=4).savefig(Path(sys.argv[2]), dpi=200)
 
 

@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from jaguar_utils import diagnostics, lab
-from jaguar_utils.models.planted import planted_models
+from jaguar_utils import lab
+from jaguar_utils.auditing import diagnostics
+from jaguar_utils.models.baselines import planted_models
 
 SEEDS = range(100, 120)  # the rules and the planted models were written on 0 to 2
 # The simulator poses an animal anew at each encounter, so an outline finds only its own burst.
@@ -34,7 +35,7 @@ RIGHT = pd.DataFrame(
 def judged(seed: int, controls: bool) -> pd.DataFrame:
     """The rows of `RIGHT`, with what the audit found and whether that is `right`, or names the `wrong` thing."""
     models = [model for name, model in planted_models().items() if name in set(RIGHT["model"])]
-    table = RIGHT.merge(diagnostics.measure(models, lab.open_photos(lab.load_study("demo", seed=seed)), controls)[0])
+    table = RIGHT.merge(diagnostics.diagnose(models, lab.open_photos(lab.load_study("demo", seed=seed)), controls)[0])
     flanks = [row.flank_aware in row.flank_answers for row in table.itertuples()]
     named = table["relies_on"] == table["reads"]
     wrong = ~named & ~table["relies_on"].isin(["nothing", "undetermined"])

@@ -16,9 +16,10 @@ import numpy as np
 from PIL import Image
 
 from jaguar_utils import lab
-from jaguar_utils.auditing import study_of
-from jaguar_utils.data.frames import Frame, read_mask
+from jaguar_utils.data.decoding import read_mask
 from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging.frames import Frame
+from jaguar_utils.studies import study_from_data
 
 WIDTH, HEIGHT, ACROSS, DOWN = 1280, 720, 3, 2
 
@@ -50,7 +51,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--photos", type=int, default=40)
     asked = parser.parse_args()
-    rng, sets = np.random.default_rng(asked.seed), [lab.open_photos(study_of(file)) for file in asked.manifests]
+    rng, sets = np.random.default_rng(asked.seed), [lab.open_photos(study_from_data(file)) for file in asked.manifests]
     orders = [rng.permutation(len(photos)) for photos in sets]
     truths = [wide_frame(sets[n % len(sets)], orders[n % len(sets)][n // len(sets)], rng) for n in range(asked.photos)]
     with TemporaryDirectory() as folder:
@@ -58,17 +59,17 @@ def main() -> None:
             Path(folder, f"{number:04}").mkdir()
             Image.fromarray(truth.rgb).save(Path(folder, f"{number:04}", "wide.jpg"), quality=90)
         started = time.perf_counter()
-        found = lab.open_masks(study_of(folder))
+        found = lab.open_masks(study_from_data(folder))
         seconds = (time.perf_counter() - started) / len(found)
     masks = [read_mask(source.mask) for source in found.sources if source.mask]
-    table = found.table.assign(iou=[lab.overlap(mask, truth.mask) for mask, truth in zip(masks, truths, strict=True)])
+    table = found.table.assign(iou=[lab.iou(mask, truth.mask) for mask, truth in zip(masks, truths, strict=True)])
     table["set"] = [asked.manifests[number % len(sets)] for number in table.index]
     table["found"], table["flagged"] = table["iou"] >= 0.5, table["flags"].str.contains("animal")
     print(f"Found at an IoU of 0.5 or more: {table['found'].sum()} of {len(table)}, in {seconds:.1f} s a photo.")
     print(f"Median IoU {table['iou'].median():.2f}.\n{table.groupby('set')['found'].agg(['sum', 'size'])}")
     print(table.groupby(["found", "flagged"]).size())
     panels = [
-        (f"IoU {row.iou:.2f}\n{row.flags}", lab.outlined(Frame(truths[row.Index].rgb, masks[row.Index])))
+        (f"IoU {row.iou:.2f}\n{row.flags}", lab.draw_outline(Frame(truths[row.Index].rgb, masks[row.Index])))
         for row in table.nsmallest(12, "iou").itertuples()
     ]
     lab.picture_grid(panels).savefig(asked.worst, dpi=200)

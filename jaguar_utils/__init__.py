@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaguar_utils.auditing import audit
-    from jaguar_utils.measure.cosine import cosine_scores
+    from jaguar_utils.api import audit
+    from jaguar_utils.measure.matrix import cosine_scores
     from jaguar_utils.measure.retrieval import identity_balanced_map
     from jaguar_utils.measure.statistics import spearman_bootstrap
 
@@ -13,8 +13,8 @@ __all__ = ["audit", "cosine_scores", "identity_balanced_map", "spearman_bootstra
 
 # Imported on first use, so that `jaguar --help` does not wait for pandas and SciPy.
 _HOMES = {
-    "audit": "auditing",
-    "cosine_scores": "measure.cosine",
+    "audit": "api",
+    "cosine_scores": "measure.matrix",
     "identity_balanced_map": "measure.retrieval",
     "spearman_bootstrap": "measure.statistics",
 }

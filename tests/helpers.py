@@ -7,8 +7,8 @@ import pandas as pd
 from PIL import Image
 from sklearn.metrics import average_precision_score
 
-from jaguar_utils.auditing import study_of
 from jaguar_utils.data.photos import open_photos
+from jaguar_utils.studies import study_from_data
 
 ROOT = Path(__file__).parent.parent
 HEIGHT, WIDTH = 64, 96
@@ -73,12 +73,12 @@ def blank_backgrounds(manifest):
 
 
 def photos_of(manifest, **settings):
-    return open_photos(study_of(manifest, **settings))
+    return open_photos(study_from_data(manifest, **settings))
 
 
 def entries(step):
     """The store's files for one step, with the time at which each was written."""
-    from jaguar_utils import store
+    from jaguar_utils.runtime import store
 
     return {file: file.stat().st_mtime_ns for file in (store.root() / step).rglob("*.npz")}
 

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,3 +138,29 @@ def test_a_function_s_answers_are_never_stored(manifest):
 def test_a_function_that_does_not_give_vectors_is_named(manifest, embed, message):
     with pytest.raises(ValueError, match=f"'mine'.*{message}"):
         rows(manifest, embed)
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "default"),
+    [
+        ("inpainter", "patches", "telea"),
+        ("seed", 7, 0),
+        ("device", "cpu", "auto"),
+        ("skip_bad", True, False),
+        ("precision", "mixed", "full"),
+    ],
+)
+def test_an_argument_wins_over_the_study_even_if_it_equals_the_default(tmp_path, monkeypatch, name, written, default):
+    (file := tmp_path / "study.yml").write_text(f"data: photos\n{name}: {written}")
+    monkeypatch.setattr("jaguar_utils.api.run_audit", run := Mock())
+    run.return_value.table, run.return_value.photos.manifest.skipped = pd.DataFrame(), ()
+    for given in ({name: default}, {}, {name: None}):
+        audit(file, **given)
+    assert [getattr(call.args[0], name) for call in run.call_args_list] == [default, written, written]
+
+
+def test_seed_0_gives_the_table_of_seed_0_whatever_the_study_says(manifest):
+    (file := manifest.with_name("study.yml")).write_text("data: manifest.csv\nseed: 7")
+    given, kept = audit(file, "thumbnail", seed=0), audit(file, "thumbnail")
+    pd.testing.assert_frame_equal(given, audit(manifest, "thumbnail"))
+    assert not given.equals(kept)

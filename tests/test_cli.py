@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 
 from helpers import ROOT, edit
 from jaguar_utils import audit, cli
-from jaguar_utils.methods import METHODS
+from jaguar_utils.study import METHODS
 
 
 def test_check_says_what_was_read(jaguar, manifest):

@@ -1,7 +1,7 @@
 import pytest
 
-from jaguar_utils.errors import UserError
-from jaguar_utils.study import load_study
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import load_study
 
 CLEAN = "data: cats/manifest.csv\nmodels: [sift, resnet18]\nseed: 10\n"
 
@@ -102,3 +102,26 @@ def test_a_study_is_only_ever_data(tmp_path, monkeypatch, text, message):
     with pytest.raises(UserError, match=message):
         load_study("odd.yml")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_changed_setting_is_typed_and_the_original_is_left_alone():
+    study = load_study("demo")
+    changed = study.replace(dilation="10", simulation=study.simulation.replace(scene=0.4), inpainter="Patches")
+    assert (changed.dilation, changed.simulation.scene, changed.inpainter) == (10, 0.4, "patches")
+    assert changed.replace(dilation=5, simulation={}, inpainter="telea") == study == load_study("demo")
+    assert study.replace(models="sift").has_controls("sift") and not study.has_controls("sift")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"dilaton": 10}, "Did you mean 'dilation'"),
+        ({"dilation": -1}, "dilation is -1"),
+        ({"segmenter": "sam"}, "must be sam-vit-base, sam3 or none"),
+        ({"simulation": {"scen": 1}}, "Did you mean 'scene'"),
+        ({"training": {"epoch": 1}}, "Did you mean 'epochs'"),
+    ],
+)
+def test_a_wrong_change_of_a_setting_is_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        load_study("demo").replace(**change)

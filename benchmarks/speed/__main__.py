@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.speed import audits, costs, embedding, interruptions, precision, ranking
 from benchmarks.speed.harness import Bench
 from benchmarks.speed.sets import tidied
-from jaguar_utils.errors import UserError
-from jaguar_utils.progress import cores
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.parallel import cores
 
 PARTS = {
     "decoders": embedding.decoders,

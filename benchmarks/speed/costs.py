@@ -9,20 +9,20 @@ from PIL import Image
 from benchmarks.speed.harness import Bench, afresh, jaguar, megabytes_in, run, timed
 from benchmarks.speed.sets import paper_sized, tiny
 from jaguar_utils import lab
-from jaguar_utils.auditing import study_of
+from jaguar_utils.studies import study_from_data
 
 MASKED, BARE, MANY = 48, 12, 10_000
 
 
 def _steps(manifest: Path, store: Path) -> dict[str, float]:
     os.environ["JAGUAR_CACHE"] = str(store)
-    study = study_of(manifest, models=["resnet18", "dinov2-small"])
+    study = study_from_data(manifest, models=["resnet18", "dinov2-small"])
     reading, photos = timed(lambda: lab.open_photos(study))
     variants = [lab.Pictures(photos, variant) for variant in lab.variants(study).values()]
     found = {"reading, s": reading, "six variants, s": timed(lambda: [shown.digests for shown in variants])[0]}
     found["store, MB"] = megabytes_in(store)
     for model in lab.load_models(study):
-        model.pace()  # loads the network
+        model.batching()  # loads the network
         before = megabytes_in(store)
         found[f"{model.name}, s"] = timed(lambda: list(map(model.embed, variants)))[0]  # noqa: B023
         found[f"{model.name}, store MB"] = megabytes_in(store) - before
@@ -31,7 +31,7 @@ def _steps(manifest: Path, store: Path) -> dict[str, float]:
 
 def _masking(manifest: Path, store: Path) -> float:
     os.environ["JAGUAR_CACHE"] = str(store)
-    return timed(lambda: lab.open_masks(study_of(manifest)))[0] / BARE
+    return timed(lambda: lab.open_masks(study_from_data(manifest)))[0] / BARE
 
 
 def each_photo(bench: Bench) -> None:

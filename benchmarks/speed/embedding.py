@@ -15,9 +15,10 @@ from PIL import Image
 from benchmarks.speed.harness import Bench, afresh, timed
 from benchmarks.speed.sets import paper_sized
 from jaguar_utils import lab
-from jaguar_utils.auditing import study_of
 from jaguar_utils.data import sources
-from jaguar_utils.progress import cores
+from jaguar_utils.data.decoding import decode
+from jaguar_utils.runtime.parallel import cores
+from jaguar_utils.studies import study_from_data
 
 NETWORKS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 VARIANTS = {"full": "full", "foreground": "full_mask", "bg_silhouette": "full_hide"}  # ours, and the peer's
@@ -39,7 +40,7 @@ def _ours(manifest: Path, store: Path) -> tuple[float, list[Any]]:
     import timm  # noqa: F401, so that neither side's clock counts its imports
 
     def work() -> list[Any]:
-        study = study_of(manifest, models=list(NETWORKS))
+        study = study_from_data(manifest, models=list(NETWORKS))
         photos = lab.open_photos(study)
         order = photos.table["row"].argsort()
         return [np.array(found)[order] for model in lab.load_models(study) for found in _embed(photos, model)]
@@ -115,19 +116,19 @@ def _bare(name: str) -> float:
 
 def _added(manifest: Path, store: Path) -> dict[str, float]:
     os.environ["JAGUAR_CACHE"] = str(store)
-    study, found = study_of(manifest, models=["thumbnail", *NETWORKS]), dict[str, float]()
+    study, found = study_from_data(manifest, models=["thumbnail", *NETWORKS]), dict[str, float]()
     first, *later = lab.load_models(study)
     _embed(lab.open_photos(study), first)
-    with mock.patch.object(sources, "decode", wraps=sources.decode) as decode:
+    with mock.patch.object(sources, "decode", wraps=decode) as decoding:
         photos = lab.open_photos(study)
         for model in later:
-            model.pace()  # loads the network
+            model.batching()  # loads the network
             before = _bare(model.name)
             seconds, _ = timed(lambda: _embed(photos, model))  # noqa: B023
             ours, bare = len(VARIANTS) * len(photos) / seconds, (before + _bare(model.name)) / 2
             rates = {"pictures/s": ours, "bare, pictures/s": bare, "share of bare": ours / bare}
             found |= {f"{model.name}, {what}": value for what, value in rates.items()}
-    return found | {"photos decoded": decode.call_count}
+    return found | {"photos decoded": decoding.call_count}
 
 
 def added_model(bench: Bench) -> None:

@@ -16,12 +16,12 @@ HERE = "127.0.0.1:0"  # Dask would otherwise open its status pages to the networ
 # Makes the audit add a byte to a file for each picture that it gives the network.
 COUNTING = """
 from jaguar_utils.models import base, embedders
-def counted(name, kind, key, embed, pace):
+def counted(name, kind, key, embed, batching):
     def count(batch):
         with open({log!r}, "ab") as log:
             log.write(b"." * len(batch))
         return embed(batch)
-    return base.embedder(name, kind, key, count, pace)
+    return base.embedder(name, kind, key, count, batching)
 embedders.embedder = counted
 """
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.data.manifest import read_manifest
-from jaguar_utils.errors import UserError
-from jaguar_utils.progress import in_parallel
+from jaguar_utils.data.readers.table import read_manifest
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.parallel import in_parallel
 
 PAPER_SIZE = (3000, 2000)
 GRAIN = 3  # grey levels either way, which gives a file about the size of one of the paper's

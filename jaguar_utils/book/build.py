@@ -8,25 +8,27 @@ from typing import Any
 
 import nbformat
 
-from jaguar_utils import needs, paths, store
-from jaguar_utils.book import chapters, figure_map, status
-from jaguar_utils.book.parameters import declared, default_study, resolve
+from jaguar_utils.auditing import preflight
+from jaguar_utils.book import chapters, status
+from jaguar_utils.book.chapters import declared_parameters, default_study, resolve_parameters
 from jaguar_utils.data.photos import Photos, open_photos, read_unlabelled
-from jaguar_utils.errors import exit_with_message
-from jaguar_utils.hub import content_key
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.models.base import Model
-from jaguar_utils.models.catalogue import backbone_checkpoint, load_models, missing_backbone
-from jaguar_utils.present import METADATA, published
-from jaguar_utils.progress import announce
-from jaguar_utils.study import Study, load_study, study_file
+from jaguar_utils.models.registry import backbone_checkpoint, check_backbone, load_models
+from jaguar_utils.present import METADATA
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import exit_with_message
+from jaguar_utils.runtime.files import file_digest, package_digest, replacing
+from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.studies import load_study, study_file
+from jaguar_utils.study import Study
 
 
 def _refresh(notebook: Path, study: Path, inputs: str, target: Path) -> nbformat.NotebookNode:
     """The executed chapter. It is run again unless `target` came from the same inputs."""
-    settings, values = resolve(notebook, str(study), {})
-    fingerprint = store.digest(inputs, store.file_digest(notebook), values)
+    settings, values = resolve_parameters(notebook, str(study), {})
+    fingerprint = store.digest(inputs, file_digest(notebook), values)
     if target.exists():
         earlier = nbformat.read(target, 4)
         if earlier.metadata.get(METADATA, {}).get("fingerprint") == fingerprint:
@@ -36,11 +38,11 @@ def _refresh(notebook: Path, study: Path, inputs: str, target: Path) -> nbformat
     executed = chapters.execute(notebook, values, target)
     for cell, figure in chapters.marked_outputs(executed, "alt"):
         cell.metadata["mystnb"] = {"image": {"alt": figure["alt"]}}
-    if values.items() <= declared(notebook).items():  # papermill's cell would only repeat the one above it
+    if values.items() <= declared_parameters(notebook).items():  # papermill's cell would only repeat the one above it
         executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata["tags"]]
     seconds, device = time.perf_counter() - started, status.device(settings)
     executed.metadata[METADATA] = {"fingerprint": fingerprint, "seconds": seconds, "device": device}
-    with store.replacing(target) as temporary:
+    with replacing(target) as temporary:
         nbformat.write(executed, temporary)
     return executed
 
@@ -50,10 +52,11 @@ def _inputs(study: Study, photos: Photos, models: list[Model]) -> str:
     unlabelled = photos.manifest.unlabelled and read_unlabelled(study, photos.manifest.unlabelled).key
     segmenter = study.segmenter != "none" and study.segment_sample and load_segmenter(study).key
     trained_from = [name for name in (study.training.backbone, study.leaky_backbone) if name and study.methods]
-    backbones = [missing_backbone(name, study) or backbone_checkpoint(name, study).key for name in trained_from]
+    backbones = [
+        check_backbone(n, study.checkpoints)[0] or backbone_checkpoint(n, study.checkpoints).key for n in trained_from
+    ]
     weights = [model.key for model in models], load_inpainter(study).key, segmenter, backbones
-    others = content_key([published.FILE, *(paths.PACKAGE / "present" / "templates").iterdir()])
-    code = store.code_digest("**/*.py"), others, status.versions()
+    code = package_digest(), status.versions()
     return store.digest(study.model_dump_json(), photos.key, unlabelled, weights, code)
 
 
@@ -65,7 +68,7 @@ def _write_if_changed(file: Path, text: str) -> None:
 def execute_all(study_path: Path, folder: Path) -> str:
     """Bring the chapters up to date, and return what the top of every page says of the study."""
     study = load_study(study_path)
-    needs.require(study)
+    preflight.require(study)
     photos, models = open_photos(study), load_models(study)
     inputs = _inputs(study, photos, models)
     executed = {
@@ -73,9 +76,9 @@ def execute_all(study_path: Path, folder: Path) -> str:
         for name, notebook in chapters.listed().items()
     }
     runs = {name: notebook.metadata[METADATA] for name, notebook in executed.items()}
-    _write_if_changed(folder / "this_build.html", status.describe(photos, models, runs))
-    _write_if_changed(folder / "published.html", figure_map.describe(photos, executed))
-    absent = ", ".join(needs.left_out(study, models))
+    _write_if_changed(folder / "this_build.html", status.describe_build(photos, models, runs))
+    _write_if_changed(folder / "published.html", status.describe_published(photos, executed))
+    absent = ", ".join(preflight.left_out(study, models))
     return f"{photos.label}." + f" Left out: {absent}." * bool(absent) + f" Photos: {study.credit}" * bool(study.credit)
 
 

@@ -1,5 +1,6 @@
-"""Find a chapter, execute it with papermill, and collect its tables."""
+"""Find a chapter, check its parameters, execute it with papermill, and collect its tables."""
 
+import ast
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -8,17 +9,74 @@ from typing import Any
 
 import nbformat
 import papermill
+import yaml
 import zmq
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
+from pydantic import TypeAdapter, ValidationError
 from sphinx_external_toc.parsing import parse_toc_yaml
 from traitlets import default
 
-from jaguar_utils import needs, paths, store
-from jaguar_utils.book.parameters import resolve
-from jaguar_utils.errors import ChapterError, UserError, choices
+from jaguar_utils.auditing import preflight
 from jaguar_utils.present import METADATA
+from jaguar_utils.runtime.errors import ChapterError, UserError, choices
+from jaguar_utils.runtime.files import project, read_text, replacing, write_together
+from jaguar_utils.studies import STUDIES, load_study, study_file
+from jaguar_utils.study import Study
+
+
+def default_study(configured: str | None = None) -> str:
+    """`JAGUAR_STUDY`, which is relative to the working folder, or else the one that `_config.yml` names beside it."""
+    if chosen := os.environ.get("JAGUAR_STUDY"):
+        return chosen
+    folder = project()
+    if configured is None:
+        sphinx = yaml.safe_load(read_text(folder / "_config.yml")).get("sphinx") or {}
+        configured = str((sphinx.get("config") or {}).get("jaguar_study", "demo"))
+    return str(folder / configured) if (folder / configured).is_file() else configured
+
+
+def declared_parameters(notebook: Path) -> dict[str, Any]:
+    """The names and defaults in the cell tagged `parameters`."""
+    cells = [cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", ())]
+    defaults = {}
+    try:
+        for statement in ast.parse(cells[0].source if cells else "").body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    defaults[name] = ast.literal_eval(value)
+                case _:
+                    raise ValueError(ast.unparse(statement))
+    except (SyntaxError, ValueError):
+        why = "A value that is worked out there would not follow a changed parameter"
+        raise UserError(f"{notebook}: the parameters cell may hold only `name = literal` lines. {why}.") from None
+    if "study" not in defaults:
+        raise UserError(f'{notebook}: needs a cell tagged `parameters` with the line `study = "demo"`.')
+    return defaults
+
+
+def _like(default: Any, name: str, text: str) -> Any:
+    """A parameter of the chapter's own takes the type of its default."""
+    try:
+        value = text if isinstance(default, str | int | float) else yaml.safe_load(text)
+        return value if default is None else TypeAdapter(type(default)).validate_python(value)
+    except (ValidationError, yaml.YAMLError):
+        raise UserError(f"Parameter: {name} is {text!r}, but it should be a value like {default!r}.") from None
+
+
+def resolve_parameters(notebook: Path, study: str, given: Mapping[str, str]) -> tuple[Study, dict[str, Any]]:
+    """The study as this chapter will see it, and the typed values to inject."""
+    defaults = declared_parameters(notebook)
+    for name in given.keys() - defaults.keys():
+        raise UserError(f"The chapter {notebook.stem} has no parameter {name!r}. {choices(name, defaults)}")
+    file = study_file(given.get("study", study))
+    overrides = {name: given.get(name, value) for name, value in defaults.items() if name in Study.model_fields}
+    settings = load_study(file, **overrides)
+    typed = settings.model_dump(mode="json")
+    values = {name: typed[name] if name in typed else _like(defaults[name], name, text) for name, text in given.items()}
+    return settings, values | {"study": file.stem if file.parent == STUDIES else str(file)}
+
 
 # By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
@@ -40,14 +98,19 @@ class ThisInterpreter(AsyncKernelManager):
 
 
 def notebooks() -> dict[str, Path]:
-    return {file.stem: file for file in sorted((paths.project() / "notebooks").glob("*.ipynb"))}
+    return {file.stem: file for file in sorted((project() / "notebooks").glob("*.ipynb"))}
 
 
 def listed() -> dict[str, Path]:
     """The notebooks that are in the table of contents, in its order. A scratch copy beside them is not."""
-    known, pages = notebooks(), parse_toc_yaml(paths.project() / "book" / "_toc.yml")
+    known, pages = notebooks(), parse_toc_yaml(project() / "book" / "_toc.yml")
     names = (page.removeprefix("chapters/").removesuffix(".ipynb") for page in pages if page.startswith("chapters/"))
     return {name: known[name] for name in names if name in known}
+
+
+def _continuation(notebook: Path) -> str | None:
+    """A chapter that was split names its second part in its metadata. `run` gives the tables of both."""
+    return nbformat.read(notebook, 4).metadata.get(METADATA, {}).get("continued_in")
 
 
 def find(chapter: str) -> Path:
@@ -58,7 +121,10 @@ def find(chapter: str) -> Path:
 
     known, wanted = notebooks(), plain(Path(chapter).name.removesuffix(".ipynb"))
     holding = [name for name in known if wanted in plain(name)]
-    found = [name for name in holding if plain(name) == wanted] or sorted(listed().keys() & holding) or holding
+    in_book = sorted(listed().keys() & holding)
+    second_parts = {_continuation(known[name]) for name in listed()}
+    exact, first_parts = [n for n in holding if plain(n) == wanted], [n for n in in_book if n not in second_parts]
+    found = exact or first_parts or in_book or holding
     if len(found) != 1:
         problem = f"{chapter!r} fits several chapters." if found else f"There is no chapter {chapter!r}."
         raise UserError(f"{problem} {choices(wanted, found or known)}")
@@ -85,7 +151,7 @@ def _up_to_any_stop(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
 
 def execute(notebook: Path, values: Mapping[str, Any], target: Path) -> nbformat.NotebookNode:
     """Run the notebook into `target`. If a cell fails, `target` shows how far it got."""
-    with store.replacing(target) as temporary:
+    with replacing(target) as temporary:
         try:
             executed = papermill.execute_notebook(
                 # papermill fills in {placeholders} in paths.
@@ -111,27 +177,31 @@ def execute(notebook: Path, values: Mapping[str, Any], target: Path) -> nbformat
     raise failure
 
 
-def _table_files(executed: nbformat.NotebookNode, target: Path) -> dict[Path, str]:
-    return {
-        target.with_suffix(f".{record['table']}.csv"): record["csv"] for _, record in marked_outputs(executed, "table")
-    }
+def _table_files(executed: nbformat.NotebookNode, prefix: Path) -> dict[Path, str]:
+    records = (record for _, record in marked_outputs(executed, "table"))
+    return {prefix.with_suffix(f".{record['table']}.csv"): record["csv"] for record in records}
 
 
-def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
-    """Execute one chapter into `out`, and return the notebook and the tables that were written."""
-    notebook = find(chapter)
-    settings, values = resolve(notebook, study, given)
-    needs.require(settings, ["Photos", "Checkpoints"])  # the chapter itself checks whatever else it uses
+def _run(notebook: Path, study: str, given: Mapping[str, str], out: Path, prefix: Path) -> list[Path]:
+    settings, values = resolve_parameters(notebook, study, given)
+    preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
     target = out / notebook.name
     earlier = nbformat.read(target, 4) if target.exists() else None
     if earlier and "papermill" not in earlier.metadata:
         raise UserError(f"{target} is not the result of an earlier run, and would be lost. Choose another --out.")
     try:
-        tables = _table_files(execute(notebook, values, target), target)
+        tables = _table_files(execute(notebook, values, target), prefix)
     finally:
         # An earlier run's tables go when its notebook does, and an interrupt leaves both.
         if earlier and nbformat.read(target, 4) != earlier:
-            for stale in _table_files(earlier, target):
+            for stale in _table_files(earlier, prefix):
                 stale.unlink(missing_ok=True)
-    store.write_together(tables)
+    write_together(tables)
     return [target, *tables]
+
+
+def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
+    """Execute one chapter into `out`, and return the notebooks and the tables that were written."""
+    notebook = find(chapter)
+    parts = filter(None, (notebook, notebooks().get(_continuation(notebook) or "")))
+    return [file for part in parts for file in _run(part, study, given, out, out / notebook.name)]

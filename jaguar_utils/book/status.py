@@ -1,25 +1,30 @@
-"""The part of the status page that describes this build."""
+"""What a build says about itself: the status page's tables, and the figure map's published values."""
 
 import contextlib
+import io
 import os
 import platform
 import re
 from collections.abc import Mapping, Sequence
+from html import escape
 from importlib import metadata
 from typing import Any
 
+import nbformat
 import pandas as pd
 
-from jaguar_utils import needs
+from jaguar_utils.auditing import preflight
+from jaguar_utils.book.chapters import marked_outputs
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, load_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS
-from jaguar_utils.machine import pick_device
 from jaguar_utils.models.base import Model
-from jaguar_utils.models.catalogue import CATALOGUE
+from jaguar_utils.models.registry import MODELS
+from jaguar_utils.present import paper_values
 from jaguar_utils.present.tables import to_html
-from jaguar_utils.study import Study
+from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.settings import RunSettings
 
 WEIGHTS = {"pretrained": "real", "supplied": "from a local folder", "untrained": "random", "hand-made": "none"}
 NOT_SHOWN = {"models", "data", "checkpoints", "note"}
@@ -35,7 +40,7 @@ def versions() -> dict[str, str]:
     return found
 
 
-def device(study: Study) -> str:
+def device(study: RunSettings) -> str:
     """What networks run on under this study."""
     if study.own_device != "cpu" and (chosen := pick_device(study.own_device)).type == "cuda":
         import torch
@@ -51,15 +56,15 @@ def _parts(photos: Photos, models: Sequence[Model]) -> pd.DataFrame:
         used = study.segment_sample or (photos.table["mask_source"] == study.segmenter).any()
         weights = WEIGHTS["supplied" if study.segmenter in study.checkpoints else "pretrained"]
         rows.insert(0, ("segmenter", study.segmenter, weights if used else "not run"))
-        if detect.detects(study) and (photos.table["mask_source"] == study.segmenter).any():
-            weights = WEIGHTS["supplied" if detect.NAME in study.checkpoints else "pretrained"]
-            rows.insert(0, ("detector, for photos with no box", detect.NAME, weights))
+        if study.uses_detector and (photos.table["mask_source"] == study.segmenter).any():
+            weights = WEIGHTS["supplied" if detect.DETECTOR in study.checkpoints else "pretrained"]
+            rows.insert(0, ("detector, for photos with no box", detect.DETECTOR, weights))
     rows += [("model", model.name, WEIGHTS[model.kind]) for model in models]
-    rows += [("model", name, "left out: it could not be had") for name in needs.left_out(study, models)]
-    records: dict[str, Any] = {**SEGMENTERS, **INPAINTERS, **CATALOGUE}
+    rows += [("model", name, "left out: it could not be had") for name in preflight.left_out(study, models)]
+    records: dict[str, Any] = {**SEGMENTERS, **INPAINTERS, **MODELS}
     sources = (
         {name: record.source for name, record in records.items()}
-        | {detect.NAME: detect.REPOSITORY.name}
+        | {detect.DETECTOR: detect.REPOSITORY.name}
         | study.checkpoints
     )
     table = [(*row, str(sources.get(row[1], row[1]))) for row in rows]
@@ -72,9 +77,9 @@ def _in_words(setting: Any) -> str:
     return ", ".join(map(str, setting)) if isinstance(setting, list) else str(setting)
 
 
-def describe(photos: Photos, models: Sequence[Model], runs: Mapping[str, Mapping[str, Any]]) -> str:
+def describe_build(photos: Photos, models: Sequence[Model], runs: Mapping[str, Mapping[str, Any]]) -> str:
     settings = photos.study.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
-    shown = [(name, _in_words(value)) for name, value in settings.items()]
+    shown = [(name, _in_words(value)) for name, value in sorted(settings.items())]
     sections = {
         "Segmenter, inpainter and models": _parts(photos, models),
         "Each chapter's last run, less whatever the store already held": pd.DataFrame(
@@ -85,3 +90,17 @@ def describe(photos: Photos, models: Sequence[Model], runs: Mapping[str, Mapping
         f"Versions, on {platform.system()}": pd.DataFrame(versions().items(), columns=["library", "version"]),
     }
     return "\n".join(f'<p class="rubric">{title}</p>{to_html(table)}' for title, table in sections.items())
+
+
+def describe_published(photos: Photos, executed: Mapping[str, nbformat.NotebookNode]) -> str:
+    found = [
+        {**row, "chapter": name}
+        for name, notebook in executed.items()
+        for _, record in marked_outputs(notebook, "table")
+        if record["table"] == "published"
+        for row in pd.read_csv(io.StringIO(record["csv"]), dtype=str, keep_default_na=False).to_dict("records")
+    ]
+    ours = pd.DataFrame(found, columns=["quantity", "this_study", "verdict", "chapter"])
+    table = paper_values.published_values()[["source", "quantity", "published"]].merge(ours, how="left")
+    table = table.fillna({"this_study": "not recomputed", "verdict": "", "chapter": ""})
+    return f"<p>{escape(f'{paper_values.caption(photos)} {photos.label}.')}</p>{to_html(table)}"

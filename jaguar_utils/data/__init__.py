@@ -1,1 +1,1 @@
-"""Manifests, photos and masks, and the simulator that draws them."""
+"""From a user's files to checked photos, masks and labels; and the simulator, which draws them."""

@@ -1,38 +1,93 @@
-"""Group photos into encounters where a manifest names none: by time, or else by perceptual hash.
+"""Infer encounters where a manifest names none: from dates, or else from perceptual hashes.
 
-No model under test has a say, since it would then choose its own exam.
+No model under test is used, since it could then decide which of its own matches count.
 """
 
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
-import imagehash
 import numpy as np
 import pandas as pd
+from dateutil import parser
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
-from jaguar_utils.data import dates
-from jaguar_utils.data.dates import Moment
-from jaguar_utils.data.frames import Picture
 from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.errors import UserError
-from jaguar_utils.text import count
+from jaguar_utils.runtime.errors import UserError, count
 
-HASH_SIDE = 16
+# Whatever a date leaves out comes from the default, and so differs between these two.
+DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
+DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
+SERIAL = re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?")  # a spreadsheet's count of days, and perhaps a time
+DAY_ZERO = datetime(1899, 12, 30)
+FIX = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
+
+
+@dataclass(frozen=True)
+class Timestamp:
+    """`timed` is false for a date that gives the day alone."""
+
+    when: datetime
+    timed: bool
+
+
+def exif_date(photo: Path) -> str:
+    """When the shutter opened, or "". EXIF's plain DateTime is not used: it says when the file was last edited."""
+    try:
+        with Image.open(photo) as image:
+            # The PNG reader's own method would decode the whole picture, in case the tags come after it.
+            taken = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, "")
+        return str(datetime.strptime(str(taken)[:19], "%Y:%m:%d %H:%M:%S"))
+    except (OSError, SyntaxError, ValueError):
+        return ""
+
+
+def _timestamp(text: str, dayfirst: bool) -> Timestamp | None:
+    """None for a date that does not name a day, such as `June 2024`."""
+    if serial := SERIAL.fullmatch(text):
+        when = DAY_ZERO + timedelta(seconds=round(86400 * float(serial[1].replace(",", "."))))
+        text = str(when) if serial[2] else f"{when.date()}{serial[3] or ''}"
+    text = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", text)  # as in EXIF
+    dayfirst &= bool(DAY_AND_MONTH.match(text))
+    one, other = (parser.parse(text, default=default, dayfirst=dayfirst) for default in DEFAULTS)
+    if one.date() != other.date():
+        return None
+    return Timestamp(one.astimezone(UTC).replace(tzinfo=None) if one.tzinfo else one, one.hour == other.hour)
+
+
+def date_faults(table: pd.DataFrame) -> list[Fault]:
+    faults = []
+    for row, text in zip(table["row"], table["date"], strict=True):
+        try:
+            _timestamp(text or "2000", dayfirst=False)
+        except (ValueError, OverflowError):
+            faults.append(Fault(row, f"date is {text!r}, which cannot be read. {FIX}"))
+    return faults
+
+
+def parse_dates(manifest: Manifest, table: pd.DataFrame) -> list[list[Timestamp | None]]:
+    """Dates that are free of faults, under each order of day and month that they allow: one list, or two."""
+    numbers = {row.row: found for row in table.itertuples() if (found := DAY_AND_MONTH.match(row.date))}
+    day_first, month_first = ([row for row, found in numbers.items() if int(found[place]) > 12] for place in (1, 2))
+    if day_first and month_first:
+        clash = f"date has the month first, and {manifest.place(day_first[0])} the day. {FIX}"
+        raise UserError(manifest.line(Fault(month_first[0], clash)))
+    orders = [True] if day_first else [False] if month_first or not numbers else [False, True]
+    return [[_timestamp(text, dayfirst) if text else None for text in table["date"]] for dayfirst in orders]
+
+
 FALSE_LINKS = 0.05  # the links that a photo may be expected to make by luck
-MOST_STRANGERS = 2000
-
-
-def perceptual_hash(picture: Picture) -> NDArray[np.bool_]:
-    """256 bits that describe a picture's coarse layout. Near-duplicates differ in few, and strangers in about half."""
-    return imagehash.phash(Image.fromarray(picture), HASH_SIDE).hash.ravel()
+MAX_STRANGERS = 2000
 
 
 def _stranger_distances(hashes: NDArray[np.bool_], codes: NDArray[np.intp]) -> NDArray[np.float64]:
     """How far apart the hashes of different animals lie, ascending."""
     from scipy.spatial.distance import pdist
 
-    some = slice(None, None, -(-len(codes) // MOST_STRANGERS))
+    some = slice(None, None, -(-len(codes) // MAX_STRANGERS))
     return np.sort(pdist(hashes[some], "hamming")[pdist(codes[some, None], "hamming") > 0])
 
 
@@ -48,7 +103,9 @@ def _look_alike(hashes: NDArray[np.bool_], strangers: NDArray[np.float64]) -> ND
     return (distances == 0) | (distances < (strangers[place - 1] if place else 0))
 
 
-def _links(moments: list[Moment | None], alike: NDArray[np.bool_], sites: NDArray[Any], minutes: int) -> NDArray[Any]:
+def _links(
+    moments: list[Timestamp | None], alike: NDArray[np.bool_], sites: NDArray[Any], minutes: int
+) -> NDArray[Any]:
     when = np.array([moment and moment.when for moment in moments], dtype="datetime64[s]")
     dated, timed = ~np.isnat(when), np.array([bool(moment and moment.timed) for moment in moments])
     days = when.astype("datetime64[D]")
@@ -58,12 +115,14 @@ def _links(moments: list[Moment | None], alike: NDArray[np.bool_], sites: NDArra
     return np.where(np.outer(dated, dated), by_time, alike) & ~apart
 
 
-def infer(manifest: Manifest, table: pd.DataFrame, hashes: NDArray[np.bool_], minutes: int) -> tuple[list[str], str]:
+def infer_encounters(
+    manifest: Manifest, table: pd.DataFrame, hashes: NDArray[np.bool_], minutes: int
+) -> tuple[list[str], str]:
     """An encounter for each row, and a note that says how they were found. Only photos of one animal are linked."""
     from scipy.sparse.csgraph import connected_components
 
     codes, sites = pd.factorize(table["identity"])[0], table["site"].to_numpy(dtype=object)
-    strangers, readings = _stranger_distances(hashes, codes), dates.readings(manifest, table)
+    strangers, readings = _stranger_distances(hashes, codes), parse_dates(manifest, table)
     first = np.zeros((len(readings), len(table)), np.intp)  # the first photo of each photo's encounter
     for own in pd.Series(codes).groupby(codes).indices.values():
         alike = _look_alike(hashes[own], strangers)

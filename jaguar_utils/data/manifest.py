@@ -1,21 +1,103 @@
-"""The table of photos, read as people really save it."""
+"""The manifest, which is the table of photos: its columns, their other names, and what their cells may say."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from jaguar_utils.data.columns import ALIASES, BLANK, BOX, COLUMNS, REQUIRED, UNLABELLED, parse_box, parse_side, renamed
-from jaguar_utils.data.shapes import is_shape, only_a_box
-from jaguar_utils.data.tables import Rows, read_rows
-from jaguar_utils.errors import UserError, choices
-from jaguar_utils.text import count
+from jaguar_utils.data.decoding import is_inline_mask, plain_numbers, polygon_as_box
+from jaguar_utils.runtime.errors import UserError, choices, count
 
-NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
+Rows = list[tuple[int, list[str]]]
+
+
+REQUIRED = ("path", "identity")
+COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin")
+ALIASES = {
+    "path": ("file_path", "filepath", "image_path", "file_name", "filename", "file", "image", "photo"),
+    "identity": ("name", "individual", "individual_id", "animal", "animal_id"),
+    "mask": ("segmentation",),
+    "side": ("viewpoint", "orientation", "position", "flank"),
+}
+BOX = ("x", "y", "w", "h")  # MiewID's
+PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif")
+UNLABELLED = {"", "unknown", "unidentified", "unlabelled", "unlabeled", "?", "-", "n/a", "#n/a", "____"}
+# An animal may be called NA or None. A place, a mask or a side may not.
+BLANK = UNLABELLED | {"na", "nan", "none", "null", "[]"}
+ELSEWHERE = "(?:up|down|top|bottom|front|back|rear)*"
+VIEWPOINT = re.compile(f"both|{ELSEWHERE}(left|right|^l$|^r$)?{ELSEWHERE}(?:(?<=t)(?:side|flank))?")
+CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
+
+
+def parse_side(text: str) -> str | None:
+    """`left`, `right`, "" for neither, or None if it is no viewpoint. Wildbook's `upright` is above, on the right."""
+    found = VIEWPOINT.fullmatch(re.sub(r"[\s_-]", "", text.casefold()))
+    return found and {"l": "left", "r": "right", "": ""}[(found[1] or "")[:1]]
+
+
+def parse_box(text: str) -> tuple[float, ...]:
+    """`[x, y, width, height]`, with or without the brackets."""
+    try:
+        box = tuple(float(number) for number in re.split(r"[,;\s]+", plain_numbers(text).strip("[]() ")))
+    except ValueError:
+        box = ()
+    if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 2:
+        raise UserError(f"bbox is {text[:80]!r}. Write it in pixels as [x, y, width, height], or leave it empty.")
+    return box
+
+
+# These names have other uses, as `position` has for a place. So such a column counts only if all its cells fit.
+FITS: dict[str, Callable[[str], object]] = {
+    "mask": lambda cell: is_inline_mask(cell) or cell.casefold().endswith(PICTURES),
+    "side": lambda cell: parse_side(cell) is not None,
+    "time": CLOCK.fullmatch,
+    "theta": re.compile(r"-?0(\.0+)?").fullmatch,
+}
+
+
+def _misfit(rows: Rows, place: int, name: str) -> str:
+    """Why the column at this place cannot be read as `name`, if it cannot."""
+    for row, cells in rows if name in FITS else ():
+        if (cell := "".join(cells[place : place + 1])).casefold() not in BLANK and not FITS[name](cell):
+            return f"row {row} says {cell[:40]!r}"
+    return ""
+
+
+def standard_header(file: Path, header: list[str], rows: Rows) -> tuple[list[str], list[str]]:
+    """The header under our names, with "" for a column that is not read, and notes on what was read as what."""
+    if twice := [name for name in COLUMNS if header.count(name) > 1]:
+        raise UserError(f"{file}: the header names `{twice[0]}` twice. Rename or delete one of the two columns.")
+    ours, notes = [name * (name in COLUMNS) for name in header], []
+    if {*BOX} <= {*header} and "bbox" not in header and not {*REQUIRED} <= {*header}:
+        ours = [title if title in BOX else name for title, name in zip(header, ours, strict=True)]
+        notes.append("The columns `x`, `y`, `w` and `h` are read as the bbox.")
+    if "theta" in header and _misfit(rows, header.index("theta"), "theta"):
+        notes.append("Some boxes are turned by a `theta`. They are read unturned, and may cut the animal.")
+    for name, aliases in (ALIASES | ({"time": ("time",)} if "date" in header else {})).items():
+        places = [place for alias in aliases for place, title in enumerate(header) if title == alias]
+        if name == "identity" and name not in ours and len(places) > 1:
+            both = f"`{header[places[0]]}` and `{header[places[1]]}`"
+            raise UserError(f"{file}: either of {both} may name the animal. Rename the right one to `identity`.")
+        for place in places:
+            if name not in ours and (why := _misfit(rows, place, name)):
+                notes.append(f"The column `{header[place]}` is not read as the {name}: {why}.")
+            elif name not in ours:
+                ours[place] = name
+    return ours, notes
+
+
+def _column_notes(header: list[str], ours: list[str]) -> list[str]:
+    notes = []
+    if taken := [f"`{title}` as {name}" for title, name in zip(header, ours, strict=True) if name not in ("", title)]:
+        notes.append(f"Columns that were read by another name: {', '.join(taken)}.")
+    if unused := [title for title, name in zip(header, ours, strict=True) if title and not name]:
+        notes.append(f"Columns that were not read: {', '.join(unused)}. The known ones are {', '.join(COLUMNS)}.")
+    return notes
 
 
 @dataclass(frozen=True, order=True)
@@ -72,7 +154,7 @@ class Manifest:
         return f"{self.file}, {self.place(fault.row)}: {fault.message}"
 
     def describe(self, faults: list[Fault]) -> str:
-        return "\n".join([*map(self.line, sorted(faults)), f"{count(len(faults), 'fault')} to mend."])
+        return "\n".join([*map(self.line, sorted(faults)), f"{count(len(faults), 'fault')} to fix."])
 
 
 def _clean(cells: dict[str, str]) -> dict[str, str]:
@@ -81,9 +163,9 @@ def _clean(cells: dict[str, str]) -> dict[str, str]:
     if any(cell.casefold() not in BLANK for cell in corners):
         record["bbox"] = " ".join(corners)
     record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in BLANK}
-    if any("\n" in cell and not (name == "mask" and is_shape(cell)) for name, cell in record.items()):
+    if any("\n" in cell and not (name == "mask" and is_inline_mask(cell)) for name, cell in record.items()):
         raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
-    files = ["path", "plate"] + ["mask"] * (not is_shape(record["mask"]))
+    files = ["path", "plate"] + ["mask"] * (not is_inline_mask(record["mask"]))
     record |= {name: record[name].replace("\\", "/") for name in files}
     for name in ("identity", "encounter", "site"):
         record[name] = unicodedata.normalize("NFC", " ".join(record[name].split()))
@@ -121,8 +203,8 @@ def _spelling_faults(table: pd.DataFrame, origin: Manifest) -> list[Fault]:
 def _select(table: pd.DataFrame, split: str, file: Path) -> pd.DataFrame:
     splits = sorted(set(table["split"]) - {""})
     if split.casefold() not in splits:
-        mend = choices(split, splits) if splits else "Add a `split` column, or ask for no split."
-        raise UserError(f"{file}: no row has the split {split!r}. {mend}")
+        fix = choices(split, splits) if splits else "Add a `split` column, or ask for no split."
+        raise UserError(f"{file}: no row has the split {split!r}. {fix}")
     return table[table["split"] == split.casefold()]
 
 
@@ -130,7 +212,9 @@ def from_rows(origin: Path | Manifest, header: list[str], rows: Rows, split: str
     """`origin` is the file, or an empty manifest that says more of it. Faults in single rows are collected."""
     origin = Manifest.empty(origin) if isinstance(origin, Path) else origin
     file = origin.file
-    header, notes = renamed(file, header, rows)
+    written, (header, notes) = header, standard_header(file, header, rows)
+    if not origin.root:  # otherwise the header is a reader's own, and the user has never seen it
+        notes += _column_notes(written, header)
     records, faults = [], []
     for row, cells in rows:
         try:
@@ -146,7 +230,7 @@ def from_rows(origin: Path | Manifest, header: list[str], rows: Rows, split: str
 
     table = pd.DataFrame(records, columns=["row", *COLUMNS]).astype(dict.fromkeys(COLUMNS, "str"))
     table = table.assign(name=table["path"], replacement="")
-    if (boxes := (corners := table["mask"].map(only_a_box).astype("str")) != "").any():
+    if (boxes := (corners := table["mask"].map(polygon_as_box).astype("str")) != "").any():
         table["bbox"] = table["bbox"].where(table["bbox"] != "", corners)
         table.loc[boxes, "mask"] = ""
         notes.append(
@@ -169,14 +253,3 @@ def from_rows(origin: Path | Manifest, header: list[str], rows: Rows, split: str
     )
     unnamed = replace(origin, table=held_out) if len(held_out) else None
     return replace(origin, table=table, faults=tuple(faults), notes=tuple(notes), unlabelled=unnamed)
-
-
-def manifest_in(folder: Path) -> Path | None:
-    files = {file.name.casefold(): file for file in folder.iterdir()}
-    return next((files[name] for name in NAMES if name in files), None)
-
-
-def read_manifest(data: Path, split: str | None = None) -> Manifest:
-    """Read a manifest, or the one in a folder."""
-    file = manifest_in(data) or data / NAMES[0] if data.is_dir() else data
-    return from_rows(file, *read_rows(file, REQUIRED, ALIASES), split)

@@ -1,34 +1,31 @@
 """A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils import cluster, store
-from jaguar_utils.data import dates, encounters, finding, kaggle
-from jaguar_utils.data.backgrounds import blank
-from jaguar_utils.data.banners import banner_notes
-from jaguar_utils.data.coco import read_coco
-from jaguar_utils.data.curation import Finder, curate
-from jaguar_utils.data.download import fetch_competition
-from jaguar_utils.data.faults import Checked, too_few
-from jaguar_utils.data.files import relocated
-from jaguar_utils.data.folders import read_folders
-from jaguar_utils.data.frames import Frame
-from jaguar_utils.data.manifest import Manifest, manifest_in, read_manifest
-from jaguar_utils.data.simulator.dataset import simulate
-from jaguar_utils.data.sources import Inspected, Source
-from jaguar_utils.errors import UserError
+from jaguar_utils.data.auto_masks import listed_detections, segment_missing, segment_photo
+from jaguar_utils.data.corrections import PhotoIndex, apply_corrections
+from jaguar_utils.data.encounters import date_faults, exif_date, infer_encounters
+from jaguar_utils.data.frame_stats import banner_notes, blank_backgrounds
+from jaguar_utils.data.manifest import Manifest
+from jaguar_utils.data.readers import read_data
+from jaguar_utils.data.readers.kaggle import fetch_competition
+from jaguar_utils.data.simulator import simulate
+from jaguar_utils.data.sources import InspectedPhoto, PhotoSource
+from jaguar_utils.data.validation import Validation, why_too_few
+from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.segment import Segmenter
-from jaguar_utils.progress import in_turn
+from jaguar_utils.runtime import cluster, store
+from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.study import Study
-from jaguar_utils.text import count
 
 # Above this share of blank backgrounds, a background mAP would describe the blanking and not the scenery.
-MOST_BLANK = 0.1
+MAX_BLANK = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,9 +38,10 @@ class Photos:
     study: Study
     manifest: Manifest
     table: pd.DataFrame
-    sources: tuple[Source, ...]
+    sources: tuple[PhotoSource, ...]
     notes: tuple[str, ...]
     inferred_encounters: bool = False
+    has_banner: bool = False
 
     def __len__(self) -> int:
         return len(self.table)
@@ -76,7 +74,7 @@ class Photos:
 
     @property
     def has_backgrounds(self) -> bool:
-        return bool(self.table["blank_background"].mean() <= MOST_BLANK)
+        return bool(self.table["blank_background"].mean() <= MAX_BLANK)
 
     @property
     def has_plates(self) -> bool:
@@ -100,7 +98,7 @@ class Photos:
 
     def find(self, name: str) -> int:
         """The number of the photo with this path, or this end of one."""
-        return Finder(self.table).find(name, repr(name), f"Give a name such as {self.table['name'][0]}.")[0]
+        return PhotoIndex(self.table).find(name, repr(name), f"Give a name such as {self.table['name'][0]}.")[0]
 
     def take(self, rows: ArrayLike) -> "Photos":
         """Some of these photos, by their numbers or by a yes or no for each."""
@@ -110,38 +108,42 @@ class Photos:
 
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
         """These rows' frames, with the segmenter's masks in place of their own."""
-        sources, scheduler = [self.sources[row] for row in rows], self.study.scheduler
-        frames = cluster.each(
-            lambda source: source.segmented(segmenter).frame(), sources, "Segmenting", scheduler, in_turn
-        )
+
+        def frame(source: PhotoSource) -> Frame:
+            return segment_photo(source, segmenter, source.box).frame()
+
+        sources = [self.sources[row] for row in rows]
+        frames = cluster.map_items(frame, sources, "Segmenting", self.study.scheduler, in_sequence)
         return dict(zip(rows, frames, strict=True))
 
 
-def _photos(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[Inspected], notes: list[str]) -> Photos:
+def _photos(
+    study: Study, manifest: Manifest, table: pd.DataFrame, found: list[InspectedPhoto], notes: list[str]
+) -> Photos:
     table = table.assign(
         mask_source=[photo.mask_source for photo in found],
         flags=[photo.flags for photo in found],
-        blank_background=blank([photo.flat_colour for photo in found]),
+        blank_background=blank_backgrounds([photo.flat_colour for photo in found]),
     )
     if cropped := sum(photo.source.cropped for photo in found):
-        notes = [
-            *notes,
-            f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}.",
-        ]
-    notes = [*manifest.notes, *notes, *banner_notes([photo.strips for photo in found if not photo.source.cropped])]
+        notes = [*notes, f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}."]
+    banners = banner_notes([photo.whole.banners for photo in found if not photo.source.cropped])
+    notes = [*manifest.notes, *notes, *banners]
     if manifest.skipped:
         notes.append(f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.")
-    return Photos(study, manifest, table, tuple(photo.source for photo in found), tuple(notes))
+    return Photos(
+        study, manifest, table, tuple(photo.source for photo in found), tuple(notes), has_banner=bool(banners)
+    )
 
 
-def _with_encounters(checked: Checked, study: Study) -> tuple[pd.DataFrame, list[str]]:
+def _with_encounters(checked: Validation, study: Study) -> tuple[pd.DataFrame, list[str]]:
     """The table with inferred encounters. A photo that the manifest does not date is dated by its EXIF."""
     manifest, table = checked.manifest, checked.manifest.table
-    stamps = [
-        "" if date else dates.exif_date(p.source.photo) for date, p in zip(table["date"], checked.found, strict=True)
-    ]
+    stamps = ["" if date else exif_date(p.source.photo) for date, p in zip(table["date"], checked.found, strict=True)]
     table = table.assign(date=table["date"] + pd.Series(stamps, index=table.index, dtype="str"))
-    names, note = encounters.infer(manifest, table, np.array([p.hash for p in checked.found]), study.encounter_minutes)
+    names, note = infer_encounters(
+        manifest, table, np.array([p.whole.hash for p in checked.found]), study.encounter_minutes
+    )
     stamped = sum(map(bool, stamps))
     return table.assign(encounter=names), [f"The dates of {count(stamped, 'photo')} come from EXIF."] * bool(
         stamped
@@ -154,17 +156,17 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
     If anything is wrong, the error lists all of it.
     """
     inferring = study.infer_encounters and (manifest.table["encounter"] == "").all()
-    checked = Checked.of(manifest, study).without(dates.date_faults(manifest.table) if inferring else []).usable()
+    checked = Validation.of(manifest, study).without(date_faults(manifest.table) if inferring else []).usable()
     problems, table, notes = [], checked.manifest.table, list[str]()
     try:
         table, notes = _with_encounters(checked, study) if inferring and len(table) else (table, [])
     except UserError as error:
         problems.append(str(error))
-    checked.refuse(study, problems, measured=True)
-    notes += finding.listed(checked.found, study)[1]
+    checked.refuse(study.skip_bad, problems, measured=True)
+    notes += listed_detections(checked.found, study)[1]
     if segment:
-        checked = replace(checked, found=finding.segment_rest(checked.found, study)).usable()
-        checked.refuse(study, measured=True)
+        checked = replace(checked, found=segment_missing(checked.found, study)).usable()
+        checked.refuse(study.skip_bad, measured=True)
         table = table[table["row"].isin(checked.manifest.table["row"])].reset_index(drop=True)
     photos = _photos(study, checked.remaining, table, checked.found, [*checked.repeats(), *notes])
     return replace(photos, inferred_encounters=bool(inferring and table["encounter"].any()))
@@ -172,13 +174,13 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
 
 def _unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
     """An empty or full mask is flagged, and is no fault."""
-    checked = [Checked.of(part, study) for part in parts]
+    checked = [Validation.of(part, study) for part in parts]
     for part in checked:
-        part.refuse(study)
+        part.refuse(study.skip_bad)
     found = [photo for part in checked for photo in part.found]
     table = pd.concat([part.manifest.table for part in checked], ignore_index=True)
     manifest = replace(checked[0].remaining, skipped=tuple(why for part in checked for why in part.remaining.skipped))
-    return _photos(study, manifest, table, finding.segment_rest(found, study) if segment else found, [])
+    return _photos(study, manifest, table, segment_missing(found, study) if segment else found, [])
 
 
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
@@ -186,21 +188,15 @@ def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> P
     return _unmeasured(study, [manifest], segment)
 
 
-def _read(data: Path, study: Study, split: str | None) -> Manifest:
-    if folder := kaggle.folder_of(data):
-        return kaggle.read_folder(folder, split)
-    if data.is_dir() and not manifest_in(data):
-        return read_folders(data, split)
-    manifest = (read_coco if data.suffix.casefold() == ".json" and data.is_file() else read_manifest)(data, split)
-    return manifest if study.simulation else relocated(manifest)
-
-
 def study_manifest(study: Study) -> Manifest:
     """The study's rows, as it corrects them. Its photos are downloaded or drawn first if need be."""
     data = fetch_competition(study.competition) if study.competition else study.data
-    manifest = _read(data, study, study.split)
+    read = partial(read_data, search=not study.simulation)  # the simulator's photos are not drawn yet
+    manifest = read(data, study.split)
     if study.exclude or study.masks:
-        manifest = curate(manifest, _read(data, study, None) if study.split else manifest, study)
+        manifest = apply_corrections(
+            manifest, read(data, None) if study.split else manifest, study.exclude, study.masks
+        )
     return simulate(manifest, study.simulation, study.seed) if study.simulation else manifest
 
 
@@ -211,7 +207,7 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
         return read_photos(study, manifest)
     if manifest.faults:
         raise UserError(manifest.describe(list(manifest.faults)))
-    if why := too_few(manifest):
+    if why := why_too_few(manifest):
         raise UserError(f"{manifest.file}: {why}")
     table = manifest.table.assign(mask_source="", flags="", blank_background=False)
     note = "The folder holds the labels and none of their photos, so they can be counted and nothing more."

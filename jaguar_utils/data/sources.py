@@ -5,32 +5,27 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from jaguar_utils import cluster, store
-from jaguar_utils.data import banners, shapes
-from jaguar_utils.data.backgrounds import Colour
-from jaguar_utils.data.columns import parse_box
-from jaguar_utils.data.frames import Box, Frame, decode, padded, read_photo
-from jaguar_utils.data.looks import Look, look_at
-from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.errors import UserError
-from jaguar_utils.imaging.masks import FEWEST_PIXELS
-from jaguar_utils.imaging.segment import Segmenter
-from jaguar_utils.progress import announce, in_parallel
-from jaguar_utils.study import Study
-from jaguar_utils.text import count
+from jaguar_utils.data.decoding import FRAMES, decode, inline_mask_file, is_inline_mask, read_photo
+from jaguar_utils.data.frame_stats import Colour, FrameStats, frame_stats, without_banner
+from jaguar_utils.data.manifest import Fault, Manifest, parse_box
+from jaguar_utils.imaging.frames import Box, Frame, pad_box
+from jaguar_utils.imaging.masks import MIN_PIXELS
+from jaguar_utils.runtime import cluster, store
+from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.files import file_digest
+from jaguar_utils.runtime.parallel import announce, in_parallel
+from jaguar_utils.study import FrameSettings
 
 WIDE = 0.25  # a frame is wide if the box round its animal covers less of it than this
-SCENE_MARGIN = 0.2  # what a crop keeps on each side, as a share of that box
+SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
 # Where a mask came from. One that a segmenter made goes by the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
 
 
 @dataclass(frozen=True)
-class Source:
+class PhotoSource:
     """The files that one frame is decoded from, with digests of their content.
 
     `box` is the part of the photo that is used. `boxed` says that the manifest gave one. If it was made to fit the
@@ -43,9 +38,9 @@ class Source:
     size: int
     mask: Path | None = None
     mask_digest: str | None = None
-    plate: "Source | None" = None
+    plate: "PhotoSource | None" = None
     boxed: bool = False
-    uncropped: "Source | None" = None
+    uncropped: "PhotoSource | None" = None
 
     @property
     def cropped(self) -> bool:
@@ -53,19 +48,18 @@ class Source:
 
     @property
     def key(self) -> str:
-        code = store.code_digest("data/frames.py", "data/png.py", libraries=("pillow",)), cv2.__version__
-        return store.digest(self.photo_digest, self.mask_digest, self.box, self.size, code)
+        return FRAMES.key(self.photo_digest, self.mask_digest, self.box, self.size)
 
     def frame(self) -> Frame:
         entry = store.fetch("frames", self.key, lambda: vars(decode(self.photo, self.mask, self.box, self.size)))
         return Frame(entry["rgb"], entry["mask"], bool(entry["masked"]))
 
-    def look(self, dilation: int) -> Look:
-        return look_at(self.key, self.frame, dilation)
+    def stats(self, dilation: int) -> FrameStats:
+        return frame_stats(self.key, self.frame, dilation)
 
     def size_of_photo(self) -> tuple[int, int]:
         """The upright photo's width and height."""
-        key = store.digest(self.photo_digest, store.code_digest("data/frames.py"))
+        key = FRAMES.key(self.photo_digest)
         entry = store.fetch("sizes", key, lambda: {"shape": np.array(read_photo(self.photo, None).mask.shape)})
         height, width = entry["shape"]
         return int(width), int(height)
@@ -74,46 +68,44 @@ class Source:
     def area(self) -> Box:
         return self.box or (0, 0, *self.size_of_photo())
 
-    def within(self, box: Box) -> "Source":
+    def within(self, box: Box) -> "PhotoSource":
         return replace(self, box=box, plate=self.plate and replace(self.plate, box=box))
 
-    def round_the_animal(self, look: Look) -> "Source":
+    def round_the_animal(self, stats: FrameStats) -> "PhotoSource":
         """A wide frame, cut down to the animal and the scene near it."""
-        found = np.array(look.box)
-        if not look.animal or found[2] * found[3] >= WIDE:
+        found = np.array(stats.box)
+        if not stats.animal or found[2] * found[3] >= WIDE:
             return self
         area = self.area
         box = tuple(found * np.tile(area[2:], 2) + (*area[:2], 0, 0))
-        return replace(self.within(padded(box, SCENE_MARGIN, area)), uncropped=self)
+        return replace(self.within(pad_box(box, SCENE_PADDING, area)), uncropped=self)
 
-    def with_mask(self, file: Path) -> "Source":
+    def with_mask(self, file: Path) -> "PhotoSource":
         digest = _digest(file, f"mask {file.name!r}")
         plate = self.plate and replace(self.plate, mask=file, mask_digest=digest)
         return replace(self, mask=file, mask_digest=digest, plate=plate)
 
-    def segmented(self, segmenter: Segmenter) -> "Source":
-        """The same photo, with the segmenter's mask in place of any other."""
-        return self.with_mask(segmenter.mask_file(self.photo, self.photo_digest, self.box))
-
 
 @dataclass(frozen=True)
-class Inspected:
-    """A source, and what is known of it. `unusable` says why its mask leaves no animal or no scene, if it does."""
+class InspectedPhoto:
+    """A source, and what is known of it. `unusable` says why its mask leaves no animal or no scene, if it does.
 
-    source: Source
+    `whole` describes the frame before any crop to the animal, so that bursts and banners do not depend on the masks.
+    """
+
+    source: PhotoSource
     mask_source: str
-    flags: str
-    unusable: str
-    flat_colour: Colour | None
-    hash: NDArray[np.bool_]
-    strips: tuple[float, float]
+    whole: FrameStats
+    flags: str = ""
+    unusable: str = ""
+    flat_colour: Colour | None = None
 
 
 def _digest(file: Path, called: str) -> str:
     try:
         if file.exists() and not file.is_file():
             raise ValueError("it is not a file")
-        return store.file_digest(file)
+        return file_digest(file)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(
@@ -121,26 +113,28 @@ def _digest(file: Path, called: str) -> str:
         ) from error
 
 
-def _given(manifest: Manifest, row: Any, study: Study) -> Source:
+def _given(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSource:
     def located(column: str) -> tuple[Path, str]:
         if (row.row, column) in manifest.unclear and getattr(row, column) != row.replacement:
             raise UserError(manifest.unclear[row.row, column])
         name = getattr(row, column)
         return manifest.locate(name), _digest(manifest.locate(name), f"{column} {name!r}")
 
-    source = Source(*located("path"), parse_box(row.bbox) if row.bbox else None, study.frame_size, boxed=bool(row.bbox))
+    source = PhotoSource(
+        *located("path"), parse_box(row.bbox) if row.bbox else None, settings.frame_size, boxed=bool(row.bbox)
+    )
     if (drawn := manifest.sizes.get(row.row)) and (row.bbox or row.mask) and drawn != (size := source.size_of_photo()):
         sizes = "was annotated at {} x {}, but is {} x {} when upright".format(*drawn, *size)
         raise UserError(
             f"{source.photo.name} {sizes}, so its box and mask would miss. Use the photo that was annotated."
         )
-    if shapes.is_shape(row.mask):
-        source = source.with_mask(shapes.mask_file(row.mask, *source.size_of_photo()))
+    if is_inline_mask(row.mask):
+        source = source.with_mask(inline_mask_file(row.mask, *source.size_of_photo()))
     elif row.mask:
         mask, digest = located("mask")
         source = replace(source, mask=mask, mask_digest=digest)
-    if study.banner_top or study.banner_bottom:
-        left = banners.without_banner(source.box, source.size_of_photo(), study.banner_top, study.banner_bottom)
+    if settings.banner_top or settings.banner_bottom:
+        left = without_banner(source.box, source.size_of_photo(), settings.banner_top, settings.banner_bottom)
         if min(left[2:]) < 2:
             raise UserError(
                 "bbox lies wholly in the banner. Correct it, or the study's `banner_top` or `banner_bottom`."
@@ -154,64 +148,62 @@ def _given(manifest: Manifest, row: Any, study: Study) -> Source:
     return replace(source, plate=replace(source, photo=plate, photo_digest=digest))
 
 
-def _chosen(manifest: Manifest, row: Any, study: Study) -> Inspected:
+def _chosen(manifest: Manifest, row: Any, settings: FrameSettings) -> InspectedPhoto:
     """The study's own mask counts as a replacement only if it differs, since a folder may hold every photo's."""
     origin = FILE if row.mask else ALPHA
     if not row.replacement:
-        return inspect(_given(manifest, row, study), origin, study)
-    ours = _given(manifest, SimpleNamespace(**vars(row) | {"mask": row.replacement}), study)
+        return inspect(_given(manifest, row, settings), origin, settings)
+    ours = _given(manifest, SimpleNamespace(**vars(row) | {"mask": row.replacement}), settings)
     try:
-        given = _given(manifest, row, study).frame()
+        given = _given(manifest, row, settings).frame()
         bare, same = not given.masked, given.masked and np.array_equal(given.mask, ours.frame().mask)
     except UserError:  # a mask that cannot be read is a good one to replace
         bare = same = False
-    return inspect(ours, origin if same else REPLACED, study, came_bare=bare)
+    return inspect(ours, origin if same else REPLACED, settings, came_bare=bare)
 
 
-def _unusable(source: Source, origin: str, look: Look) -> str:
+def _unusable(source: PhotoSource, origin: str, stats: FrameStats) -> str:
     name = f"the mask {source.mask.name}" if source.mask else f"the alpha of {source.photo.name}"
     name = "the mask" if source.mask and source.mask.is_relative_to(store.root() / "shapes") else name
     name = name if origin in (FILE, ALPHA, REPLACED) else f"the mask that {origin} made of {source.photo.name}"
-    mend = "Correct it (see `jaguar masks`), or leave the photo out."
-    if look.animal < FEWEST_PIXELS:
-        state = "covers only a few pixels" if look.animal else "is empty"
-        return f"{name} {state}{' inside bbox' if source.boxed else ''}. {mend}"
-    return f"{name} is full: it leaves no background. {mend}" if look.scene < FEWEST_PIXELS else ""
+    fix = "Correct it (see `jaguar masks`), or leave the photo out."
+    if stats.animal < MIN_PIXELS:
+        state = "covers only a few pixels" if stats.animal else "is empty"
+        return f"{name} {state}{' inside bbox' if source.boxed else ''}. {fix}"
+    return f"{name} is full: it leaves no background. {fix}" if stats.scene < MIN_PIXELS else ""
 
 
-def inspect(source: Source, origin: str, study: Study, came_bare: bool = False) -> Inspected:
+def inspect(source: PhotoSource, origin: str, settings: FrameSettings, came_bare: bool = False) -> InspectedPhoto:
     """Unless the study says otherwise, only a photo that came without a mask or a box is cropped to its animal."""
-    whole = source.look(study.dilation)
-    # Bursts are told by the whole view, so that they do not depend on the masks.
-    looks = np.array(whole.hash), whole.strips
+    whole = source.stats(settings.dilation)
     if not whole.masked:
-        if study.segmenter == "none":
-            mend = "Name a second file under `mask`, use the PNG's alpha, or choose a segmenter."
-            raise UserError(f"{source.photo.name} has no mask. {mend}")
-        return Inspected(source, NONE, "", "", None, *looks)
-    if not source.boxed and (came_bare if study.crop_to_animal is None else study.crop_to_animal):
+        if settings.segmenter == "none":
+            fix = "Name a second file under `mask`, use the PNG's alpha, or choose a segmenter."
+            raise UserError(f"{source.photo.name} has no mask. {fix}")
+        return InspectedPhoto(source, NONE, whole)
+    if not source.boxed and (came_bare if settings.crop_to_animal is None else settings.crop_to_animal):
         source = source.round_the_animal(whole)
-    look = source.look(study.dilation) if source.cropped else whole
+    stats = source.stats(settings.dilation) if source.cropped else whole
     if source.plate:
-        source.plate.look(study.dilation)
-    return Inspected(source, origin, look.flags, _unusable(source, origin, look), look.flat_colour, *looks)
+        source.plate.stats(settings.dilation)
+    return InspectedPhoto(source, origin, whole, stats.flags, _unusable(source, origin, stats), stats.flat_colour)
 
 
-def inspect_rows(manifest: Manifest, study: Study) -> list[Inspected | Fault]:
+def inspect_rows(manifest: Manifest, settings: FrameSettings) -> list[InspectedPhoto | Fault]:
     """Decode every photo that the store lacks. Nothing is segmented yet, so that faults come before that long step."""
     rows = manifest.table.to_dict("records")
 
-    def one(index: int) -> Inspected | Fault:
+    def one(index: int) -> InspectedPhoto | Fault:
         try:
-            return _chosen(manifest, SimpleNamespace(**rows[index]), study)
+            return _chosen(manifest, SimpleNamespace(**rows[index]), settings)
         except UserError as error:
             return Fault(rows[index]["row"], str(error))
 
-    found = cluster.each(one, range(len(rows)), "Reading photos", study.scheduler)
+    found = cluster.map_items(one, range(len(rows)), "Reading photos", settings.scheduler)
     # A file that only the workers cannot read is no fault of the photo's, and must not be skipped as one.
-    doubted = [index for index, result in enumerate(found) if study.scheduler and isinstance(result, Fault)]
+    doubted = [index for index, result in enumerate(found) if settings.scheduler and isinstance(result, Fault)]
     for index, result in zip(doubted, in_parallel(one, doubted, "Reading photos"), strict=True):
         found[index] = result
-    if unseen := sum(isinstance(found[index], Inspected) for index in doubted):
+    if unseen := sum(isinstance(found[index], InspectedPhoto) for index in doubted):
         announce(f"The workers could not read {count(unseen, 'photo')}, so this machine did. Share their disk too.")
     return found

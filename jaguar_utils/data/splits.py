@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.faults import too_few
+from jaguar_utils.data.decoding import is_inline_mask
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
-from jaguar_utils.data.shapes import is_shape
-from jaguar_utils.data.sources import Inspected, inspect_rows
-from jaguar_utils.errors import UserError, choices
+from jaguar_utils.data.sources import InspectedPhoto, inspect_rows
+from jaguar_utils.data.validation import why_too_few
+from jaguar_utils.runtime.errors import UserError, choices, count
 from jaguar_utils.study import Study
-from jaguar_utils.text import count
 
-SIDES = {
+PARTS = {
     **dict.fromkeys(("train", "training", "database"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "query"), "test"),
@@ -53,12 +52,12 @@ class Split:
     @property
     def test(self) -> Photos:
         """The test photos. Where the manifest names them, they are not even opened until now."""
-        refuse_unmatchable(self.test_rows, "test")
+        require_matchable(self.test_rows, "test")
         return self._test or read_photos(self.known.study, self.test_rows)
 
 
-def refuse_unmatchable(side: Manifest, name: str) -> None:
-    if why := too_few(side):
+def require_matchable(side: Manifest, name: str) -> None:
+    if why := why_too_few(side):
         raise NoSplitError(f"{side.file}: the {name} side {why}")
 
 
@@ -100,18 +99,18 @@ def _unit(table: pd.DataFrame, asked: str) -> str:
     return "photos" if asked == "encounters" and (table["encounter"] == "").all() else asked
 
 
-def _given_sides(manifest: Manifest) -> pd.Series:
+def _given_parts(manifest: Manifest) -> pd.Series:
     """Each row's side, or "" throughout if the manifest divides nothing."""
     table = manifest.table
-    sides = table["split"].map(SIDES)
+    sides = table["split"].map(PARTS)
     if table["split"].nunique() < 2:
         if (sides == "test").any():
             raise NoSplitError(f"{manifest.file}: every row in use is a test row, so none may be trained on.")
         return pd.Series("", index=table.index)
-    mend = "For training, write train, validation or test, here and in every row like it. Or delete the column."
+    fix = "For training, write train, validation or test, here and in every row like it. Or delete the column."
     strays = table[sides.isna()].sort_values("row").drop_duplicates("split")
     if len(strays):
-        faults = [Fault(row.row, f"split is {row.split or 'empty'!r}. {mend}") for row in strays.itertuples()]
+        faults = [Fault(row.row, f"split is {row.split or 'empty'!r}. {fix}") for row in strays.itertuples()]
         raise NoSplitError(manifest.describe(faults))
     return sides
 
@@ -125,7 +124,7 @@ def _as_given(study: Study, manifest: Manifest, sides: pd.Series) -> tuple[Split
     if not (sides == "train").any():
         raise NoSplitError(f"{manifest.file}: no row has the split `train`, so there is nothing to train on.")
     known, test = _rows(manifest, sides != "test"), _rows(manifest, sides == "test")
-    refuse_unmatchable(known, "training")
+    require_matchable(known, "training")
     photos = read_photos(study, known)
     familiar = test.table[test.table["identity"].isin(photos.identities)]
     notes = [
@@ -143,7 +142,7 @@ def _drawn(study: Study, manifest: Manifest, sides: pd.Series, asked: str) -> tu
     """A test side at random, with no validation photos yet, and the unit that it holds out."""
     photos = read_photos(study, manifest)
     unit, manifest = _unit(photos.table, asked), photos.manifest  # which lacks any rows that were skipped
-    validating = (photos.table["split"].map(SIDES) == "validation") & (sides == "validation").any()
+    validating = (photos.table["split"].map(PARTS) == "validation") & (sides == "validation").any()
     # What the manifest gives to validation chooses the epoch, so none of its encounter or animal may be tested on.
     labels = photos.table[{"encounters": "encounter", "identities": "identity", "photos": "row"}[unit]]
     free = ~labels.isin(labels[validating]).to_numpy()
@@ -171,14 +170,14 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
     if hold_out and hold_out not in HOLD_OUT:
         raise UserError(f"There is no way to hold out {hold_out!r}. {choices(hold_out, HOLD_OUT)}")
     manifest = study_manifest(study)
-    sides = pd.Series("", index=manifest.table.index) if hold_out else _given_sides(manifest)
+    sides = pd.Series("", index=manifest.table.index) if hold_out else _given_parts(manifest)
     given = (sides == "test").any()
     split, unit = (
         _as_given(study, manifest, sides) if given else _drawn(study, manifest, sides, hold_out or study.hold_out)
     )
     table = split.known.table
     if (sides == "validation").any():
-        held, note = (table["split"].map(SIDES) == "validation").to_numpy(), "The manifest gives the validation photos."
+        held, note = (table["split"].map(PARTS) == "validation").to_numpy(), "The manifest gives the validation photos."
     else:
         held = HOLD_OUT[unit](table, VALIDATION_SHARE, 1, np.random.default_rng([study.seed, 1]))
         if table["identity"][held].nunique() < 2:  # the test has left the animals nothing to spare
@@ -188,12 +187,12 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
 
     animals = table["identity"]
     if min(animals[held].nunique(), animals[~held].nunique()) < 2 or not animals.duplicated(keep=False)[held].any():
-        mend = "Add photos, give a `split` column, or change `hold_out` in a study."
-        raise NoSplitError(f"{manifest.file}: has too few {unit} to train on two animals and validate on two. {mend}")
+        fix = "Add photos, give a `split` column, or change `hold_out` in a study."
+        raise NoSplitError(f"{manifest.file}: has too few {unit} to train on two animals and validate on two. {fix}")
     return replace(split, validation=held, notes=(*split.notes, note))
 
 
-def sides_table(split: Split) -> pd.DataFrame:
+def split_manifest(split: Split) -> pd.DataFrame:
     """Every photo that is used, as a manifest with absolute paths and a `split` column."""
     known = split.known.table.assign(split=np.where(split.validation, "validation", "train"))
     if split.known.inferred_encounters:  # written out, they would pass for given ones
@@ -203,11 +202,11 @@ def sides_table(split: Split) -> pd.DataFrame:
         # Here a corrected mask comes with its photo, which would then not be cropped.
         corrected = replace(split.known.manifest, table=table[table["replacement"] != ""])
         for index, photo in zip(corrected.table.index, inspect_rows(corrected, split.known.study), strict=True):
-            if isinstance(photo, Inspected) and photo.source.cropped:
+            if isinstance(photo, InspectedPhoto) and photo.source.cropped:
                 table.at[index, "bbox"] = str(list(photo.source.area))
     table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
     for column in ("path", "mask", "plate"):
-        files = (table[column] != "") & ~table[column].map(is_shape)
+        files = (table[column] != "") & ~table[column].map(is_inline_mask)
         table.loc[files, column] = [str(split.known.manifest.locate(name).absolute()) for name in table[column][files]]
     table = table[["path", "identity", "split", "mask", "plate", "side", "encounter", "site", "date", "bbox", "origin"]]
     return table.loc[:, (table != "").any()]

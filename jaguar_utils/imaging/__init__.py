@@ -1,1 +1,1 @@
-"""From a frame to the pictures that models are shown."""
+"""Masks, segmenters, inpainters and variants. Arrays in, arrays out."""

@@ -4,21 +4,27 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
-from jaguar_utils import store
-from jaguar_utils.data.frames import Box, Picture, read_photo, window
-from jaguar_utils.errors import UserError, one_line
-from jaguar_utils.hub import Repository, content_key
-from jaguar_utils.machine import pick_device, resident
-from jaguar_utils.progress import announce
-from jaguar_utils.study import Study
+from jaguar_utils.imaging.frames import Box, Picture
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import keep_loaded, pick_device
+from jaguar_utils.runtime.errors import UserError, one_line
+from jaguar_utils.runtime.hub import Repository, content_key, load_strictly
+from jaguar_utils.runtime.parallel import announce
 
-NAME, LICENCE = "detr-resnet-50", "Apache-2.0"
+DETECTOR, LICENCE = "detr-resnet-50", "Apache-2.0"
 DESCRIPTION = "DETR, finds any of COCO's ten kinds of animal"
 FILES = ("model.safetensors", "config.json", "preprocessor_config.json")
 REPOSITORY = Repository("facebook/detr-resnet-50", FILES, (), FILES)
+DETECTIONS = store.Step("detections", 1, ("transformers",))
+ANIMALS = {"bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe"}
+CONFIDENCE = 0.3
+SIZE = {"shortest_edge": 600, "longest_edge": 1000}
 RIVAL = 0.5  # a second animal casts doubt if it has this much of the first one's merit
 
 
@@ -41,7 +47,7 @@ class Detection:
         )
 
 
-def the_animal(found: Sequence[Detection]) -> tuple[Detection | None, str]:
+def main_animal(found: Sequence[Detection]) -> tuple[Detection | None, str]:
     """A photo has one identity, which is taken to be the large, sure one. Returns it, and any doubt as a flag."""
     if not found:
         return None, "no animal detected"
@@ -49,50 +55,56 @@ def the_animal(found: Sequence[Detection]) -> tuple[Detection | None, str]:
     return best, "several animals" * any(one.merit > RIVAL * best.merit and not one.meets(best) for one in found)
 
 
-def detects(study: Study) -> bool:
-    """SAM 3 finds the animal by itself. A study that keeps SAM in a folder may have no way to download DETR."""
-    if study.detector == "auto":
-        return study.segmenter == "sam-vit-base" and (
-            NAME in study.checkpoints or study.segmenter not in study.checkpoints
-        )
-    return study.detector != "none"
+def _detr(folder: Path, device: Any) -> Callable[[Picture], NDArray[np.float64]]:
+    """Gives a row for each animal: confidence, then x, y, width and height as shares of the picture.
 
+    COCO has no lynx, which DETR may take for part cat and part dog. So the confidence is the sum over all the animals.
+    """
+    import torch
+    import transformers
 
-def load_detector(study: Study) -> Callable[[Path, str, Box | None], list[Detection]]:
-    """A function of a photo, its digest and the part of it to search. What it finds is stored."""
-    try:
-        folder = study.checkpoints.get(NAME) or REPOSITORY.fetch()
-    except UserError as error:
-        raise UserError(
-            f"{error} If your photos are cropped round the animal, `detector: none` does without."
-        ) from error
-    if absent := REPOSITORY.lacks(folder):
-        raise UserError(f"{folder}: has no {', '.join(absent)}. Save the model and its processor there.")
-    code = store.code_digest("imaging/detr.py", "data/frames.py", libraries=("transformers",))
-    key = store.digest(content_key(folder / file for file in FILES), code)
+    network = load_strictly(transformers.DetrForObjectDetection, folder, torch.float32).to(device)
+    processor = transformers.DetrImageProcessor.from_pretrained(folder, size=SIZE)
+    kinds = [number for number, name in network.config.id2label.items() if name in ANIMALS]
 
-    def build() -> Callable[[Picture], np.ndarray]:
-        from jaguar_utils.imaging import detr
-
-        announce(f"Finding the animals with {NAME}. Segmenting comes next, and takes longer.")
-        device = pick_device(study.device)
-        try:
-            return detr.animals(folder, device)
-        except Exception as error:  # whatever transformers makes of files that are not this network's
-            raise UserError(f"The detector {NAME} cannot be loaded ({one_line(error)}). Check {folder}.") from error
-
-    def search(photo: Path, box: Box | None) -> store.Arrays:
-        rgb = read_photo(photo, None).rgb
-        rows, columns = window(box, rgb.shape)
-        shown = np.array(rgb[rows, columns])
-        with resident((key, study.device), build) as network:
-            found = network(shown)
-        pixels = found[:, 1:] * np.tile(shown.shape[1::-1], 2) + (columns.start, rows.start, 0, 0)
-        return {"confidence": found[:, 0], "boxes": pixels / np.tile(rgb.shape[1::-1], 2)}
-
-    def detect(photo: Path, digest: str, box: Box | None) -> list[Detection]:
-        entry = store.fetch("detections", store.digest(digest, box, key), lambda: search(photo, box))
-        pairs = zip(entry["confidence"].tolist(), entry["boxes"].tolist(), strict=True)
-        return [Detection(confidence, tuple(found)) for confidence, found in pairs]
+    @torch.inference_mode()
+    def detect(picture: Picture) -> NDArray[np.float64]:
+        answer = network(**processor(Image.fromarray(picture), return_tensors="pt").to(device))
+        confidence, (centre, size) = answer.logits[0].softmax(-1)[:, kinds].sum(-1), answer.pred_boxes[0].split(2, -1)
+        found = torch.cat([confidence[:, None], centre - size / 2, size], dim=1)
+        return found[confidence >= CONFIDENCE].cpu().double().numpy()
 
     return detect
+
+
+@dataclass(frozen=True)
+class Detector:
+    """`detect` gives the rows that `_detr` describes. `key` covers all that they depend on besides the picture."""
+
+    key: str
+    detect: Callable[[Picture], NDArray[np.float64]]
+
+
+def load_detector(folder: Path | None, device: str) -> Detector:
+    """DETR from this folder, or else from the hub. The network is built when it is first needed."""
+    try:
+        weights = folder or REPOSITORY.fetch()
+    except UserError as error:
+        raise UserError(f"{error} If your photos are cropped round the animal, set `detector: none`.") from error
+    if absent := REPOSITORY.lacks(weights):
+        raise UserError(f"{weights}: has no {', '.join(absent)}. Save the model and its processor there.")
+    key = DETECTIONS.key(content_key(weights / file for file in FILES))
+
+    def build() -> Callable[[Picture], NDArray[np.float64]]:
+        announce(f"Finding the animals with {DETECTOR}. Segmenting comes next, and takes longer.")
+        chosen = pick_device(device)
+        try:
+            return _detr(weights, chosen)
+        except Exception as error:  # whatever transformers makes of files that are not this network's
+            raise UserError(f"The detector cannot be loaded ({one_line(error)}). Check {weights}.") from error
+
+    def detect(picture: Picture) -> NDArray[np.float64]:
+        with keep_loaded((key, device), build) as network:
+            return network(picture)
+
+    return Detector(key, detect)

@@ -1,22 +1,93 @@
-"""Fill a hole with a diffusers pipeline. torch is imported by the first fill."""
+"""Inpaint with a diffusers pipeline, such as FLUX.1-Fill. torch is imported by the first fill."""
 
+import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from jaguar_utils import store
-from jaguar_utils.data.frames import Mask, Picture
-from jaguar_utils.errors import UserError, one_line
-from jaguar_utils.hub import load_strictly
-from jaguar_utils.imaging.holes import enlarge, shrink
-from jaguar_utils.imaging.pipelines import read_index
-from jaguar_utils.machine import pick_device
-from jaguar_utils.progress import announce
-from jaguar_utils.study import Study
+from jaguar_utils.imaging.frames import Mask, Picture, downscale_hole, upscale_fill
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.errors import UserError, one_line
+from jaguar_utils.runtime.hub import Repository, load_strictly
+from jaguar_utils.runtime.parallel import announce
 
+INDEX = "model_index.json"
+# Only what lies in a part's folder: beside those, repositories keep the same weights again as single files.
+# Nor `model.fp16.safetensors` and other variants, nor pickles, nor code.
+WEIGHTS = ("*model.safetensors", "*model-*-of-*.safetensors")
+FILES = tuple(f"*/{pattern}" for pattern in ("*.json", "*.txt", "*.model", "*.jinja", *WEIGHTS))
+# What a part needs, by a word in its class's name: one file of each group. Any other part is a network.
+PART_FILES: dict[str, list[tuple[str, ...]]] = {
+    "Scheduler": [("scheduler_config.json",)],
+    # With no vocabulary, transformers makes an empty tokenizer and says nothing.
+    "Tokenizer": [
+        ("tokenizer_config.json",),
+        ("tokenizer.json", "vocab.*", "*.model"),
+        ("tokenizer.json", "*.txt", "*.model"),
+    ],
+    "Processor": [("*processor_config.json",)],
+    "FeatureExtractor": [("preprocessor_config.json",)],
+}
+NETWORK = [("config.json",), WEIGHTS]
+
+
+def read_index(folder: Path) -> dict[str, Any]:
+    """The pipeline's class under `_class_name`, and each part's library and class. Empty if it cannot be read."""
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return index if isinstance(index, dict) and "_class_name" in index else {}
+
+
+def _parts(folder: Path) -> dict[str, str]:
+    entries = {name: entry for name, entry in read_index(folder).items() if not name.startswith("_")}
+    return {name: str(entry[1]) for name, entry in entries.items() if isinstance(entry, list) and any(entry[1:])}
+
+
+@dataclass(frozen=True)
+class PipelineRepository(Repository):
+    """Which files make a whole copy is written in its own index."""
+
+    required: tuple[str, ...] = (INDEX,)
+    optional: tuple[str, ...] = FILES
+
+    def lacks(self, folder: Path) -> list[str]:
+        if not read_index(folder):
+            return [INDEX]
+        wanted = []
+        for part, kind in _parts(folder).items():
+            for group in next((needs for word, needs in PART_FILES.items() if word in kind), NETWORK):
+                found = [pattern for pattern in group if any((folder / part).glob(pattern))]
+                wanted.append(f"{part}/{(found or group)[0]}")
+        return Repository(self.name, tuple(wanted)).lacks(folder)
+
+
+def pipeline_files(folder: Path) -> list[Path]:
+    """Those that the pipeline is built from."""
+    return [
+        folder / INDEX,
+        *(file for glob in FILES for file in folder.glob(glob) if file.parent.name in _parts(folder)),
+    ]
+
+
+def check_pipeline(folder: Path) -> None:
+    """Refuse a folder that is not a whole checkpoint, or one that would run code of its own."""
+    if absent := PipelineRepository(str(folder)).lacks(folder):
+        fix = "Give a whole diffusers checkpoint with safetensors weights, as `save_pretrained` writes it."
+        raise UserError(f"The inpainter's folder {folder} has no readable {', '.join(absent)}. {fix}")
+    own_class = not isinstance(read_index(folder)["_class_name"], str)
+    if own_class or any(any((folder / part).glob("*.py")) for part in _parts(folder)):
+        fix = "Choose a checkpoint that diffusers' own classes can load."
+        raise UserError(f"The inpainter in {folder} comes with code of its own, which is never run. {fix}")
+
+
+DIFFUSION = store.Step("diffusion", 1, ("diffusers", "transformers", store.OPENCV))
 FLUX_CLASS = "FluxFillPipeline"
 FLUX_OPTIONS = {"guidance_scale": 30.0, "max_sequence_length": 512}  # those of the model's card
 MULTIPLE = 16  # FLUX packs 2 x 2 latents of 8 x 8 pixels each
@@ -56,7 +127,7 @@ def _encoders(folder: Path, dtype: Any) -> dict[str, Any]:
     return found
 
 
-def build(folder: Path, device_name: str) -> Any:
+def load_pipeline(folder: Path, device_name: str) -> Any:
     """The pipeline in this folder, ready on the device: in bfloat16 on a GPU, and float32 on a CPU."""
     import diffusers
     import torch
@@ -71,8 +142,8 @@ def build(folder: Path, device_name: str) -> Any:
         encoders = _encoders(folder, dtype)
         pipeline = loader.from_pretrained(folder, dtype=dtype, use_safetensors=True, local_files_only=True, **encoders)
     except Exception as error:  # diffusers, transformers and safetensors each have errors of their own
-        mend = "Give a whole checkpoint that diffusers can inpaint with."
-        raise UserError(f"The inpainter in {folder} cannot be loaded ({one_line(error)}). {mend}") from error
+        fix = "Give a whole checkpoint that diffusers can inpaint with."
+        raise UserError(f"The inpainter in {folder} cannot be loaded ({one_line(error)}). {fix}") from error
     pipeline.set_progress_bar_config(disable=True)
     _place(pipeline, device)
     return pipeline
@@ -85,29 +156,29 @@ def _trained_side(pipeline: Any) -> float:
     return float(np.mean(latents)) * getattr(pipeline, "vae_scale_factor", 8)
 
 
-def _generate(pipeline: Any, picture: Picture, hole: Mask, seed: int, study: Study) -> Any:
+def _generate(pipeline: Any, picture: Picture, hole: Mask, seed: int, name: str, prompt: str, steps: int) -> Any:
     import torch
     from PIL import Image
 
     try:
         return pipeline(
-            prompt=study.inpaint_prompt,
+            prompt=prompt,
             image=Image.fromarray(picture),
             mask_image=Image.fromarray(hole * np.uint8(255)),
             height=hole.shape[0],
             width=hole.shape[1],
             strength=1.0,
-            num_inference_steps=study.inpaint_steps,
+            num_inference_steps=steps,
             generator=torch.Generator("cpu").manual_seed(seed),  # a GPU's generator would draw other noise
             output_type="np",  # a conversion to 8 bits would hide NaN
             **(FLUX_OPTIONS if type(pipeline).__name__ == FLUX_CLASS else {}),
         )
     except torch.OutOfMemoryError as error:
-        mend = "Stop other programs that use the GPU, or lower `frame_size`."
-        raise UserError(f"The inpainter {study.inpainter} ran out of memory. {mend}") from error
+        fix = "Stop other programs that use the GPU, or lower `frame_size`."
+        raise UserError(f"The inpainter {name} ran out of memory. {fix}") from error
     except (TypeError, ValueError) as error:
-        mend = "Choose a checkpoint that takes a picture, a mask, a size and a strength."
-        raise UserError(f"The inpainter {study.inpainter} failed ({one_line(error)}). {mend}") from error
+        fix = "Choose a checkpoint that takes a picture, a mask, a size and a strength."
+        raise UserError(f"The inpainter {name} failed ({one_line(error)}). {fix}") from error
 
 
 def _checked(answer: Any, shown: Picture, name: str) -> Picture:
@@ -117,17 +188,19 @@ def _checked(answer: Any, shown: Picture, name: str) -> Picture:
     if not np.isfinite(picture).all():
         raise UserError(f"The inpainter {name} returned NaN. Check that its weights are whole, or choose another.")
     if np.any(getattr(answer, "nsfw_content_detected", None)) or (shown.any() and not picture.any()):
-        mend = "Change `inpaint_prompt` or `seed`, or choose another inpainter."
-        raise UserError(f"The inpainter {name} returned a black picture, as a safety checker does. {mend}")
+        fix = "Change `inpaint_prompt` or `seed`, or choose another inpainter."
+        raise UserError(f"The inpainter {name} returned a black picture, as a safety checker does. {fix}")
     return np.rint(picture * 255).astype(np.uint8)
 
 
-def diffuse(pipeline: Any, blanked: Picture, hole: Mask, study: Study) -> Picture:
-    """The pipeline's whole picture. Its noise follows from the study's seed and the blanked picture alone."""
-    seed = int(store.digest(study.seed, blanked, hole)[:15], 16)
-    around, touched = shrink(blanked, hole, min(1.0, _trained_side(pipeline) / math.sqrt(hole.size)))
+def diffusion_fill(
+    pipeline: Any, blanked: Picture, hole: Mask, seed: int, name: str, prompt: str, steps: int
+) -> Picture:
+    """The pipeline's whole picture. Its noise follows from the seed and the blanked picture alone."""
+    seed = int(store.digest(seed, blanked, hole)[:15], 16)
+    around, touched = downscale_hole(blanked, hole, min(1.0, _trained_side(pipeline) / math.sqrt(hole.size)))
     # Padding keeps the aspect and every pixel. The pipeline would reach its multiple by resizing.
     margins = [(0, -length % MULTIPLE) for length in touched.shape]
     shown = np.pad(around, [*margins, (0, 0)], "symmetric")
-    answer = _generate(pipeline, shown, np.pad(touched, margins, "symmetric"), seed, study)
-    return enlarge(_checked(answer, shown, study.inpainter)[: touched.shape[0], : touched.shape[1]], hole)
+    answer = _generate(pipeline, shown, np.pad(touched, margins, "symmetric"), seed, name, prompt, steps)
+    return upscale_fill(_checked(answer, shown, name)[: touched.shape[0], : touched.shape[1]], hole)

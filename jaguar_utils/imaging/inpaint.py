@@ -1,24 +1,26 @@
-"""Remove the animal and fill the hole from what is around it."""
+"""The inpainters, one record each, and `inpaint`, which removes the animal and fills the hole."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
 import cv2
 import numpy as np
+from pydantic import Field, field_validator
 
-from jaguar_utils import machine, store
-from jaguar_utils.data.frames import Frame, Mask, Picture, only
-from jaguar_utils.errors import UserError, choices
-from jaguar_utils.hub import content_key
-from jaguar_utils.imaging import diffusion, pipelines
-from jaguar_utils.imaging.masks import widen
-from jaguar_utils.imaging.patches import quilt
-from jaguar_utils.imaging.telea import smear
-from jaguar_utils.study import Study
+from jaguar_utils.imaging import diffusion
+from jaguar_utils.imaging.cpu_inpainters import patch_fill, telea_fill
+from jaguar_utils.imaging.diffusion import PipelineRepository, check_pipeline, pipeline_files
+from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask
+from jaguar_utils.imaging.masks import dilate
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import keep_loaded, pick_device
+from jaguar_utils.runtime.errors import UserError, choices, missing_libraries, problems_of, raise_any
+from jaguar_utils.runtime.hub import content_key
+from jaguar_utils.runtime.settings import Integer, RunSettings
 
 FLUX = "flux-fill"
 Fill = Callable[[Picture, Mask], Picture]
@@ -26,34 +28,44 @@ _one_download = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Record:
-    """A named inpainter. One with no weights has its `fill` here, and the modules that this is written in."""
+class InpainterSpec:
+    """An inpainter that has a name. Without a `fill` of its own, `source` is a diffusers checkpoint on the hub."""
 
     description: str
     source: str
     licence: str
     fill: Fill | None = None
-    code: tuple[str, ...] = ()
+    step: store.Step = diffusion.DIFFUSION
 
 
-SHARED_CODE = ("imaging/inpaint.py", "imaging/holes.py")
 INPAINTERS = {
-    "telea": Record(
-        "Smears the colours at the hole's edge inwards", "OpenCV", "Apache-2.0", smear, ("imaging/telea.py",)
+    "telea": InpainterSpec(
+        "Spreads the colours at the hole's edge inwards", "OpenCV", "Apache-2.0", telea_fill, store.Step("telea", 1)
     ),
-    "patches": Record(
-        "Quilts the hole with squares copied from the scene",
-        "this project",
-        "MIT",
-        quilt,
-        ("imaging/patches.py", "imaging/telea.py"),
+    "patches": InpainterSpec(
+        "Fills the hole with squares copied from the scene", "this project", "MIT", patch_fill, store.Step("patches", 1)
     ),
-    FLUX: Record(
+    FLUX: InpainterSpec(
         "FLUX.1-Fill, the paper's diffusion model: gated, and for a GPU",
         "black-forest-labs/FLUX.1-Fill-dev",
         "FLUX.1 [dev] Non-Commercial License",
     ),
 }
+
+
+class InpainterSettings(RunSettings):
+    inpainter: str = Field("telea", min_length=1)
+    inpaint_prompt: str = "an empty natural scene"
+    inpaint_steps: Integer = Field(50, ge=1, le=1000)
+
+    @field_validator("inpainter")
+    @classmethod
+    def _known_inpainter(cls, inpainter: str) -> str:
+        if inpainter.lower() in INPAINTERS:
+            return inpainter.lower()
+        if not inpainter.startswith("diffusers:") and not Path(inpainter).expanduser().is_dir():
+            raise ValueError(f"must be {', '.join(INPAINTERS)}, diffusers:OWNER/NAME or a folder")
+        return inpainter
 
 
 @dataclass(frozen=True)
@@ -77,99 +89,82 @@ class Inpainter:
 
 
 def _weightless(name: str) -> Inpainter:
-    fills = {known: record.fill for known, record in INPAINTERS.items() if record.fill}
+    fills = {known: spec.fill for known, spec in INPAINTERS.items() if spec.fill}
     if name not in fills:
-        mend = f"Pass load_inpainter(study), or the name of one with no weights. {choices(name, fills)}"
-        raise UserError(f"The inpainter {name!r} cannot be given by name. {mend}")
-    code = store.code_digest(*SHARED_CODE, *INPAINTERS[name].code)
-    return Inpainter(name, "none", fills[name], lambda: store.digest(name, code, cv2.__version__))
+        fix = f"Pass load_inpainter(study), or the name of one with no weights. {choices(name, fills)}"
+        raise UserError(f"The inpainter {name!r} cannot be given by name. {fix}")
+    return Inpainter(name, "none", fills[name], partial(INPAINTERS[name].step.key, name, cv2.__version__))
 
 
-def _checkpoint(study: Study) -> Path | pipelines.PipelineRepository | None:
-    """Where the study's inpainter has its weights, if it has any."""
-    if study.inpainter == FLUX:
-        return study.checkpoints.get(FLUX) or pipelines.PipelineRepository(INPAINTERS[FLUX].source)
-    if study.inpainter.startswith("diffusers:"):
-        return pipelines.PipelineRepository(study.inpainter.removeprefix("diffusers:").strip())
-    return None if study.inpainter in INPAINTERS else Path(study.inpainter).expanduser().absolute()
+def _checkpoint(settings: InpainterSettings) -> Path | PipelineRepository | None:
+    """Where the inpainter has its weights, if it has any."""
+    name = settings.inpainter
+    if spec := INPAINTERS.get(name):
+        return None if spec.fill else settings.checkpoints.get(name) or PipelineRepository(spec.source)
+    if name.startswith("diffusers:"):
+        return PipelineRepository(name.removeprefix("diffusers:").strip())
+    return Path(name).expanduser().absolute()
 
 
-def _refusal(check: Callable[[], object]) -> list[str]:
-    try:
-        check()
-    except UserError as error:
-        return [str(error)]
-    return []
-
-
-def _missing_to_run(study: Study, checkpoint: Path | pipelines.PipelineRepository) -> list[str]:
-    missing = machine.missing_libraries("diffusers", "accelerate", "sentencepiece")
-    if study.scheduler:  # the GPU that matters is the worker's
-        return missing
-    if study.device.startswith("cuda"):
-        return missing + _refusal(lambda: machine.pick_device(study.device))
+def _missing_to_run(checkpoint: Path | PipelineRepository, device: str) -> list[str]:
+    missing = missing_libraries("diffusers", "accelerate", "sentencepiece")
     real_flux = not isinstance(checkpoint, Path) and checkpoint.name.casefold() == INPAINTERS[FLUX].source.casefold()
-    if real_flux and study.device == "auto" and machine.pick_device("auto").type != "cuda":
-        mend = "Use a machine with one, or set `inpainter: patches`. `device: cpu` insists, and needs 70 GB of memory."
-        missing.append(f"FLUX.1-Fill needs a CUDA GPU, and torch sees none. {mend}")
+    if device.startswith("cuda"):
+        missing += problems_of(lambda: pick_device(device))
+    elif real_flux and device == "auto" and pick_device("auto").type != "cuda":
+        fix = "Use a machine with one, or set `inpainter: patches`. `device: cpu` insists, and needs 70 GB of memory."
+        missing.append(f"FLUX.1-Fill needs a CUDA GPU, and torch sees none. {fix}")
     return missing
 
 
-def missing_inpainter(study: Study) -> list[str]:
-    """Each thing that the study's inpainter would fail without, with its mend. Nothing is downloaded."""
-    checkpoint = _checkpoint(study)
-    if checkpoint is None:
+def missing_inpainter(settings: InpainterSettings) -> list[str]:
+    """Each thing that the inpainter would fail without, and its fix. Nothing is downloaded."""
+    if (checkpoint := _checkpoint(settings)) is None:
         return []
-    files = _refusal(lambda: pipelines.check(checkpoint)) if isinstance(checkpoint, Path) else checkpoint.missing()
-    return [*files, *_missing_to_run(study, checkpoint)]
-
-
-def _require(missing: list[str]) -> None:
-    if missing:
-        raise UserError("\n".join(missing))
+    files = problems_of(lambda: check_pipeline(checkpoint)) if isinstance(checkpoint, Path) else checkpoint.missing()
+    # With a cluster, the GPU that matters is the worker's.
+    return files + _missing_to_run(checkpoint, "cpu" if settings.scheduler else settings.device)
 
 
 @dataclass(frozen=True)
 class _Diffusion:
     """What it has found out about its weights travels with it to a cluster's workers."""
 
-    study: Study
-    checkpoint: Path | pipelines.PipelineRepository
+    settings: InpainterSettings
+    checkpoint: Path | PipelineRepository
 
     @cached_property
     def weights(self) -> tuple[Path, str]:
         checkpoint = self.checkpoint
         if not isinstance(checkpoint, Path) and not checkpoint.cached():
-            _require(missing_inpainter(self.study))  # before tens of gigabytes are fetched in vain
+            raise_any(missing_inpainter(self.settings))  # before tens of gigabytes are fetched in vain
         folder = checkpoint if isinstance(checkpoint, Path) else checkpoint.fetch()
-        pipelines.check(folder)
-        return folder, content_key(pipelines.files(folder))
+        check_pipeline(folder)
+        return folder, content_key(pipeline_files(folder))
 
     @cached_property
     def key(self) -> str:
-        content, study = self.weights[1], self.study
-        _require(machine.missing_libraries("diffusers"))
-        code = store.code_digest(*SHARED_CODE, "imaging/diffusion.py", libraries=("diffusers", "transformers"))
-        return store.digest(content, study.inpaint_prompt, study.inpaint_steps, study.seed, code, cv2.__version__)
+        content, settings = self.weights[1], self.settings
+        raise_any(missing_libraries("diffusers"))
+        return diffusion.DIFFUSION.key(content, settings.inpaint_prompt, settings.inpaint_steps, settings.seed)
 
     def build(self) -> object:
-        _require(_missing_to_run(self.study.model_copy(update={"scheduler": None}), self.checkpoint))
-        return diffusion.build(self.weights[0], self.study.device)
+        raise_any(_missing_to_run(self.checkpoint, self.settings.device))
+        return diffusion.load_pipeline(self.weights[0], self.settings.device)
 
     def fill(self, blanked: Picture, hole: Mask) -> Picture:
-        with machine.resident(("inpainter", self.weights[1], self.study.device), self.build) as pipeline:
-            return diffusion.diffuse(pipeline, blanked, hole, self.study)
+        settings = self.settings
+        options = settings.seed, settings.inpainter, settings.inpaint_prompt, settings.inpaint_steps
+        with keep_loaded(("inpainter", self.weights[1], settings.device), self.build) as pipeline:
+            return diffusion.diffusion_fill(pipeline, blanked, hole, *options)
 
 
-def load_inpainter(study: Study) -> Inpainter:
+def load_inpainter(study: InpainterSettings) -> Inpainter:
     """The study's inpainter. This costs nothing: weights are not looked for until a fill or the key is asked for."""
-    checkpoint = _checkpoint(study)
-    if checkpoint is None:
+    if (checkpoint := _checkpoint(study)) is None:
         return _weightless(study.inpainter)
-    model = _Diffusion(study, checkpoint)
-    return Inpainter(
-        study.inpainter, "supplied" if isinstance(checkpoint, Path) else "real", model.fill, lambda: model.key
-    )
+    model, local = _Diffusion(study, checkpoint), isinstance(checkpoint, Path)
+    return Inpainter(study.inpainter, "supplied" if local else "real", model.fill, lambda: model.key)
 
 
 def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
@@ -178,8 +173,8 @@ def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
     The inpainter is never shown the animal, and only the hole is taken from its answer.
     """
     chosen = _weightless(inpainter) if isinstance(inpainter, str) else inpainter
-    hole = widen(frame.mask, dilation)
-    picture = only(frame.rgb, ~hole)
+    hole = dilate(frame.mask, dilation)
+    picture = apply_mask(frame.rgb, ~hole)
     key = store.digest(picture, hole, chosen.key)
     fill = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
     # `picture[hole] = fill`, with each pixel as one item, which is ten times quicker.

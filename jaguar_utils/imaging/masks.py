@@ -4,12 +4,14 @@ import math
 
 import cv2
 import numpy as np
+from pydantic import Field
 
-from jaguar_utils.data.frames import Mask
+from jaguar_utils.imaging.frames import Mask
 
 # Lengths in pixels are given for a frame of this many pixels squared, which is what most networks see.
 NOMINAL_SIZE = 224
-FEWEST_PIXELS = 16
+DILATION = Field(5, ge=0, le=56)  # the setting for how far a mask is dilated to make its hole
+MIN_PIXELS = 16
 NEARLY_FULL = 0.95
 MAIN_PIECE = 0.9
 SPECK = 0.002
@@ -33,7 +35,7 @@ def convex_hull(mask: Mask) -> Mask:
     return hull > 0
 
 
-def widen(mask: Mask, dilation: int) -> Mask:
+def dilate(mask: Mask, dilation: int) -> Mask:
     """The mask grown by a disc. Its radius is `dilation` pixels in a frame of 224 x 224, and scales with the frame."""
     radius = dilation * math.sqrt(mask.size) / NOMINAL_SIZE
     if radius > WIDEST_STAMP:
@@ -43,7 +45,7 @@ def widen(mask: Mask, dilation: int) -> Mask:
     return cv2.dilate(mask.astype(np.uint8), disc.astype(np.uint8)) > 0
 
 
-def overlap(first: Mask, second: Mask) -> float:
+def iou(first: Mask, second: Mask) -> float:
     """Intersection over union: 1 for equal masks, and 0 for masks that share no pixel."""
     either = np.count_nonzero(first | second)
     return np.count_nonzero(first & second) / either if either else 1.0
@@ -57,7 +59,7 @@ def border_share(mask: Mask) -> float:
 def mask_flags(mask: Mask) -> list[str]:
     """Which of `empty`, `nearly full`, `in pieces` and `probably inverted` the mask is."""
     area = np.count_nonzero(mask)
-    if area < FEWEST_PIXELS:
+    if area < MIN_PIXELS:
         return ["empty"]
     pieces = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
     doubts = {
@@ -69,7 +71,7 @@ def mask_flags(mask: Mask) -> list[str]:
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-def without_specks(mask: Mask) -> Mask:
+def remove_specks(mask: Mask) -> Mask:
     """The mask without islands and holes that are under `SPECK` of its area."""
     least = SPECK * np.count_nonzero(mask)
     for _ in range(2):  # islands, then holes

@@ -1,32 +1,122 @@
-"""The segmenters, one record each, and the store of their masks."""
+"""The segmenters, one record each: SAM and SAM 3, through transformers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
+from pydantic import Field, field_validator
 
-from jaguar_utils import store
-from jaguar_utils.data.frames import Box, Mask, Picture, read_photo, window
-from jaguar_utils.errors import UserError, one_line
-from jaguar_utils.hub import Repository, content_key
-from jaguar_utils.machine import pick_device, resident
-from jaguar_utils.progress import announce
-from jaguar_utils.study import Study
+from jaguar_utils.imaging.detect import DETECTOR
+from jaguar_utils.imaging.frames import Mask, Picture
+from jaguar_utils.imaging.masks import border_share, remove_specks
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import keep_loaded, pick_device
+from jaguar_utils.runtime.errors import UserError, one_line, raise_any
+from jaguar_utils.runtime.hub import Repository, content_key, load_strictly
+from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.settings import Keyword, RunSettings
 
-LONGEST_SIDE = 1024  # neither network looks at more
+REDUCED_SIZE = 512  # SAM was trained at 1024, which takes several times as long
+# As shares of the width and the height. A box round a tight crop often selects the background instead.
+ON_THE_BODY = (
+    ((0.5, 0.5),),
+    ((0.5, 0.38),),
+    ((0.35, 0.42), (0.5, 0.42), (0.65, 0.42)),
+    ((0.25, 0.4), (0.5, 0.4), (0.75, 0.4)),
+    ((0.38, 0.52), (0.5, 0.52), (0.62, 0.52)),
+    ((0.5, 0.35), (0.5, 0.5), (0.5, 0.62)),
+)
+CORNERS = ((0.02, 0.02), (0.98, 0.02), (0.02, 0.98), (0.98, 0.98))
+CONFIDENCE = 0.5  # as in SAM 3's model card
+
+
+def _reduce(sam: Any, size: int) -> None:
+    """Make SAM take `size` x `size` pixels. It resizes its relative position tables by itself."""
+    import torch
+
+    encoder, side = sam.vision_encoder, size // sam.config.vision_config.patch_size
+    grid = torch.nn.functional.interpolate(encoder.pos_embed.permute(0, 3, 1, 2), (side, side), mode="bicubic")
+    encoder.pos_embed = torch.nn.Parameter(grid.permute(0, 2, 3, 1))
+    encoder.patch_embed.image_size = (size, size)
+    sam.prompt_encoder.input_image_size, sam.prompt_encoder.image_embedding_size = size, (side, side)
+    sam.config.prompt_encoder_config.image_embedding_size = side
+
+
+def _mask_score(logits: NDArray[np.float32], predicted_overlap: float) -> float:
+    """SAM's own confidence, plus a sharp edge and some size, less the border: the scene touches it all round."""
+    mask = logits > 0
+    sharpness = int(np.count_nonzero(logits > 1)) / max(1, int(np.count_nonzero(logits > -1)))
+    return predicted_overlap + 0.5 * sharpness + 0.5 * min(mask.mean(), 0.5) - border_share(mask)
+
+
+def central_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], Mask]:
+    """SAM reads no text. It is given points near the middle in several layouts, and the best of its masks is kept."""
+    import torch
+    import transformers
+
+    sam = load_strictly(transformers.SamModel, folder, torch.float32).to(device)
+    size = min(REDUCED_SIZE, sam.config.vision_config.image_size)
+    _reduce(sam, size)
+    shapes = {"size": {"longest_edge": size}, "pad_size": {"height": size, "width": size}}
+    processor = transformers.SamImageProcessor.from_pretrained(folder, **shapes)
+
+    @torch.inference_mode()
+    def segment(picture: Picture) -> Mask:
+        prepared = processor(Image.fromarray(picture), return_tensors="pt")
+        height, width = prepared["reshaped_input_sizes"][0].tolist()
+        embedding = sam.get_image_embeddings(prepared["pixel_values"].to(device))
+        candidates: list[tuple[NDArray[np.float32], float]] = []
+        for body in ON_THE_BODY:
+            points = torch.tensor([[[*body, *CORNERS]]], device=device) * torch.tensor([width, height], device=device)
+            labels = torch.tensor([[[1] * len(body) + [0] * len(CORNERS)]], device=device)
+            answer = sam(image_embeddings=embedding, input_points=points, input_labels=labels)
+            logits = torch.nn.functional.interpolate(answer.pred_masks[0], (size, size), mode="bilinear")[
+                0, :, :height, :width
+            ]
+            candidates += zip(logits.cpu().numpy(), answer.iou_scores.flatten().tolist(), strict=True)
+        best, _ = max(candidates, key=lambda candidate: _mask_score(*candidate))
+        return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
+
+    return segment
+
+
+def named_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], Mask]:
+    """SAM 3 finds every animal of that name. A photo has one identity, which is taken to be the largest."""
+    import torch
+    import transformers
+
+    sam = load_strictly(transformers.Sam3Model, folder, torch.float32).to(device)
+    processor = transformers.Sam3Processor.from_pretrained(folder)
+
+    @torch.inference_mode()
+    def segment(picture: Picture) -> Mask:
+        answer = sam(**processor(images=Image.fromarray(picture), text=prompt, return_tensors="pt").to(device))
+        (found,) = processor.post_process_instance_segmentation(
+            answer, threshold=CONFIDENCE, mask_threshold=0.5, target_sizes=[picture.shape[:2]]
+        )
+        return max(found["masks"].bool().cpu().numpy(), key=np.sum, default=np.zeros(picture.shape[:2], bool))
+
+    return segment
 
 
 @dataclass(frozen=True)
-class Record:
-    """`builder` names a function in `sam.py`, which is imported only when the store lacks a mask."""
+class SegmenterSpec:
+    """`build(folder, device, prompt)` gives a function from a picture to its mask.
+
+    One that `reads_text` is prompted with the species, and needs no detector.
+    """
 
     description: str
     repository: Repository
     licence: str
-    builder: str
-    reads_text: bool
+    build: Callable[[Path, Any, str], Callable[[Picture], Mask]]
+    step: store.Step
+    reads_text: bool = False
 
     @property
     def source(self) -> str:
@@ -34,7 +124,7 @@ class Record:
 
 
 SEGMENTERS = {
-    "sam-vit-base": Record(
+    "sam-vit-base": SegmenterSpec(
         "SAM ViT-B at 512 px, finds the central object",
         Repository(
             "facebook/sam-vit-base",
@@ -42,10 +132,10 @@ SEGMENTERS = {
             files=("model.safetensors", "config.json", "preprocessor_config.json"),
         ),
         "Apache-2.0",
-        "central_object",
-        reads_text=False,
+        central_object,
+        store.Step("sam-vit-base", 1, ("transformers",)),
     ),
-    "sam3": Record(
+    "sam3": SegmenterSpec(
         "SAM 3, finds the study's species by name",
         Repository(
             "facebook/sam3",
@@ -53,10 +143,32 @@ SEGMENTERS = {
             ("*.json", "merges.txt"),
         ),
         "SAM License, gated",
-        "named_object",
+        named_object,
+        store.Step("sam3", 1, ("transformers",)),
         reads_text=True,
     ),
 }
+
+
+class SegmenterSettings(RunSettings):
+    species: str = Field("animal", min_length=1)
+    segmenter: Annotated[str, Keyword] = "sam-vit-base"
+    detector: Annotated[Literal["auto", "detr-resnet-50", "none"], Keyword] = "auto"
+
+    @field_validator("segmenter")
+    @classmethod
+    def _known_segmenter(cls, name: str) -> str:
+        if name not in (*SEGMENTERS, "none"):
+            raise ValueError(f"must be {', '.join(SEGMENTERS)} or none")
+        return name
+
+    @property
+    def uses_detector(self) -> bool:
+        """`auto` does without one if the segmenter is in a folder and the detector is not: there may be no network."""
+        if self.detector != "auto":
+            return self.detector != "none"
+        offline = self.segmenter in self.checkpoints and DETECTOR not in self.checkpoints
+        return self.segmenter in SEGMENTERS and not SEGMENTERS[self.segmenter].reads_text and not offline
 
 
 @dataclass(frozen=True)
@@ -69,24 +181,9 @@ class Segmenter:
     key: str
     segment: Callable[[Picture], Mask]
 
-    def mask_file(self, photo: Path, digest: str, box: Box | None) -> Path:
-        """A mask of the photo's size, in the store. Only what is inside the box is shown to the network."""
-        file = store.location("masks", store.digest(digest, box, self.key), ".png")
-        if not file.exists():
-            rgb = read_photo(photo, None).rgb
-            inside, mask = window(box, rgb.shape), np.zeros(rgb.shape[:2], bool)
-            shown = Image.fromarray(rgb[inside])
-            size = shown.size
-            shown.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-            found = Image.fromarray(self.segment(np.array(shown))).convert("L")
-            mask[inside] = np.asarray(found.resize(size, Image.Resampling.BILINEAR)) > 127
-            with store.replacing(file) as temporary:
-                Image.fromarray(mask).save(temporary)
-        return file
 
-
-def missing_segmenter(study: Study) -> list[str]:
-    """What the study's segmenter would fail without, each with its mend. Nothing is downloaded."""
+def missing_segmenter(study: SegmenterSettings) -> list[str]:
+    """What the study's segmenter would fail without, each with its fix. Nothing is downloaded."""
     if study.segmenter not in SEGMENTERS:
         return ["The study has no segmenter. Set `segmenter` to " + " or ".join(SEGMENTERS) + "."]
     repository, folder = SEGMENTERS[study.segmenter].repository, study.checkpoints.get(study.segmenter)
@@ -96,28 +193,24 @@ def missing_segmenter(study: Study) -> list[str]:
     return [f"{folder}: has no {', '.join(absent)}. Save the model and its processor there."] if absent else []
 
 
-def load_segmenter(study: Study) -> Segmenter:
+def load_segmenter(study: SegmenterSettings) -> Segmenter:
     """The study's segmenter. Its prompt, if it reads one, is the study's species."""
-    if absent := missing_segmenter(study):
-        raise UserError("\n".join(absent))
-    name, record = study.segmenter, SEGMENTERS[study.segmenter]
-    folder, prompt = study.checkpoints.get(name) or record.repository.fetch(), study.species * record.reads_text
-    files = [file for glob in (*record.repository.required, *record.repository.optional) for file in folder.glob(glob)]
-    sources = "imaging/segment.py", "imaging/sam.py", "imaging/masks.py", "data/frames.py"
-    key = store.digest(name, content_key(files), prompt, store.code_digest(*sources, libraries=("transformers",)))
+    raise_any(missing_segmenter(study))
+    name, spec = study.segmenter, SEGMENTERS[study.segmenter]
+    folder, prompt = study.checkpoints.get(name) or spec.repository.fetch(), study.species * spec.reads_text
+    files = [file for glob in (*spec.repository.required, *spec.repository.optional) for file in folder.glob(glob)]
+    key = spec.step.key(content_key(files), prompt)
 
     def build() -> Callable[[Picture], Mask]:
-        from jaguar_utils.imaging import sam
-
         announce(f"Making masks with {name}. Each is made only once.")
         device = pick_device(study.device)
         try:
-            return getattr(sam, record.builder)(folder, device, prompt)
+            return spec.build(folder, device, prompt)
         except Exception as error:  # whatever transformers makes of files that are not this network's
             raise UserError(f"The segmenter {name} cannot be loaded ({one_line(error)}). Check {folder}.") from error
 
     def segment(picture: Picture) -> Mask:
-        with resident((key, study.device), build) as network:
+        with keep_loaded((key, study.device), build) as network:
             return network(picture)
 
     return Segmenter(name, "supplied" if name in study.checkpoints else "real", prompt, key, segment)

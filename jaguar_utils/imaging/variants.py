@@ -1,27 +1,32 @@
-"""The six variants of a photo, and a variant of every photo as something that a model can be given."""
+"""The variants of one photo: the paper's six, and the mosaic."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from jaguar_utils import cluster, store
-from jaguar_utils.data.frames import Frame, Picture, only
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.errors import UserError
-from jaguar_utils.imaging.equalise import equalise
-from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
-from jaguar_utils.study import Study
+from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask, equalise
+from jaguar_utils.imaging.inpaint import InpainterSettings, inpaint, load_inpainter
+from jaguar_utils.imaging.masks import DILATION
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.settings import Integer
 
 Variant = Callable[[Frame], Picture]
-CODE = ("imaging/variants.py", "imaging/equalise.py", "imaging/masks.py", "imaging/controls.py", "imaging/resize.py")
+VARIANTS = store.Step("variants", 1, ("numpy", "pillow", store.OPENCV))
+TILES = 14  # along each side of a mosaic
+
+
+class VariantSettings(InpainterSettings):
+    dilation: Integer = DILATION
+    equalise: bool = False
 
 
 @dataclass(frozen=True)
-class Known:
-    """A variant of ours. `settings` gives all that it depends on, besides the frame and this package's code."""
+class KeyedVariant:
+    """A variant of ours. `settings` gives all that it depends on, besides the frame."""
 
     make: Variant
     settings: Callable[[], object]
@@ -31,7 +36,7 @@ class Known:
 
     @property
     def key(self) -> str:
-        return store.digest(self.settings(), store.code_digest(*CODE))
+        return VARIANTS.key(self.settings())
 
 
 def full(frame: Frame) -> Picture:
@@ -43,11 +48,11 @@ def silhouette(frame: Frame) -> Picture:
 
 
 def bg_silhouette(frame: Frame) -> Picture:
-    return only(frame.rgb, ~frame.mask)
+    return apply_mask(frame.rgb, ~frame.mask)
 
 
 def foreground(frame: Frame) -> Picture:
-    return only(frame.rgb, frame.mask)
+    return apply_mask(frame.rgb, frame.mask)
 
 
 def mirror(frame: Frame) -> Picture:
@@ -59,7 +64,7 @@ def mirrored_silhouette(frame: Frame) -> Picture:
     return cv2.flip(silhouette(frame), 1)
 
 
-def variants(study: Study) -> dict[str, Variant]:
+def variants(study: VariantSettings) -> dict[str, Variant]:
     """The six variants by name. Each is a function from a frame to an RGB picture of the same size."""
     inpainter = load_inpainter(study)
     plain: dict[str, Variant] = {
@@ -82,53 +87,19 @@ def variants(study: Study) -> dict[str, Variant]:
         return name, study.equalise, name == "inpainted" and (inpainter.key, study.dilation)
 
     chosen = plain | equalised if study.equalise else plain
-    return {name: Known(make, partial(settings, name)) for name, make in chosen.items()}
+    return {name: KeyedVariant(make, partial(settings, name)) for name, make in chosen.items()}
 
 
-@dataclass(frozen=True)
-class Pictures:
-    """One variant of every photo, made when it is needed. `pictures[i]` is RGB uint8 (h, w, 3).
-
-    What is computed from a picture is stored under the picture's own pixels, so a new variant needs no name or key.
-    If `frames` is given, `frames(i)` takes the place of photo i's own frame. `frame_key(i)` may stand for it.
-    """
-
-    photos: Photos
-    variant: Variant
-    frames: Callable[[int], Frame] | None = None
-    frame_key: Callable[[int], object] | None = None
-
-    def __len__(self) -> int:
-        return len(self.photos)
-
-    def __getitem__(self, index: int) -> Picture:
-        picture = np.ascontiguousarray(self.variant((self.frames or self.photos.frame)(index)))
-        if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
-            mend = "Give it three channels from 0 to 255, and end with .astype('uint8')."
-            raise UserError(f"A variant must return RGB uint8 (h, w, 3), not {picture.dtype} {picture.shape}. {mend}")
-        return picture
-
-    @cached_property
-    def digests(self) -> list[str]:
-        """Of each picture's pixels. Those of a known variant are stored, so that asking again makes no picture."""
-        keys = self._keys()
-        found = {index: store.get_text("digests", key) for index, key in enumerate(keys)}
-
-        def made(index: int) -> str:
-            def compute() -> str:
-                return store.digest(self[index])
-
-            return store.fetch_text("digests", keys[index], compute) if keys else compute()
-
-        missing = [index for index in range(len(self)) if not found.get(index)]
-        new = dict(
-            zip(missing, cluster.each(made, missing, "Making variants", self.photos.study.scheduler), strict=True)
-        )
-        return [found.get(index) or new[index] for index in range(len(self))]
-
-    def _keys(self) -> list[str]:
-        """Empty if nothing can tell when the variant or its frames have changed."""
-        if not isinstance(self.variant, Known) or (self.frames and not self.frame_key):
-            return []
-        key, frame_key = self.variant.key, self.frame_key or (lambda index: self.photos.sources[index].key)
-        return [store.digest(key, frame_key(index)) for index in range(len(self))]
+def mosaic(picture: Picture, hole: Mask, seed: int) -> Picture:
+    """14 x 14 tiles, each cut at random from wholly outside the hole. They are halved until the scene can hold one."""
+    if hole.all():
+        return np.zeros_like(picture)
+    shape, tile = np.array(hole.shape), -(-np.array(hole.shape) // TILES)
+    scene = (~hole).astype(np.uint8)
+    while not (fits := cv2.erode(scene, np.ones(tile, np.uint8), anchor=(0, 0), borderValue=0)).any():
+        tile = np.maximum(1, tile // 2)
+    # Seeded by the scene too, or the photos of a burst would get their tiles in one order.
+    rng = np.random.default_rng(int(store.digest(cv2.bitwise_and(picture, picture, mask=scene), seed), 16))
+    tops, lefts = np.divmod(rng.choice(np.flatnonzero(fits), tuple(-(-shape // tile))), shape[1])
+    tiles = sliding_window_view(picture, (*tile, 3))[tops, lefts, 0]
+    return np.concatenate(np.concatenate(tiles, axis=1), axis=1)[: shape[0], : shape[1]]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, rows
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
 from jaguar_utils.measure.retrieval import identity_codes
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval
 
@@ -27,7 +27,7 @@ def mirror_table(scores: Matrix, mirrored: Matrix, identities: ArrayLike) -> pd.
     if codes.max() == 0:
         raise ValueError("all photos show one identity, so there are no strangers to compare a mirror image with")
     records = []
-    pairs = zip(rows(scores, len(codes), "scores"), rows(mirrored, len(codes), "mirrored"), strict=True)
+    pairs = zip(iter_rows(scores, len(codes), "scores"), iter_rows(mirrored, len(codes), "mirrored"), strict=True)
     for photo, (row, mirrored_row) in enumerate(pairs):
         others = np.flatnonzero(codes != codes[photo])
         nearest, mirror = others[np.argmax(row[others])], float(mirrored_row[photo])
@@ -77,7 +77,7 @@ def beyond_the_nearest(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
     return LazyMatrix(scores.shape, block)
 
 
-def band(mirror_query_ratio: float, above_chance: bool = True) -> str:
+def mirror_band(mirror_query_ratio: float, above_chance: bool = True) -> str:
     """Below 0.90, from 0.90 to 0.95, or above. A model that is no better than chance has nothing to lose by a flip."""
     if not above_chance or np.isnan(mirror_query_ratio):
         return NO_BAND

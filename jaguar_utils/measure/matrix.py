@@ -1,16 +1,19 @@
-"""Photos x photos matrices that are computed a block of rows at a time."""
+"""Photos x photos matrices, cosines among them, computed a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+import hashlib
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.progress import bar, cores, in_parallel
+from jaguar_utils.runtime.parallel import cores, in_parallel, progress_bar
 
 BLOCK_ENTRIES = 4_000_000
-FEWEST_ROWS = 128  # a thinner block spends its time on reading the gallery
+MIN_ROWS = 128  # a thinner block spends its time on reading the gallery
 # A block of scores, and its rows in ascending order with NaN at the end in place of the entries that leave.
 Sorted = tuple[NDArray[Any], NDArray[Any]]
 
@@ -39,7 +42,7 @@ class LazyMatrix:
 Matrix = LazyMatrix | ArrayLike
 
 
-def square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
+def as_square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
     """Either kind of matrix, checked to be (photos, photos)."""
     source = matrix if isinstance(matrix, LazyMatrix) else np.asarray(matrix)
     if source.shape != (photos, photos):
@@ -50,22 +53,22 @@ def square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
     return LazyMatrix((photos, photos), (source.astype(float) if source.dtype == object else source).__getitem__)
 
 
-def blocks(queries: int, gallery: int) -> Iterator[slice]:
+def row_blocks(queries: int, gallery: int) -> Iterator[slice]:
     """The rows of a (queries, gallery) matrix, as many at a time as are kept in memory."""
-    step = max(FEWEST_ROWS, BLOCK_ENTRIES // max(1, gallery))
+    step = max(MIN_ROWS, BLOCK_ENTRIES // max(1, gallery))
     if queries <= step:
         yield slice(0, queries)
         return
-    with bar("Ranking", queries, 0, "photo", leave=False) as shown:
+    with progress_bar("Ranking", queries, 0, "photo", leave=False) as shown:
         for start in range(0, queries, step):
             yield slice(start, min(start + step, queries))
             shown.update(min(step, queries - start))
 
 
-def rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
+def iter_rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
     """Each row of a (photos, photos) matrix, holding one block in memory."""
-    source = square(matrix, photos, name)
-    for block in blocks(photos, photos):
+    source = as_square(matrix, photos, name)
+    for block in row_blocks(photos, photos):
         yield from source[block]
 
 
@@ -79,3 +82,62 @@ def sorted_block(scores: LazyMatrix, block: slice, leaves: NDArray[np.bool_]) ->
     else:
         in_parallel(np.ndarray.sort, np.array_split(ordered, cores()), "Sorting")
     return found, ordered
+
+
+LARGE = 4000
+
+
+def is_large(photos: Sized) -> bool:
+    """From here on the product is most of the cost, so it is made in single precision, and on a GPU if there is one."""
+    return len(photos) >= LARGE
+
+
+@dataclass(frozen=True, eq=False)
+class UnitVectors:
+    """Vectors of length 1, or 0 for a vector of zeros."""
+
+    unit: NDArray[Any]
+
+    @classmethod
+    def of(cls, vectors: Any) -> Self:
+        unit = np.empty((len(vectors), len(vectors[0])), np.float32 if is_large(vectors) else np.float64)
+        for start in range(0, len(vectors), LARGE):
+            some = np.array(vectors[start : start + LARGE], dtype=np.float64)
+            length = np.linalg.norm(some, axis=1, keepdims=True)
+            unit[start : start + LARGE] = np.divide(some, length, out=some, where=length > 0)
+        return cls(unit)
+
+    @cached_property
+    def repeats(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The vectors that equal an earlier one, and the first that each equals.
+
+        A matrix product rounds differently at different places in it, and equal vectors must stay exactly tied.
+        """
+        kind = pd.factorize(np.array([hashlib.sha256(vector).digest() for vector in self.unit], dtype=object))[0]
+        first = np.unique(kind, return_index=True)[1][kind]
+        later = np.flatnonzero(first != np.arange(len(first)))
+        return later, first[later]
+
+
+def cosines(queries: UnitVectors, gallery: UnitVectors) -> LazyMatrix:
+    def block(rows: slice) -> NDArray[np.float32]:
+        found = (queries.unit[rows] @ gallery.unit.T).astype(np.float32, copy=False)
+        later, first = gallery.repeats
+        found[:, later] = found[:, first]
+        return found
+
+    return LazyMatrix((len(queries.unit), len(gallery.unit)), block)
+
+
+def cosine_scores(embeddings: ArrayLike) -> LazyMatrix:
+    """The (n, n) cosines of (n, d) embeddings, for use as `scores`. Memory holds only a block of them at a time.
+
+    `scores[q]` is one row, and `np.asarray(scores)` the whole. A vector of zeros scores 0 with everything.
+    """
+    vectors = np.asarray(embeddings)
+    if vectors.ndim != 2 or not vectors.size:
+        raise ValueError(f"embeddings must have shape (n, d), one row a photo, not {vectors.shape}")
+    if not (finite := np.isfinite(vectors).all(axis=1)).all():
+        raise ValueError(f"embeddings has NaN or infinity in row {int(np.argmin(finite))}")
+    directions = UnitVectors.of(vectors)
+    return cosines(directions, directions)

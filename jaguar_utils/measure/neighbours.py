@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, rows
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
 from jaguar_utils.measure.retrieval import average_precision, identity_codes
 
 
@@ -19,9 +19,9 @@ def hard_cases(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = N
     """
     codes, precision = identity_codes(identities), average_precision(scores, identities, exclude)
     n = len(codes)
-    excluded = repeat(np.zeros(n, bool), n) if exclude is None else rows(exclude, n, "exclude")
+    excluded = repeat(np.zeros(n, bool), n) if exclude is None else iter_rows(exclude, n, "exclude")
     found = []
-    for query, (row, leaves) in enumerate(zip(rows(scores, n, "scores"), excluded, strict=True)):
+    for query, (row, leaves) in enumerate(zip(iter_rows(scores, n, "scores"), excluded, strict=True)):
         ranked = np.logical_not(leaves) & (np.arange(n) != query)
         own, others = (np.flatnonzero(ranked & ((codes == codes[query]) == same)) for same in (True, False))
         if len(own) and len(others):
@@ -73,7 +73,7 @@ def neighbours_kept(scores: Matrix, points: ArrayLike, k: int) -> float:
     if len(places) - 1 <= k:
         return float("nan")
     shares = []
-    for photo, row in enumerate(rows(scores, len(places), "scores")):
+    for photo, row in enumerate(iter_rows(scores, len(places), "scores")):
         others = np.delete(row, photo)
         last = np.sort(others)[-k]
         credit = (others > last) + (others == last) * (k - np.sum(others > last)) / np.sum(others == last)

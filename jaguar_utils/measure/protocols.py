@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.measure.retrieval import by_chance, identity_codes, per_identity
+from jaguar_utils.measure.retrieval import expected_ap, identity_codes, per_identity
 
 UNKNOWN = -1
 GROUPED_BY = {"cross_encounter": "encounter", "cross_site": "site"}
@@ -75,7 +75,7 @@ class Protocol:
         photos = pd.DataFrame({"animal": self.codes, "group": self.groups, "known": self.groups != UNKNOWN})
         of_animal, of_group = (photos.groupby(by)["known"] for by in ("animal", ["animal", "group"]))
         matches = ((of_animal.transform("sum") - of_group.transform("sum")) * photos["known"]).to_numpy()
-        return by_chance(len(photos) - of_animal.transform("size").to_numpy() + matches, matches)
+        return expected_ap(len(photos) - of_animal.transform("size").to_numpy() + matches, matches)
 
     @property
     def chance(self) -> float:
@@ -100,7 +100,7 @@ class Protocol:
         return LazyMatrix((len(self.codes), len(self.codes)), block)
 
 
-def without_bursts(available: Mapping[str, Protocol]) -> Protocol:
+def verdict_protocol(available: Mapping[str, Protocol]) -> Protocol:
     """The protocol that a verdict goes by: across encounters, if the photos allow it."""
     return available.get("cross_encounter", available["paper"])
 

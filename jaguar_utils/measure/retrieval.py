@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import Matrix, blocks, sorted_block, square
+from jaguar_utils.measure.matrix import Matrix, as_square, row_blocks, sorted_block
 
 
 def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
@@ -27,9 +27,9 @@ def _galleries(
 ) -> Iterator[tuple[slice, NDArray[np.bool_], list[int], list[NDArray[np.intp]]]]:
     """For each block of queries: who leaves each one's ranking, how many stay, and which of those show its animal."""
     n = len(codes)
-    excluded = None if exclude is None else square(exclude, n, "exclude")
+    excluded = None if exclude is None else as_square(exclude, n, "exclude")
     photos_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
-    for block in blocks(n, n):
+    for block in row_blocks(n, n):
         leaves = np.zeros((len(codes[block]), n), bool) if excluded is None else excluded[block].astype(bool)
         np.fill_diagonal(leaves[:, block], True)
         matches = [photos_of[code][~row[photos_of[code]]] for code, row in zip(codes[block], leaves, strict=True)]
@@ -41,7 +41,7 @@ def _rankings(
 ) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
     """For each query with a possible match: its index, all its ranked scores and its matches' scores, ascending."""
     codes = identity_codes(identities)
-    matrix = square(scores, len(codes), "scores")
+    matrix = as_square(scores, len(codes), "scores")
     for block, leaves, sizes, matches in _galleries(codes, exclude):
         queries = zip(*sorted_block(matrix, block, leaves), sizes, matches, strict=True)
         for query, (row, ordered, size, own) in enumerate(queries, start=block.start):
@@ -71,10 +71,10 @@ def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> ND
     For R matches among N photos: (R - 1) / (N - 1) + (N - R) H_N / (N (N - 1)), with H_N the harmonic number.
     """
     galleries = _galleries(identity_codes(identities), exclude)
-    return by_chance(*np.hstack([(sizes, list(map(len, matches))) for _, _, sizes, matches in galleries]))
+    return expected_ap(*np.hstack([(sizes, list(map(len, matches))) for _, _, sizes, matches in galleries]))
 
 
-def by_chance(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
+def expected_ap(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
     """That formula, for each photo's `r` matches among `n`."""
     harmonic = np.cumsum(1 / np.arange(1, len(n) + 1))[n - 1]
     expected = ((r - 1) + (n - r) * harmonic / np.maximum(n, 1)) / np.maximum(n - 1, 1)
@@ -87,13 +87,18 @@ def per_identity(values: ArrayLike, identities: ArrayLike) -> pd.Series:
     return pd.Series(np.asarray(values, dtype=float)).groupby(labels, sort=False).mean().dropna()
 
 
+def ap_by_identity(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> pd.Series:
+    """Each identity's mean average precision. The mean of these is the identity-balanced mAP."""
+    return per_identity(average_precision(scores, identities, exclude), identities)
+
+
 def identity_balanced_map(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> float:
     """Mean average precision, averaged within each identity and then over identities.
 
     `scores` is (n, n), higher is closer, and row q is photo q's query. `exclude[q, g]` takes g out of q's ranking;
     the diagonal always leaves. A query with no possible match is dropped.
     """
-    means = per_identity(average_precision(scores, identities, exclude), identities)
+    means = ap_by_identity(scores, identities, exclude)
     if means.empty:
         raise ValueError("no query has a possible match: some identity needs two photos that may rank each other")
     return float(means.mean())
@@ -121,3 +126,14 @@ def cmc(
 ) -> pd.Series:
     """For each k in `ranks`, the identity-balanced share of queries with a match among their top k."""
     return cmc_by_identity(scores, identities, exclude, ranks).mean()
+
+
+TIERS = ("head", "middle", "tail")
+
+
+def frequency_tiers(identities: ArrayLike) -> pd.Series:
+    """Each identity's tier. An identity that is left over goes to the head first, and equal counts go by name."""
+    photos = pd.Series(np.asarray(identities, dtype=object)).value_counts().sort_index()
+    ordered = photos.sort_values(ascending=False, kind="stable").index
+    sizes = [len(third) for third in np.array_split(np.arange(len(ordered)), len(TIERS))]
+    return pd.Series(np.repeat(TIERS, sizes), index=ordered, name="tier")

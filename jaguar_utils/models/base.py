@@ -8,18 +8,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils import cluster, machine, store
-from jaguar_utils.data.frames import Picture
-from jaguar_utils.errors import UserError
-from jaguar_utils.imaging.variants import Pictures
-from jaguar_utils.measure import cosine
-from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.progress import ahead, bar, in_parallel, progress
+from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.imaging.frames import Picture
+from jaguar_utils.measure.matrix import LazyMatrix, Sorted, UnitVectors, cosines, is_large, sorted_block
+from jaguar_utils.runtime import cluster, store
+from jaguar_utils.runtime.devices import keep_loaded, pick_device
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.parallel import in_parallel, prefetch, progress, progress_bar
 
 BATCH = 16
 TASK = 512  # the pictures that a worker is given at once: enough steps for one to overlap the next
 Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
 BASELINES = ("untrained", "hand-made")
+Embed = Callable[[list[Picture]], ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,12 @@ class Features:
     device: str = field(default="cpu", kw_only=True)
 
     @cached_property
-    def directions(self) -> cosine.Directions:
-        return cosine.Directions.of(self.values)
+    def directions(self) -> UnitVectors:
+        return UnitVectors.of(self.values)
 
 
 @dataclass(frozen=True)
-class Pace:
+class Batching:
     """How a model is best fed: `step` pictures at a time, each put through `fit` while the step before it runs.
 
     With `overlap`, a step is also stored while the next one runs, so that a GPU never waits for the disk.
@@ -69,7 +70,7 @@ class Model:
     compare_some: Callable[[Features, Features, Sequence[NDArray[np.intp]]], list[NDArray[Any]]] | None = None
     seen: frozenset[str] = frozenset()
     equalised: bool | None = None
-    pace: Callable[[], Pace] = field(default=Pace, kw_only=True)
+    batching: Callable[[], Batching] = field(default=Batching, kw_only=True)
 
     @property
     def baseline(self) -> bool:
@@ -82,7 +83,7 @@ class Model:
         missing, work = [index for index in index_of.values() if index not in found], partial(self._made, pictures)
         # A model with no key is the user's own function, which stays in the user's process.
         if study.scheduler and self.key:
-            found |= zip(missing, cluster.in_tasks(work, missing, self.name, study.scheduler, TASK), strict=True)
+            found |= zip(missing, cluster.map_chunks(work, missing, self.name, study.scheduler, TASK), strict=True)
         else:
             found |= zip(missing, work(missing), strict=True)
         return Features(
@@ -98,12 +99,14 @@ class Model:
         """The store is asked again, since a worker that died may have done some of these."""
         found = self._stored(pictures, indices)
         missing = [index for index in indices if index not in found]
-        pace = self.pace() if missing else Pace()
-        steps = [missing[start : start + pace.step] for start in range(0, len(missing), pace.step)]
-        shown = ahead(in_parallel(lambda index: pace.fit(pictures[index]), step, "Making variants") for step in steps)
+        batching = self.batching() if missing else Batching()
+        steps = [missing[start : start + batching.step] for start in range(0, len(missing), batching.step)]
+        shown = prefetch(
+            in_parallel(lambda index: batching.fit(pictures[index]), step, "Making variants") for step in steps
+        )
         answers = map(self.extract, shown)
-        with bar(self.name, len(missing), 0, "picture") as done:
-            for step, values in zip(steps, ahead(answers) if pace.overlap else answers, strict=True):
+        with progress_bar(self.name, len(missing), 0, "picture") as done:
+            for step, values in zip(steps, prefetch(answers) if batching.overlap else answers, strict=True):
                 found |= zip(step, values, strict=True)
                 for index in step if self.key else ():
                     store.put("features", store.digest(self.key, pictures.digests[index]), {"features": found[index]})
@@ -126,25 +129,22 @@ def refuse_constant(model: Model, features: Sequence[Features]) -> None:
             for value in values
         )
     ):
-        mend = "Check that its weights are loaded, and that it scales the pixels as it did in training."
+        fix = "Check that its weights are loaded, and that it scales the pixels as it did in training."
         raise UserError(
-            f"The model {model.name!r} gives the same vector for every picture: its output never changes. {mend}"
+            f"The model {model.name!r} gives the same vector for every picture: its output never changes. {fix}"
         )
 
 
-def cosines(queries: Features, gallery: Features, name: str) -> LazyMatrix:
+def compare_by_cosine(queries: Features, gallery: Features, name: str) -> LazyMatrix:
     if len({value.shape for value in (*queries.values, *gallery.values)}) > 1:
         raise UserError(f"The model {name!r} gave vectors of different lengths. Each must be as long as the others.")
-    if cosine.many(gallery.values) and gallery.device != "cpu":
-        from jaguar_utils.models import on_device
-
-        if (device := machine.pick_device(gallery.device)).type == "cuda":
-            return on_device.cosines(queries.directions, gallery.directions, device)
-    return cosine.cosines(queries.directions, gallery.directions)
+    if is_large(gallery.values) and gallery.device != "cpu" and (device := pick_device(gallery.device)).type == "cuda":
+        return gpu_cosines(queries.directions, gallery.directions, device)
+    return cosines(queries.directions, gallery.directions)
 
 
-def embedder(
-    name: str, kind: Kind, key: str | None, embed: Callable[[list[Picture]], ArrayLike], pace: Callable[[], Pace] = Pace
+def embedding_model(
+    name: str, kind: Kind, key: str | None, embed: Embed, batching: Callable[[], Batching] = Batching
 ) -> Model:
     """A model that gives one vector a picture, scored by cosine. A vector of zeros scores 0 with everything."""
 
@@ -161,4 +161,39 @@ def embedder(
             raise UserError(f"The model {name!r} returned NaN or infinity. Check it on a picture that is mostly black.")
         return list(vectors)
 
-    return Model(name, kind, "cosine", key, extract, partial(cosines, name=name), pace=pace)
+    return Model(name, kind, "cosine", key, extract, partial(compare_by_cosine, name=name), batching=batching)
+
+
+def gpu_cosines(queries: UnitVectors, gallery: UnitVectors, device: Any) -> LazyMatrix:
+    """One gallery is on the device at a time, in a network's place. What does not fit there is done on the CPU."""
+    import torch
+
+    on_cpu = cosines(queries, gallery)
+
+    def upload() -> list[torch.Tensor]:
+        return [torch.from_numpy(array).to(device) for array in (gallery.unit, *gallery.repeats)]
+
+    def product(rows: slice) -> torch.Tensor:
+        with keep_loaded((gallery, device), upload) as (unit, later, first):
+            found = (torch.from_numpy(queries.unit[rows]).to(unit) @ unit.T).float()
+            found[:, later] = found[:, first]
+        return found
+
+    def block(rows: slice) -> NDArray[np.float32]:
+        try:
+            return product(rows).cpu().numpy()
+        except torch.OutOfMemoryError:
+            return on_cpu[rows]
+
+    def sort(rows: slice, leaves: NDArray[np.bool_]) -> Sorted:
+        try:
+            found = product(rows)
+            ordered = found.masked_fill(torch.from_numpy(leaves).to(device), torch.nan).sort(dim=1).values
+            return found.cpu().numpy(), ordered.cpu().numpy()
+        except torch.OutOfMemoryError:
+            return sorted_block(on_cpu, rows, leaves)
+
+    return LazyMatrix(on_cpu.shape, block, sort)
+
+
+# The installed packages whose versions a library's answers depend on, besides torch and Pillow.

@@ -1,16 +1,21 @@
-"""Hand-made descriptors. Each reads one known thing, which is what makes it a useful yardstick."""
+"""Hand-made models that each read one known thing: baselines for any photos, and planted models for the simulator's."""
+
+from collections.abc import Callable
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from skimage import feature
 
-from jaguar_utils.data.frames import Picture
-from jaguar_utils.imaging.resize import squash
+from jaguar_utils.data.simulator import SHAPE
+from jaguar_utils.imaging.frames import Picture, resize
+from jaguar_utils.models.base import Model, embedding_model
+from jaguar_utils.runtime import store
 
 
 def _grey(picture: Picture, size: int) -> Picture:
-    return cv2.cvtColor(squash(picture, size), cv2.COLOR_RGB2GRAY)
+    return cv2.cvtColor(resize(picture, size), cv2.COLOR_RGB2GRAY)
 
 
 def colour_counts(pixels: Picture) -> NDArray[np.intp]:
@@ -20,7 +25,7 @@ def colour_counts(pixels: Picture) -> NDArray[np.intp]:
 
 def colour_histogram(picture: Picture) -> NDArray[np.float64]:
     """The square root of 8 x 8 x 8 RGB counts, black included. It cannot see a flip."""
-    return np.sqrt(colour_counts(squash(picture, 224)))
+    return np.sqrt(colour_counts(resize(picture, 224)))
 
 
 def texture_histogram(picture: Picture) -> NDArray[np.float64]:
@@ -37,5 +42,90 @@ def gradient_histogram(picture: Picture) -> NDArray[np.float64]:
 
 def thumbnail(picture: Picture) -> NDArray[np.float64]:
     """The picture at 16 x 16, less its mean: the coarse layout of light and colour."""
-    pixels = squash(picture, 16).ravel().astype(float)
+    pixels = resize(picture, 16).ravel().astype(float)
     return pixels - pixels.mean()
+
+
+Vector = NDArray[np.floating[Any]]
+STRIP = 24  # rows at the top and the bottom, which the cat never reaches
+MIN_MARK_PIXELS = 60  # at half size
+PATCH = (64, 128)
+LAGS = (16, 24)
+
+
+def _unit(values: NDArray[Any]) -> Vector:
+    return values.ravel() / max(float(np.linalg.norm(values)), 1e-9)
+
+
+def scene(picture: Picture) -> Vector:
+    """The colours of the top and the bottom of the frame."""
+    strips = picture[:STRIP], picture[-STRIP:]
+    return _unit(np.sqrt([cv2.calcHist([strip], [0, 1, 2], None, [12] * 3, [0, 256] * 3) for strip in strips]))
+
+
+def outline(picture: Picture) -> Vector:
+    """Where the picture is not black, on a coarse grid. In a whole photo that is everywhere, and it sees nothing."""
+    lit = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) > 0
+    shown = cv2.resize(lit.astype(np.float32), (32, 21), interpolation=cv2.INTER_AREA)
+    return _unit(shown - shown.mean()) * (shown.mean() < 0.95)
+
+
+def _torso(picture: Picture) -> Vector | None:
+    """The coat's dark marks, at one size and centred. Shadows in the scene are green, and a blank is pure black."""
+    red, green, _ = cv2.split(picture)
+    marks = ((red > 3) & (red < 46) & (red > green)).astype(np.float32)
+    marks = cv2.resize(marks, (SHAPE[1] // 2, SHAPE[0] // 2), interpolation=cv2.INTER_AREA)
+    dense = cv2.morphologyEx((marks > 0.4).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((13, 13), np.uint8))
+    body = cv2.morphologyEx(dense, cv2.MORPH_OPEN, np.ones((15, 7), np.uint8)) > 0
+    if marks[body].sum() < MIN_MARK_PIXELS:
+        return None
+    rows, columns = np.nonzero(body)
+    left, right = np.quantile(columns, (0.01, 0.99))
+    zoom = 120 / max(right - left, 70)
+    move = [[zoom, 0, (PATCH[1] - zoom * (left + right)) / 2], [0, zoom, PATCH[0] / 2 - zoom * np.median(rows)]]
+    return cv2.warpAffine(marks * body, np.array(move), PATCH[::-1])
+
+
+def coat(picture: Picture) -> Vector:
+    """How the marks lie relative to each other: their autocorrelation, which does not depend on where the cat is."""
+    down, across = LAGS
+    if (marks := _torso(picture)) is None:
+        return np.zeros(down * (2 * across + 1))
+    marks = cv2.GaussianBlur(marks, (0, 0), 1.5) - cv2.GaussianBlur(marks, (0, 0), 3.75)
+    marks *= np.outer(np.hanning(PATCH[0]), np.sqrt(np.hanning(PATCH[1])))
+    lagged = np.fft.irfft2(np.abs(np.fft.rfft2(marks)))[:down, np.arange(-across, across + 1)]
+    far = np.hypot(*np.mgrid[:down, -across : across + 1]) > 8  # nearer lags are alike in every coat
+    return _unit(lagged * far)
+
+
+def flip_blind(picture: Picture) -> Vector:
+    """The coat, and the coat in a mirror."""
+    return coat(picture) + coat(np.ascontiguousarray(picture[:, ::-1]))
+
+
+def coat_and_scene(picture: Picture) -> Vector:
+    return np.concatenate([coat(picture), scene(picture)])
+
+
+def noise(picture: Picture) -> Vector:
+    """Random numbers, which only the very same picture repeats."""
+    return np.random.default_rng(int(store.digest(picture), 16)).normal(size=64)
+
+
+READERS: dict[str, Callable[[Picture], Vector]] = {
+    "coat reader": coat,
+    "scene reader": scene,
+    "coat and scene reader": coat_and_scene,
+    "outline reader": outline,
+    "flip-blind reader": flip_blind,
+    "noise": noise,
+}
+
+
+def planted_models() -> dict[str, Model]:
+    """By name, models that read one known thing in the simulator's photos. Their answers are not stored."""
+
+    def model(name: str, read: Callable[[Picture], Vector]) -> Model:
+        return embedding_model(name, "hand-made", None, lambda batch: [read(cv2.resize(p, SHAPE[::-1])) for p in batch])
+
+    return {name: model(name, read) for name, read in READERS.items()}

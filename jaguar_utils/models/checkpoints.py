@@ -1,13 +1,52 @@
-"""Read a folder of weights: what network it holds, and whether all of it is there. No torch is needed."""
+"""Find a network's weights, on the hub or in a folder, and read how to run them. No torch is needed."""
 
 import json
-from dataclasses import dataclass, replace
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
-from jaguar_utils import hub, store
-from jaguar_utils.errors import UserError
-from jaguar_utils.models.recipe import MIEWID, Recipe
+from jaguar_utils.runtime import hub, store
+from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, missing_libraries, raise_any
+
+Loader = Literal["timm", "transformers", "open_clip", "miewid", "radio"]
+Pooling = Literal["class token", "mean", "GeM", "summary", "projection"]
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """Each channel of a picture in [0, 1] becomes (value - mean) / std."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+CLIP = Normalisation((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+HALF = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+UNCHANGED = Normalisation((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A setting that is None is the checkpoint's own. transformers always takes the architecture from config.json."""
+
+    loader: Loader
+    architecture: str | None = None
+    size: int | None = None
+    normalisation: Normalisation | None = None
+    pooling: Pooling | None = None
+
+    @property
+    def library(self) -> str:
+        """The module that builds the network."""
+        return "timm" if self.loader in ("miewid", "radio") else self.loader
+
+
+MIEWID = Recipe("miewid", "efficientnetv2_rw_m", 440, IMAGENET, "GeM")
+
 
 CONFIG = "config.json"
 SAFETENSORS = "model.safetensors"
@@ -26,10 +65,17 @@ INCIDENTAL = ("in_chans", "img_size", "num_classes", "global_pool", "drop_rate",
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file of weights, or the index of their parts, and how to run them."""
+    """A file of weights, or the index of their parts, and how to run them.
+
+    After fine-tuning, `tuned` holds the weights that replace the file's. The network may then take pictures of another
+    `size`, and end at `last_block`.
+    """
 
     weights: Path
     recipe: Recipe
+    tuned: store.Arrays = field(default_factory=dict)
+    size: tuple[int, int] | None = None
+    last_block: str | None = None
 
     @property
     def folder(self) -> Path:
@@ -45,8 +91,9 @@ class Checkpoint:
 
     @property
     def key(self) -> str:
-        """The recipe, and the content of the files, wherever they lie."""
-        return store.digest(hub.content_key(self.files), self.recipe)
+        """Covers how it is run, and the content of the files, wherever they lie."""
+        settings = astuple(self.recipe), self.size, self.last_block
+        return store.digest(hub.content_key(self.files), settings, *self.tuned, *self.tuned.values())
 
 
 def read_config(file: Path) -> dict[str, Any]:
@@ -120,3 +167,151 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     if not weights:
         raise UserError(f"{folder}: the weights must be named {SAFETENSORS}. Rename {names[0]}.")
     return Checkpoint(weights, recipe)
+
+
+# Names are checked in threads, and two threads that import one large library at once can find it half made.
+_importing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class HubSource:
+    """A network on the hub. `copies` differ in the file of weights that they require first, and any one will do."""
+
+    copies: tuple[hub.Repository, ...]
+    recipe: Recipe | None = None
+
+    def _choose(self) -> tuple[hub.Repository, list[str]]:
+        """The first copy that can be had, or else what stands in the way."""
+        with _importing:
+            import_module("huggingface_hub.file_download")
+        if cached := next((copy for copy in self.copies if copy.cached()), None):
+            return cached, []
+        with ThreadPoolExecutor(len(self.copies)) as pool:
+            answers = list(zip(self.copies, pool.map(hub.Repository.missing, self.copies), strict=True))
+        return next((answer for answer in answers if not answer[1]), answers[0])
+
+    def missing(self) -> list[str]:
+        return (missing_libraries(self.recipe.library) if self.recipe else []) + self._choose()[1]
+
+    def fetch(self) -> Checkpoint:
+        copy, problems = self._choose()
+        raise_any(problems)
+        folder = copy.fetch()
+        return Checkpoint(folder / copy.required[0], self.recipe) if self.recipe else read_checkpoint(folder)
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """A named network. `source` is its repository on the hub. The first of `weights` that it holds is used.
+
+    `known_as` is what `architecture_of` says of a copy of the repository, where that is not the recipe's own word.
+    """
+
+    description: str
+    source: str
+    licence: str
+    recipe: Recipe
+    weights: tuple[str, ...] = (SAFETENSORS,)
+    known_as: str | None = None
+    kind: ClassVar[str] = "pretrained"
+
+    def on_hub(self) -> HubSource:
+        if self.recipe.loader == "transformers":
+            return HubSource(_whole_or_in_parts(self.source), self.recipe)
+        return HubSource(_one_file(self.source, self.weights), self.recipe)
+
+
+@dataclass(frozen=True)
+class FolderSource:
+    """A network on disk, perhaps in place of a published one."""
+
+    path: Path
+    instead_of: NetworkSpec | None = None
+
+    def missing(self) -> list[str]:
+        try:
+            return missing_libraries(self.fetch().recipe.library)
+        except UserError as error:
+            return [str(error)]
+
+    def fetch(self) -> Checkpoint:
+        """A copy of the published network is run by its record, and any other by its own config."""
+        if not self.path.is_dir():
+            raise UserError(f"{self.path}: is not a folder. Correct it under `checkpoints` in the study.")
+        spec = self.instead_of
+        if not spec or architecture_of(self.path) not in (None, spec.known_as or spec.recipe.architecture):
+            return read_checkpoint(self.path)
+        if spec.recipe.loader == "transformers":
+            return Checkpoint(read_checkpoint(self.path).weights, spec.recipe)
+        if weights := first_file(self.path, (*spec.weights, SAFETENSORS)):
+            return Checkpoint(weights, spec.recipe)
+        raise UserError(f"{self.path}: there is no {' or '.join(spec.weights)}. Copy it from {spec.source}.")
+
+
+CheckpointSource = HubSource | FolderSource
+
+
+class _SelfDescribing(hub.Repository):
+    """Only its config.json can tell whether a whole copy includes an image processor."""
+
+    def lacks(self, folder: Path) -> list[str]:
+        return super().lacks(folder) or ([PROCESSOR] if needs_processor(folder) else [])
+
+
+def _whole_or_in_parts(repository: str) -> tuple[hub.Repository, ...]:
+    layouts = ((SAFETENSORS, CONFIG), (INDEX, CONFIG, "model-*.safetensors"))
+    return tuple(_SelfDescribing(repository, required) for required in layouts)
+
+
+def _one_file(repository: str, names: tuple[str, ...]) -> tuple[hub.Repository, ...]:
+    return tuple(hub.Repository(repository, (name,), ()) for name in names)
+
+
+def _hf(repository: str) -> HubSource:
+    with _importing:
+        from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(repository)
+    except ValueError:
+        raise UnknownModelError(f"{repository!r} is not the name of a repository. Write hf:OWNER/NAME.") from None
+    return HubSource(_whole_or_in_parts(repository))
+
+
+def _timm(name: str) -> HubSource:
+    with _importing:
+        import timm
+
+    try:
+        settings = timm.get_pretrained_cfg(name)
+    except RuntimeError:  # a known architecture with an unknown tag
+        settings = None
+    if settings is None or not settings.hf_hub_id:
+        fix = "`timm.list_pretrained()` lists its names."
+        raise UnknownModelError(f"timm has no pretrained weights named {name!r}. {fix}")
+    # The name, not the repository's config.json, gives the architecture: timm gives one file to several.
+    return HubSource(_one_file(settings.hf_hub_id, (SAFETENSORS,)), Recipe("timm", name))
+
+
+def _open_clip(name: str) -> HubSource:
+    raise_any(missing_libraries("open_clip"))
+    with _importing:
+        import open_clip
+
+    architecture, _, tag = name.rpartition("/")
+    if not (settings := open_clip.get_pretrained_cfg(architecture, tag)):
+        tags = open_clip.list_pretrained_tags_by_model(architecture)
+        fix = choices(tag, tags) if tags else "Write open_clip:ARCH/TAG, as `open_clip.list_pretrained()` lists them."
+        raise UnknownModelError(f"open_clip has no pretrained weights named {name!r}. {fix}")
+    if not settings.get("hf_hub"):
+        raise UserError(f"open_clip's weights {name!r} are not on the hub. Download them, and give their folder.")
+    # Given OpenAI's weights under the plain name, open_clip only warns, and runs them with the wrong activation.
+    if settings.get("quick_gelu") and not open_clip.get_model_config(architecture).get("quick_gelu"):
+        architecture += "-quickgelu"
+    repository, _, file = settings["hf_hub"].rpartition("/")
+    normalisation = Normalisation(tuple(settings["mean"]), tuple(settings["std"]))
+    recipe = Recipe("open_clip", architecture, normalisation=normalisation)
+    return HubSource(_one_file(repository, (file,) if file else OPEN_CLIP_WEIGHTS), recipe)
+
+
+HUB_SCHEMES = {"timm": _timm, "hf": _hf, "open_clip": _open_clip}

@@ -1,46 +1,37 @@
-"""Build a network that is ready to run. This imports torch, so it is imported only when the store lacks something."""
+"""A network as a `Model`. It is built, and torch is imported, only when the store lacks one of its embeddings."""
 
-from dataclasses import replace
+from typing import Any
 
-import numpy as np
-import torch
+from numpy.typing import ArrayLike
 
-from jaguar_utils.errors import UserError, one_line
-from jaguar_utils.machine import pick_device
-from jaguar_utils.models.blocks import ending_at
+from jaguar_utils.imaging.frames import Picture
+from jaguar_utils.models.base import Batching, Kind, Model, embedding_model
 from jaguar_utils.models.checkpoints import Checkpoint
-from jaguar_utils.models.loaders import LOADERS, random_resnet
-from jaguar_utils.models.running import Network
-from jaguar_utils.models.trained import Record
-from jaguar_utils.store import Arrays
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import keep_loaded
+from jaguar_utils.runtime.errors import missing_libraries, raise_any
+
+EMBEDDINGS = store.Step("networks", 1, ("torch", "pillow"))
+# The other installed packages that a library's answers depend on.
+PACKAGES = {"timm": ("timm",), "transformers": ("transformers",), "open_clip": ("open_clip_torch", "timm")}
 
 
-def pretrained(name: str, checkpoint: Checkpoint, device_name: str) -> Network:
-    device = pick_device(device_name)
-    probe = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
-    try:
-        network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
-        first, second = network([probe, probe])
-        if np.linalg.norm(first - second) > 0.01 * np.linalg.norm(first):
-            raise ValueError("it gives two different answers for one picture")
-    except Exception as error:  # whatever the library makes of files that are not an image encoder of its own
-        cause = f"{checkpoint.recipe.library} ({one_line(error)})"
-        raise UserError(f"The model {name!r} cannot be run by {cause}. Check {checkpoint.folder}.") from error
-    return network
+def network_model(name: str, kind: Kind, checkpoint: Checkpoint, device: str, precision: str = "full") -> Model:
+    """The checkpoint's embeddings, scored by cosine."""
+    raise_any(missing_libraries(library := checkpoint.recipe.library))
+    key = EMBEDDINGS.key(checkpoint.key, precision, store.library_versions(PACKAGES[library]))
 
+    def network() -> Any:
+        from jaguar_utils.models.inference import load_network
 
-def tuned(name: str, checkpoint: Checkpoint, device_name: str, changed: Arrays, record: Record) -> Network:
-    """A checkpoint with some of its weights replaced, perhaps cut short and at another size."""
-    encoder = pretrained(name, checkpoint, device_name).encoder
-    own = encoder.module.state_dict()
-    for key, value in changed.items():
-        if key not in own or own[key].shape != value.shape:
-            mend = "Copy the whole folder again, or install the versions in its training.json."
-            raise UserError(f"The model {name!r} holds weights that its backbone has no place for: {key}. {mend}")
-        own[key].copy_(torch.tensor(value))
-    encoder = replace(encoder, shape=record.size or encoder.shape)
-    return Network(ending_at(encoder, record.last_block) if record.last_block else encoder)
+        return keep_loaded((key, device), lambda: load_network(name, checkpoint, device).for_scoring(precision))
 
+    def embed(batch: list[Picture]) -> ArrayLike:
+        with network() as running:
+            return running(batch)
 
-def untrained(architecture: str, device_name: str) -> Network:
-    return Network(random_resnet(architecture, pick_device(device_name)))
+    def batching() -> Batching:
+        with network() as running:
+            return running.batching
+
+    return embedding_model(name, kind, key, embed, batching)

@@ -12,15 +12,14 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from jaguar_utils import store
-from jaguar_utils.data.frames import Picture
-from jaguar_utils.errors import UserError, one_line
-from jaguar_utils.imaging.variants import Pictures
+from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.models.base import Features, Model, cosines
-from jaguar_utils.models.checkpoints import SAFETENSORS, Checkpoint, read_config
-from jaguar_utils.models.embedders import checkpoint_model, network_model
-from jaguar_utils.models.recipe import Recipe
+from jaguar_utils.models.base import Features, Model, compare_by_cosine
+from jaguar_utils.models.checkpoints import SAFETENSORS, Checkpoint, Recipe, read_config
+from jaguar_utils.models.networks import network_model
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError, one_line
 
 FORMAT = 1
 RECORD, BACKBONE = "training.json", "backbone"
@@ -33,7 +32,7 @@ class Epoch(BaseModel):
     validation_map: float | None
 
 
-class Record(BaseModel):
+class TrainingRecord(BaseModel):
     """`training.json`. The fields down to `size` say how to run the weights, and the rest how they came about.
 
     `discriminant_map` is the validation score of a head that was narrowed to its discriminants, if it was.
@@ -78,12 +77,12 @@ def lorentz_scores(queries: Features, gallery: Features) -> LazyMatrix:
     return LazyMatrix((len(left), len(right)), block)
 
 
-def comparison(score: Score, name: str) -> Any:
-    return lorentz_scores if score == "distance" else lambda queries, gallery: cosines(queries, gallery, name)
+def scorer(score: Score, name: str) -> Any:
+    return lorentz_scores if score == "distance" else lambda queries, gallery: compare_by_cosine(queries, gallery, name)
 
 
 @dataclass(frozen=True)
-class Headed(Model):
+class ModelWithHead(Model):
     """An affine head on a network. Only the network's features are stored, so that heads on one network share them."""
 
     network: Model = field(kw_only=True)
@@ -91,10 +90,10 @@ class Headed(Model):
 
     def embed(self, pictures: Pictures) -> Features:
         features = self.network.embed(pictures)
-        return replace(features, values=through_head(self.weights, features.values))
+        return replace(features, values=apply_head(self.weights, features.values))
 
 
-def through_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float32]]:
+def apply_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float32]]:
     """In double precision and then rounded, so that equal pictures stay exactly tied."""
     outputs = np.array(features, dtype=np.float64) @ weights["head.weight"].T.astype(np.float64) + weights["head.bias"]
     return list(outputs.astype(np.float32))
@@ -104,7 +103,7 @@ def through_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float3
 class Trained:
     """`weights` holds `head.weight`, `head.bias`, and under `backbone.` whatever training changed in the backbone."""
 
-    record: Record
+    record: TrainingRecord
     weights: store.Arrays
     backbone: Checkpoint
 
@@ -120,41 +119,19 @@ class Trained:
         return self.record.discriminant_map or float(self.history["validation_map"].max())
 
     def model(self, name: str, device: str = "auto", precision: str = "full") -> Model:
-        """It as a model like any other."""
-        weights, record, found = self.weights, self.record, self.backbone
+        """Load the trained weights as a `Model` that can embed and score pictures."""
+        weights, record = self.weights, self.record
         tuned = {key.removeprefix("backbone."): weights[key] for key in sorted(weights) if key.startswith("backbone.")}
-        network = checkpoint_model(name, "supplied", found, device, precision)
-        if tuned or record.size or record.last_block:
-            code = store.code_digest("models/blocks.py")
-            key = store.digest(found.key, record.size, record.last_block, code, *tuned, *tuned.values())
-            network = network_model(
-                name,
-                "supplied",
-                key,
-                found.recipe.library,
-                lambda n: n.tuned(name, found, device, tuned, record),
-                device,
-                precision,
-            )
+        backbone = replace(self.backbone, tuned=tuned, size=record.size, last_block=record.last_block)
+        network = network_model(name, "supplied", backbone, device, precision)
 
         def extract(batch: list[Picture]) -> list[NDArray[np.float32]]:
-            return through_head(weights, network.extract(batch))
+            return apply_head(weights, network.extract(batch))
 
         key = store.digest(network.key, record.score, weights["head.weight"], weights["head.bias"])
         seen = frozenset((*record.training_photos, *record.validation_photos))
-        compare = comparison(record.score, name)
-        return Headed(
-            name,
-            "supplied",
-            record.score,
-            key,
-            extract,
-            compare,
-            seen=seen,
-            equalised=record.equalised,
-            network=network,
-            weights=weights,
-        )
+        scoring = record.score, key, extract, scorer(record.score, name), None
+        return ModelWithHead(name, "supplied", *scoring, seen, record.equalised, network=network, weights=weights)
 
     def untrained(self, name: str, device: str = "auto") -> Model:
         """Its backbone as training found it, but cut short and resized as it is here. Scored by cosine."""
@@ -178,7 +155,7 @@ class Trained:
         if (version := written.get("format_version", FORMAT)) != FORMAT:
             raise UserError(f"{folder}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
         try:
-            record, weights = Record.model_validate(written), load_file(folder / SAFETENSORS)
+            record, weights = TrainingRecord.model_validate(written), load_file(folder / SAFETENSORS)
             backbone = Checkpoint(folder / BACKBONE / record.backbone_weights, record.backbone_recipe)
             backbone.weights.stat()
             if not {"head.weight", "head.bias"} <= weights.keys():

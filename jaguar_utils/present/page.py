@@ -11,7 +11,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.present import METADATA, published, tables
+from jaguar_utils.present import METADATA, paper_values, tables
 from jaguar_utils.present.style import BASELINE_MARK, to_png
 
 
@@ -54,6 +54,6 @@ class Page:
         legend = f'<p class="legend">{escape(f"{caption}{key} {self.photos.label}.")}</p>'
         _show(html + legend, table.to_string(index=False), table=name, csv=tables.to_csv(table))
 
-    def published(self, **recomputed: published.Value) -> None:
+    def published(self, **recomputed: paper_values.Value) -> None:
         """The paper's values beside this study's, by their keys in `published.csv`. None is a value not measured."""
-        self.table(published.compare(self.photos, recomputed), "published", published.caption(self.photos))
+        self.table(paper_values.compare(self.photos, recomputed), "published", paper_values.caption(self.photos))

@@ -10,15 +10,16 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from jaguar_utils import limits, store
-from jaguar_utils.auditing import Audit
+from jaguar_utils.auditing import Audit, caveats
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.variants import variants
-from jaguar_utils.present import figures, sketches, tables
-from jaguar_utils.present.contact_sheet import by_doubt, cards, contact_sheet
-from jaguar_utils.present.findings import findings
-from jaguar_utils.present.html import render, thumbnail
+from jaguar_utils.present import model_plots, photo_plots, render, tables
+from jaguar_utils.present.mask_sheet import cards, contact_sheet, masks_by_doubt
+from jaguar_utils.present.photo_plots import thumbnail
 from jaguar_utils.present.style import to_png
+from jaguar_utils.present.verdict_text import describe_verdicts
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.files import write_together
 from jaguar_utils.study import FRAMING
 
 PROTOCOLS = {
@@ -33,7 +34,7 @@ SETTINGS = (
     *("sift_keypoints", "shortlist", "calibration", "seed", "resamples", "device", "precision"),
 )
 DOUBTFUL_MASKS = 10
-DRAWING = ("present/figures.py", "present/sketches.py", "present/style.py", "measure/laterality.py")
+FIGURES = store.Step("figures", 1, ("matplotlib",))
 
 
 def _mistake(photos: Photos, case: Any) -> list[dict[str, str]]:
@@ -53,12 +54,12 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
 
     def image(draw: Callable[[], Figure], *content: object) -> str:
         """Drawing would be half of a repeated audit, so a figure is stored under its content."""
-        key = store.digest(*content, photos.label, store.code_digest(*DRAWING, libraries=("matplotlib",)))
+        key = FIGURES.key(*content, photos.label)
         png = store.fetch_text("figures", key, lambda: base64.b64encode(to_png(draw(), photos.label)).decode())
         return f"data:image/png;base64,{png}"
 
     def bars(name: str, rows: pd.DataFrame) -> str:
-        return image(lambda: getattr(figures, name)(rows), name, rows.to_csv())
+        return image(lambda: getattr(model_plots, name)(rows), name, rows.to_csv())
 
     def html(rows: pd.DataFrame, columns: Sequence[str] | None = None) -> Markup:
         return Markup(tables.to_html(tables.select(rows, columns) if columns else rows))
@@ -74,13 +75,13 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
         meanings=PROTOCOLS,
         controls=[column for column in ("mirror_calibrated_silhouette",) if column in table],
         swapped="swap_gap" in table and photos.has_backgrounds,
-        findings=findings(table, photos),
+        findings=describe_verdicts(table, photos),
         notes=audit.notes,
         skipped=photos.manifest.skipped,
         mistakes={name: [_mistake(photos, case) for case in cases.itertuples()] for name, cases in audit.worst.items()},
         doubtful=cards(photos, masks.head(DOUBTFUL_MASKS)),
-        summary=limits.summary(photos),
-        example=image(lambda: sketches.picture_grid(list(example.items())), *example, *example.values()),
+        summary=caveats.data_summary(photos),
+        example=image(lambda: photo_plots.picture_grid(list(example.items())), *example, *example.values()),
         example_name=photos.table["name"][typical],
         settings=study.as_yaml(SETTINGS),
         versions={name: metadata.version(name) for name in ("jaguar-utils", "torch", "timm", "transformers")},
@@ -90,10 +91,10 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
 
 
 def write_results(audit: Audit, folder: Path, from_python: bool = False) -> None:
-    masks = by_doubt(audit.photos)
+    masks = masks_by_doubt(audit.photos)
     files = {
         "report.html": _report(audit, masks, from_python),
         "diagnostics.csv": tables.to_csv(audit.table),
         "masks.html": contact_sheet(audit.photos, masks),
     }
-    store.write_together({folder / name: text for name, text in files.items()})
+    write_together({folder / name: text for name, text in files.items()})

@@ -61,3 +61,6 @@ def to_png(figure: Figure, study_label: str) -> bytes:
         figure.savefig(buffer, format="png", dpi=150, bbox_inches="tight", facecolor="white")
         stamp.remove()
     return buffer.getvalue()
+
+
+LINE_STYLES = ("--", ":", "-.")

@@ -1,4 +1,4 @@
-"""The one training loop. A step depends on its number, the seed and the saved state alone, so a run can be resumed."""
+"""A last, closed-form step of training: keep only the directions in which the training animals differ."""
 
 import math
 import pickle
@@ -7,18 +7,42 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from numpy.typing import ArrayLike, NDArray
+from scipy import linalg
 from torch import Tensor, nn
 
-from jaguar_utils import store
-from jaguar_utils.errors import UserError
-from jaguar_utils.methods import METHODS, Training
 from jaguar_utils.models.base import Features
-from jaguar_utils.models.trained import Epoch, Score, comparison, through_head
-from jaguar_utils.progress import announce, bar
-from jaguar_utils.train import discriminant, losses
-from jaguar_utils.train.feeds import Feed, Flips, Rows, precision
-from jaguar_utils.train.lesson import Lesson
+from jaguar_utils.models.trained import Epoch, Score, apply_head, scorer
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import replacing
+from jaguar_utils.runtime.parallel import announce, progress_bar
+from jaguar_utils.study import METHODS, Training
+from jaguar_utils.train import losses
+from jaguar_utils.train.backbones import FeatureSource, Flips, Rows, training_dtype
+from jaguar_utils.train.training_set import TrainingSet
+
+
+def discriminants(vectors: ArrayLike, animals: ArrayLike) -> NDArray[np.float64]:
+    """Fisher's discriminants of vectors (n, d), once each has length 1: (k, d), with k under the number of animals.
+
+    The scatter within animals is shrunk halfway to a sphere, since a few hundred photos cannot estimate it.
+    """
+    points = np.array(vectors, dtype=float)
+    points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
+    centres = pd.DataFrame(points).groupby(np.asarray(animals)).transform("mean").to_numpy()
+    within, between = np.cov(points - centres, rowvar=False), np.cov(centres, rowvar=False)
+    within += max(np.trace(within) / len(within), 1e-12) * np.eye(len(within))
+    return linalg.eigh(between, within)[1].T[::-1][: len(np.unique(animals)) - 1]
+
+
+def project_head(weights: store.Arrays, kept: NDArray[np.float64]) -> store.Arrays:
+    """The weights with this projection folded into the head. A Lorentz head's last two outputs pass unchanged."""
+    mixing = linalg.block_diag(kept, np.eye(len(weights["head.bias"]) - kept.shape[1]))
+    return weights | {name: (mixing @ weights[name]).astype(np.float32) for name in ("head.weight", "head.bias")}
+
 
 HEAD_RATE = 1e-4  # beside a backbone that is tuned
 EXTRA_RATE = 1e-3
@@ -65,21 +89,29 @@ def rate_share(step: int, steps: int) -> float:
     return done / WARM_UP if done < WARM_UP else (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
-class Run:
+class TrainingLoop:
     """`training` is complete: it has no setting left to its default."""
 
-    def __init__(self, training: Training, seed: int, lesson: Lesson, feed: Feed, device: torch.device) -> None:
-        self.training, self.seed, self.lesson, self.feed, self.device = training, seed, lesson, feed, device
+    def __init__(
+        self, training: Training, seed: int, training_set: TrainingSet, source: FeatureSource, device: torch.device
+    ) -> None:
+        self.training, self.seed, self.training_set, self.source, self.device = (
+            training,
+            seed,
+            training_set,
+            source,
+            device,
+        )
         self.method, self.score = METHODS[training.method], score_of(training)
-        self.groups = lesson.groups() if self.method.loss == "groupdro" else np.zeros_like(lesson.animals)
-        self.epochs, self.steps = training.epochs or 0, math.ceil(len(lesson.rows) / training.batch)
-        width = feed.width
+        self.groups = training_set.groups() if self.method.loss == "groupdro" else np.zeros_like(training_set.animals)
+        self.epochs, self.steps = training.epochs or 0, math.ceil(len(training_set.rows) / training.batch)
+        width = source.width
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
-            loss = losses.objective(training, int(lesson.animals.max()) + 1, int(self.groups.max()) + 1, width)
+            loss = losses.objective(training, int(training_set.animals.max()) + 1, int(self.groups.max()) + 1, width)
         self.own = nn.ModuleDict({"head": Head(width, 2 * (self.score == "distance")), "loss": loss}).to(device)
         self.optimisers = self._optimisers()
-        self.scaler = torch.amp.GradScaler(device.type, enabled=precision(device) == torch.float16)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=training_dtype(device) == torch.float16)
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         self.discriminant_map: float | None = None
@@ -88,7 +120,7 @@ class Run:
         def group(weights: Any, rate: float | None, decay: float = 0) -> dict[str, Any]:
             return {"params": list(weights), "lr": rate, "full_rate": rate, "weight_decay": decay}
 
-        tuned = [weight for weight in self.feed.tuned.values() if weight.requires_grad]
+        tuned = [weight for weight in self.source.tuned.values() if weight.requires_grad]
         groups = [group([self.own["head"].weight], HEAD_RATE if tuned else self.training.learning_rate)]
         groups += [group(tuned, self.training.learning_rate, WEIGHT_DECAY)] if tuned else []
         if self.score == "cosine":
@@ -107,12 +139,12 @@ class Run:
     def _loss(self, step: int) -> Tensor:
         """Every method gets the same photos at the same step, in the same light and at the same angle."""
         picking, flipping, viewing = np.random.default_rng([self.seed, step]).spawn(3)
-        rows = self.lesson.batch(self.training.batch, picking)
+        rows = self.training_set.batch(self.training.batch, picking)
         mirrors = math.ceil(MIRRORED * len(rows)) if self.training.antisymmetry else 0
-        features, solidity = self.feed.batch(rows, self._flips(rows, flipping), mirrors, viewing)
+        features, solidity = self.source.batch(rows, self._flips(rows, flipping), mirrors, viewing)
         self.own["head"].norm.momentum = max(0.1, 1 / (step + 1))  # so that its start at variance 1 leaves no trace
         outputs = self.own["head"](features.to(self.device))
-        labels = (self.lesson.animals[rows], self.groups[rows], solidity)
+        labels = (self.training_set.animals[rows], self.groups[rows], solidity)
         loss = self.own["loss"](
             outputs[: len(rows)], losses.Labels(*(torch.tensor(x, device=self.device) for x in labels))
         )
@@ -137,15 +169,15 @@ class Run:
         return loss.item()
 
     def _weights(self) -> dict[str, Tensor]:
-        weights = self.own["head"].folded() | {f"backbone.{name}": value for name, value in self.feed.tuned.items()}
+        weights = self.own["head"].folded() | {f"backbone.{name}": value for name, value in self.source.tuned.items()}
         return {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}
 
     def _validate(self, head: store.Arrays) -> float:
         """The mean of two mAPs: on the photos as they are, and disturbed."""
         maps = []
         for disturbed in (False, True):
-            features = Features((), through_head(head, self.feed.validation(self.lesson.gallery, disturbed)))
-            maps.append(self.lesson.validation_map(comparison(self.score, self.training.method)(features, features)))
+            features = Features((), apply_head(head, self.source.validation(self.training_set.gallery, disturbed)))
+            maps.append(self.training_set.validation_map(scorer(self.score, self.training.method)(features, features)))
         return float(np.mean(maps))
 
     @property
@@ -163,22 +195,22 @@ class Run:
             self.best = weights
 
     def _restore(self, tuned: dict[str, Tensor], prefix: str = "") -> None:
-        for name, value in self.feed.tuned.items():
+        for name, value in self.source.tuned.items():
             value.detach().copy_(tuned[prefix + name])
 
     @torch.no_grad()
     def _narrowed(self) -> store.Arrays:
         """The best weights, with a head that keeps only the discriminants of the method's own training views."""
         self._restore(self.best, "backbone.")
-        rows, rng = np.tile(self.lesson.rows, DISCRIMINANT_VIEWS), np.random.default_rng([self.seed, 0, 1])
+        rows, rng = np.tile(self.training_set.rows, DISCRIMINANT_VIEWS), np.random.default_rng([self.seed, 0, 1])
         batches = np.array_split(rows, DISCRIMINANT_VIEWS * self.steps)
-        features = torch.cat([self.feed.batch(some, self._flips(some, rng), 0, rng)[0].cpu() for some in batches])
-        outputs = np.array(through_head(best := _arrays(self.best), features.numpy()))[:, : self.feed.width]
-        return discriminant.narrowed(best, discriminant.directions(outputs, self.lesson.animals[rows]))
+        features = torch.cat([self.source.batch(some, self._flips(some, rng), 0, rng)[0].cpu() for some in batches])
+        outputs = np.array(apply_head(best := _arrays(self.best), features.numpy()))[:, : self.source.width]
+        return project_head(best, discriminants(outputs, self.training_set.animals[rows]))
 
     def _finish(self) -> store.Arrays:
         """A few animals' discriminants tell only those apart. So they must validate better, and on other animals."""
-        if self.training.discriminant and self.lesson.validates_on_strangers:
+        if self.training.discriminant and self.training_set.validates_on_strangers:
             narrowed = self._narrowed()
             if (score := self._validate(narrowed)) > (self.history[self.best_epoch - 1].validation_map or 0):
                 self.discriminant_map = score
@@ -190,8 +222,8 @@ class Run:
 
     def _save(self, file: Path) -> None:
         states, history = [part.state_dict() for part in self._stateful()], [*map(dict, self.history)]
-        with store.replacing(file) as temporary:
-            torch.save({"states": states, "tuned": self.feed.tuned, "history": history, "best": self.best}, temporary)
+        with replacing(file) as temporary:
+            torch.save({"states": states, "tuned": self.source.tuned, "history": history, "best": self.best}, temporary)
 
     def _resume(self, file: Path) -> None:
         try:
@@ -217,7 +249,7 @@ class Run:
         """Train to the end, from `state` if a run was cut short, and return the weights of the best epoch."""
         self._resume(state)
         saved = time.monotonic()
-        with bar(label, self.epochs * self.steps, len(self.history) * self.steps, "step") as shown:
+        with progress_bar(label, self.epochs * self.steps, len(self.history) * self.steps, "step") as shown:
             for epoch in range(len(self.history), self.epochs):
                 values = []
                 for step in range(epoch * self.steps, (epoch + 1) * self.steps):

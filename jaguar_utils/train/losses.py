@@ -12,8 +12,8 @@ from pytorch_metric_learning import distances, losses, reducers
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jaguar_utils.methods import METHODS, Training
 from jaguar_utils.models import lorentz
+from jaguar_utils.study import METHODS, Training
 
 TRIPLET_MARGIN = 0.2
 TEMPERATURE = 0.1

@@ -6,8 +6,8 @@ import pytest
 
 from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit
-from jaguar_utils.data.encounters import infer
-from jaguar_utils.errors import UserError
+from jaguar_utils.data.encounters import infer_encounters
+from jaguar_utils.runtime.errors import UserError
 
 
 def groups(table):
@@ -81,5 +81,5 @@ def test_luck_does_not_chain_a_much_photographed_animal_into_one_encounter(tmp_p
     identities = ["bold"] * 400 + [f"shy{n // 10}" for n in range(200)]
     table = pd.DataFrame({"row": range(600), "identity": identities, "site": "", "date": ""})
     manifest = photos_of(write_photos(tmp_path / "photos")).manifest
-    found, _ = infer(manifest, table, np.random.default_rng(0).random((600, 256)) < 0.5, 30)
+    found, _ = infer_encounters(manifest, table, np.random.default_rng(0).random((600, 256)) < 0.5, 30)
     assert len(set(found)) > 0.95 * 600

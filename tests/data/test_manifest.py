@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from jaguar_utils.data.manifest import read_manifest
-from jaguar_utils.errors import UserError
+from jaguar_utils.data.readers.table import read_manifest
+from jaguar_utils.runtime.errors import UserError
 
 CLEAN = "path,identity,mask,side\nin/a.jpg,Açaí,a.png,left\nin/b.jpg,007,b.png,right\nin/c.jpg,7,c.png,\n"
 LINES = CLEAN.splitlines()

@@ -6,7 +6,8 @@ from PIL import Image
 
 from helpers import blank_backgrounds, blocks, edit, photos_of
 from jaguar_utils.data import sources
-from jaguar_utils.errors import UserError
+from jaguar_utils.data.decoding import decode
+from jaguar_utils.runtime.errors import UserError
 
 
 def test_all_faults_come_at_once_by_row(manifest):
@@ -29,7 +30,7 @@ def test_a_repeated_photo_of_one_animal_is_noted(manifest):
 
 
 def test_each_photo_is_decoded_once(manifest, monkeypatch):
-    decoded, decode = [], sources.decode
+    decoded = []
     monkeypatch.setattr(sources, "decode", lambda photo, *rest: decoded.append(photo) or decode(photo, *rest))
     photos_of(manifest).frame(3)
     photos_of(manifest).frame(3)

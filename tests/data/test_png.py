@@ -3,9 +3,8 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from jaguar_utils.data.frames import read_photo
-from jaguar_utils.data.png import plain_png
-from jaguar_utils.errors import UserError
+from jaguar_utils.data.decoding import plain_png, read_photo
+from jaguar_utils.runtime.errors import UserError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(30, 50, 4), dtype=np.uint8)
 

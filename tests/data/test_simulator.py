@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 
 from helpers import ROOT
-from jaguar_utils.data.manifest import read_manifest
-from jaguar_utils.data.simulator.dataset import plan
-from jaguar_utils.data.simulator.shot import Shot, draw
+from jaguar_utils.data.readers.table import read_manifest
+from jaguar_utils.data.simulator import Shot, draw, plan
 from jaguar_utils.imaging.masks import solidity
-from jaguar_utils.models.local.sift import keypoints, match
+from jaguar_utils.models.matchers.sift import keypoints, match
 from jaguar_utils.study import Simulation
 
 DEMO = read_manifest(ROOT / "data_manifest.csv")

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from helpers import edit, write_photos
 from jaguar_utils import lab
-from jaguar_utils.auditing import study_of
-from jaguar_utils.data.splits import HOLD_OUT, NoSplitError, sides_table
+from jaguar_utils.data.splits import HOLD_OUT, NoSplitError, split_manifest
+from jaguar_utils.studies import study_from_data
 
 
 @pytest.fixture
@@ -16,8 +16,8 @@ def ten(tmp_path):
 
 
 def sides(manifest, **settings):
-    split = lab.split_photos(study_of(manifest, **settings))
-    return split, sides_table(split)
+    split = lab.split_photos(study_from_data(manifest, **settings))
+    return split, split_manifest(split)
 
 
 @pytest.mark.parametrize(("hold_out", "column"), [("encounters", "encounter"), ("identities", "identity")])
@@ -30,7 +30,7 @@ def test_what_is_held_out_lies_on_one_side_only(ten, hold_out, column):
 
 def test_a_fifth_of_each_animal_s_photos_is_marked_as_leaky_and_overrules_the_manifest(ten):
     edit(ten, lambda table: table.assign(split=["train"] * 70 + ["test"] * 30))
-    split = lab.split_photos(study_of(ten), "photos")
+    split = lab.split_photos(study_from_data(ten), "photos")
     assert (set(split.test.table["identity"].value_counts()), split.leaky) == ({2}, True)
     assert len(set(split.test.identities)) == len(set(split.known.identities[~split.validation])) == 10
 

@@ -3,14 +3,12 @@ import numpy as np
 import pytest
 
 from helpers import blocks, body, entries
-from jaguar_utils.data.frames import Frame
-from jaguar_utils.errors import UserError
-from jaguar_utils.imaging.inpaint import INPAINTERS, inpaint, load_inpainter, missing_inpainter
-from jaguar_utils.imaging.masks import widen
-from jaguar_utils.imaging.patches import quilt
-from jaguar_utils.imaging.telea import smear
-from jaguar_utils.study import INPAINTERS as NAMES
-from jaguar_utils.study import load_study
+from jaguar_utils.imaging.cpu_inpainters import patch_fill, telea_fill
+from jaguar_utils.imaging.frames import Frame
+from jaguar_utils.imaging.inpaint import INPAINTERS, InpainterSpec, inpaint, load_inpainter, missing_inpainter
+from jaguar_utils.imaging.masks import dilate
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import load_study
 
 weightless = pytest.mark.parametrize("name", ["telea", "patches"])
 
@@ -20,8 +18,11 @@ def oval(height=241, width=323):
     return np.hypot(y, x) < 0.55
 
 
-def test_every_name_that_a_study_accepts_has_a_record():
-    assert tuple(INPAINTERS) == NAMES
+def test_one_record_is_all_that_a_new_inpainter_needs(monkeypatch):
+    monkeypatch.setitem(INPAINTERS, "grey", InpainterSpec("Grey", "here", "MIT", lambda picture, hole: picture + 128))
+    frame = Frame(np.full((8, 8, 3), 9, np.uint8), np.eye(8, dtype=bool))
+    filled = inpaint(frame, load_inpainter(load_study(inpainter="Grey")), 0)
+    np.testing.assert_array_equal(filled[..., 0], np.where(frame.mask, 128, 9))
 
 
 @weightless
@@ -43,7 +44,7 @@ def test_an_inpainter_with_weights_cannot_be_given_by_name():
 @pytest.mark.parametrize("dilation", [0, 56])
 def test_only_the_hole_changes_and_the_coat_has_no_say(name, shape, dilation, tmp_path, monkeypatch):
     frame = Frame(np.random.default_rng(0).integers(30, 226, (*shape, 3), dtype=np.uint8), oval(*shape))
-    hole, filled = widen(frame.mask, dilation), inpaint(frame, name, dilation)
+    hole, filled = dilate(frame.mask, dilation), inpaint(frame, name, dilation)
     np.testing.assert_array_equal(filled[~hole], frame.rgb[~hole])
     monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path))
     repainted = Frame(np.where(hole[..., None], 255 - frame.rgb, frame.rgb), frame.mask)
@@ -54,8 +55,8 @@ def test_only_the_hole_changes_and_the_coat_has_no_say(name, shape, dilation, tm
 @pytest.mark.parametrize("mask", [oval(), np.zeros_like(oval())])
 def test_each_pixel_of_the_hole_is_the_inpainter_s_own_whatever_the_memory_order(name, mask):
     rgb = np.random.default_rng(0).integers(30, 226, (*mask.shape, 3), dtype=np.uint8)
-    hole = widen(mask, 5)[..., None]
-    expected = np.where(hole, {"telea": smear, "patches": quilt}[name](rgb * ~hole, hole[..., 0]), rgb)
+    hole = dilate(mask, 5)[..., None]
+    expected = np.where(hole, {"telea": telea_fill, "patches": patch_fill}[name](rgb * ~hole, hole[..., 0]), rgb)
     for order in (np.asfortranarray, np.ascontiguousarray):
         np.testing.assert_array_equal(inpaint(Frame(order(rgb), order(mask)), name, 5), expected)
 
@@ -80,7 +81,7 @@ def test_patches_carry_stripes_through_the_hole_in_step():
 
 def test_patches_take_nothing_from_the_blanked_hole():
     plain = np.full((*oval().shape, 3), 180, np.uint8)
-    np.testing.assert_array_equal(quilt(plain * ~oval()[..., None], oval()), plain)
+    np.testing.assert_array_equal(patch_fill(plain * ~oval()[..., None], oval()), plain)
 
 
 def test_patches_fall_back_on_a_smear_when_the_scene_is_a_thin_rim():

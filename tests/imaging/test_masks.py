@@ -4,8 +4,8 @@ from sklearn.metrics import jaccard_score
 
 from helpers import blocks, body
 from jaguar_utils import lab
-from jaguar_utils.data.frames import Frame
-from jaguar_utils.imaging.masks import mask_flags, without_specks
+from jaguar_utils.imaging.frames import Frame
+from jaguar_utils.imaging.masks import mask_flags, remove_specks
 
 FENCED = body() & (np.arange(96) % 16 > 2)
 CLOSE_UP = np.pad(np.ones((52, 96), bool), ((12, 0), (0, 0)))  # covers most of the border, and rightly
@@ -28,13 +28,13 @@ def test_flags(mask, flags):
 
 def test_overlap_is_jaccard_s_index():
     first, second = np.random.default_rng(0).random((2, 20, 30)) < 0.4
-    assert lab.overlap(first, second) == pytest.approx(jaccard_score(first.ravel(), second.ravel()))
+    assert lab.iou(first, second) == pytest.approx(jaccard_score(first.ravel(), second.ravel()))
 
 
 def test_specks_go_and_real_gaps_stay():
     speckled = FENCED.copy()
     speckled[2, 2], speckled[30, 40] = True, False
-    np.testing.assert_array_equal(without_specks(speckled), FENCED)
+    np.testing.assert_array_equal(remove_specks(speckled), FENCED)
     np.testing.assert_array_equal(lab.convex_hull(FENCED), body())
 
 

@@ -7,8 +7,10 @@ from tiny_sam import save_tiny_sam, save_tiny_sam3
 
 from helpers import blocks, edit, entries, photos_of
 from jaguar_utils import lab
-from jaguar_utils.errors import UserError
+from jaguar_utils.data.auto_masks import segment_photo
+from jaguar_utils.data.sources import PhotoSource
 from jaguar_utils.imaging.segment import SEGMENTERS
+from jaguar_utils.runtime.errors import UserError
 
 
 def segmenter(name, folder, **settings):
@@ -45,7 +47,7 @@ def test_only_photos_without_a_mask_are_segmented_and_only_once(unmasked, tmp_pa
     assert photos.table["mask_source"].tolist() == ["sam-vit-base", "sam-vit-base", "file"]
     assert any("2 masks came from sam-vit-base, unchecked" in note for note in lab.data_notes(photos))
     frames = entries("frames")
-    monkeypatch.setattr("jaguar_utils.imaging.segment.resident", None)
+    monkeypatch.setattr("jaguar_utils.imaging.segment.keep_loaded", None)
     assert photos_of(unmasked, **settings).key == photos.key
     assert entries("frames") == frames
 
@@ -55,11 +57,12 @@ def test_a_box_is_all_that_the_segmenter_sees(tmp_path):
     Image.fromarray(blocks(0)).save(tmp_path / "photo.png")
     expected = np.pad(sam.segment(blocks(0)[8:40, 16:64]), ((8, 24), (16, 32)))
     assert expected.any()
-    np.testing.assert_array_equal(Image.open(sam.mask_file(tmp_path / "photo.png", "", (16, 8, 48, 32))), expected)
+    masked = segment_photo(PhotoSource(tmp_path / "photo.png", "", None, 448), sam, (16, 8, 48, 32))
+    np.testing.assert_array_equal(Image.open(masked.mask), expected)
 
 
 def test_check_counts_unmasked_photos_and_segments_none(unmasked, jaguar, monkeypatch):
-    monkeypatch.setattr("jaguar_utils.data.finding.load_segmenter", None)
+    monkeypatch.setattr("jaguar_utils.data.auto_masks.load_segmenter", None)
     status, printed = jaguar("check", unmasked)
     assert (status, "2  photos with no mask yet" in printed) == (0, True)
     with pytest.raises(UserError, match=r"row 2: 0-0-0\.png has no mask"):
@@ -96,4 +99,4 @@ def test_the_real_sam_finds_a_lopsided_shape_in_a_wide_frame(device):
     rows, columns = np.indices((300, 640))
     shape = ((rows - 130) / 70) ** 2 + ((columns - 350) / 190) ** 2 < 1
     picture = np.where(shape[..., None], (210, 140, 60), (40, 90, 50)).astype(np.uint8)
-    assert lab.overlap(lab.load_segmenter(lab.load_study(device=device)).segment(picture), shape) > 0.95
+    assert lab.iou(lab.load_segmenter(lab.load_study(device=device)).segment(picture), shape) > 0.95

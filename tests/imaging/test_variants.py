@@ -4,13 +4,15 @@ from PIL import Image
 from scipy import ndimage
 
 from helpers import blocks, body, edit, photos_of
-from jaguar_utils import lab, store
-from jaguar_utils.data.frames import Frame
-from jaguar_utils.errors import UserError
+from jaguar_utils import lab
+from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint
-from jaguar_utils.imaging.masks import solidity, widen
-from jaguar_utils.imaging.variants import Pictures, variants
-from jaguar_utils.study import load_study
+from jaguar_utils.imaging.masks import dilate, solidity
+from jaguar_utils.imaging.variants import variants
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import load_study
 
 
 @pytest.fixture(params=[1, 6], ids=["small", "larger than the fill's scale"])
@@ -31,7 +33,7 @@ def test_the_six_variants(frame):
 
 @pytest.mark.parametrize("dilation", [0, 5])
 def test_a_fill_changes_only_the_hole_and_never_sees_the_coat(frame, dilation):
-    hole, filled = widen(frame.mask, dilation), inpaint(frame, "telea", dilation)
+    hole, filled = dilate(frame.mask, dilation), inpaint(frame, "telea", dilation)
     np.testing.assert_array_equal(filled[~hole], frame.rgb[~hole])
     repainted = Frame(np.where(hole[..., None], 255 - frame.rgb, frame.rgb), frame.mask)
     np.testing.assert_array_equal(inpaint(repainted, "telea", dilation), filled)
@@ -47,7 +49,7 @@ def test_a_plain_scene_is_filled_with_no_dark_rim(frame):
 def test_the_margin_is_a_disc_that_scales_with_the_frame(size, radius):
     mask = np.random.default_rng(0).random((size, size)) < 0.0005
     disc = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius
-    np.testing.assert_array_equal(widen(mask, 5), ndimage.binary_dilation(mask, disc))
+    np.testing.assert_array_equal(dilate(mask, 5), ndimage.binary_dilation(mask, disc))
 
 
 @pytest.mark.parametrize("shape", [(224, 224), (336, 512), (97, 301), (3, 40)])
@@ -56,8 +58,8 @@ def test_narrow_and_wide_margins_both_equal_scipy_s_distances(shape, dilation):
     mask = np.random.default_rng(dilation).random(shape) < 0.0002
     mask[0, -1] = True
     radius = dilation * np.sqrt(mask.size) / 224
-    np.testing.assert_array_equal(widen(mask, dilation), ndimage.distance_transform_edt(~mask) <= radius)
-    assert not widen(np.zeros(shape, bool), dilation).any()
+    np.testing.assert_array_equal(dilate(mask, dilation), ndimage.distance_transform_edt(~mask) <= radius)
+    assert not dilate(np.zeros(shape, bool), dilation).any()
 
 
 def test_solidity_of_shapes_worked_by_hand():
@@ -83,7 +85,9 @@ def test_a_stored_digest_is_always_that_of_the_picture_s_pixels(manifest):
         photos = photos_of(manifest, **settings)
         variants = lab.variants(photos.study)
         sets = [lab.Pictures(photos, variant) for variant in variants.values()]
-        sets += [make(photos, donors) for make in (lab.swaps, lab.sham_holes) for donors in ([1, 2, 0], [2, 0, 1])]
+        sets += [
+            make(photos, donors) for make in (lab.background_swaps, lab.sham_holes) for donors in ([1, 2, 0], [2, 0, 1])
+        ]
         sets += [lab.mosaics(photos), lab.Pictures(photos, variants["full"], photos.take([0, 0, 0]).frame)]
         for pictures in sets:
             assert pictures.digests == [store.digest(pictures[index]) for index in range(3)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaguar_utils.measure.laterality import band, danger_rate, mirror_calibrated, mirror_similarity, mirror_table
+from jaguar_utils.measure.laterality import danger_rate, mirror_band, mirror_calibrated, mirror_similarity, mirror_table
 
 
 def test_a_table_worked_by_hand():
@@ -33,8 +33,10 @@ def test_a_model_that_scores_everything_alike_has_no_calibrated_similarity():
 
 
 def test_the_bands_edges():
-    assert [*map(band, (0.899, 0.9, 0.95, 0.951))] == ["pattern-aware", "moderate", "moderate", "flip-tolerant"]
+    assert [*map(mirror_band, (0.899, 0.9, 0.95, 0.951))] == ["pattern-aware", "moderate", "moderate", "flip-tolerant"]
 
 
 def test_a_model_at_chance_gets_no_band():
-    assert {band(0.5, above_chance=False), band(1.2, above_chance=False), band(np.nan)} == {"none: not above chance"}
+    assert {mirror_band(0.5, above_chance=False), mirror_band(1.2, above_chance=False), mirror_band(np.nan)} == {
+        "none: not above chance"
+    }

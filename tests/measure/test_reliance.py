@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from jaguar_utils.measure.reliance import bounded_scene_share, rank_agreement, share
+from jaguar_utils.measure.background import bounded_scene_share, clipped_share, rank_agreement
 
 WHO = np.arange(120) % 10
 
@@ -33,5 +33,5 @@ def test_without_a_swap_the_scene_s_share_is_only_bounded(leads, expected):
 def test_a_share_of_noise_is_withheld():
     noise = pd.Series(np.random.default_rng(0).normal(size=20))
     noise += 0.05 - noise.mean()
-    assert np.isnan(share(noise / 2, noise).value)
-    assert share((noise + 3) / 2, noise + 3).value == pytest.approx(0.5)
+    assert np.isnan(clipped_share(noise / 2, noise).value)
+    assert clipped_share((noise + 3) / 2, noise + 3).value == pytest.approx(0.5)

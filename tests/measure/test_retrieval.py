@@ -63,7 +63,7 @@ def test_blocks_of_rows_give_the_whole_matrix_s_answer(monkeypatch):
     rng = np.random.default_rng(0)
     scores, identities, asked = rng.random((23, 23)), rng.integers(4, size=23), []
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 23 * 5)
-    monkeypatch.setattr(matrix, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(matrix, "MIN_ROWS", 1)
     lazy = matrix.LazyMatrix((23, 23), lambda rows: asked.append(len(scores[rows])) or scores[rows])
     assert identity_balanced_map(lazy, identities) == pytest.approx(sklearn_map(scores, identities))
     assert asked == [5, 5, 5, 5, 3]

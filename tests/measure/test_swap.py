@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import sklearn_map
+from jaguar_utils.measure.background import draw_donors, swap_table
 from jaguar_utils.measure.protocols import Protocol
-from jaguar_utils.measure.swap import draw_donors, swap_table
 
 
 def drawn(seed):

@@ -2,8 +2,7 @@ import pytest
 import timm
 import torch
 
-from jaguar_utils.models.blocks import block_names, ending_at, in_order_of_use
-from jaguar_utils.models.loaders import Encoder
+from jaguar_utils.models.architectures import Encoder, block_names, in_order_of_use, truncate
 
 SWIN = {"embed_dim": 8, "depths": (2, 2), "num_heads": (1, 1), "window_size": 4, "img_size": 32}
 
@@ -27,5 +26,5 @@ def test_a_network_cut_short_gives_the_mean_of_timm_s_own_intermediate_map(name,
     assert (len(names), ending in names) == (blocks, True)
     pixels = torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8)
     (expected,) = network.forward_intermediates(pixels / 255, indices=[index], intermediates_only=True)
-    torch.testing.assert_close(ending_at(encoder, ending).forward(pixels), expected.mean(dim=(2, 3)))
+    torch.testing.assert_close(truncate(encoder, ending).forward(pixels), expected.mean(dim=(2, 3)))
     assert encoder.forward(pixels).shape == (2, network.num_features)

@@ -6,8 +6,8 @@ from PIL import Image
 from helpers import blocks, photos_of
 from jaguar_utils import lab
 from jaguar_utils.models import baselines
-from jaguar_utils.models.catalogue import load_model
-from jaguar_utils.models.local import sift, vlad
+from jaguar_utils.models.matchers import sift
+from jaguar_utils.models.registry import load_model
 
 
 def pattern(seed):
@@ -60,11 +60,11 @@ def test_vlad_pools_as_the_obvious_loop_does():
         word = np.argmin([np.linalg.norm(descriptor - centre) for centre in centres])
         sums[word] += descriptor - centres[word]
     expected = [*(row / np.linalg.norm(row) for row in sums[:3]), np.zeros(5)]
-    np.testing.assert_allclose(vlad.pool(descriptors, centres), np.ravel(expected))
+    np.testing.assert_allclose(sift.vlad_vector(descriptors, centres), np.ravel(expected))
 
 
 def test_vlad_reads_a_pattern_alike_in_any_study_and_is_keyed_on_its_words(monkeypatch):
-    monkeypatch.setattr(vlad, "DRAWINGS", 4)
+    monkeypatch.setattr(sift, "DRAWINGS", 4)
     study = lab.load_study()
     model = load_model("vlad", study)
     pictures = [pattern(0), pattern(0)[20:, 30:] // 2, pattern(1), np.fliplr(pattern(0)).copy(), 0 * pattern(0)]
@@ -73,7 +73,7 @@ def test_vlad_reads_a_pattern_alike_in_any_study_and_is_keyed_on_its_words(monke
     assert not blank.any()
     elsewhere = load_model("vlad", study.model_copy(update={"data": "other.csv", "seed": 5}))
     np.testing.assert_array_equal(elsewhere.extract(pictures[:1]), [own])
-    monkeypatch.setattr(vlad, "WORDS", 8)
+    monkeypatch.setattr(sift, "WORDS", 8)
     assert elsewhere.key == model.key != load_model("vlad", study).key
 
 

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from jaguar_utils import hub, store
-from jaguar_utils.auditing import study_of
-from jaguar_utils.errors import UserError
 from jaguar_utils.models.base import Features
-from jaguar_utils.models.local import RECORDS, aliked, loftr
+from jaguar_utils.models.matchers.learned import ALIKED_WEIGHTS, KEYPOINTS, LOFTR_WEIGHTS, loftr_input
+from jaguar_utils.models.registry import MODELS
+from jaguar_utils.runtime import hub, store
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import study_from_data
 
 kornia = pytest.importorskip("kornia")
 FILES = {"aliked": "aliked-n16.pth", "loftr": "loftr_outdoor.ckpt"}
@@ -62,11 +63,11 @@ def folder(tmp_path_factory):
 
 
 def study(name, folder=None):
-    return study_of("unread.csv", device="cpu", checkpoints={name: folder} if folder else {})
+    return study_from_data("unread.csv", device="cpu", checkpoints={name: folder} if folder else {})
 
 
 def load(name, folder=None):
-    return RECORDS[name].load(name, study(name, folder))
+    return MODELS[name].load(name, study(name, folder))
 
 
 def scores(model, query, *gallery):
@@ -86,13 +87,13 @@ def test_a_moved_pattern_matches_and_a_stranger_or_a_blank_does_not(name, folder
 def test_counts_are_those_of_kornias_own_pretrained_classes(folder, monkeypatch):
     def from_folder(urls, **_):
         source, file = urls[0].removeprefix("https://huggingface.co/").split("/resolve/main/")
-        assert {**aliked.WEIGHTS.files, **loftr.WEIGHTS.files}[source] == file
+        assert {**ALIKED_WEIGHTS.files, **LOFTR_WEIGHTS.files}[source] == file
         return torch.load(folder / file, weights_only=True)
 
     for module in ("aliked.aliked", "lightglue", "loftr.loftr"):
         monkeypatch.setattr(f"kornia.feature.{module}.load_state_dict_from_url", from_folder)
     pair = sorted([grain(0), grain(0) // 2 + grain(1) // 6], key=store.digest)
-    detect = kornia.feature.ALIKED.from_pretrained("aliked-n16", aliked.KEYPOINTS)
+    detect = kornia.feature.ALIKED.from_pretrained("aliked-n16", KEYPOINTS)
     with torch.no_grad():
         found = [detect(tensor(picture))[0] for picture in pair]
         given = {
@@ -113,7 +114,7 @@ def test_counts_are_those_of_kornias_own_pretrained_classes(folder, monkeypatch)
 
 @pytest.mark.parametrize(("shape", "prepared"), [((61, 99), (64, 96)), ((2, 50), (8, 48)), ((1024, 4096), (256, 1024))])
 def test_loftr_takes_whole_cells_and_keeps_the_aspect(shape, prepared):
-    assert loftr.prepare(np.zeros((*shape, 3), np.uint8)).shape == prepared
+    assert loftr_input(np.zeros((*shape, 3), np.uint8)).shape == prepared
 
 
 def test_the_key_follows_the_weights_and_not_their_place(folder, tmp_path):
@@ -147,7 +148,7 @@ def test_unsound_weights_are_refused(fault, folder, tmp_path):
 def test_what_is_missing_is_named_and_nothing_is_fetched(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(hub.Repository, "missing", lambda self: [f"{self.name} is out of reach."])
     monkeypatch.setattr(hub.Repository, "fetch", lambda self: pytest.fail("fetched"))
-    missing = RECORDS["aliked"].missing
+    missing = MODELS["aliked"].missing
     assert missing("aliked", study("aliked", folder)) == []
     shutil.copy(folder / FILES["aliked"], tmp_path)
     (fault,) = missing("aliked", study("aliked", tmp_path))

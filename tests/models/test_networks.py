@@ -12,9 +12,9 @@ from timm.models._hub import save_for_hf
 
 from helpers import blocks, photos_of
 from jaguar_utils import lab
-from jaguar_utils.errors import UserError
-from jaguar_utils.models.catalogue import load_model
-from jaguar_utils.study import load_study
+from jaguar_utils.models.registry import load_model
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import load_study
 
 PICTURES = [blocks(seed) for seed in range(3)]
 CPU = load_study(device="cpu")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from jaguar_utils.present import figures, tables
+from jaguar_utils.present import model_plots, tables
 from jaguar_utils.present.style import to_png
 
 TABLE = pd.DataFrame(
@@ -36,7 +36,7 @@ def test_a_page_s_table_keeps_names_as_text_and_marks_baselines():
 
 
 def test_each_bar_stands_beside_its_own_model_sorted_by_ratio():
-    figure = figures.context_bars(TABLE)
+    figure = model_plots.bg_fg_bars(TABLE)
     (axes,) = figure.axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["<b>$^$ †", "=1+1"]
     assert [[bar.get_width() for bar in bars] for bars in axes.containers] == [[0.8, 0.4], [0.2, 0.36]]
@@ -45,5 +45,5 @@ def test_each_bar_stands_beside_its_own_model_sorted_by_ratio():
 
 
 def test_series_are_aligned_by_model_and_not_by_row():
-    (axes,) = figures.dot_plot({"a": (TABLE, "bg_fg"), "b": (TABLE[::-1], "map_foreground")}, "").axes
+    (axes,) = model_plots.dot_plot({"a": (TABLE, "bg_fg"), "b": (TABLE[::-1], "map_foreground")}, "").axes
     assert axes.lines[1].get_xdata().tolist() == pytest.approx([0.4, 0.8])

@@ -3,7 +3,7 @@ from tiny_backbone import save_tiny_backbone
 
 from helpers import edit, write_photos
 from jaguar_utils import lab
-from jaguar_utils.auditing import study_of
+from jaguar_utils.studies import study_from_data
 
 
 @pytest.fixture
@@ -22,6 +22,6 @@ def divided(tmp_path):
 def split_of(backbone):
     def split(manifest, device="cpu", **training):
         training = {"backbone": str(backbone), "tune": "last", "epochs": 2, "batch": 16, "copies": 1} | training
-        return lab.split_photos(study_of(manifest, training=training, device=device))
+        return lab.split_photos(study_from_data(manifest, training=training, device=device))
 
     return split

@@ -9,12 +9,13 @@ import torch
 from PIL import Image
 
 from helpers import blank_backgrounds, blocks, edit
-from jaguar_utils import lab, store
-from jaguar_utils.errors import UserError
-from jaguar_utils.methods import METHODS
+from jaguar_utils import lab
 from jaguar_utils.models.trained import Trained
-from jaguar_utils.train import feeds, loop, losses
-from jaguar_utils.train.lesson import Lesson
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.study import METHODS
+from jaguar_utils.train import backbones, loop, losses
+from jaguar_utils.train.training_set import TrainingSet
 
 
 def same(first, second):
@@ -42,7 +43,7 @@ def test_every_method_and_seed_gives_weights_of_its_own(divided, split_of, tune)
 @pytest.mark.parametrize("method", ["arcface", "lorentz", "triplet", "supcon"])
 def test_training_learns_that_two_unlike_flanks_are_one_animal(manifest, split_of, method, monkeypatch):
     """A frozen network cannot know it. The test photos are the second frames of the training bursts."""
-    monkeypatch.setattr(loop.Run, "_validate", lambda *_: 0.0)
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: 0.0)
     edit(
         manifest,
         lambda table: table.assign(split=["train", "test", "train", "test", "train", "val", "train", "test"] * 4),
@@ -57,7 +58,7 @@ def test_training_learns_that_two_unlike_flanks_are_one_animal(manifest, split_o
 
 
 def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(divided, split_of, monkeypatch):
-    monkeypatch.setattr(loop.Run, "_validate", lambda *_: 0.0)
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: 0.0)
     for file in divided.parent.glob("*-*.png"):  # coats that are nearly symmetric
         photo = Image.open(file)
         Image.blend(photo, photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT), 0.4).save(file)
@@ -71,8 +72,8 @@ def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(div
 
 @pytest.mark.parametrize(("method", "tune"), [("arcface", "last"), ("lorentz", "all"), ("groupdro", "head")])
 def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_of, tmp_path, method, tune, monkeypatch):
-    monkeypatch.setattr(feeds, "_for_validation", lambda views, row, disturbed: views.plain(row))
-    monkeypatch.setattr(loop.Run, "best_epoch", 2)
+    monkeypatch.setattr(backbones, "_for_validation", lambda views, row, disturbed: views.plain(row))
+    monkeypatch.setattr(loop.TrainingLoop, "best_epoch", 2)
     split = split_of(
         divided,
         method=method,
@@ -85,7 +86,7 @@ def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_o
     trained = lab.train(split)
     trained.save(tmp_path / "saved")
     (model,) = lab.load_models(split.known.study.model_copy(update={"models": (str(tmp_path / "saved"),)}))
-    lesson = Lesson(split.known, split.validation)
+    lesson = TrainingSet(split.known, split.validation)
     again = lesson.validation_map(scores(model, split.known)[np.ix_(lesson.gallery, lesson.gallery)])
     assert trained.history["validation_map"].nunique() > 1
     assert again == pytest.approx(trained.history["validation_map"][1], abs=1e-6)
@@ -93,7 +94,7 @@ def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_o
 
 def test_the_last_of_the_best_epochs_is_kept(divided, split_of, monkeypatch):
     validations = iter([0.2, 0.7, 0.7, 0.5])
-    monkeypatch.setattr(loop.Run, "_validate", lambda *_: next(validations))
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: next(validations))
     assert lab.train(split_of(divided, epochs=4)).history["kept"].tolist() == [False, False, True, False]
 
 
@@ -127,7 +128,7 @@ def test_validation_photos_give_no_gradient(divided, split_of):
 @pytest.mark.parametrize(("method", "tune"), [("lorentz", "all"), ("groupdro", "head"), ("antisymmetry", "last")])
 def test_an_interrupted_run_goes_on_to_the_same_weights(divided, split_of, forget, monkeypatch, method, tune):
     split = split_of(divided, method=method, tune=tune, epochs=4)
-    unbroken, step, taken = lab.train(split), loop.Run._step, []
+    unbroken, step, taken = lab.train(split), loop.TrainingLoop._step, []
 
     def failing_once(run, number):
         taken.append(number)
@@ -137,7 +138,7 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(divided, split_of, forge
 
     forget()
     monkeypatch.setattr(loop, "SAVE_EVERY", 0)
-    monkeypatch.setattr(loop.Run, "_step", failing_once)
+    monkeypatch.setattr(loop.TrainingLoop, "_step", failing_once)
     with pytest.raises(KeyboardInterrupt):
         lab.train(split)
     resumed = lab.train(split)
@@ -184,8 +185,8 @@ def test_mixed_precision_as_far_as_a_cpu_can_show_it(divided, split_of, forget, 
     split = split_of(divided, method="lorentz", epochs=1)
     exact = lab.train(split)
     forget()
-    for module in (feeds, loop):
-        monkeypatch.setattr(module, "precision", lambda device: dtype)
+    for module in (backbones, loop):
+        monkeypatch.setattr(module, "training_dtype", lambda device: dtype)
     mixed = lab.train(split)
     assert not same(mixed.weights, exact.weights)
     assert mixed.history["loss"][0] == pytest.approx(exact.history["loss"][0], rel=0.1)

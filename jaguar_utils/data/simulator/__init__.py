@@ -1,1 +1,145 @@
 """Simulated jaguars on simulated riverbanks, with what no real data set has: exact masks, and the scene behind them."""
+
+import shutil
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path, PurePosixPath
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from jaguar_utils.data.manifest import Fault, Manifest
+from jaguar_utils.data.simulator import scene
+from jaguar_utils.data.simulator.cat import Build, Placement, Pose, draw_cat
+from jaguar_utils.data.simulator.coat import coat
+from jaguar_utils.data.simulator.drawing import mix, seeded_rng, to_bytes
+from jaguar_utils.imaging.frames import Mask, Picture
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import replacing
+from jaguar_utils.runtime.parallel import in_parallel
+from jaguar_utils.study import Simulation
+
+SIMULATOR = store.Step("simulator", 1, ("numpy", "scipy", store.OPENCV))
+FOLDERS = {"path": "photos", "mask": "masks", "plate": "plates"}
+NEEDED = ("side", "encounter", "site")
+SHAPE = (336, 512)
+OCCLUDED_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Shot:
+    """All that one photo depends on."""
+
+    seed: int
+    name: str
+    identity: str
+    side: str
+    encounter: str
+    site: str
+    flank_likeness: float
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """Outside `mask`, `photo` equals `plate` exactly. For that, the cat has a hard edge and casts no shadow."""
+
+    photo: Picture
+    mask: Mask
+    plate: Picture
+
+
+def draw(shot: Shot) -> Drawing:
+    """Photos of one encounter make a burst: the same view, light and posture, a moment apart."""
+    visit = seeded_rng(shot.seed, "encounter", shot.identity, shot.encounter)
+    moment = seeded_rng(shot.seed, "photo", shot.name)
+    height, width = SHAPE
+
+    zoom = visit.uniform(0.95, 1.2)
+    centre = visit.uniform(300, scene.WIDTH - 300)
+    ground = visit.uniform(0.76, 0.84) * height + moment.normal(0, 3)
+    view = np.array(
+        [[zoom, 0, width / 2 - zoom * (centre + moment.normal(0, 7))], [0, zoom, ground - zoom * scene.GROUND]]
+    )
+    plate = cv2.warpAffine(scene.riverbank(shot.seed, shot.site), view, (width, height), borderMode=cv2.BORDER_REFLECT)
+
+    pose = Pose.random(visit)
+    pose = replace(
+        pose,
+        step=pose.step + moment.uniform(-0.14, 0.14),
+        head_drop=pose.head_drop + moment.normal(0, 0.015),
+        tail_curl=pose.tail_curl + moment.normal(0, 0.1),
+    )
+    build = Build(*seeded_rng(shot.seed, "build", shot.identity).uniform((0.9, 0.94, 1.0), (1.1, 1.08, 1.14)))
+    origin = 0.535 * width + visit.uniform(-14, 14) + moment.normal(0, 4) + 1j * ground
+    place = Placement(origin, visit.uniform(180, 235) * moment.uniform(0.98, 1.02), visit.normal(0, 0.03))
+    skins = coat(shot.seed, shot.identity, shot.side, shot.flank_likeness)
+    cat, mask = draw_cat(skins, build, pose, place, visit.uniform(-0.7, 0.7), SHAPE)
+    if shot.side == "left":  # an animal that faces left shows its left flank
+        cat, mask = cat[:, ::-1], mask[:, ::-1]
+
+    light = visit.uniform(0.8, 1.15) * (1 + visit.uniform(-0.07, 0.07) * np.array([1, 0.2, -1]))
+    scenery = plate.astype(np.float32)
+    if visit.random() < OCCLUDED_SHARE:
+        reeds = scene.reeds(visit, centre + visit.uniform(-130, 130), int(visit.integers(6, 36)))
+        front = cv2.warpAffine(reeds, view, (width, height))
+        scenery = mix(scenery, np.float32(0), front[..., 3] / np.float32(255)) + front[..., :3]
+        mask = mask & (front[..., 3] < 128)
+
+    grain = 2 * moment.standard_normal((height, width, 1), dtype=np.float32)
+    plate, cat_pixels = (to_bytes(layer * light.astype(np.float32) + grain) for layer in (scenery, cat))
+    return Drawing(np.where(mask[..., None], cat_pixels, plate), np.ascontiguousarray(mask), plate)
+
+
+def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
+    """One shot a row. An encounter stays at its row's site with probability `dials.scene`, or moves to any site."""
+    table, faults = manifest.table, list(manifest.faults)
+    for column in NEEDED:
+        message = f"{column} is empty, and the simulator needs it. Fill it in."
+        faults += [Fault(row, message) for row in table["row"][table[column] == ""]]
+    again = table["path"].map(lambda path: PurePosixPath(path).stem.casefold()).duplicated()
+    faults += [Fault(row, "another row has this file name. Give each photo its own.") for row in table["row"][again]]
+    if faults:
+        raise UserError(manifest.describe(faults))
+
+    sites, shots = sorted(set(table["site"])), []
+    for row in table.itertuples():
+        roam = seeded_rng(seed, "roam", row.encounter)
+        site = row.site if roam.random() < dials.scene else sites[roam.integers(len(sites))]
+        shots.append(Shot(seed, PurePosixPath(row.path).stem, row.identity, row.side, row.encounter, site, dials.flank))
+    return shots
+
+
+def _files(shot: Shot) -> dict[str, str]:
+    """The photo, mask and clean plate in the store, drawn if they are not there."""
+    key = SIMULATOR.key(*astuple(shot))
+    files = {column: store.location("simulated", key, f".{folder}.png") for column, folder in FOLDERS.items()}
+    if not all(file.exists() for file in files.values()):
+        drawing = draw(shot)
+        for file, pixels in zip(files.values(), (drawing.photo, drawing.mask, drawing.plate), strict=True):
+            with replacing(file) as temporary:
+                Image.fromarray(pixels).save(temporary, compress_level=1)
+    return {column: str(file) for column, file in files.items()}
+
+
+def simulate(manifest: Manifest, dials: Simulation, seed: int) -> Manifest:
+    """The manifest with its rows pointing at drawn files, and `site` saying where each was really drawn."""
+    shots = plan(manifest, dials, seed)
+    files = in_parallel(_files, shots, "Drawing jaguars")
+    columns = {column: [found[column] for found in files] for column in FOLDERS}
+    table = manifest.table.assign(**columns, site=[shot.site for shot in shots], bbox="", origin="simulated")
+    return replace(manifest, table=table, unlabelled=None)
+
+
+def export(simulated: Manifest, folder: Path) -> Path:
+    """Copy a simulation out of the store, and return its manifest."""
+    table = simulated.table.sort_values("row")
+    for column, subfolder in FOLDERS.items():
+        (folder / subfolder).mkdir(parents=True, exist_ok=True)
+        names = [f"{subfolder}/{PurePosixPath(name).stem}.png" for name in table["name"]]
+        for source, name in zip(table[column], names, strict=True):
+            shutil.copyfile(source, folder / name)
+        table[column] = names
+    labels = [column for column in (*NEEDED, "date", "split", "origin") if (table[column] != "").any()]
+    table[["path", "identity", "mask", "plate", *labels]].to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"

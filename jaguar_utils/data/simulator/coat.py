@@ -5,11 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from jaguar_utils.data.frames import Picture
-from jaguar_utils.data.simulator.drawing import blob, chance, clouds, mix, ramp, to_bytes
+from jaguar_utils.data.simulator.drawing import blob, clouds, mix, ramp, seeded_rng, to_bytes
+from jaguar_utils.imaging.frames import Picture
 
 TEXELS = 256  # per torso length
-MARGIN = 0.25  # skin before a part's first joint, to cover its rounded end
+OVERHANG = 0.25  # skin before a part's first joint, to cover its rounded end
 BLACK = (26, 19, 15)
 CREAM = (238, 226, 200)
 SMALLEST_ROSETTE = 0.026
@@ -51,7 +51,7 @@ class Mark:
 def _scatter(rng: np.random.Generator, name: str, size: float) -> list[Mark]:
     """Marks thrown at random, large ones first, and kept where they touch no other."""
     part, throws = PARTS[name], 1500
-    along = rng.uniform(-MARGIN, part.length - MARGIN, throws)
+    along = rng.uniform(-OVERHANG, part.length - OVERHANG, throws)
     across = rng.uniform(-0.5, 0.5, throws) * part.girth
     radius = np.interp(along, part.along, part.mark_radius) * size * rng.uniform(0.8, 1.2, throws)
     radius *= np.linspace(1.1, 0.55, throws)
@@ -67,22 +67,22 @@ def _scatter(rng: np.random.Generator, name: str, size: float) -> list[Mark]:
 
 def _marks(seed: int, identity: str, side: str, name: str, likeness: float, size: float) -> list[Mark]:
     """The right flank repeats the left's marks in bands that cover the share `likeness`, and has its own between."""
-    left = _scatter(chance(seed, "marks", identity, "left", name), name, size)
+    left = _scatter(seeded_rng(seed, "marks", identity, "left", name), name, size)
     if side == "left":
         return left
-    start = chance(seed, "bands", identity, name).random()
+    start = seeded_rng(seed, "bands", identity, name).random()
 
     def in_band(mark: Mark) -> bool:
         return (start + mark.along / 0.6) % 1 < likeness
 
     shared = [mark for mark in left if in_band(mark)]
-    own = _scatter(chance(seed, "marks", identity, "right", name), name, size)
+    own = _scatter(seeded_rng(seed, "marks", identity, "right", name), name, size)
     return shared + [mark for mark in own if not in_band(mark) and mark.clear_of(shared)]
 
 
 def _paint(skin: Picture, mark: Mark, fur: np.ndarray) -> None:
     rng = np.random.default_rng(mark.shape)
-    centre = np.array([(mark.along + MARGIN) * TEXELS, mark.across * TEXELS + len(skin) / 2])
+    centre = np.array([(mark.along + OVERHANG) * TEXELS, mark.across * TEXELS + len(skin) / 2])
     radius = mark.radius * TEXELS
     if mark.radius < SMALLEST_ROSETTE:
         blob(skin, centre, (radius, radius * rng.uniform(0.55, 0.9)), rng.uniform(0, 180), BLACK)
@@ -100,13 +100,13 @@ def _paint(skin: Picture, mark: Mark, fur: np.ndarray) -> None:
 @lru_cache(maxsize=64)
 def coat(seed: int, identity: str, side: str, likeness: float) -> dict[str, Picture]:
     """Each part's skin. The ground colour and the marks' size belong to the animal; their places, to the flank."""
-    animal = chance(seed, "fur", identity)
+    animal = seeded_rng(seed, "fur", identity)
     fur = np.array([214, 158, 78]) + animal.uniform(-12, 12) + animal.uniform(-1, 1) * np.array([0, 7, 12])
     size = animal.uniform(0.88, 1.12)
     skins = {}
     for name, part in PARTS.items():
         height, width = round(part.girth * TEXELS), round(part.length * TEXELS)
-        across, along = np.mgrid[:height, :width] / TEXELS - np.array([part.girth / 2, MARGIN])[:, None, None]
+        across, along = np.mgrid[:height, :width] / TEXELS - np.array([part.girth / 2, OVERHANG])[:, None, None]
         pale = ramp(across, 0.04, 0.22) if name == "torso" else 0.55 * ramp(along, 0.25, 0.75)
         skin = to_bytes(mix(fur, CREAM, pale))
         for mark in _marks(seed, identity, side, name, likeness, size):

@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils import store
-from jaguar_utils.data.frames import Picture
+from jaguar_utils.imaging.frames import Picture
+from jaguar_utils.runtime import store
 
 Field = NDArray[np.float32]
 SUBPIXEL_BITS = 4
 
 
-def chance(*labels: object) -> np.random.Generator:
+def seeded_rng(*labels: object) -> np.random.Generator:
     """Random numbers that belong to one named thing, so that adding or changing a row redraws no other."""
     return np.random.default_rng(int(store.digest(*labels), 16))
 

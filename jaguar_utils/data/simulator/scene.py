@@ -5,8 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from jaguar_utils.data.frames import Picture
-from jaguar_utils.data.simulator.drawing import blob, chance, clouds, curve, mix, patch, ramp, stroke, to_bytes
+from jaguar_utils.data.simulator.drawing import blob, clouds, curve, mix, patch, ramp, seeded_rng, stroke, to_bytes
+from jaguar_utils.imaging.frames import Picture
 
 HEIGHT, WIDTH = 480, 900
 BANK, GROUND, WATER = 225, 348, 372  # the rows where the bank begins, the cat walks, and the river begins
@@ -103,7 +103,7 @@ def _river(canvas: Picture, rng: np.random.Generator, green: np.ndarray) -> Pict
 @lru_cache(maxsize=32)
 def riverbank(seed: int, site: str) -> Picture:
     """The whole site, (HEIGHT, WIDTH, 3). No two sites are related."""
-    rng = chance(seed, "site", site)
+    rng = seeded_rng(seed, "site", site)
     green = _blend_of(rng, GREENS)
     return _river(_bank(_forest(rng, green), rng, green), rng, green)
 

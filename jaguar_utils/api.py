@@ -1,0 +1,83 @@
+"""`audit`: every diagnostic for some models, from Python."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from jaguar_utils.auditing import AnyModel, run_audit
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import DEFAULT_MODELS, study_for
+
+Models = AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]
+
+
+def _by_name(models: Models) -> dict[str, AnyModel]:
+    """A function in a list goes by its own name, and a module by its class's."""
+    if isinstance(models, Mapping):
+        pairs = [(str(name), model) for name, model in models.items()]
+    else:
+        if isinstance(models, str):
+            models = models.split(",")
+        elif callable(models) or not isinstance(models, Iterable):
+            models = [models]
+        listed = [model.strip() if isinstance(model, str) else model for model in models]
+        pairs = [(getattr(m, "__name__", type(m).__name__) if callable(m) else str(m), m) for m in listed if m != ""]
+    if classes := [name for name, model in pairs if isinstance(model, type)]:
+        raise UserError(f"The model {classes[0]!r} is a class. Give an instance of it, with its weights loaded.")
+    if odd := [name for name, m in pairs if not callable(m) and (not isinstance(m, str | os.PathLike) or m == "")]:
+        raise UserError(f'The model {odd[0]!r} is no name, folder, function or torch module. Try {{"mine": embed}}.')
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise UserError(
+            'models must name at least one model, and each only once. To name them, write {"a": f, "b": g}.'
+        )
+    return dict(pairs)
+
+
+def audit(
+    data: str | os.PathLike[str],
+    models: Models = DEFAULT_MODELS,
+    inpainter: str | None = None,
+    controls: bool = False,
+    *,
+    split: str | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    skip_bad: bool | None = None,
+    out: str | os.PathLike[str] | None = None,
+    precision: str | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Test whether each model reads the coat or the background, and whether it knows left flank from right.
+
+    An argument that is given always wins over a study's setting. None keeps that setting, or the default in brackets.
+    A mistake in the input raises `ValueError`, with a message that says how to fix it.
+
+    Parameters:
+        data: A folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study.
+        models: A list, or a dictionary that labels them. Each is a name, a folder, a torch module, or a function from
+            whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). A study's own `models` are not used.
+        inpainter: What fills the hole where the animal was (telea).
+        controls: Whether to add the columns that cost extra passes, such as the background swap.
+        split: Use only the photos with this `split` (all photos).
+        seed, device, precision: The seed of everything random (0); cpu or cuda (auto); mixed for a GPU (full).
+        skip_bad: Whether to go on without faulty photos (False). They are listed in the result's `attrs["skipped"]`.
+        out: A folder for the files that `jaguar audit` writes, the report among them.
+        scheduler: The address of a Dask cluster, or "none" to do without a study's (none).
+    Returns:
+        The table of `diagnostics.csv`, one row for each model and protocol. `attrs["notes"]` lists its limits.
+    Example:
+        >>> audit("photos", {"mean colour": lambda frames: frames.mean(axis=(1, 2))})["protocol"].tolist()
+        ['paper', 'cross_encounter', 'cross_site']
+    """
+    chosen = _by_name(models)
+    running = {"seed": seed, "device": device, "precision": precision, "scheduler": scheduler}
+    study = study_for(data, models=list(chosen), inpainter=inpainter, split=split, skip_bad=skip_bad, **running)
+    result = run_audit(study, controls, chosen)
+    if out is not None:
+        from jaguar_utils.present.report import write_results
+
+        write_results(result, Path(out).expanduser(), from_python=True)
+    result.table.attrs |= {"notes": result.notes, "skipped": list(result.photos.manifest.skipped)}
+    return result.table

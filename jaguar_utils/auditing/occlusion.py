@@ -1,0 +1,58 @@
+"""Which regions of a photo carry its match with another: hide each in turn, and see how far the score falls."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.imaging.frames import Frame
+from jaguar_utils.imaging.variants import variants
+from jaguar_utils.models.base import Model
+
+
+@dataclass(frozen=True)
+class Occlusion:
+    """`falls` is (h, w): each region's fall in score, spread evenly over its pixels. A rise counts as no fall.
+
+    `regions_on_animal` is the share of the regions, which the mask's edge makes larger than that of the area.
+    """
+
+    frame: Frame
+    score: float
+    falls: NDArray[np.float64]
+    regions_on_animal: float
+
+    @property
+    def on_animal(self) -> float:
+        """The share of all the falls that lies on the animal. NaN if nothing lowers the score."""
+        return float(self.falls[self.frame.mask].sum() / self.falls.sum()) if self.falls.any() else np.nan
+
+    @property
+    def area(self) -> float:
+        """The share of the photo that the animal covers."""
+        return float(self.frame.mask.mean())
+
+
+def occlusion_map(model: Model, photos: Photos, query: int, match: int, cells: int = 8) -> Occlusion:
+    """Paint each region of photo `query` in the photo's mean colour, and score it against photo `match`.
+
+    The regions are the squares of a `cells` x `cells` grid. The mask cuts in two any that it crosses, so that each
+    region is all animal or all scene.
+    """
+    frame, shown = photos.frame(query), variants(photos.study)["full"]
+    row, column = (
+        place * cells // size for place, size in zip(np.indices(frame.mask.shape), frame.mask.shape, strict=True)
+    )
+    names, regions, areas = np.unique(2 * (row * cells + column) + frame.mask, return_inverse=True, return_counts=True)
+    colour = frame.rgb.mean(axis=(0, 1)).astype(np.uint8)
+
+    def hidden(region: int) -> Frame:
+        return Frame(np.where((regions == region)[..., None], colour, frame.rgb), frame.mask)
+
+    # One picture more than there are regions, in which nothing is hidden.
+    queries = model.embed(Pictures(photos.take([query] * (len(areas) + 1)), shown, hidden))
+    *scores, whole = np.asarray(model.score(queries, model.embed(Pictures(photos.take([match]), shown))), float)[:, 0]
+    falls = np.clip(whole - np.array(scores), 0, None) / areas
+    return Occlusion(frame, float(whole), falls[regions], float(np.mean(names % 2)))

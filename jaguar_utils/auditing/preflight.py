@@ -1,0 +1,101 @@
+"""Before any long step, find everything that a study would fail without."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from jaguar_utils.auditing import caveats
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.data.readers.kaggle import missing_competition
+from jaguar_utils.imaging import detect
+from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
+from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
+from jaguar_utils.models.base import Model
+from jaguar_utils.models.registry import MODELS, OR_WITHOUT, check_backbone, check_models, missing_models
+from jaguar_utils.runtime.errors import choices, count, raise_any
+from jaguar_utils.study import Study
+
+
+def _photos(study: Study) -> list[str]:
+    if study.competition:
+        return missing_competition(study.competition)
+    return [] if study.data.exists() else [f"{study.data}: cannot be read (it does not exist). Check the path."]
+
+
+def _checkpoints(study: Study) -> list[str]:
+    """A mistyped name would leave the folder unused, and the hub's checkpoint in its place."""
+    known = [*SEGMENTERS, detect.DETECTOR, *(name for name, record in INPAINTERS.items() if not record.fill)]
+    known += [name for name, record in MODELS.items() if record.kind == "pretrained"]
+    strays = [name for name in study.checkpoints if name not in known]
+    return [f"`checkpoints` names {name!r}, which has no checkpoint. {choices(name, known)}" for name in strays]
+
+
+def _segmenter(study: Study) -> list[str]:
+    missing = missing_segmenter(study) if study.segmenter != "none" and study.segment_sample else []
+    return [f"{sentence} If every photo has its mask, `segment_sample: 0` does without it." for sentence in missing]
+
+
+def _models(study: Study) -> list[str]:
+    missing, misnamed = check_models(study)
+    wanted = misnamed if study.allow_missing_models else missing
+    return [f"{name}: {cause}" for name in wanted for cause in missing[name]]
+
+
+def _backbones(study: Study) -> list[str]:
+    names = dict.fromkeys([study.training.backbone, study.leaky_backbone] if study.methods else [])
+    # With `allow_missing_models`, the chapters say what they leave out. A swept model is listed under Models.
+    checked = [check_backbone(name, study.checkpoints) for name in names if name and name not in study.models]
+    found = [why for missing, misnamed in checked if misnamed or not study.allow_missing_models for why in missing]
+    return [f"{sentence} `methods: []` trains nothing." for sentence in found]
+
+
+CHECKS: dict[str, Callable[[Study], list[str]]] = {
+    "photos": _photos,
+    "checkpoints": _checkpoints,
+    "segmenter": _segmenter,
+    "inpainter": missing_inpainter,
+    "models": _models,
+    "backbone": _backbones,
+}
+
+
+def require(study: Study, *parts: str) -> None:
+    """Raise one error that lists all that these `CHECKS` find missing, by default all. Nothing is downloaded."""
+    parts = parts or tuple(CHECKS)
+    with ThreadPoolExecutor(len(parts)) as pool:  # each may wait on the network
+        found = dict(zip(parts, pool.map(lambda part: CHECKS[part](study), parts), strict=True))
+    if total := sum(map(len, found.values())):
+        lines = [f"The study {study.name} cannot start: {count(total, 'problem')} to fix."]
+        for part, sentences in found.items():
+            lines += ["", f"{part.capitalize()}:", *(f"- {sentence}" for sentence in sentences)] if sentences else []
+        if found.get("models") and not study.allow_missing_models and not check_models(study)[1]:
+            lines.append(OR_WITHOUT)
+        if study.competition:
+            lines += ["", "To change a setting, write a study that starts with `extends: paper`."]
+        raise_any(lines)
+
+
+def to_be_left_out(study: Study) -> list[str]:
+    """A note for each model that the study would go on without."""
+    missing = missing_models(study) if study.allow_missing_models else {}
+    return [f"{name} will be left out, as the study allows. {' '.join(causes)}" for name, causes in missing.items()]
+
+
+def left_out(study: Study, models: Sequence[Model]) -> list[str]:
+    """The study's models that were not loaded."""
+    loaded = {model.name.casefold() for model in models}
+    return [name for name in study.models if name.casefold() not in loaded]
+
+
+def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = None) -> list[str]:
+    """What a reader should know of a sweep: the study's note, the models left out and why, and local stand-ins.
+
+    Given the photos, it also names each model that was trained on some of them.
+    """
+    notes = [study.note] if study.note else []
+    notes += [note for model in models if photos for note in caveats.training_overlap_notes(photos, model)]
+    if absent := left_out(study, models):
+        causes = missing_models(study.replace(models=absent))
+        notes += [f"{name} is left out, as the study allows. {' '.join(causes.get(name, []))}" for name in absent]
+    if local := [model.name for model in models if model.name in study.checkpoints]:
+        notes.append(f"Read from local folders, and so perhaps not the published weights: {', '.join(local)}.")
+    return notes

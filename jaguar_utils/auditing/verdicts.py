@@ -1,0 +1,48 @@
+"""The rules that turn a row of `diagnostics.csv` into `relies_on` and `flank_aware`. The guide states them in words."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+Row = Mapping[str, Any]
+UNDETERMINED = "undetermined"
+MIN_IDENTITIES = 5
+LITTLE, MOST = 1 / 3, 2 / 3
+NEGLIGIBLE_LEAD = 0.05  # of mAP
+FLIP_BLIND = 0.95
+LEADS = ("lead_full", "lead_foreground", "lead_inpainted")
+# By the third that the scene share lies in, and then the outline share.
+BY_THIRDS = (("coat", "mixed", "outline"), ("mixed",) * 3, ("scene",) * 3)
+
+
+def thirds(row: Row, name: str) -> set[int]:
+    """Which thirds of 0 to 1 the interval of a share reaches: all of them if there is none."""
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    return {0, 1, 2} if math.isnan(low) else set(range(_third(low), _third(high) + 1))
+
+
+def _third(value: float) -> int:
+    return int(value >= LITTLE) + int(value > MOST)
+
+
+def relies_on(row: Row) -> str:
+    """`coat`, `scene`, `outline`, `mixed`, `nothing` or `undetermined`."""
+    if row["n_identities"] < MIN_IDENTITIES or math.isnan(row["lead_inpainted"]):
+        return UNDETERMINED
+    if math.isnan(row["scene_share"]):
+        return "nothing" if max(row[f"{lead}_high"] for lead in LEADS) < NEGLIGIBLE_LEAD else UNDETERMINED
+    on_the_animal = row["scene_share"] < LITTLE
+    if len(thirds(row, "scene_share")) == 3 or (on_the_animal and len(thirds(row, "outline_share")) == 3):
+        return UNDETERMINED
+    return BY_THIRDS[_third(row["scene_share"])][_third(row["outline_share"])]
+
+
+def flank_aware(row: Row) -> str:
+    """`yes`, `no` or `undetermined`. A comparison with an empty cell is false."""
+    if row["n_identities"] >= MIN_IDENTITIES:
+        beyond_the_outline = row["flip_cost"] - row["outline_share"] >= LITTLE
+        if beyond_the_outline and row["flip_cost_low"] > row["outline_share_high"]:
+            return "yes"
+        if row["flip_cost_high"] < LITTLE and row["mirror_calibrated"] > MOST:
+            return "no"
+    return "no" if row["mirror_calibrated_low"] >= FLIP_BLIND else UNDETERMINED

@@ -1,0 +1,297 @@
+"""The `jaguar` command. Each subcommand imports what it needs, so that help comes at once."""
+
+import argparse
+import io
+import shlex
+import sys
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jaguar_utils.cli.options import PHOTO_OPTIONS, TRAINING_OPTIONS, Data, NewFolder, with_options
+from jaguar_utils.runtime.errors import UserError, exit_with_message, raise_any
+
+if TYPE_CHECKING:
+    from jaguar_utils.study import Study
+
+app = typer.Typer(
+    help="Does an animal re-identification model read the coat or the scenery, and does it know left from right?",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+CHAPTER = "A notebook's name or a unique part of it, then any of its parameters."
+
+
+def _folder(path: Path) -> Path:
+    """Made before the work starts, so that a folder that cannot be had does not cost a run."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{path}: cannot be used as a folder ({error.strerror}). Choose another.") from error
+    return path
+
+
+@contextmanager
+def _made_for_use(path: Path) -> Iterator[None]:
+    """If the command fails before it has written anything, a folder that it made is not left behind."""
+    made = not path.exists()
+    try:
+        _folder(path)
+        yield
+    finally:
+        if made and path.is_dir() and not any(path.iterdir()):
+            path.rmdir()
+
+
+def _new_folder(path: Path) -> Path:
+    if any(_folder(path).iterdir()):
+        raise UserError(f"{path}: is not empty, and its files could be overwritten. Name a new folder.")
+    return path
+
+
+def _study(data: Path, detections: Path | None = None, **settings: Any) -> "Study":
+    from jaguar_utils.studies import study_for
+
+    return study_for(data, detections=detections and detections.absolute(), **settings)
+
+
+@app.command()
+@with_options("split", *PHOTO_OPTIONS, "scheduler")
+def check(data: Data, **settings: Any) -> None:
+    """Say what was read, what it can measure, and every fault by row. For a study, also what it lacks to run."""
+    from jaguar_utils.auditing import caveats, preflight
+    from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
+    from jaguar_utils.measure.protocols import protocols
+    from jaguar_utils.studies import is_study
+
+    study = _study(data, **settings)
+    if is_study(data):
+        preflight.require(study)
+    manifest = study_manifest(study)
+    photos = read_photos(study, manifest, segment=False)
+    skipped = photos.manifest.skipped
+    if manifest.unlabelled:
+        skipped += read_unlabelled(study, manifest.unlabelled, segment=False).manifest.skipped
+    for row in caveats.data_summary(photos).itertuples():
+        print(f"{row.value:>7,}  {row.quantity}")
+    print(f"\nProtocols: {', '.join(protocols(photos.table))}\n\nThese photos can give:")
+    for diagnostic, can in caveats.measurable(photos).items():
+        print(f"{'yes' if can else 'no':>7}  {diagnostic}")
+    print()
+    for note in (*caveats.data_notes(photos), *preflight.to_be_left_out(study)):
+        print(f"- {note}")
+    for fault in skipped:
+        print(f"- Skipped {fault}")
+    print("\nNo other faults." if skipped else "\nNo faults.")
+
+
+@app.command()
+@with_options("models", "inpainter", "split", "seed", "device", "precision", "scheduler", *PHOTO_OPTIONS)
+def audit(
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The folder for report.html and diagnostics.csv.")] = Path("audit"),
+    controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
+    **settings: Any,
+) -> None:
+    """Measure background reliance and laterality, and write a report. A study's settings replace the defaults."""
+    from jaguar_utils.auditing import run_audit
+    from jaguar_utils.present.report import write_results
+    from jaguar_utils.present.verdict_text import describe_verdicts
+
+    study = _study(data, **settings)
+    with _made_for_use(out):
+        write_results(result := run_audit(study, controls), out)
+    headline = ["model", "protocol", "chance_map", "map_foreground", "bg_fg", "bg_fg_corrected", "mirror_calibrated"]
+    print(result.table[headline].to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
+    for row in result.table.query("map_foreground <= chance_map").itertuples():
+        print(f"- Under {row.protocol}, {row.model} is not above chance on the animal, so its ratios mean nothing.")
+    for note in result.notes:
+        print(f"- {note}")
+    for found in describe_verdicts(result.table, result.photos):
+        print(f"\n{found.row['model']}, under {found.row['protocol']}:")
+        for paragraph in filter(None, (found.reliance, found.flanks, found.doubts)):
+            print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
+    print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}, which give intervals and why a cell is empty.")
+    print(f"Before you trust them, look at {out / 'masks.html'}. It shows the doubtful masks first.")
+
+
+@app.command()
+@with_options("species", *PHOTO_OPTIONS)
+def new(
+    folder: NewFolder,
+    photos: Annotated[Path, typer.Option(metavar="DATA", help="Their folder, manifest or COCO annotations.")],
+    **settings: Any,
+) -> None:
+    """Make a book of your own for these photos, with a study file to edit."""
+    from jaguar_utils.auditing import preflight
+    from jaguar_utils.book.new_book import STUDY, write_book
+    from jaguar_utils.data.photos import read_photos, study_manifest
+    from jaguar_utils.studies import is_study
+
+    if is_study(photos):
+        raise UserError(f"{photos}: is a study. Give its `data` here, and copy its other lines into the new {STUDY}.")
+    study = _study(photos, name=folder.resolve().name, **settings)
+    with _made_for_use(folder):
+        _new_folder(folder)
+        preflight.require(study, "photos")
+        found = read_photos(study, study_manifest(study), segment=False)
+        write_book(study, folder)
+    for note in found.notes:
+        print(f"- {note}")
+    print(f"Wrote a book for {len(found):,} photos. Its settings are in {folder / STUDY}. To build it:\n")
+    print(f"  jupyter-book build {shlex.quote(str(folder / 'book'))}")
+
+
+@app.command()
+@with_options(*TRAINING_OPTIONS, "device", *PHOTO_OPTIONS)
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(help="A new or empty folder for the model.")],
+    seed: Annotated[int, typer.Option(min=0, help="The seed of training. It does not change the split.")] = 0,
+    **settings: Any,
+) -> None:
+    """Fine-tune a network, without showing it the test photos. If it is stopped, the same command goes on."""
+    from jaguar_utils.auditing import preflight
+    from jaguar_utils.data.splits import split_photos
+    from jaguar_utils.models.registry import check_backbone
+    from jaguar_utils.present import model_folder
+    from jaguar_utils.study import Training
+    from jaguar_utils.train import train as fine_tune
+
+    given = {name: value for name in TRAINING_OPTIONS if (value := settings.pop(name)) is not None}
+    study = _study(data, **settings)
+    training = Training.checked({"tune": "last"} | study.training.model_dump(exclude_unset=True) | given, "Argument")
+    preflight.require(study, "photos", "checkpoints")
+    raise_any(check_backbone(training.backbone, study.checkpoints)[0])
+    model_folder.check_empty(_folder(out))
+    split = split_photos(study)
+    skipped = [f"Skipped {fault}" for fault in split.known.manifest.skipped]
+    for note in (*skipped, *split.notes, split.sizes, training.summary):
+        print(f"- {note}", flush=True)
+    print("If it is stopped, the same command goes on from the last epoch that was saved.", flush=True)
+    trained = fine_tune(split, seed, **dict(training))
+    to_audit = model_folder.write_model_folder(trained, split, training.method, out)
+    best = trained.history.query("kept").iloc[0]
+    score = f"a validation mAP of {trained.validation_map:.3f}, where chance is {best.chance:.3f}"
+    narrowed = " and its discriminants" * bool(trained.record.discriminant_map)
+    print(f"Kept epoch {best.epoch} of {len(trained.history)}{narrowed}, with {score}.")
+    print(f"Wrote the model to {out}, with {model_folder.CURVES}. To test it on the photos that it has not seen:\n")
+    models = f"{out if len(out.parts) > 1 else f'./{out}'},{training.backbone}"
+    print(f"  jaguar audit {shlex.join([str(to_audit), '--split', 'test', '--models', models])} --controls")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def run(
+    words: Annotated[list[str], typer.Argument(metavar="CHAPTER [-p NAME VALUE]...", help=CHAPTER)],
+    study: Annotated[str | None, typer.Option(help="A study's name or YAML file. By default, the book's.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the executed notebook and its tables.")] = Path("runs"),
+) -> None:
+    """Execute one chapter alone."""
+    from jaguar_utils.book import chapters
+    from jaguar_utils.book.chapters import default_study
+
+    parser = argparse.ArgumentParser("jaguar run", add_help=False, allow_abbrev=False)
+    parser.add_argument("chapter")
+    # Typer has no option that both repeats and takes two values.
+    parser.add_argument("-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"))
+    asked = parser.parse_args(words)
+    for file in chapters.run(asked.chapter, study or default_study(), dict(asked.parameter), out):
+        print(f"Wrote {file}")
+    print("Read the tables beside the notebook: it gives their limits, and why a cell is empty.")
+
+
+@app.command()
+def simulate(
+    folder: NewFolder,
+    seed: Annotated[int, typer.Option(help="The seed of everything random.")] = 0,
+    scene: Annotated[float, typer.Option(help="How well the scene predicts the animal, from 0 to 1.")] = 0.8,
+    flank: Annotated[float, typer.Option(help="How alike an animal's two flanks are, from 0 to 1.")] = 0.0,
+) -> None:
+    """Draw the demo's photos, masks and clean plates, with their manifest."""
+    from jaguar_utils.data.readers.table import read_manifest
+    from jaguar_utils.data.simulator import export, simulate
+    from jaguar_utils.study import Study
+
+    settings = {"name": "simulation", "seed": seed, "simulation": {"scene": scene, "flank": flank}}
+    study = Study.checked(settings, "Argument")
+    assert study.simulation
+    _new_folder(folder)
+    simulated = simulate(read_manifest(study.data), study.simulation, study.seed)
+    print(f"Wrote {len(simulated.table)} simulated photos and {export(simulated, folder)}")
+
+
+@app.command()
+@with_options("segmenter", "species", "device", "scheduler", *PHOTO_OPTIONS)
+def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty folder.")], **settings: Any) -> None:
+    """Write every photo's mask as a file to correct, segmenting the photos that have none."""
+
+    from jaguar_utils.auditing import preflight
+    from jaguar_utils.data.photos import open_masks
+    from jaguar_utils.present.mask_sheet import write_masks
+    from jaguar_utils.runtime.errors import count
+
+    study = _study(data, **settings)
+    preflight.require(study, "photos", "checkpoints")
+    _new_folder(out)
+    listed = write_masks(photos := open_masks(study), out)
+    for fault in photos.manifest.skipped:
+        print(f"- Skipped {fault}")
+    flagged = int((listed["flags"] != "").sum())
+    print(f"Wrote {count(len(listed), 'mask')} and {out / 'masks.csv'}, which lists the {flagged:,} flagged first.")
+    print(f"{out / 'masks.html'} shows them on their photos, in that order.")
+    print(f"Paint the animal white and all else black, and give a study the line `masks: {out.absolute()}`.")
+
+
+@app.command()
+@with_options("device", "scheduler")
+def submit(
+    data: Data,
+    model: Annotated[str, typer.Option(help="A name from `jaguar models`, a checkpoint or a folder.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("submission.csv"),
+    variant: Annotated[str, typer.Option(help="What the model is shown: foreground, full...")] = "foreground",
+    **settings: Any,
+) -> None:
+    """Write a model's submission.csv for the Kaggle competition. Nothing is uploaded."""
+    from jaguar_utils.auditing.submission import write_submission
+
+    if out.is_dir() or (out.exists() and not out.read_bytes().startswith(b"row_id,similarity")):
+        raise UserError(f"{out}: is not an earlier submission, and would be lost. Name another file with --out.")
+    _folder(out.parent)
+    pairs = write_submission(_study(data, models=model, **settings), variant.lower(), out)
+    print(f"Wrote {pairs:,} similarities to {out}")
+
+
+@app.command("models")
+def list_models() -> None:
+    """List the models, segmenters and inpainters that have a name."""
+    from jaguar_utils.imaging import detect
+    from jaguar_utils.imaging.inpaint import INPAINTERS
+    from jaguar_utils.imaging.segment import SEGMENTERS
+    from jaguar_utils.models.registry import MODELS
+
+    groups: dict[str, Any] = {"": MODELS, "segmenter": SEGMENTERS, "inpainter": INPAINTERS}
+    for kind, records in groups.items():
+        for name, record in records.items():
+            print(f"{name:<23}{kind or record.kind:<12}{record.description} ({record.source}, {record.licence})")
+        print()
+    print(f"{detect.DETECTOR:<23}{'detector':<12}{detect.DESCRIPTION} ({detect.REPOSITORY.name}, {detect.LICENCE})\n")
+    print("Any other checkpoint: timm:NAME, hf:NAME, open_clip:ARCH/TAG, or a local folder.")
+    print("Two models joined: shortlist:GLOBAL+LOCAL or fusion:GLOBAL+LOCAL.")
+    print("Any other inpainter: diffusers:OWNER/NAME, or a local folder.")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not be in the terminal's alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with exit_with_message():
+        try:
+            app()
+        except SystemExit as ended:  # Typer answers an interrupt with this status, and says nothing
+            raise KeyboardInterrupt if ended.code == 130 else ended from None

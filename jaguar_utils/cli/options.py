@@ -1,0 +1,59 @@
+"""The options that change a study's settings, each written once for all the commands that take it."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+DATA = "A folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study."
+Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
+NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
+METHOD_NAMES = (  # written out, so that help need not import the settings
+    "arcface, antisymmetry, lorentz, triplet, subcenter-arcface, supcon, groupdro, random-flips, full-photos, "
+    "background-swap"
+)
+
+
+def _option(kind: type, text: str, *flags: str, **more: Any) -> Any:
+    return Annotated[kind | None, typer.Option(*flags, help=text, **more)]
+
+
+OPTIONS = {
+    "split": _option(str, "Use only the rows whose `split` is this."),
+    "skip_bad": _option(bool, "Go on without faulty photos, and count them.", "--skip-bad"),
+    "detections": _option(Path, "MegaDetector's results, for photos with no mask.", metavar="JSON"),
+    "banner_top": _option(str, "Crop this much off the top, as in 4%.", metavar="SHARE"),
+    "banner_bottom": _option(str, "Crop this much off the bottom, as in 8%.", metavar="SHARE"),
+    "species": _option(str, "What the animals are, which sam3 looks for. By default, animal."),
+    "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam-vit-base."),
+    "inpainter": _option(str, "What fills the animal's hole. By default, telea."),
+    "models": _option(str, "Names from `jaguar models`, with commas. By default, resnet18,dinov2-small."),
+    "seed": _option(int, "The seed of everything random. By default, 0."),
+    "device": _option(str, "auto (the default), cpu, cuda or cuda:N."),
+    "precision": _option(str, "full (the default), or mixed, which is for a GPU."),
+    "scheduler": _option(str, "A Dask cluster to do the work, or `none`.", metavar="ADDRESS"),
+    "method": _option(str, f"{METHOD_NAMES}. By default, arcface."),
+    "backbone": _option(str, "A network, as in `jaguar models`. By default, resnet18."),
+    "antisymmetry": _option(float, "Add a penalty on resembling the mirror image. Try 1.", metavar="WEIGHT"),
+    "tune": _option(str, "head, last (the default: the last blocks) or all."),
+    "pictures": _option(str, "foreground (the default: cut-outs) or full."),
+    "epochs": _option(int, "Passes over the training photos."),
+    "learning_rate": _option(float, "The highest learning rate."),
+}
+PHOTO_OPTIONS = ("skip_bad", "detections", "banner_top", "banner_bottom")
+TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate")
+
+
+def with_options(*names: str) -> Callable[[Any], Any]:
+    """Give a command these `OPTIONS` in its `**settings`. One that the user does not give is None."""
+
+    def add(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(name, keyword, default=None, annotation=OPTIONS[name]) for name in names]
+        command.__signature__ = inspect.Signature([*own, *added])
+        return command
+
+    return add

@@ -1,0 +1,247 @@
+"""Decode a photo and its mask: from picture files, or from a polygon or COCO run lengths in a table's cell."""
+
+import ast
+import math
+import re
+import struct
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cv2
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from pycocotools import mask as coco
+
+from jaguar_utils.imaging.frames import Box, Frame, Mask, Picture, box_slices, downscale
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import MAX_PIXELS, replacing
+
+FRAMES = store.Step("frames", 1, ("pillow", store.OPENCV))
+INLINE_MASKS = store.Step("inline masks", 1, ("pycocotools",))
+HEADER = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08[\x02\x06]", re.DOTALL)  # 8 bits, RGB or RGBA
+# Chunks that may turn the picture, make a colour transparent, or hold further frames.
+NOT_PLAIN = re.compile(rb"eXIf|tRNS|acTL|(tEXt|zTXt|iTXt)(exif|Raw profile type|XML:com.adobe.xmp)")
+
+
+def _plain(data: bytes) -> bool:
+    at = 8
+    while not NOT_PLAIN.match(data, at + 4):
+        size, kind = struct.unpack_from(">I4s", data, at)
+        if kind == b"IEND":
+            return True
+        at += 12 + size
+    return False
+
+
+def plain_png(file: Path) -> NDArray[np.uint8] | None:
+    """Decode a large PNG in two thirds of Pillow's time, with libspng.
+
+    Gives its pixels, (h, w, 3) or (h, w, 4). None for any other file, and for a damaged one, which Pillow explains.
+    """
+    with suppress(OSError, struct.error, imagecodecs.SpngError), file.open("rb") as stream:
+        if (header := HEADER.match(stream.read(26))) and math.prod(struct.unpack(">II", header[1])) <= MAX_PIXELS:
+            data = file.read_bytes()
+            return imagecodecs.spng_decode(data) if _plain(data) else None
+    return None
+
+
+# A mask whose values all lie at or under this holds labels (0, 1, 2...), and one with higher values holds brightness.
+HIGHEST_LABEL = 16
+# As a share of the animal's area. A feathered edge stays under it, and a photo does not.
+MAX_MID_TONES = 0.4
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS takes its place
+
+
+def _open(file: Path) -> Image.Image:
+    try:
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
+        with file.open("rb") as stream, Image.open(stream) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if image.format == "EPS":  # Pillow would run it through Ghostscript
+                raise Image.UnidentifiedImageError
+            image.info["sixteen_bits"] = ";16" in str(image.tile)  # which Pillow forgets for a colour picture
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return image
+    except Image.DecompressionBombError:
+        raise UserError(f"{file.name} is over the limit of {MAX_PIXELS / 1e6:.0f} megapixels. Reduce it.") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        cause = "not a picture in JPEG, PNG, TIFF or WebP" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise UserError(f"{file.name} cannot be decoded ({cause}). Replace the file, or leave it out.") from error
+
+
+def _colours(image: Image.Image, file: Path) -> Picture:
+    grey = image.mode.startswith("I;16")
+    if grey or (image.info["sixteen_bits"] and image.mode in ("RGB", "RGBA")):
+        values = np.asarray(image) >> 8 if grey else np.asarray(image)[..., :3]  # Pillow would clip the grey to white
+        if values.max() < 2**4:
+            raise UserError(f"{file.name} has 16-bit pixels but uses 12 at most, so it looks black. Save it with 8.")
+        if grey:
+            return np.repeat(values.astype(np.uint8)[..., None], 3, axis=2)
+    if image.mode in ("I", "F"):
+        raise UserError(f"{file.name} has 32-bit pixels, whose range is not known. Save it with 8 or 16 bits.")
+    return np.asarray(image.convert("RGBA").convert("RGB") if image.has_transparency_data else image.convert("RGB"))
+
+
+def _alpha(image: Image.Image) -> Picture | None:
+    return _unless_opaque(np.asarray(image.convert("RGBA").getchannel("A"))) if image.has_transparency_data else None
+
+
+def _unless_opaque(alpha: Picture) -> Picture | None:
+    return None if alpha.min() == 255 else alpha
+
+
+def _binary(values: NDArray[np.generic]) -> Mask:
+    top = float(values.max())
+    labels = top <= HIGHEST_LABEL and values.dtype.kind != "f"
+    return np.greater(values, 0 if labels else top / 2 if values.dtype.kind == "f" else int(top) // 2)
+
+
+def _bright(values: NDArray[Any], file: Path) -> Mask:
+    """A soft edge may fall to either side. Whole regions of other shades mean that this is not a plain mask."""
+    mask, darkest, fix = _binary(values), values.min(), "Save it with the animal white and all else black."
+    if len(np.unique(values)) > HIGHEST_LABEL:
+        shade = (values - darkest) / (values.max() - darkest)
+        if np.count_nonzero((shade > 0.1) & (shade < 0.7)) > MAX_MID_TONES * np.count_nonzero(mask):
+            raise UserError(f"the mask {file.name} is full of mid-tones, like a photo. {fix}")
+    elif cv2.erode((~mask & (values > darkest)).view(np.uint8), np.ones((5, 5), np.uint8)).any():
+        raise UserError(f"the mask {file.name} has regions of several shades, and any may be the animal. {fix}")
+    return mask
+
+
+def read_mask(file: Path) -> Mask:
+    """True where the file is bright or opaque: 0/1, 0/255, palette, JPEG and cut-out masks all read alike."""
+    image = _open(file)
+    alpha = _alpha(image)
+    if alpha is None and len(image.getbands()) == 1 and image.mode != "P":
+        return _bright(np.asarray(image), file)
+    brightness = np.asarray(image.convert("RGBA"))[..., :3].max(axis=2)
+    if alpha is not None:
+        opaque = _binary(alpha)
+        black, white = (np.count_nonzero(opaque & (brightness == shade)) for shade in (0, 255))
+        # Black and white paint is a mask in itself, and then what is transparent is only the edge of its canvas.
+        painted = min(black, white) > 0 and black + white >= 0.95 * np.count_nonzero(opaque)
+        return opaque & _binary(brightness) if painted else opaque
+    if image.mode == "P" and brightness.min() == brightness.max():  # saved without a palette
+        return _bright(np.asarray(image), file)
+    return _bright(brightness, file)
+
+
+def read_photo(photo: Path, mask_file: Path | None) -> Frame:
+    """The whole photo, upright: as a viewer shows it, after its EXIF orientation. Masks and boxes refer to that."""
+    own_mask = mask_file is None or mask_file.samefile(photo)
+    if (pixels := plain_png(photo)) is None:
+        image = _open(photo)
+        rgb, alpha = _colours(image, photo), _alpha(image) if own_mask else None
+    elif pixels.shape[2] == 4:
+        rgb, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), _unless_opaque(cv2.extractChannel(pixels, 3))
+    else:
+        rgb, alpha = pixels, None
+    if mask_file is None or own_mask:
+        return Frame(rgb, np.zeros(rgb.shape[:2], bool), masked=False) if alpha is None else Frame(rgb, _binary(alpha))
+    mask = read_mask(mask_file)
+    if mask.shape != rgb.shape[:2]:
+        sizes = f"is {mask.shape[1]} x {mask.shape[0]}, but the photo is {rgb.shape[1]} x {rgb.shape[0]}"
+        turned = mask.shape[::-1] == rgb.shape[:2]
+        fix = "Turn it to fit the upright photo." if turned else "Save it at the photo's size."
+        raise UserError(f"the mask {mask_file.name} {sizes}. {fix}")
+    return Frame(rgb, mask)
+
+
+def decode(photo: Path, mask_file: Path | None, box: Box | None, size: int) -> Frame:
+    """The working frame: the photo and its mask, cropped to the box and reduced."""
+    whole = read_photo(photo, mask_file)
+    inside = box_slices(box, whole.mask.shape)
+    frame = downscale(Frame(np.ascontiguousarray(whole.rgb[inside]), np.ascontiguousarray(whole.mask[inside])), size)
+    return Frame(frame.rgb, frame.mask, whole.masked)
+
+
+FIX = "Write it as [x1, y1, x2, y2, ...] in pixels, or as COCO run lengths with `size` and `counts`."
+
+warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning)  # pycocotools under NumPy 2
+
+
+def is_inline_mask(text: str) -> bool:
+    return text.startswith(("[", "{")) and not re.search(r"\.[a-zA-Z]+$", text)
+
+
+def plain_numbers(text: str) -> str:
+    """pandas saves a list of NumPy's numbers as `[np.float64(1.5), ...]`."""
+    return re.sub(r"np\.(?:float|u?int)\d+\(([^()]*)\)", r"\1", text)
+
+
+def _parse_literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(plain_numbers(text))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        raise UserError(f"the mask starts {text[:30]!r} and cannot be read. It may be cut short. {FIX}") from None
+
+
+def _outlines(shape: Any) -> list[Any]:
+    """Each as (points, 2), from one flat polygon, a list of them, or a list of points."""
+    nested = all(isinstance(part, list | tuple) and len(part) != 2 for part in shape)
+    return [np.array(part, dtype=float).reshape(-1, 2) for part in (shape if nested else [shape])]
+
+
+def polygon_as_box(text: str) -> str:
+    """A polygon's `bbox` if it is a rectangle, and otherwise "".
+
+    Wildbook, and tools with nothing better, give a box's four corners as the `segmentation`.
+    """
+    if not text.startswith("[") or text.count(",") > 10:
+        return ""
+    try:
+        (outline,) = _outlines(_parse_literal(text))
+        a, b, c, d = outline[:-1] if len(outline) == 5 and (outline[0] == outline[-1]).all() else outline
+    except (ValueError, TypeError):
+        return ""
+    rectangle = np.abs(a + c - b - d).max() <= 2 and abs(np.hypot(*(a - c)) - np.hypot(*(b - d))) <= 2
+    return str([*outline.min(axis=0).tolist(), *np.ptp(outline, axis=0).tolist()]) if rectangle else ""
+
+
+def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:
+    (rows, columns), counts = shape["size"], shape["counts"]
+    if (rows, columns) != (height, width):
+        fix = "It must fit the upright photo, and `size` is [height, width]."
+        raise UserError(f"the run-length mask is {columns} x {rows}, but the photo is {width} x {height}. {fix}")
+    if isinstance(counts, list):
+        if sum(counts) != height * width or min(counts) < 0:
+            raise ValueError("its runs do not add up to the photo")
+        return coco.decode(coco.frPyObjects(shape, height, width))
+    packed = counts.encode() if isinstance(counts, str) else counts
+    mask = coco.decode({"size": [height, width], "counts": packed})
+    if coco.encode(mask)["counts"] != packed:  # where the runs end early, the library leaves stray memory
+        raise ValueError("its runs do not add up to the photo")
+    return mask
+
+
+def _from_polygons(shape: Any, height: int, width: int) -> Any:
+    outlines, size = [outline for outline in _outlines(shape) if len(outline) >= 3], np.array([width, height])
+    if not outlines:
+        raise ValueError("a polygon needs three points")
+    if not all((np.abs(outline - size / 2) <= 0.55 * size).all() for outline in outlines):
+        raise UserError(f"the mask's polygon leaves the photo, which is {width} x {height} when upright. {FIX}")
+    return coco.decode(coco.merge(coco.frPyObjects([o.ravel().tolist() for o in outlines], height, width)))
+
+
+def inline_mask_file(text: str, width: int, height: int) -> Path:
+    """The shape as a picture in the store, at the size of its upright photo."""
+    key = INLINE_MASKS.key(text, width, height)
+    if not (file := store.location("shapes", key, ".png")).exists():
+        shape = _parse_literal(text)
+        try:
+            mask = (_from_run_lengths if isinstance(shape, dict) else _from_polygons)(shape, height, width)
+        except UserError:
+            raise
+        except (ValueError, TypeError, KeyError, OverflowError) as error:
+            raise UserError(f"the mask starts {text[:30]!r} and cannot be read ({error}). {FIX}") from None
+        with replacing(file) as temporary:
+            Image.fromarray(mask > 0).save(temporary)
+    return file

@@ -1,0 +1,131 @@
+"""What is measured once on each frame and stored: its mask's shape, a blank background, a camera's banner, its hash."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import imagehash
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from jaguar_utils.imaging.frames import Box, Frame, Picture, box_slices
+from jaguar_utils.imaging.masks import border_share, dilate, mask_flags, solidity
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import count
+
+FRAME_STATS = store.Step("frame stats", 1, ("imagehash", store.OPENCV))
+WHOLE_FRAME = 0.99
+Colour = tuple[int, ...]
+
+
+def flat_colour(frame: Frame, dilation: int) -> Colour | None:
+    """The background's colour if it has only one. The rim is skipped: JPEG and soft edges leave traces there."""
+    if dilate(frame.mask, dilation).mean() > WHOLE_FRAME:  # the inpainter has nothing to start from, and gives black
+        return (0, 0, 0)
+    beyond_rim = cv2.dilate(frame.mask.view(np.uint8), np.ones((9, 9), np.uint8)) == 0
+    pixels = frame.rgb.reshape(-1, 3)[np.flatnonzero(beyond_rim if beyond_rim.any() else ~frame.mask)[::7]].astype(int)
+    colour = np.median(pixels, axis=0)
+    flat = (np.abs(pixels - colour).max(axis=1) <= 2).mean() >= 0.95
+    return tuple(colour.astype(int).tolist()) if flat else None
+
+
+def blank_backgrounds(colours: list[Colour | None]) -> list[bool]:
+    """A flat background was blanked if it is black, white or the same in most photos. Otherwise it may be a wall."""
+    seen = Counter(colours)
+    return [c is not None and (max(c) <= 2 or min(c) >= 253 or seen[c] > len(colours) / 2) for c in colours]
+
+
+THINNEST, THICKEST = 0.015, 0.2  # as shares of the height
+
+
+def without_banner(box: Box | None, size: tuple[int, int], top: float, bottom: float) -> Box:
+    """What is left of a box, or of the photo, without these shares of its height."""
+    width, height = size
+    rows, columns = box_slices(box, (height, width))
+    first, last = max(rows.start, int(np.ceil(top * height))), min(rows.stop, height - int(np.ceil(bottom * height)))
+    return columns.start, first, min(columns.stop, width) - columns.start, last - first
+
+
+def _top_banner(grey: Picture) -> float:
+    """How far a black or white strip with writing in it reaches down from the top, or 0."""
+    band = grey[: int(THICKEST * len(grey))].astype(int)
+    paper = np.median(band[:1]) if len(band) else 128
+    plain = (np.abs(band - paper) <= 12).mean(axis=1)
+    end = int(np.argmax(plain < 0.3)) if len(band) else 0  # the first row of the scene
+    if 32 < paper < 223 or end < max(3, THINNEST * len(grey)):
+        return 0.0
+    ink = np.abs(band[: end - 1] - paper) > 64
+    straight_edge = plain[max(0, end - 2) : end].max() > 0.9
+    return (end + 1) / len(grey) if straight_edge and ink.mean() > 0.005 else 0.0
+
+
+def banner_shares(picture: Picture) -> tuple[float, float]:
+    """The shares of the height that seem to be a banner, at the top and at the bottom."""
+    return _top_banner(picture[..., 1]), _top_banner(picture[::-1, :, 1])
+
+
+def banner_notes(found: Sequence[tuple[float, float]]) -> list[str]:
+    """A warning for each edge at which a tenth of the photos, and at least three, have such a strip."""
+    notes = []
+    for place, edge in enumerate(("top", "bottom")):
+        shares = [pair[place] for pair in found if pair[place]]
+        if len(shares) >= max(3, len(found) / 10):
+            share = f"{math.ceil(100 * max(shares))}%"
+            notes.append(
+                f"There seems to be a camera's banner at the {edge} of {count(len(shares), 'photo')}. A model can read "
+                f"the place and the date from it, which can raise BG/FG. Use --banner-{edge} {share}, or "
+                f"`banner_{edge}: {share}` in a study."
+            )
+    return notes
+
+
+@dataclass(frozen=True)
+class FrameStats:
+    """`animal` and `scene` count pixels. `box` is round the mask, in shares of the frame's width and height."""
+
+    masked: bool
+    animal: int
+    scene: int
+    box: Box
+    solidity: float
+    border_share: float
+    flags: str
+    flat_colour: Colour | None
+    hash: tuple[bool, ...]
+    banners: tuple[float, float]
+
+
+def _measure(frame: Frame, dilation: int) -> FrameStats:
+    mask, animal = frame.mask, int(np.count_nonzero(frame.mask))
+    return FrameStats(
+        frame.masked,
+        animal,
+        mask.size - animal,
+        tuple((np.array(cv2.boundingRect(mask.astype(np.uint8))) / np.tile(mask.shape[::-1], 2)).tolist()),
+        solidity(mask),
+        border_share(mask),
+        ", ".join(mask_flags(mask)),
+        flat_colour(frame, dilation) if animal else None,
+        tuple(perceptual_hash(frame.rgb).tolist()),
+        banner_shares(frame.rgb),
+    )
+
+
+def frame_stats(key: str, frame: Callable[[], Frame], dilation: int) -> FrameStats:
+    """`key` is the frame's."""
+    key = FRAME_STATS.key(key, dilation)
+    fields = json.loads(store.fetch_text("frame-stats", key, lambda: json.dumps(vars(_measure(frame(), dilation)))))
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return FrameStats(**fields)
+
+
+HASH_SIDE = 16
+
+
+def perceptual_hash(picture: Picture) -> NDArray[np.bool_]:
+    """256 bits that describe a picture's coarse layout. Near-duplicates differ in few, and strangers in about half."""
+    return imagehash.phash(Image.fromarray(picture), HASH_SIDE).hash.ravel()

@@ -1,0 +1,130 @@
+"""The Kaggle competition `jaguar-re-id`: download its folder, and read it as a manifest."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from jaguar_utils.data.manifest import Manifest, from_rows
+from jaguar_utils.data.readers.table import read_rows
+from jaguar_utils.runtime.errors import UserError, count, missing_libraries, one_line
+from jaguar_utils.runtime.parallel import announce
+
+OR_BY_HAND = "Or download the files yourself, and set `data` to their folder."
+
+
+def _no_account(competition: str, problem: str) -> str:
+    return (
+        f"The photos of {competition} cannot be fetched ({problem}). Make a token at https://www.kaggle.com/settings, "
+        f"put it in KAGGLE_API_TOKEN, and accept the rules at {_rules(competition)}. {OR_BY_HAND}"
+    )
+
+
+def _rules(competition: str) -> str:
+    return f"https://www.kaggle.com/competitions/{competition}/rules"
+
+
+def _cached(competition: str) -> Path | None:
+    """kagglehub asks the server every time, which would tie each chapter to the network."""
+    from kagglehub.cache import Cache
+    from kagglehub.handle import CompetitionHandle
+
+    found = Cache().load_from_cache(CompetitionHandle(competition))
+    return Path(found) if found else None
+
+
+def missing_competition(competition: str) -> list[str]:
+    """What a download would fail without, as far as can be told with no network."""
+    if absent := missing_libraries("kagglehub"):
+        return absent
+    from kagglehub.config import get_kaggle_credentials
+    from kagglesdk.kaggle_env import is_in_kaggle_notebook
+
+    try:
+        ready = _cached(competition) or is_in_kaggle_notebook() or get_kaggle_credentials()
+    except ValueError as error:
+        return [_no_account(competition, str(error))]
+    return [] if ready else [_no_account(competition, "there are no Kaggle credentials")]
+
+
+def fetch_competition(competition: str) -> Path:
+    """The folder of the competition's files, downloaded once."""
+    if absent := missing_competition(competition):
+        raise UserError("\n".join(absent))
+    import kagglehub
+
+    if folder := _cached(competition):
+        return folder
+    announce(f"Downloading the Kaggle competition {competition}")
+    try:
+        return Path(kagglehub.competition_download(competition))
+    except Exception as error:  # kagglehub raises its own errors, its HTTP library's, and the system's
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status == 401:
+            raise UserError(_no_account(competition, "Kaggle refuses the credentials")) from error
+        cause, fix = one_line(error, 100), "Check the competition's name, the connection and the free disk space."
+        if status == 403:
+            cause, fix = "Kaggle refuses this account", f"Accept the competition's rules at {_rules(competition)}."
+        raise UserError(f"The photos of {competition} cannot be fetched ({cause}). {fix} {OR_BY_HAND}") from error
+
+
+LABELS = ("filename", "ground_truth")
+PAIRS = ("row_id", "query_image", "gallery_image")
+
+
+def kaggle_folder(data: Path) -> Path | None:
+    """The competition's folder, if `data` is it or its `train.csv`. A manifest of either name stays a manifest."""
+    file = data / "train.csv" if data.is_dir() and not (data / "manifest.csv").exists() else data
+    try:
+        return file.parent if file.name == "train.csv" and read_rows(file, LABELS) else None
+    except UserError:
+        return None
+
+
+def _subfolder(folder: Path, split: str, names: list[str]) -> tuple[str, bool]:
+    """Where most of these photos lie, and whether any does. The archive doubles the folder, and people flatten it."""
+    places = (f"{split}/{split}/", f"{split}/", "")
+    found = [sum((folder / place / name).is_file() for name in names) for place in places]
+    return places[found.index(max(found))], any(found)
+
+
+def read_pairs(folder: Path) -> pd.DataFrame:
+    """The rows of `test.csv`, each a pair of photos that a submission must score."""
+    file = folder / "test.csv"
+    header, rows = read_rows(file, PAIRS)
+    places = [header.index(name) for name in PAIRS]
+    for row, cells in rows:
+        if len(cells) <= max(places) or not all(cells[place] for place in places):
+            raise UserError(f"{file}, row {row}: needs {', '.join(PAIRS)}. Download the file again.")
+    return pd.DataFrame([(row, *(cells[place] for place in places)) for row, cells in rows], columns=["row", *PAIRS])
+
+
+def _test_photos(folder: Path) -> Manifest | None:
+    if not (folder / "test.csv").exists():
+        return None
+    first = read_pairs(folder).melt("row", PAIRS[1:]).groupby("value")["row"].min().sort_values(kind="stable")
+    place, present = _subfolder(folder, "test", first.index.tolist())
+    # A row of the file brings two photos, and a fault in one must not take the other with it.
+    origin = Manifest.empty(folder / "test.csv", places={n: f"row {row}" for n, row in enumerate(first, start=1)})
+    rows = [(n, [place + name, "", "test"]) for n, name in enumerate(first.index, start=1)]
+    return from_rows(origin, ["path", "identity", "split"], rows).unlabelled if present else None
+
+
+def read_kaggle(folder: Path, split: str | None = None) -> Manifest:
+    """The training photos, with the test photos as `unlabelled`. Masks are in the photos' alpha."""
+    file = folder / "train.csv"
+    header, rows = read_rows(file, LABELS)
+    if split and split.casefold() != "train":
+        raise UserError(f"{folder}: only the competition's `train` photos have identities. Ask for no split.")
+    at, columns = header.index("filename"), {"filename": "path", "ground_truth": "identity"}
+    place, present = _subfolder(folder, "train", [cells[at] for _, cells in rows if len(cells) > at])
+    placed = [(row, [place + c if i == at and c else c for i, c in enumerate(cells)]) for row, cells in rows]
+    train = from_rows(file, [columns.get(name, name) for name in header], placed)
+    test = _test_photos(folder)
+    note = "The competition's test photos were not found."
+    if test:
+        note = f"Left out for having no identity: the competition's {count(len(test.table), 'test photo')}."
+    table = train.table.assign(split="train")
+    return replace(
+        train, table=table, notes=(*train.notes, note), unlabelled=test, kaggle=True, labels_only=not present
+    )

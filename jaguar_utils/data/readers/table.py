@@ -1,0 +1,120 @@
+"""Read a manifest from a CSV file or a workbook, as people really save them."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from jaguar_utils.data.manifest import ALIASES, REQUIRED, Manifest, Rows, from_rows
+from jaguar_utils.runtime.errors import UserError, first_few
+from jaguar_utils.runtime.files import MAX_PHOTOS, MAX_TABLE_BYTES, check_count, check_size, read_text
+
+SEPARATORS = ",;\t|"
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+TITLE_ROWS = 50
+Wanted = Mapping[str, Collection[str]]
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))  # a cell may hold a whole mask
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.casefold())
+
+
+def _under_header(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
+    rows = enumerate(([cell.strip() for cell in cells] for cells in lines), start=1)
+    for _, titles in islice(rows, TITLE_ROWS):
+        header = [*map(_heading, titles)]
+        if all({name, *others} & {*header} for name, others in wanted.items()):
+            filled = (row for row in rows if any(row[1]) and header != [*map(_heading, row[1])])
+            found = list(islice(filled, MAX_PHOTOS + 1))
+            check_count(file, len(found), "rows")
+            return header, found
+    return None
+
+
+def _cell_text(value: Any) -> str:
+    """A spreadsheet holds 7 as 7.0, and a day as its midnight."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
+
+
+def _sheet_lines(sheet: Any) -> Iterator[list[str]]:
+    """A cell that is merged down several rows counts for each of them."""
+    cells = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for line in cells[top + 1 : bottom + 1]:
+            line[left : left + 1] = cells[top][left : left + 1]
+    return ([*map(_cell_text, line)] for line in cells)
+
+
+def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
+    """The table, or else how the first sheet starts."""
+    try:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                check_size(file, MAX_TABLE_BYTES, sum(part.file_size for part in archive.infolist()))
+        with file.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            sheets = {name: book.get_sheet_by_name(name) for name in shown}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise UserError(f"{file}: cannot be read as a workbook ({error}). Save it again, as xlsx or CSV.") from None
+    tables = {name: _under_header(file, _sheet_lines(sheet), wanted) for name, sheet in sheets.items()}
+    found = {name: table for name, table in tables.items() if table}
+    filled = [name for name, table in found.items() if table[1]]
+    if len(filled) > 1:
+        fix = "Put all the rows on one sheet, or hide the others."
+        raise UserError(f"{file}: the sheets {filled[0]!r} and {filled[1]!r} both list photos. {fix}")
+    if found:
+        return found[next(iter(filled or found))]
+    return next((", ".join(line) for sheet in sheets.values() for line in _sheet_lines(sheet) if any(line)), "")
+
+
+def _from_text(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
+    """The table, or else how the file starts."""
+    text = read_text(file)
+    try:
+        for separator in SEPARATORS:
+            lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            if table := _under_header(file, lines, wanted):
+                return table
+    except csv.Error as error:
+        raise UserError(f"{file}: is not a CSV file ({error}). Save the table as CSV.") from None
+    return next((line for line in text.splitlines() if line.strip()), "")
+
+
+def read_rows(file: Path, required: Collection[str], aliases: Wanted | None = None) -> tuple[list[str], Rows]:
+    """The header and the rows under it. The header is the first row that names the columns, or their aliases."""
+    wanted = {name: (aliases or {}).get(name, ()) for name in required}
+    read = _from_workbook if file.suffix.casefold() in WORKBOOKS else _from_text
+    if not isinstance(found := read(file, wanted), str):
+        return found
+    for name, others in wanted.items():
+        if not isinstance(half := read(file, {name: others}), str) and len(half[0]) > 1:
+            lacking = " and ".join(f"`{other}`" for other in wanted if other != name)
+            raise UserError(f"{file}: the header is {first_few(filter(None, half[0]))}. Name a column {lacking}.")
+    start = f"It starts with {found[:80]!r}. " if found and found[:80].expandtabs().isprintable() else ""
+    columns = " and ".join(f"`{name}`" for name in required)
+    raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV or xlsx with that header.")
+
+
+NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
+
+
+def manifest_in(folder: Path) -> Path | None:
+    files = {file.name.casefold(): file for file in folder.iterdir()}
+    return next((files[name] for name in NAMES if name in files), None)
+
+
+def read_manifest(data: Path, split: str | None = None) -> Manifest:
+    """Read a manifest, or the one in a folder."""
+    file = manifest_in(data) or data / NAMES[0] if data.is_dir() else data
+    return from_rows(file, *read_rows(file, REQUIRED, ALIASES), split)

@@ -1,0 +1,108 @@
+"""A frame is a photo with its mask. Crop it, resize it, and equalise it."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from jaguar_utils.runtime.errors import UserError
+
+Picture = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Box = tuple[float, ...]  # x, y, width and height
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An upright photo: `rgb` is uint8 (h, w, 3), and `mask` is bool (h, w), true on the animal.
+
+    `masked` is false for a photo that has no mask yet.
+    """
+
+    rgb: Picture
+    mask: Mask
+    masked: bool = True
+
+
+def apply_mask(picture: Picture, mask: Mask) -> Picture:
+    """Black outside the mask. It equals `picture * mask[..., None]`, which is many times slower."""
+    return cv2.copyTo(picture, mask.astype(np.uint8))
+
+
+def downscale(frame: Frame, size: int) -> Frame:
+    """Reduce to about size x size pixels, keeping the aspect. A smaller frame is left alone.
+
+    The animal and the background are averaged apart. A plain resize would mix them along the outline, and leave coat
+    colour in the pictures that are meant to hold none.
+    """
+    height, width = frame.mask.shape
+    scale = size / math.sqrt(height * width)
+    if scale >= 1:
+        return frame
+    shape = (max(1, round(width * scale)), max(1, round(height * scale)))
+    inside = frame.mask.view(np.uint8) * np.uint8(255)
+    share = cv2.resize(inside, shape, interpolation=cv2.INTER_AREA)
+    mask = share > 127
+    animal, scene = (
+        cv2.resize(apply_mask(frame.rgb, part), shape, interpolation=cv2.INTER_AREA)
+        for part in (frame.mask, ~frame.mask)
+    )
+    weight = np.where(mask, share, 255 - share).astype(np.float32)[..., None] / 255
+    rgb = np.where(mask[..., None], animal, scene) / weight
+    return Frame(rgb.round().clip(0, 255).astype(np.uint8), mask)
+
+
+def box_slices(box: Box | None, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """The rows and columns of a photo that a box covers."""
+    x, y, width, height = box or (0, 0, shape[1], shape[0])
+    rows, columns = (
+        slice(max(0, round(y)), max(0, round(y + height))),
+        slice(max(0, round(x)), max(0, round(x + width))),
+    )
+    if not range(shape[0])[rows] or not range(shape[1])[columns]:
+        raise UserError("bbox lies outside the photo. Write it in pixels as [x, y, width, height].")
+    return rows, columns
+
+
+def pad_box(box: Box, margin: float, within: Box) -> Box:
+    """The box with this share of its width and height added on each side, in whole pixels, and cut to fit another."""
+    start, size, bound = np.array(box[:2]), np.array(box[2:]), np.array(within[:2])
+    first = np.maximum(np.floor(start - margin * size), bound)
+    last = np.minimum(np.ceil(start + (1 + margin) * size), bound + within[2:])
+    return tuple(np.concatenate([first, last - first]).tolist())
+
+
+def resize(picture: Picture, height: int, width: int | None = None) -> Picture:
+    """The whole picture, by default square. A centre crop would cut off the head and rump of an animal seen side-on."""
+    return np.asarray(Image.fromarray(picture).resize((width or height, height), Image.Resampling.BICUBIC))
+
+
+def downscale_hole(blanked: Picture, hole: Mask, scale: float) -> tuple[Picture, Mask]:
+    """Both at `scale`, which is at most 1. A pixel that the hole touches joins it, so none outside is darkened."""
+    height, width = hole.shape
+    small = (max(1, round(width * scale)), max(1, round(height * scale)))
+    touched = cv2.resize(hole.astype(np.float32), small, interpolation=cv2.INTER_AREA) > 0
+    return cv2.resize(blanked, small, interpolation=cv2.INTER_AREA) * ~touched[..., None], touched
+
+
+def upscale_fill(filled: Picture, hole: Mask) -> Picture:
+    """A fill that was made small, at the size of this hole's picture."""
+    return cv2.resize(filled, hole.shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def equalise(picture: Picture, shown: Mask | None = None) -> Picture:
+    """Spread the brightness of the `shown` pixels over the whole range, and leave the others as they are.
+
+    Only those pixels are counted. A histogram of the whole photo would carry the scene's light into the cut-out, and
+    the coat's into the scene.
+    """
+    shown = np.ones(picture.shape[:2], bool) if shown is None else shown
+    result = picture.copy()
+    if shown.any():
+        colours = cv2.cvtColor(picture[shown][None], cv2.COLOR_RGB2YCrCb)
+        colours[..., 0] = cv2.equalizeHist(colours[..., 0].copy())
+        result[shown] = cv2.cvtColor(colours, cv2.COLOR_YCrCb2RGB)[0]
+    return result

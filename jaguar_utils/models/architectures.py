@@ -1,0 +1,296 @@
+"""Build a network, with one function for each family, and find its blocks.
+
+No function runs a checkpoint's own code, or makes up a weight that its files lack.
+"""
+
+import argparse
+import pickle
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from jaguar_utils.models.checkpoints import (
+    OPEN_CLIP_CONFIG,
+    Checkpoint,
+    Loader,
+    Normalisation,
+    Pooling,
+    Recipe,
+    read_config,
+)
+
+Weights = dict[str, torch.Tensor]
+CLASSIFIER = re.compile(r"(head|head\.fc|fc|classifier)\.(weight|bias)")
+TIMM_POOLS = {"class token": "token", "mean": "avg"}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`forward` takes uint8 (n, 3, *shape) on any device, normalises it as in training, and gives (n, d).
+
+    `module` holds the weights that it uses.
+    """
+
+    forward: Callable[[torch.Tensor], torch.Tensor]
+    shape: tuple[int, ...]
+    module: Any
+
+
+def _ready(module: Any, device: torch.device) -> Any:
+    return module.eval().to(device, memory_format=torch.channels_last)
+
+
+def _encoder(
+    module: Any,
+    encode: Callable[[torch.Tensor], torch.Tensor],
+    recipe: Recipe,
+    own: dict[str, Any],
+    device: torch.device,
+) -> Encoder:
+    """`own` is the library's word on `mean`, `std` and `input_size`, for where the recipe has none."""
+    normalisation = recipe.normalisation or Normalisation(own["mean"], own["std"])
+    mean, std = (torch.tensor(part, device=device)[:, None, None] for part in (normalisation.mean, normalisation.std))
+    shape = (recipe.size, recipe.size) if recipe.size else tuple(own["input_size"][-2:])
+    return Encoder(lambda pixels: encode((pixels.to(device) / 255 - mean) / std), shape, module)
+
+
+def _read_weights(file: Path) -> Weights:
+    """The tensors of a safetensors file or a pickle, without the wrappers that a training script puts round them."""
+    from safetensors.torch import load_file
+
+    if file.suffix == ".safetensors":
+        return load_file(file)
+    try:
+        # timm's training script saves its arguments beside the weights. A Namespace holds values and runs nothing.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            saved = torch.load(file, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:  # torch's own message advises loading it unsafely
+        raise ValueError(f"{file.name} is damaged, or holds more than tensors and plain values") from error
+    for wrapper in ("model", "state_dict"):
+        saved = saved.get(wrapper, saved)
+    return {key.removeprefix("module."): value for key, value in saved.items()}
+
+
+def _backbone(architecture: str | None, weights: Weights, pool: str) -> Any:
+    """A timm network with no classifier. timm translates older layouts of the weights, such as MegaDescriptor's.
+
+    It loads strictly only if it expects as many classes as are asked for, so it is told to expect none.
+    """
+    import timm
+
+    kept = {key: value for key, value in weights.items() if not CLASSIFIER.fullmatch(key)}
+    if not kept:  # timm would take that for no source, and download the architecture's default weights
+        raise ValueError("it holds no weights")
+    overlay = {"state_dict": kept, "num_classes": 0}
+    module = timm.create_model(
+        architecture, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, global_pool=pool
+    )
+    module.pretrained_cfg.pop("state_dict", None)  # or a second copy of the weights stays in memory
+    return module
+
+
+def _timm(checkpoint: Checkpoint, device: torch.device) -> Encoder:
+    import timm
+
+    recipe = checkpoint.recipe
+    if recipe.pooling:
+        module = _backbone(recipe.architecture, _read_weights(checkpoint.weights), TIMM_POOLS[recipe.pooling])
+    else:
+        # The classifier is dropped after loading. Asked for none, timm would also make up any other missing weight.
+        name = recipe.architecture or f"local-dir:{checkpoint.folder}"
+        overlay = {"file": str(checkpoint.weights), "custom_load": False} if recipe.architecture else None
+        module = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
+        module.reset_classifier(0)
+    return _encoder(module, _ready(module, device), recipe, module.pretrained_cfg, device)
+
+
+def _under(prefix: str, weights: Weights) -> Weights:
+    """Take the weights of one part of a network out of the whole."""
+    return {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
+
+
+def _miewid(checkpoint: Checkpoint, device: torch.device) -> Encoder:
+    """A timm backbone, the generalised mean of its map, mean(x ** p) ** (1 / p), and a batch norm."""
+    weights = _read_weights(checkpoint.weights)
+    # The hub's code keeps the learned exponent under the first name, and the authors' training code under the second.
+    exponents = [weights.pop(key) for key in ("backbone.global_pool.p", "pooling.p") if key in weights]
+    if len(exponents) != 1:
+        raise ValueError(f"it must hold one exponent for GeM pooling, and holds {len(exponents)}")
+    exponent = exponents[0].float().to(device)
+    backbone = _ready(_backbone(checkpoint.recipe.architecture, _under("backbone.", weights), "avg"), device)
+    norm = torch.nn.BatchNorm1d(backbone.num_features).eval().to(device)
+    norm.load_state_dict(_under("bn.", weights))
+    if unknown := [key for key in weights if not key.startswith("final.")]:  # `final` is the training loss's head
+        raise ValueError(f"it holds weights that MiewID has no place for, such as {unknown[0]}")
+
+    def encode(pixels: torch.Tensor) -> torch.Tensor:
+        powers = backbone.forward_features(pixels).clamp(min=1e-6) ** exponent
+        return norm(powers.mean(dim=(2, 3)) ** (1 / exponent))
+
+    return _encoder(torch.nn.ModuleDict({"backbone": backbone, "bn": norm}), encode, checkpoint.recipe, {}, device)
+
+
+def _radio(checkpoint: Checkpoint, device: torch.device) -> Encoder:
+    """NVIDIA's summary: the class tokens that its file lists, one for each teacher, joined end to end.
+
+    timm reads NVIDIA's weights, but drops that list and the network's own normalisation, so both are applied here.
+    transformers' RadioModel gives the same, but only from a config.json that was written for it.
+    """
+    weights = _read_weights(checkpoint.weights)
+    chosen = weights["radio_model.summary_idxs"].long().to(device)
+    mean, std = (weights[f"radio_model.input_conditioner.norm_{part}"].float().to(device) for part in ("mean", "std"))
+    backbone = _ready(_backbone(checkpoint.recipe.architecture, weights, "token"), device)
+
+    def encode(pixels: torch.Tensor) -> torch.Tensor:
+        return backbone.forward_features((pixels - mean) / std)[:, chosen].flatten(1)
+
+    return _encoder(backbone, encode, checkpoint.recipe, {}, device)
+
+
+def _open_clip(checkpoint: Checkpoint, device: torch.device) -> Encoder:
+    import open_clip
+
+    if architecture := checkpoint.recipe.architecture:
+        module = open_clip.create_model(architecture, pretrained=str(checkpoint.weights), require_pretrained=True)
+    else:
+        config = read_config(checkpoint.folder / OPEN_CLIP_CONFIG)
+        if text_model := config["model_cfg"].get("text_cfg", {}).get("hf_model_name"):
+            from transformers import AutoConfig
+
+            # open_clip builds the text half too, and would offer to run its remote code. This refuses it first.
+            AutoConfig.from_pretrained(text_model, trust_remote_code=False)
+        module = open_clip.create_model(f"local-dir:{checkpoint.folder}", require_pretrained=True)
+    own = open_clip.get_model_preprocess_cfg(module)
+    shape = own["size"] if isinstance(own["size"], Sequence) else (own["size"], own["size"])
+    return _encoder(module, _ready(module, device).encode_image, checkpoint.recipe, own | {"input_size": shape}, device)
+
+
+def _pooling(module: Any, asked: Pooling | None) -> Callable[[Any], torch.Tensor]:
+    """Unless asked: the library's pooled output, but not ViT's dense layer, which most checkpoints do not hold."""
+    names = [name for name, _ in module.named_parameters()]
+    outputs = () if asked or "pooler.dense.weight" in names else ("summary", "pooler_output")
+    class_token = asked == "class token" if asked else any(name.endswith("cls_token") for name in names)
+
+    def pool(output: Any) -> torch.Tensor:
+        for name in outputs:
+            if output.get(name) is not None:
+                return output[name].flatten(1)
+        if (tokens := output.last_hidden_state).ndim != 3:
+            raise ValueError("it gives a map of features, and no vector for the whole picture")
+        return tokens[:, 0] if class_token else tokens.mean(dim=1)
+
+    return pool
+
+
+def _transformers(checkpoint: Checkpoint, device: torch.device) -> Encoder:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    recipe = checkpoint.recipe
+    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    if hasattr(config, "mask_ratio"):  # a masked autoencoder hides random patches even when it is not training
+        config.mask_ratio = 0.0
+    module, report = transformers.AutoModel.from_pretrained(
+        checkpoint.folder,
+        config=config,
+        dtype=torch.float32,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+    )
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.dense.")):
+        raise ValueError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
+    processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    if normalisation := recipe.normalisation:
+        processor.do_normalize, processor.image_mean, processor.image_std = True, normalisation.mean, normalisation.std
+    module, pool = _ready(module, device), _pooling(module, recipe.pooling)
+    encode = getattr(module, "get_image_features", module)  # the image half of a model such as CLIP
+
+    def forward(pixels: torch.Tensor) -> torch.Tensor:
+        prepared = processor(
+            pixels.to(device if processor.backend == "torchvision" else "cpu"),
+            do_resize=False,
+            do_center_crop=False,
+            input_data_format="channels_first",
+            return_tensors="pt",
+        )
+        return pool(encode(pixel_values=prepared["pixel_values"].to(device)))
+
+    size = dict(processor.crop_size if processor.do_center_crop else processor.size)
+    shape = tuple(recipe.size or size.get(side) or size["shortest_edge"] for side in ("height", "width"))
+    return Encoder(forward, shape, module)
+
+
+LOADERS: dict[Loader, Callable[[Checkpoint, torch.device], Encoder]] = {
+    "timm": _timm,
+    "transformers": _transformers,
+    "open_clip": _open_clip,
+    "miewid": _miewid,
+    "radio": _radio,
+}
+
+
+def blank_picture(encoder: Encoder) -> Tensor:
+    return torch.zeros(1, 3, *encoder.shape, dtype=torch.uint8)
+
+
+def in_order_of_use(encoder: Encoder) -> dict[str, nn.Module]:
+    """The modules that a picture passes through, by name."""
+    used: dict[str, nn.Module] = {}
+    hooks = [
+        module.register_forward_pre_hook(lambda module, _, name=name: used.update({name: module}))
+        for name, module in encoder.module.named_modules()
+    ]
+    with torch.no_grad():
+        encoder.forward(blank_picture(encoder))
+    for hook in hooks:
+        hook.remove()
+    return used
+
+
+def block_names(used: dict[str, nn.Module]) -> list[str]:
+    """Every library numbers the blocks that it repeats, as in `layer3.0` or `blocks.11`.
+
+    A numbered module is a block if it has parts, unless it is a stage, which is one that holds such blocks.
+    """
+    numbered = [name for name, module in used.items() if name.rpartition(".")[2].isdigit() and list(module.children())]
+    return [name for name in numbered if not any(other.startswith(f"{name}.") for other in numbered)]
+
+
+class _Reached(Exception):
+    """Carries a block's output out of a forward pass that has no other way to end early."""
+
+
+def truncate(encoder: Encoder, block: str) -> Encoder:
+    """Gives the mean, over the picture, of that block's output. What comes after it is never run."""
+    last = encoder.module.get_submodule(block)
+    convolutional = any(isinstance(part, nn.Conv2d) for part in last.modules())
+    caller = threading.local()  # several threads may run the network at once, so its hook stays in place
+
+    def stop(module: nn.Module, inputs: Any, output: Any) -> None:
+        if vars(caller).get("stops"):
+            raise _Reached(output if isinstance(output, Tensor) else output[0])
+
+    last.register_forward_hook(stop)
+
+    def forward(pixels: Tensor) -> Tensor:
+        caller.stops = True
+        try:
+            encoder.forward(pixels)
+        except _Reached as reached:
+            (output,) = reached.args
+            # A transformer has its channels last, whether its tokens lie in a row or on a grid.
+            channels_last = output.movedim(1, -1) if convolutional and output.ndim == 4 else output
+            return channels_last.float().flatten(1, -2).mean(dim=1)
+        finally:
+            caller.stops = False
+        raise ValueError(f"it never runs {block}")
+
+    return replace(encoder, forward=forward)

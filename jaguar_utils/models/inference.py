@@ -1,0 +1,169 @@
+"""Run a network as fast as its device allows. This imports torch, so import it only when the store lacks a result."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from jaguar_utils.imaging.frames import Picture, resize
+from jaguar_utils.models.architectures import LOADERS, Encoder, truncate
+from jaguar_utils.models.base import BATCH, Batching
+from jaguar_utils.models.checkpoints import Checkpoint
+from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.errors import UserError, one_line
+from jaguar_utils.runtime.parallel import announce
+
+
+def _pairs(module: nn.Module, run: Callable[[], Tensor]) -> tuple[list[tuple[str, str]], Tensor]:
+    """The names of each convolution and of the batch norm that is given its output; and what `run` returns."""
+    last: dict[str, Any] = {}
+    pairs, hooks = [], []
+
+    def watch(name: str) -> Callable[[nn.Module, Any, Tensor], None]:
+        def seen(layer: nn.Module, inputs: Any, output: Tensor) -> None:
+            if isinstance(layer, nn.Conv2d):
+                last.update(name=name, output=output)
+            elif inputs[0] is last.get("output"):
+                pairs.append((last["name"], name))
+
+        return seen
+
+    # Not their subclasses, which do more: timm's hold an activation, or standardise their weights.
+    for name, layer in module.named_modules():
+        if type(layer) is nn.Conv2d or (type(layer) is nn.BatchNorm2d and layer.track_running_stats):
+            hooks.append(layer.register_forward_hook(watch(name)))
+    answer = run()
+    for hook in hooks:
+        hook.remove()
+    return pairs, answer
+
+
+@torch.no_grad()
+def fuse_batch_norms(encoder: Encoder) -> None:
+    """In place, for scoring only. It is undone if the answer changes, as when a convolution feeds a shortcut too."""
+    module = encoder.module
+    if not any(type(layer) is nn.BatchNorm2d for layer in module.modules()):
+        return
+    probe = torch.randint(256, (1, 3, *encoder.shape), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    pairs, before = _pairs(module, lambda: encoder.forward(probe))
+    original = {name: module.get_submodule(name) for pair in pairs for name in pair}
+    for convolution, norm in pairs:
+        module.set_submodule(convolution, fuse_conv_bn_eval(original[convolution], original[norm]))
+        module.set_submodule(norm, nn.Identity())
+    if not (encoder.forward(probe) - before).norm() <= 1e-4 * before.norm():
+        for name, layer in original.items():
+            module.set_submodule(name, layer)
+
+
+CORE_BATCH = 4  # the pictures that one core takes at a time
+GPU_BATCH = 128
+
+
+@cache
+def _streams(process: int, cores: int) -> ThreadPoolExecutor:
+    """Threads in which torch uses one core each.
+
+    Cores that share a layer wait for each other at its end, and round in a way that depends on how many they are.
+    """
+    started = threading.Barrier(cores)
+
+    def start(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call would undo the next line
+        torch.set_num_threads(1)
+        started.wait()
+
+    pool = ThreadPoolExecutor(cores)
+    list(pool.map(start, range(cores)))
+    torch.set_num_threads(cores)  # which is also what threads that start later are given
+    return pool
+
+
+def _fitted(picture: Picture, shape: tuple[int, ...]) -> Picture:
+    return picture if picture.shape[:2] == shape else resize(picture, *shape)
+
+
+@dataclass
+class Network:
+    """Pictures of any size to one vector each. `half` is mixed precision, and `most` the batch that fits a GPU."""
+
+    encoder: Encoder
+    half: bool = False
+    most: int = GPU_BATCH
+
+    def for_scoring(self, precision: str) -> "Network":
+        """It cannot be trained afterwards."""
+        fuse_batch_norms(self.encoder)
+        return Network(self.encoder, half=precision == "mixed")
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.encoder.module.parameters()).device
+
+    @property
+    def batching(self) -> Batching:
+        fit = partial(_fitted, shape=self.encoder.shape)
+        if self.device.type == "cuda":
+            return Batching(GPU_BATCH, fit, overlap=True)
+        return Batching(max(BATCH, CORE_BATCH * torch.get_num_threads()), fit)
+
+    def __call__(self, batch: list[Picture]) -> NDArray[np.float32]:
+        if self.device.type == "cuda":
+            return self.within_memory(batch).numpy()
+        parts = [batch[start : start + CORE_BATCH] for start in range(0, len(batch), CORE_BATCH)]
+        return torch.cat(list(_streams(os.getpid(), torch.get_num_threads()).map(self._vectors, parts))).numpy()
+
+    def within_memory(self, batch: list[Picture]) -> Tensor:
+        """The batch is halved until it fits, and stays so."""
+        while True:
+            try:
+                return torch.cat([self._vectors(batch[at : at + self.most]) for at in range(0, len(batch), self.most)])
+            except torch.OutOfMemoryError as error:
+                if not (smaller := min(self.most, len(batch)) // 2):
+                    fix = "Stop whatever else is using it, or use `device: cpu`."
+                    raise UserError(f"The GPU has too little free memory for even one picture. {fix}") from error
+            self.most = smaller
+            torch.cuda.empty_cache()  # only here, where the error no longer holds on to the failed pass
+            announce(f"The GPU ran out of memory. Going on with batches of {self.most}.")
+
+    @torch.inference_mode()
+    def _vectors(self, batch: list[Picture]) -> Tensor:
+        device, shape = self.device, self.encoder.shape
+        staged = torch.empty((len(batch), *shape, 3), dtype=torch.uint8, pin_memory=device.type == "cuda")
+        np.stack([_fitted(picture, shape) for picture in batch], out=staged.numpy())
+        pixels = staged.to(device, non_blocking=True).permute(0, 3, 1, 2)
+        with torch.autocast(device.type, torch.float16, enabled=self.half):
+            vectors = self.encoder.forward(pixels).float()
+        if self.half and (overflowed := ~vectors.isfinite().all(dim=1)).any():
+            vectors[overflowed] = self.encoder.forward(pixels[overflowed]).float()
+        return vectors.cpu()
+
+
+def load_network(name: str, checkpoint: Checkpoint, device_name: str) -> Network:
+    """Build the checkpoint's network, check that it runs, and apply whatever fine-tuning changed."""
+    device = pick_device(device_name)
+    probe = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    try:
+        network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
+        first, second = network([probe, probe])
+        if np.linalg.norm(first - second) > 0.01 * np.linalg.norm(first):
+            raise ValueError("it gives two different answers for one picture")
+    except Exception as error:  # whatever the library makes of files that are not an image encoder of its own
+        cause = f"{checkpoint.recipe.library} ({one_line(error)})"
+        raise UserError(f"The model {name!r} cannot be run by {cause}. Check {checkpoint.folder}.") from error
+    weights = network.encoder.module.state_dict()
+    for key, value in checkpoint.tuned.items():
+        if key not in weights or weights[key].shape != value.shape:
+            fix = "Copy the whole folder again, or install the versions in its training.json."
+            raise UserError(f"The model {name!r} holds weights that its backbone has no place for: {key}. {fix}")
+        weights[key].copy_(torch.tensor(value))
+    encoder = replace(network.encoder, shape=checkpoint.size or network.encoder.shape)
+    return Network(truncate(encoder, checkpoint.last_block) if checkpoint.last_block else encoder)

@@ -1,0 +1,49 @@
+"""What `jaguar train` leaves in its folder: the model, its curves, and the split."""
+
+import shutil
+from pathlib import Path
+
+from jaguar_utils.data.splits import Split, split_manifest
+from jaguar_utils.models.checkpoints import SAFETENSORS
+from jaguar_utils.models.trained import BACKBONE, RECORD, Trained
+from jaguar_utils.present.style import to_png
+from jaguar_utils.present.tables import to_csv
+from jaguar_utils.present.training_plots import loss_curves
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.study import FRAMING, Study
+
+SPLIT, CURVES, STUDY = "split.csv", "curves.png", "study.yml"
+# It is there while the others are being written, so that what a kill leaves behind is known to be ours.
+UNFINISHED = ".unfinished"
+
+
+def check_empty(folder: Path) -> None:
+    """Make sure that nothing in the folder can be lost, and clear away what an interrupted save left."""
+    if (folder / UNFINISHED).exists():
+        shutil.rmtree(folder / BACKBONE, ignore_errors=True)
+        for name in (SAFETENSORS, RECORD, SPLIT, CURVES, STUDY, UNFINISHED):
+            (folder / name).unlink(missing_ok=True)
+    if any(folder.iterdir()):
+        holds = "holds a trained model already" if (folder / RECORD).exists() else "is not empty"
+        raise UserError(f"{folder}: {holds}, and its files could be overwritten. Name a new folder.")
+
+
+def _framing(split: Split) -> str:
+    """A study of `split.csv`, if that alone would give other frames than the model was trained on."""
+    study = split.known.study
+    usual = Study.model_validate({"name": study.name, "data": study.data})
+    changed = [name for name in FRAMING if getattr(study, name) != getattr(usual, name)]
+    return f"data: {SPLIT}\n{study.as_yaml(['version', 'name', *changed])}" if changed else ""
+
+
+def write_model_folder(trained: Trained, split: Split, name: str, folder: Path) -> Path:
+    """Returns the file to audit the model on."""
+    check_empty(folder)
+    (folder / UNFINISHED).touch()
+    (folder / SPLIT).write_text(to_csv(split_manifest(split)), encoding="utf-8")
+    (folder / CURVES).write_bytes(to_png(loss_curves({name: [trained.history]}), split.known.label))
+    if study := _framing(split):
+        (folder / STUDY).write_text(study, encoding="utf-8")
+    trained.save(folder)
+    (folder / UNFINISHED).unlink()
+    return folder / (STUDY if study else SPLIT)

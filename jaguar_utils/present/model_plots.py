@@ -1,0 +1,213 @@
+"""Figures of models. Each takes a table with one row a model, whose columns are named as in `diagnostics.csv`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from jaguar_utils.measure.laterality import BAND_EDGES, BANDS, mirror_band
+from jaguar_utils.models.base import BASELINES
+from jaguar_utils.present.style import (
+    AMBER,
+    BASELINE_MARK,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    LINE_STYLES,
+    RED,
+    SERIES,
+    canvas,
+    shorten,
+    styled,
+)
+
+BAND_STYLES = dict(zip(BANDS, ((GREEN, ""), (AMBER, ".."), (RED, "///")), strict=True))
+
+
+def _column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A quantity that was not measured is drawn as nothing."""
+    return table.reindex(columns=[name])[name].astype(float)
+
+
+def _names(table: pd.DataFrame) -> list[str]:
+    return [shorten(row.model) + f" {BASELINE_MARK}" * (row.kind in BASELINES) for row in table.itertuples()]
+
+
+def _model_rows(table: pd.DataFrame, row_height: float, label: str) -> tuple[Figure, Axes]:
+    figure = canvas(1.2 + row_height * len(table))
+    axes = figure.subplots()
+    axes.set_yticks(range(len(table)), _names(table))
+    axes.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+    return figure, axes
+
+
+def _intervals(axes: Axes, table: pd.DataFrame, name: str, rows: Any, colour: str = INK) -> None:
+    axes.hlines(rows, _column(table, f"{name}_low"), _column(table, f"{name}_high"), color=colour, linewidth=1.1)
+
+
+def _value_column(axes: Axes, heading: str, values: pd.Series) -> None:
+    """A column of bold numbers to the right of the rows."""
+    axes.text(1.02, 1, heading, transform=axes.transAxes, va="bottom", weight="bold")
+    for row, value in enumerate(values):
+        text = "none" if np.isnan(value) else f"{value:.2f}"
+        axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center", weight="bold")
+
+
+@styled
+def bg_fg_bars(table: pd.DataFrame) -> Figure:
+    """The paper's Fig. 2: foreground and inpainted mAP, sorted by their ratio."""
+    table = table.iloc[np.argsort(_column(table, "bg_fg").to_numpy(), kind="stable")]
+    figure, axes = _model_rows(table, 0.42, "Identity-balanced mAP, with 95% interval")
+    rows = np.arange(len(table))
+    bars = (
+        ("map_foreground", "animal alone (FG)", GREEN, "", -0.19),
+        ("map_inpainted", "scene alone (BG)", RED, "///", 0.19),
+    )
+    for name, label, colour, hatch, shift in bars:
+        axes.barh(rows + shift, _column(table, name), 0.36, color=colour, hatch=hatch, label=label)
+        _intervals(axes, table, name, rows + shift)
+    chance = table["chance_map"].iloc[0]
+    axes.axvline(chance, color=INK, linestyle="--", linewidth=1, label=f"chance ({chance:.3f})")
+    axes.set_xlim(left=0)
+    _value_column(axes, "BG/FG", _column(table, "bg_fg"))
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+@styled
+def mirror_bars(table: pd.DataFrame) -> Figure:
+    """The paper's Fig. 10: the mirrored-query ratio, coloured by band."""
+    table = table.sort_values("mirror_query_ratio", kind="stable")
+    figure, axes = _model_rows(table, 0.32, "mAP of mirrored queries / mAP of plain ones, with 95% interval")
+    above_chance = table["map_foreground"] > table["chance_map"]
+    for row, (ratio, above) in enumerate(zip(table["mirror_query_ratio"], above_chance, strict=True)):
+        colour, hatch = BAND_STYLES.get(mirror_band(ratio, above), (GREY, ""))
+        axes.barh(row, ratio, 0.66, color=colour, hatch=hatch)
+    _intervals(axes, table, "mirror_query_ratio", range(len(table)))
+    for edge in BAND_EDGES:
+        axes.axvline(edge, color=INK, linestyle=":", linewidth=1)
+    floor = (table["chance_map"] / table["map_foreground"]).to_numpy()
+    (marks,) = axes.plot(floor, range(len(table)), "d", color="white", markeredgecolor=INK, label="chance")
+    _value_column(axes, "ratio", table["mirror_query_ratio"])
+    low, high = BAND_EDGES
+    spans = (f"under {low:.2f}", f"to {high:.2f}", "above")
+    key = [
+        Patch(facecolor=colour, hatch=hatch, label=f"{name} ({span})")
+        for (name, (colour, hatch)), span in zip(BAND_STYLES.items(), spans, strict=True)
+    ]
+    figure.legend(handles=[*key, marks], loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.4)
+    return figure
+
+
+@styled
+def dot_plot(
+    series: Mapping[str, tuple[pd.DataFrame, str]], label: str, lines: Mapping[str, float] | None = None
+) -> Figure:
+    """Estimates and their intervals by model. `series` maps a legend entry to a table and one of its columns."""
+    models = next(iter(series.values()))[0]
+    figure, axes = _model_rows(models, 0.16 + 0.13 * len(series), label)
+    for index, (name, (table, column)) in enumerate(series.items()):
+        colour, marker = SERIES[index % len(SERIES)]
+        aligned = table.set_index("model").reindex(models["model"])
+        values = _column(aligned, column).to_numpy()
+        rows = np.arange(len(models)) + 0.75 * ((index + 0.5) / len(series) - 0.5)
+        _intervals(axes, aligned, column, rows, colour)
+        axes.plot(values, rows, marker, color=colour, markersize=5, label=name)
+        for row in rows[np.isnan(values)]:
+            axes.text(1.01, row, "no value", transform=axes.get_yaxis_transform(), va="center", size=7.5, color=colour)
+    for row in range(1, len(models)):
+        axes.axhline(row - 0.5, color="#E6E6E6", linewidth=0.8)
+    for index, (name, value) in enumerate((lines or {}).items()):
+        if not np.isnan(value):
+            axes.axvline(value, color=INK, linestyle=LINE_STYLES[index % len(LINE_STYLES)], linewidth=1, label=name)
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def numbered_mark(axes: Axes, at: Sequence[float], number: int, name: str, square: bool) -> Line2D:
+    """Draws a model's mark, and returns its entry in the key."""
+    marker, fill, ink = ("s", "white", INK) if square else ("o", BLUE, "white")
+    look: dict[str, Any] = {"marker": marker, "markerfacecolor": fill, "markeredgecolor": INK, "linestyle": ""}
+    axes.plot(*at, markersize=12, zorder=3 + number, **look)
+    axes.text(at[0], at[1], str(number), ha="center", va="center_baseline", size=8, color=ink, zorder=3.5 + number)
+    return Line2D([], [], label=f"{number}  {name}", **look)
+
+
+def key_of_marks(figure: Figure, axes: Axes, key: list[Line2D]) -> None:
+    if key:
+        figure.legend(handles=key, loc="outside right center", handletextpad=0.2)
+    else:
+        axes.text(0.5, 0.5, "No model has both values", transform=axes.transAxes, ha="center")
+
+
+@styled
+def model_scatter_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str], title: str = "") -> Figure:
+    """The paper's Fig. 3: one numbered point a model, with its intervals. A model that lacks a value is left out."""
+    table = table[_column(table, x).notna() & _column(table, y).notna()]
+    figure = canvas(max(4.2, 0.22 * len(table)))
+    axes = figure.subplots()
+    across, up = _column(table, x), _column(table, y)
+    _intervals(axes, table, x, up, GREY)
+    axes.vlines(across, _column(table, f"{y}_low"), _column(table, f"{y}_high"), color=GREY, linewidth=1.1)
+    key = []
+    for number, (name, kind, *at) in enumerate(zip(_names(table), table["kind"], across, up, strict=True), start=1):
+        key.append(numbered_mark(axes, at, number, name, square=kind in BASELINES))
+    key_of_marks(figure, axes, key)
+    axes.set(xlabel=labels[0], ylabel=labels[1], title=title)
+    axes.margins(0.08)
+    axes.grid()
+    return figure
+
+
+def _line(axes: Axes, table: pd.DataFrame, name: str, index: int, label: str) -> None:
+    colour, marker = SERIES[index % len(SERIES)]
+    places = np.arange(len(table)) + 0.06 * index
+    value, low, high = table.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy(float).T
+    axes.vlines(places, low, high, color=colour, linewidth=1.1)
+    style = ("-", *LINE_STYLES)[index % (1 + len(LINE_STYLES))]
+    axes.plot(places, value, marker=marker, linestyle=style, color=colour, markersize=5, label=label)
+
+
+def _frame(axes: Axes, steps: pd.Series, labels: tuple[str, str]) -> None:
+    axes.set_xticks(range(len(steps)), [f"{v:g}" if isinstance(v, float) else str(v) for v in steps])
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    axes.grid(axis="y")
+
+
+@styled
+def line_plot(table: pd.DataFrame, x: str, label: str, panels: Mapping[str, Mapping[str, str]]) -> Figure:
+    """Columns with their intervals, against `x` at even steps. `panels[title][legend entry]` names a column."""
+    figure = canvas(3.3)
+    for axes, (title, series) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        for index, (entry, name) in enumerate(series.items()):
+            if table[name].notna().any():
+                _line(axes, table, name, index, entry)
+        _frame(axes, table[x], (label, title))
+        if axes.lines:
+            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    return figure
+
+
+@styled
+def grouped_line_plot(
+    table: pd.DataFrame, x: str, by: str, label: str, panels: Mapping[str, tuple[str, float]]
+) -> Figure:
+    """As `trends`, with one line for each value of `by`. `panels[title]` is a column, and a level to mark in it."""
+    figure, steps = canvas(3.3 + 0.2 * (table[by].nunique() // 4)), table[x].drop_duplicates()
+    for axes, (title, (name, level)) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        for index, (entry, rows) in enumerate(table.groupby(by, sort=False)):
+            _line(axes, rows.set_index(x).reindex(steps), name, index, shorten(entry))
+        axes.axhline(level, color=INK, linewidth=0.8)
+        _frame(axes, steps, (label, title))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure

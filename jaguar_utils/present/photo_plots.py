@@ -1,0 +1,113 @@
+"""Figures of the photos themselves, and plain distributions."""
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from jaguar_utils.imaging.frames import Frame, Picture
+from jaguar_utils.present.style import AMBER, BLUE, GREY, INK, LINE_STYLES, SERIES, WIDTH, canvas, shorten, styled
+
+MAX_NAMED = 60
+
+
+@styled
+def picture_grid(panels: Sequence[tuple[str, Picture]], columns: int = 3) -> Figure:
+    """Titled pictures, row by row."""
+    rows = math.ceil(len(panels) / columns)
+    aspect = float(np.clip(np.mean([picture.shape[0] / picture.shape[1] for _, picture in panels]), 0.4, 1.3))
+    lines = 1 + max(title.count("\n") for title, _ in panels)
+    figure = canvas(rows * (WIDTH / columns * aspect + 0.1 + 0.16 * lines))
+    for index, (title, picture) in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        axes.imshow(picture)
+        axes.set_title("\n".join(shorten(line, 104 // columns) for line in title.splitlines()), size=8.5, pad=3)
+        axes.set_axis_off()
+    return figure
+
+
+@styled
+def flank_bars(counts: pd.DataFrame) -> Figure:
+    """Photos per identity, from a table of `identity`, `left`, `right` and `unknown`."""
+    figure = canvas(3.2)
+    axes = figure.subplots()
+    base = np.zeros(len(counts))
+    for side, colour, hatch in (("left", BLUE, ""), ("right", AMBER, "///"), ("unknown", GREY, "..")):
+        if counts[side].any():
+            axes.bar(range(len(counts)), counts[side], bottom=base, color=colour, hatch=hatch, label=f"{side} side")
+            base = base + counts[side].to_numpy()
+    if len(counts) <= MAX_NAMED:
+        axes.set_xticks(range(len(counts)), [shorten(name, 14) for name in counts["identity"]], rotation=90, size=8)
+    axes.set(xlabel="Identity", ylabel="Photos")
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(axis="y")
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+@styled
+def histogram(values: ArrayLike, labels: tuple[str, str], lines: Mapping[str, float] | None = None) -> Figure:
+    """A distribution, with named vertical lines."""
+    figure = canvas(2.8)
+    axes = figure.subplots()
+    # Values that differ by rounding alone would leave no room for the bins.
+    axes.hist(np.round(np.asarray(values, dtype=float), 9), bins=30, color=BLUE, edgecolor="white", linewidth=0.5)
+    for index, (name, value) in enumerate((lines or {}).items()):
+        axes.axvline(value, color=INK, linestyle=LINE_STYLES[index % len(LINE_STYLES)], linewidth=1.2, label=name)
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    if lines:
+        figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+@styled
+def histograms(groups: Mapping[str, ArrayLike], label: str) -> Figure:
+    """Several distributions as outlines, each in per cent of its own group, so that their sizes need not agree."""
+    figure = canvas(2.8)
+    axes = figure.subplots()
+    values = {name: pd.Series(np.asarray(group, dtype=float)).dropna().round(9) for name, group in groups.items()}
+    edges = np.histogram_bin_edges(np.concatenate([[], *values.values()]), bins=25)
+    for index, (name, group) in enumerate(values.items()):
+        shares = 100 * np.histogram(group, edges)[0] / max(1, len(group))
+        colour, line = SERIES[index % len(SERIES)][0], ("-", *LINE_STYLES)[index % (1 + len(LINE_STYLES))]
+        axes.stairs(shares, edges, color=colour, alpha=0.15, fill=True)
+        axes.stairs(shares, edges, color=colour, linestyle=line, linewidth=1.6, label=f"{name} ({len(group):,})")
+    axes.set(xlabel=label, ylabel="Photos, %")
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def _edged(picture: Picture, frame: Frame) -> Picture:
+    edges = cv2.findContours(frame.mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    return cv2.drawContours(picture, edges, -1, (0, 255, 255), max(2, max(frame.mask.shape) // 200))
+
+
+def draw_outline(frame: Frame) -> Picture:
+    """The photo with its mask drawn round in cyan, which no coat is, and all that is outside it dimmed."""
+    return _edged(np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2), frame)
+
+
+def highlight(frame: Frame, weights: NDArray[Any]) -> Picture:
+    """The photo in dim grey, glowing where `weights` is high, with its mask drawn round in cyan."""
+    high = np.quantile(1.0 * weights[weights > 0], 0.95) if weights.any() else 1  # a sliver can be far above the rest
+    glow = cv2.resize(np.minimum(weights / high, 1), frame.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    grey = frame.rgb.mean(axis=2, keepdims=True)
+    return _edged((0.55 * grey * (1 - glow[..., None] / 2) + glow[..., None] * (185, 130, 0)).astype(np.uint8), frame)
+
+
+def thumbnail(picture: Picture, longest: int = 280) -> str:
+    """As the `src` of an image."""
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((longest, longest))
+    image.save(buffer, "JPEG", quality=80, optimize=True)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,183 @@
+"""A UMAP layout of the photos from any model's scores: as a figure, and beside thumbnails with a lasso."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import uuid
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+
+from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.measure.matrix import Matrix
+from jaguar_utils.present import render
+from jaguar_utils.present.photo_plots import thumbnail
+from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, RED, canvas, shorten, styled
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.parallel import in_parallel
+
+LAYOUTS = store.Step("layouts", 1, ("umap-learn",))
+UMAP_NEIGHBOURS, MIN_DIST = 15, 0.1
+EPOCHS = 200  # the shorter of umap-learn's two defaults
+# On a new installation, numba compiles for over a minute before umap-learn can start. Up to this many photos, the
+# same code is done sooner as plain Python. numba reads that choice when it is imported, hence the separate process.
+MAX_UNCOMPILED = 1500
+PROGRAM = """
+import io, json, sys
+import numpy, umap
+distances = numpy.load(io.BytesIO(sys.stdin.buffer.read()))
+points = umap.UMAP(metric="precomputed", n_jobs=1, **json.loads(sys.argv[1])).fit_transform(distances)
+print(json.dumps(points.tolist()))
+"""
+
+
+def _distances(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From 0.001 for the closest pair to 1.001 for the furthest.
+
+    UMAP measures from each photo's nearest neighbour, in a unit of its own, so the scores' scale and origin drop out.
+    It would skip a neighbour at distance 0.
+    """
+    both_ways = (scores + scores.T) / 2
+    others = both_ways[~np.eye(len(scores), dtype=bool)]
+    distances = (others.max() - both_ways) / (np.ptp(others) or 1) + np.float32(0.001)
+    np.fill_diagonal(distances, 0)
+    return distances
+
+
+def _umap(distances: NDArray[np.float32], seed: int) -> NDArray[np.float64]:
+    photos = len(distances)
+    options = {
+        "n_neighbors": min(UMAP_NEIGHBOURS, photos - 1),
+        "min_dist": MIN_DIST,
+        "n_epochs": EPOCHS,
+        "init": "spectral" if photos > 4 else "random",  # the eigensolver needs more photos than vectors
+        "random_state": seed,
+    }
+    given = io.BytesIO()
+    np.save(given, distances)
+    ended = subprocess.run(
+        [sys.executable, "-P", "-c", PROGRAM, json.dumps(options)],
+        input=given.getvalue(),
+        capture_output=True,
+        env=os.environ | {"NUMBA_DISABLE_JIT": str(int(photos <= MAX_UNCOMPILED))},
+    )
+    if ended.returncode:
+        raise RuntimeError(
+            f"UMAP ended with status {ended.returncode}: {ended.stderr.decode(errors='replace')[-1000:]}"
+        )
+    return np.array(json.loads(ended.stdout.splitlines()[-1]))
+
+
+def umap_layout(scores: Matrix, seed: int = 0) -> NDArray[np.float64]:
+    """A point (x, y) for each photo, shape (n, 2), from scores (n, n). Unlike the diagnostics, it holds them all."""
+    table = np.asarray(scores, dtype=np.float32)
+    if table.ndim != 2 or not 3 <= len(table) == table.shape[1]:
+        raise ValueError(f"scores must have one row and column for each of 3 photos or more, not shape {table.shape}")
+    if not np.isfinite(table).all():
+        raise ValueError("scores has NaN or infinity; a layout needs a number for every pair")
+
+    def compute() -> store.Arrays:
+        # Among tied scores, UMAP takes neighbours in the order of the rows, which is often that of the identities.
+        draws = np.random.default_rng(seed)
+        order = draws.permutation(len(table))
+        points = _umap(_distances(table[np.ix_(order, order)]), int(draws.integers(2**31)))
+        return {"points": points[np.argsort(order)]}
+
+    return store.fetch("layouts", LAYOUTS.key(table, seed), compute)["points"]
+
+
+THUMBNAIL = 160  # pixels along the longer side: some 3 kB a photo
+MAX_IN_KEY = 42
+# Seven colours and six shapes have no common factor, so 42 identities go by before a pair comes again.
+COLOURS = (BLUE, RED, GREEN, AMBER, "#CC79A7", "#56B4E9", GREY)
+SHAPES = {"circle": "o", "square": "s", "triangle": "^", "diamond": "d", "inverted_triangle": "v", "plus": "P"}
+
+
+def _markers(identities: ArrayLike) -> dict[str, tuple[str, str]]:
+    """Each identity's colour and shape."""
+    return dict(
+        zip(sorted(set(np.asarray(identities, dtype=object))), zip(cycle(COLOURS), cycle(SHAPES)), strict=False)
+    )
+
+
+@styled
+def layout_plot(points: NDArray[np.float64], identities: ArrayLike) -> Figure:
+    """A layout's points (n, 2), marked by identity. Its axes have no meaning, and so no scale."""
+    labels, looks = np.asarray(identities, dtype=object), _markers(identities)
+    figure = canvas(4.8)
+    axes = figure.subplots()
+    size = float(np.clip(5000 / len(points), 7, 28))
+    marks = [
+        axes.scatter(own[:, 0], own[:, 1], s=size, c=colour, marker=SHAPES[shape], alpha=0.85, linewidths=0)
+        for identity, (colour, shape) in looks.items()
+        for own in [points[labels == identity]]
+    ]
+    axes.set(xlabel="UMAP 1", ylabel="UMAP 2", xticks=[], yticks=[])
+    axes.set_aspect("equal", adjustable="datalim")
+    if len(looks) <= MAX_IN_KEY:
+        names, columns = [shorten(name, 14) for name in looks], 1 + (len(looks) > MAX_IN_KEY // 2)
+        scale = (28 / size) ** 0.5
+        figure.legend(marks, names, loc="outside right upper", ncols=columns, fontsize=8, markerscale=scale)
+    return figure
+
+
+def _plot(table: pd.DataFrame) -> Any:
+    """The Bokeh plot, as JSON. It is transparent, so that it suits either theme."""
+    from bokeh import models, plotting
+    from bokeh.embed import json_item
+
+    lasso = models.LassoSelectTool(continuous=False)
+    lasso.overlay.update(line_color=GREY, fill_color=GREY, fill_alpha=0.2)
+    hover = models.HoverTool(tooltips='<span style="color: black">@identity: @name</span>', visible=False)
+    plot = plotting.figure(
+        tools=[lasso, "pan", "wheel_zoom", "reset", hover],
+        active_drag=lasso,
+        active_scroll=None,  # the wheel goes on scrolling the page
+        toolbar_location="above",
+        sizing_mode="stretch_both",
+        match_aspect=True,
+        x_axis_type=None,
+        y_axis_type=None,
+        background_fill_color=None,
+        border_fill_color=None,
+        outline_line_color=None,
+    )
+    plot.toolbar.logo = None
+    source = models.ColumnDataSource(table.to_dict("list"), name="photos")
+    size = float(np.clip(120 / len(table) ** 0.5, 5, 9))
+    marks = {"marker": "shape", "color": "colour", "line_color": None, "alpha": 0.9, "nonselection_alpha": 0.25}
+    plot.scatter("x", "y", source=source, size=size, **marks)
+    return json_item(plot)
+
+
+def explorer(points: NDArray[np.float64], pictures: Pictures, caption: str) -> tuple[str, str]:
+    """The HTML, and the script that brings it to life. Names reach the page only as text."""
+    from bokeh.resources import Resources
+
+    photos, looks = pictures.photos, _markers(pictures.photos.identities)
+    if points.shape != (len(photos), 2):
+        raise ValueError(f"points must have shape ({len(photos)}, 2), one row a photo, not {points.shape}")
+    table = photos.table[["identity", "name"]].assign(x=points[:, 0], y=points[:, 1])
+    table[["colour", "shape"]] = [looks[identity] for identity in photos.identities]
+    thumbnails = in_parallel(
+        lambda index: thumbnail(pictures[index], THUMBNAIL), range(len(photos)), "Making thumbnails"
+    )
+    root = f"explorer-{uuid.uuid4().hex}"
+    html = render("explorer.html", root=root, caption=caption, study=photos.label)
+    data = {"root": root, "plot": _plot(table), "identities": list(looks), "thumbnails": thumbnails}
+    library = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
+    return html, "\n".join([*library, render("explorer.js", data=data)])
+
+
+def explore_layout(points: NDArray[np.float64], pictures: Pictures, caption: str) -> None:
+    """Show a layout's points (n, 2) in a notebook, beside the pictures of those that a lasso selects."""
+    html, script = explorer(points, pictures, caption)
+    display({"text/html": html, "text/plain": caption}, raw=True)
+    display({"application/javascript": script, "text/plain": ""}, raw=True)

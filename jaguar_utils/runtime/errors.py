@@ -1,0 +1,86 @@
+"""Errors that are shown as a message and not as a traceback, and help with wording them."""
+
+import errno
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+WORK_IS_KEPT = "What was done so far is kept, and the same command goes on from there."
+
+
+class UserError(ValueError):
+    """A mistake in the input. The message names the place and the fix."""
+
+
+class UnknownModelError(UserError):
+    """A name that means nothing. No study may go on without such a model: it was meant to be another."""
+
+
+class ChapterError(RuntimeError):
+    """A notebook's cell failed."""
+
+
+def raise_any(problems: Sequence[str]) -> None:
+    """If there are problems, raise one error that lists them all."""
+    if problems:
+        raise UserError("\n".join(problems))
+
+
+def problems_of(action: Callable[[], object]) -> list[str]:
+    """The message of the `UserError` that `action` raises, if it raises one."""
+    try:
+        action()
+    except UserError as error:
+        return [str(error)]
+    return []
+
+
+def choices(typed: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, and the whole list."""
+    names = list(known)
+    near = get_close_matches(typed.casefold(), names, n=1)
+    return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {', '.join(names)}."
+
+
+def one_line(error: BaseException, width: int = 200) -> str:
+    """Another library's error, as the cause within a message."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:width]
+
+
+@contextmanager
+def exit_with_message() -> Iterator[None]:
+    """Exit with status 2 for a mistake in the input or a file that cannot be used, and 1 for a failed cell."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:
+        print(f"\nStopped. {WORK_IS_KEPT}", file=sys.stderr)
+        raise SystemExit(130) from None
+    except (UserError, ChapterError, OSError) as error:
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        print(
+            f"{error}\nMake room, or move the store with JAGUAR_CACHE. {WORK_IS_KEPT}" if full else error,
+            file=sys.stderr,
+        )
+        raise SystemExit(1 if isinstance(error, ChapterError) else 2) from None
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """`1 photo`, `1,895 photos`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def first_few(items: Iterable[object], most: int = 10) -> str:
+    """`a, b, c and 4 more`."""
+    names = list(map(str, items))
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def missing_libraries(*modules: str, extra: str = "paper") -> list[str]:
+    """A sentence that names those of an extra's modules that are not installed, if any."""
+    absent = [module for module in modules if find_spec(module) is None]
+    fix = f"In the project's folder, run `pip install --constraint constraints.txt '.[{extra}]'`."
+    return [f"Not installed: {', '.join(absent)}. {fix}"] if absent else []

@@ -1,0 +1,93 @@
+"""Where the book's files are, and safe reading and writing: size limits, encodings, and never half a file."""
+
+import hashlib
+import unicodedata
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+
+from bs4 import UnicodeDammit
+
+from jaguar_utils.runtime.errors import UserError
+
+PACKAGE = Path(__file__).parent.parent
+SHIPPED = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent
+# Each limit is far above what people bring, and is checked before the costly step.
+MAX_PHOTOS = 250_000  # or rows
+MAX_PIXELS = 150_000_000
+MAX_TABLE_BYTES = 500_000_000
+MAX_STUDY_BYTES = 10_000_000
+
+
+def project() -> Path:
+    """The book that the working folder is in, so that edited chapters count, or else the one that was shipped."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if all((folder / name).exists() for name in ("_config.yml", "notebooks", "book/_toc.yml")):
+            return folder
+    return SHIPPED
+
+
+def demo_rows() -> Path:
+    own = project() / "data_manifest.csv"
+    return own if own.exists() else SHIPPED / own.name
+
+
+def check_size(file: Path, most: int, size: int | None = None) -> None:
+    """`size` takes the place of the file's own, for one that is compressed."""
+    size = file.stat().st_size if size is None else size
+    if size > most:
+        raise UserError(f"{file}: holds {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Check the path.")
+
+
+def check_count(file: Path, number: int, what: str) -> None:
+    if number > MAX_PHOTOS:
+        raise UserError(
+            f"{file}: has more than {MAX_PHOTOS:,} {what}, which is the limit. Divide it into several sets."
+        )
+
+
+def read_text(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> str:
+    """A file as editors and spreadsheets save it: UTF-8, anything with a byte-order mark, or Windows-1252."""
+    try:
+        check_size(path, most_bytes)
+        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+def fold_case(name: str) -> str:
+    """As Windows and macOS compare the names of files."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def package_digest() -> str:
+    """Changes when any of this package's code, templates or tables does. Nothing in the store depends on it."""
+    files = [file for suffix in ("py", "html", "js", "csv") for file in sorted(PACKAGE.rglob(f"*.{suffix}"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file that becomes `path` once it is whole, so that a crash or a second writer leaves no half."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until all are written, so that a full disk leaves the earlier set as it was."""
+    with ExitStack() as pending:
+        for path, text in texts.items():
+            pending.enter_context(replacing(path)).write_text(text, encoding="utf-8")

@@ -1,0 +1,59 @@
+"""Run work in threads, with progress bars for long steps."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+listeners: list[Callable[[str], None]] = []  # those who are told each announcement too, such as a worker's client
+
+
+def _bar_options() -> dict[str, Any]:
+    # A log file or a notebook keeps every update, so it gets few.
+    return {"delay": 3, "mininterval": 0.2 if sys.stderr.isatty() else 5.0, "ncols": 100}
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None, unit: str = "photo") -> Iterable[Item]:
+    return tqdm(items, desc=label, total=total, unit=unit, **_bar_options())
+
+
+def progress_bar(label: str, total: int, done: int, unit: str, leave: bool = True) -> Any:
+    """A bar that its caller moves on."""
+    return tqdm(desc=label, total=total, initial=done, unit=unit, leave=leave, **_bar_options())
+
+
+def cores() -> int:
+    """How many threads are worth starting. On a shared machine, it counts only this job's own cores."""
+    return min(16, (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+    """`work` on each item, in order. Threads are enough: Pillow, OpenCV and hashlib release the interpreter."""
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(progress(pool.map(work, items), label, total=len(items)))
+
+
+def in_sequence(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+    """For work that uses all the cores by itself, or that would gain nothing by threads."""
+    return [work(item) for item in progress(items, label)]
+
+
+def prefetch(results: Iterator[Result]) -> Iterator[Result]:
+    """The same results, each made in another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(results, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(results, 1))
+            yield from made
+
+
+def announce(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+    for listener in listeners:
+        listener(message)

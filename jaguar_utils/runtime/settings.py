@@ -1,0 +1,97 @@
+"""The base of all typed settings, and the messages for wrong ones."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from jaguar_utils.runtime.errors import UserError, choices
+
+ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?P<host>[\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.IGNORECASE | re.ASCII)
+
+
+def _not_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def keyword(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Keyword = BeforeValidator(keyword)
+Integer = Annotated[int, BeforeValidator(_not_yes_or_no)]
+Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, allow_inf_nan=False
+    )
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any], source: str) -> Self:
+        """Typed settings, or an error that lists each wrong one after the name of their `source`."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise UserError("\n".join(f"{source}: {_explain(fault, cls)}" for fault in error.errors())) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these settings changed. An unknown name or an impossible value raises `ValueError`."""
+        return self.checked({name: getattr(self, name) for name in self.model_fields_set} | changes, "Setting")
+
+
+class RunSettings(Settings):
+    """Where costly steps run, where their weights are if not on the hub, and the seed of everything random."""
+
+    checkpoints: dict[str, Path] = Field(default_factory=dict)
+    seed: Integer = Field(0, ge=0)
+    device: Annotated[str, Keyword] = "auto"
+    scheduler: str | None = None
+
+    @field_validator("checkpoints")
+    @classmethod
+    def _spelled_as_names_are(cls, folders: dict[str, Path]) -> dict[str, Path]:
+        return {name.lower().replace("_", "-"): folder for name, folder in folders.items()}
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if device not in ("auto", "cpu", "cuda") and not (device.startswith("cuda:") and device[5:].isdigit()):
+            raise ValueError("must be auto, cpu, cuda or cuda:N")
+        return device
+
+    @field_validator("scheduler")
+    @classmethod
+    def _an_address(cls, address: str | None) -> str | None:
+        if address is None or address.lower() == "none":
+            return None
+        if not ADDRESS.fullmatch(address) or int(address.rpartition(":")[2]) >= 2**16:
+            raise ValueError("must be a Dask scheduler's address, such as tcp://127.0.0.1:8786, or none")
+        return address.lower()
+
+    @property
+    def own_device(self) -> str:
+        """The device of this machine. With a cluster, `device` names the workers', and this one may have no GPU."""
+        return "auto" if self.scheduler and self.device != "cpu" else self.device
+
+
+def _explain(fault: Any, kind: type[Settings]) -> str:
+    name = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        if len(fault["loc"]) > 1:  # in a nested group of settings, which may be optional
+            group: Any = kind.model_fields[fault["loc"][0]].annotation
+            kind = (get_args(group) or [group])[0]
+        return f"there is no setting {name!r}. {choices(str(fault['loc'][-1]), sorted(kind.model_fields))}"
+    if fault["type"] == "missing":
+        return f"the setting {name!r} is missing. Add a line such as `data: photos/manifest.csv`."
+    if fault["type"] == "string_type" and isinstance(fault["input"], dict) and len(fault["input"]) == 1:
+        ((before, after),) = fault["input"].items()
+        return f"{fault['loc'][0]} holds `{before}: {after}`. A name has no space after its colon: {before}:{after}."
+    if name == "version":
+        return f"version {fault['input']} is not one that this release reads. It reads version 1; try upgrading."
+    return f"{name} is {fault['input']!r}, but {fault['msg'].removeprefix('Value error, ').replace('Input', 'it')}."

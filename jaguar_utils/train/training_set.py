@@ -1,0 +1,218 @@
+"""What a run learns from and is validated on: labels, batches, augmented views and the validation score. No torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging.frames import Frame, Picture, resize
+from jaguar_utils.imaging.masks import MIN_PIXELS, solidity
+from jaguar_utils.imaging.variants import foreground, variants
+from jaguar_utils.measure.matrix import Matrix
+from jaguar_utils.measure.protocols import Protocol, label_codes
+from jaguar_utils.measure.retrieval import average_precision, chance_precision, per_identity
+from jaguar_utils.models.baselines import colour_counts
+from jaguar_utils.runtime.parallel import in_parallel
+
+Rows = NDArray[np.intp]
+PER_ANIMAL = 4
+CLUSTERS = 4
+GALLERY_PHOTOS = 3
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`held` is true for the validation photos. The rest are trained on."""
+
+    photos: Photos
+    held: NDArray[np.bool_]
+
+    @cached_property
+    def rows(self) -> Rows:
+        return np.flatnonzero(~self.held)
+
+    @cached_property
+    def animals(self) -> Rows:
+        """Each training photo's class, counted from 0, and `UNKNOWN` for the others."""
+        return label_codes(np.where(self.held, "", self.photos.identities))
+
+    @cached_property
+    def _rows_of(self) -> list[Rows]:
+        return [np.flatnonzero(self.animals == animal) for animal in range(self.animals.max() + 1)]
+
+    def batch(self, size: int, rng: np.random.Generator) -> Rows:
+        """Four photos each of some animals, in random order. Rare animals come as often as common ones, as in mAP."""
+        animals = np.resize(rng.permutation(len(self._rows_of)), -(-size // PER_ANIMAL))
+        rows = [np.resize(rng.permutation(self._rows_of[animal]), PER_ANIMAL) for animal in animals]
+        return rng.permutation(np.concatenate(rows)[:size])
+
+    def _scene_colours(self, row: int) -> NDArray[np.float64]:
+        frame = self.photos.frame(row)
+        counts = colour_counts(frame.rgb[~frame.mask])
+        return np.sqrt(counts / counts.sum())
+
+    @property
+    def sited(self) -> bool:
+        """Whether every training photo has a site, and not all the same one."""
+        sites = self.photos.table["site"].iloc[self.rows]
+        return bool((sites != "").all() and sites.nunique() > 1)
+
+    @property
+    def validates_on_strangers(self) -> bool:
+        return set(self.photos.identities[self.held]).isdisjoint(self.photos.identities[self.rows])
+
+    def groups(self) -> Rows:
+        """For GroupDRO, each training photo's site. If any lacks one, k-means on the colours of their scenes."""
+        from sklearn.cluster import KMeans
+
+        labels = label_codes(self.photos.table["site"].iloc[self.rows])
+        if not self.sited:
+            colours = np.array(in_parallel(self._scene_colours, self.rows.tolist(), "Clustering scenes"))
+            clusters = min(CLUSTERS, len(np.unique(colours, axis=0)))
+            labels = KMeans(clusters, n_init=10, random_state=0).fit_predict(colours)
+        groups = np.zeros(len(self.photos), np.intp)
+        groups[self.rows] = labels
+        return groups
+
+    @cached_property
+    def gallery(self) -> Rows:
+        """The validation photos, and a few training photos of each of their animals, for them to find."""
+        identities = pd.Series(self.photos.identities)
+        known = identities[~self.held & identities.isin(identities[self.held])].sample(frac=1, random_state=0)
+        return np.union1d(np.flatnonzero(self.held), known.groupby(known).head(GALLERY_PHOTOS).index.to_numpy(int))
+
+    def _of_validation(self, per_query: NDArray[np.float64]) -> pd.Series:
+        asking = self.held[self.gallery]
+        return per_identity(per_query[asking], self.photos.identities[self.gallery][asking])
+
+    @cached_property
+    def _exclude(self) -> Matrix | None:
+        """The query's own encounter leaves, if half of the validation animals can then still be matched."""
+        identities = self.photos.identities[self.gallery]
+        encounters = label_codes(self.photos.table["encounter"].iloc[self.gallery])
+        exclude = Protocol("cross_encounter", identities, encounters).exclude
+        matched = len(self._of_validation(chance_precision(identities, exclude)))
+        return exclude if 2 * matched >= len(set(self.photos.identities[self.held])) else None
+
+    @property
+    def validation_chance(self) -> float:
+        return float(self._of_validation(chance_precision(self.photos.identities[self.gallery], self._exclude)).mean())
+
+    def validation_map(self, scores: Matrix) -> float:
+        """Identity-balanced mAP of the validation photos, from scores within `gallery`."""
+        precision = average_precision(scores, self.photos.identities[self.gallery], self._exclude)
+        return float(self._of_validation(precision).mean())
+
+
+CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+FRAMES_IN_MEMORY = 4096
+Kept = TypeVar("Kept")
+
+
+def jitter_colour(frame: Frame, rng: np.random.Generator) -> Frame:
+    """Another exposure, gamma, white balance, saturation and contrast. Within a burst, the light names the animal."""
+    rgb = frame.rgb.astype(np.float32) / 255
+    if rng.random() < 0.8:
+        rgb *= rng.uniform(0.35, 1.1) / max(0.01, float(np.quantile(rgb[frame.mask], 0.95)))
+    rgb = rgb.clip(0, 1) ** float(np.exp(rng.uniform(-0.2, 0.2))) * np.exp(rng.uniform(-0.075, 0.075, 3), dtype="f4")
+    grey = rgb.mean(axis=2, keepdims=True)
+    rgb = grey + (rgb - grey) * rng.uniform(0.7, 1.2)
+    middle = rgb[frame.mask].mean()
+    rgb = middle + (rgb - middle) * float(np.exp(rng.uniform(-0.2, 0.15)))
+    return Frame((rgb.clip(0, 1) * 255).round().astype(np.uint8), frame.mask)
+
+
+def _if_any_animal(changed: Frame, frame: Frame) -> Frame:
+    return changed if np.count_nonzero(changed.mask) >= max(MIN_PIXELS, np.count_nonzero(frame.mask) / 4) else frame
+
+
+def random_warp(frame: Frame, rng: np.random.Generator) -> Frame:
+    """Turned, zoomed, shifted and seen at a slant. Never flipped."""
+    size = np.array(frame.mask.shape[::-1], np.float32)
+    angle, zoom = np.radians(rng.uniform(-9, 9)), np.exp(rng.uniform(-0.09, 0.12) + rng.uniform(-0.07, 0.07, 2))
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    jitter = rng.uniform(-0.05, 0.05, 2) + rng.uniform(-0.05, 0.05, (4, 2))
+    corners = ((CORNERS - 0.5) * size * zoom) @ turn + (0.5 + jitter) * size
+    warp, shape = cv2.getPerspectiveTransform(CORNERS * size, corners.astype(np.float32)), frame.mask.shape[::-1]
+    mask = cv2.warpPerspective(frame.mask * np.uint8(255), warp, shape) > 127
+    return _if_any_animal(Frame(cv2.warpPerspective(frame.rgb, warp, shape), mask), frame)
+
+
+def random_erase(frame: Frame, rng: np.random.Generator) -> Frame:
+    """Half of the time, a black box in front of part of the frame. What it hides leaves the mask."""
+    shown = np.ones_like(frame.mask)
+    if rng.random() < 0.5:
+        height, width = (rng.uniform(0.2, 0.55, 2) * shown.shape).astype(int)
+        top, left = rng.integers(shown.shape[0] - height), rng.integers(shown.shape[1] - width)
+        shown[top : top + height, left : left + width] = False
+    return _if_any_animal(Frame(frame.rgb * shown[..., None], frame.mask & shown), frame)
+
+
+def _remembered(memory: dict[int, Kept], row: int, make: Callable[[int], Kept]) -> Kept:
+    found = memory[row] if row in memory else make(row)
+    if len(memory) < FRAMES_IN_MEMORY:
+        memory[row] = found
+    return found
+
+
+@dataclass
+class Views:
+    """Pictures of these photos at a network's size. `shown` is `foreground`, `full` or `swapped`.
+
+    A swapped picture takes its scene from one of the `training_rows`, with that photo's own animal painted out.
+    """
+
+    photos: Photos
+    shown: str
+    shape: tuple[int, ...]
+    training_rows: list[int]
+    _frames: dict[int, Frame] = field(default_factory=dict)
+    _scenes: dict[int, Picture] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._variants = variants(self.photos.study)
+
+    def _frame(self, row: int) -> Frame:
+        return _remembered(self._frames, row, self._squashed)
+
+    def _scene(self, row: int) -> Picture:
+        return _remembered(self._scenes, row, self._emptied)
+
+    def _squashed(self, row: int) -> Frame:
+        frame = self.photos.frame(row)
+        share = resize(frame.mask * np.uint8(255), *self.shape)
+        # Blanked before any resizing, which would carry the scene's colour across the outline.
+        rgb = foreground(frame) if self.shown == "foreground" else frame.rgb
+        return Frame(resize(rgb, *self.shape), share > share.max() // 2 if share.any() else share == 0)
+
+    def _emptied(self, row: int) -> Picture:
+        return resize(self._variants["inpainted"](self.photos.frame(row)), *self.shape)
+
+    def _picture(self, frame: Frame) -> Picture:
+        return self._variants["foreground" if self.shown == "foreground" else "full"](frame)
+
+    def plain(self, row: int) -> Picture:
+        """As the audit shows it, and so not yet at the network's size."""
+        return self._picture(self.photos.frame(row))
+
+    def disturbed(self, row: int, rng: np.random.Generator) -> Picture:
+        """For validation: in other light and at another angle, so that a burst cannot match by those alone."""
+        return self._picture(random_warp(jitter_colour(self._frame(row), rng), rng))
+
+    def training(self, row: int, rng: np.random.Generator, augment: bool = True) -> tuple[Picture, float]:
+        """The picture, and the solidity of what it shows of the animal."""
+        frame, (elsewhere,) = self._frame(row), rng.spawn(1)
+        if self.shown == "swapped":
+            scene = self._scene(self.training_rows[elsewhere.integers(len(self.training_rows))])
+            frame = Frame(np.where(frame.mask[..., None], frame.rgb, scene), frame.mask)
+        elif not augment:
+            return self.plain(row), solidity(frame.mask)
+        if augment:
+            frame = random_erase(random_warp(jitter_colour(frame, rng), rng), rng)
+        return self._picture(frame), solidity(frame.mask)

@@ -1,0 +1,184 @@
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from PIL import Image
+
+from helpers import ROOT, blank_backgrounds, edit, photos_of, write_photos
+from jaguar_utils import audit, lab
+from jaguar_utils.auditing import diagnostics
+from jaguar_utils.auditing.verdicts import flank_aware, relies_on
+from jaguar_utils.present.verdict_text import describe_verdicts
+
+judged = runpy.run_path(ROOT / "benchmarks/verdicts.py")["judged"]
+
+
+def row(identities=20, **estimates):
+    found = dict.fromkeys(diagnostics.COLUMNS, np.nan) | {"n_identities": identities}
+    leads = dict.fromkeys(("lead_full", "lead_foreground", "lead_inpainted"), (0, -0.02, 0.02))
+    for name, numbers in (leads | estimates).items():
+        found |= lab.Estimate(*numbers).columns(name)
+    return found
+
+
+LOW, MIDDLE, HIGH, WIDE = (0.1, 0, 0.4), (0.5, 0.2, 0.6), (0.8, 0.6, 1), (0.1, 0, 0.7)
+
+
+@pytest.mark.parametrize(
+    ("given", "verdict"),
+    [
+        (row(scene_share=LOW, outline_share=LOW), "coat"),
+        (row(scene_share=LOW, outline_share=HIGH), "outline"),
+        (row(scene_share=LOW, outline_share=MIDDLE), "mixed"),
+        (row(scene_share=LOW, outline_share=WIDE), "undetermined"),
+        (row(scene_share=LOW), "undetermined"),
+        (row(scene_share=MIDDLE), "mixed"),
+        (row(scene_share=HIGH), "scene"),
+        (row(scene_share=WIDE, outline_share=LOW), "undetermined"),
+        (row(4, scene_share=HIGH), "undetermined"),
+        (row(), "nothing"),
+        (row(lead_foreground=(0.02, -0.02, 0.06)), "undetermined"),
+    ],
+)
+def test_the_rules_of_reliance(given, verdict):
+    assert relies_on(given) == verdict
+
+
+@pytest.mark.parametrize(
+    ("given", "verdict"),
+    [
+        (row(flip_cost=HIGH, outline_share=LOW), "yes"),
+        (row(flip_cost=HIGH, outline_share=MIDDLE), "undetermined"),
+        (row(4, flip_cost=HIGH, outline_share=LOW), "undetermined"),
+        (row(flip_cost=(0.1, 0, 0.3), mirror_calibrated=HIGH), "no"),
+        (row(flip_cost=(0.1, 0, 0.3), mirror_calibrated=LOW), "undetermined"),
+        (row(flip_cost=LOW, mirror_calibrated=HIGH), "undetermined"),
+        (row(2, mirror_calibrated=(1, 1, 1)), "no"),
+        (row(mirror_calibrated=(0, 0, 0)), "undetermined"),
+    ],
+)
+def test_the_rules_of_laterality(given, verdict):
+    assert flank_aware(given) == verdict
+
+
+@pytest.mark.parametrize("seed", [3, 4])
+def test_planted_models_get_their_verdicts(seed):
+    table = judged(seed, controls=False)
+    # The demo's scenes tell so little across encounters that the rules may give no answer there.
+    excused = (table["model"] == "scene reader") & (table["protocol"] == "cross_encounter") & ~table["wrong"]
+    assert len(table) == 9
+    assert table.loc[~table["right"] & ~excused, ["model", "relies_on", "flank_aware"]].to_numpy().tolist() == []
+
+
+def test_the_corrected_ratio_is_0_with_the_scene_dial_and_rises_with_it():
+    model, found = lab.planted_models()["coat and scene reader"], []
+    for dial in (0, 0.5, 1):
+        photos = lab.open_photos(lab.load_study("demo", simulation={"scene": dial}))
+        protocol, nulls = lab.protocols(photos.table)["cross_encounter"], []
+        for name in ("inpainted", "foreground"):
+            features = model.embed(lab.Pictures(photos, lab.variants(photos.study)[name]))
+            nulls.append(lab.permutation_test(model.score(features, features), protocol))
+        found.append(lab.corrected_ratio(*nulls))
+    assert found[0].low < 0 < found[0].high < found[2].low
+    assert found[0].value < found[1].value < found[2].value
+
+
+def seen(frames):
+    shown = frames[:, 7::14, 7::14].astype(float)
+    return np.where(shown > 15, shown - 133, 0)
+
+
+def coat(frames):
+    return seen(frames)[:, 9:23, 9:23].reshape(len(frames), -1)
+
+
+def scene(frames):
+    return seen(frames)[:, :5].reshape(len(frames), -1)
+
+
+def coat_or_else_scene(frames):
+    """Can read the scene, and does so only when there is no coat to read."""
+    has_coat = np.abs(np.diff(seen(frames)[:, 12:20, 12:20], axis=2)).mean(axis=(1, 2, 3))[:, None] > 25
+    return np.hstack([coat(frames) * has_coat, scene(frames) * ~has_coat])
+
+
+@pytest.mark.parametrize("controls", [False, True])
+def test_holding_identity_is_told_from_being_leaned_on(tmp_path, controls):
+    manifest = write_photos(tmp_path / "home", animals=6, encounters=6, burst=1, scene="animal")
+    table = audit(manifest, {"scene": scene, "either": coat_or_else_scene}, controls=controls)
+    table = table.query("protocol == 'cross_encounter'")
+    assert table["map_inpainted"].min() > 0.9
+    assert table["relies_on"].tolist() == ["scene", "coat" if controls else "undetermined"]
+    assert set(table["scene_share_from"]) == {"swap" if controls else "leads"}
+    if controls:
+        assert table[["scene_follow_rate", "animal_follow_rate"]].to_numpy() == pytest.approx(np.eye(2), abs=0.2)
+        assert table["swap_gap"].iloc[0] > 0.7 and table["swap_gap"].iloc[1] == 0
+
+
+@pytest.mark.parametrize("sided", [True, False])
+def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(tmp_path, sided):
+    """Each animal is seen from one side, which a white patch at one end gives away."""
+    manifest = write_photos(tmp_path / "one-sided", animals=12, encounters=4)
+    labels = pd.read_csv(manifest).query("side == 'left'")
+    labels["side"] = np.where(labels["identity"].str[3:].astype(int) % 2, "left", "right")
+    for name, side in zip(labels["path"], labels["side"], strict=True):
+        photo = np.array(Image.open(manifest.parent / name))
+        photo[16:48, np.s_[24:30] if side == "left" else np.s_[66:72]] = 255
+        Image.fromarray(photo).save(manifest.parent / name)
+    labels.drop(columns=["site"] if sided else ["site", "side"]).to_csv(manifest, index=False)
+
+    def middle(frames):
+        return seen(frames)[:, 9:23, 11:21].reshape(len(frames), -1)
+
+    def facing(frames):
+        way = np.sign(frames[:, 120:330, 120].mean(axis=(1, 2)) - frames[:, 120:330, -121].mean(axis=(1, 2)))
+        blind = middle(frames) + middle(frames[:, :, ::-1])
+        return np.column_stack([blind / np.linalg.norm(blind, axis=1, keepdims=True).clip(1), 2 * way])
+
+    table = audit(manifest, {"facing": facing, "coat": middle}).query("protocol == 'cross_encounter'")
+    assert table["mirror_query_ratio"].max() < 0.5
+    assert table["flank_aware"].tolist() == ["undetermined", "yes"]
+
+
+def verdicts(jaguar, manifest, *words):
+    status, printed = jaguar("audit", manifest, "--models", "thumbnail", "--out", manifest.parent, *words)
+    page = BeautifulSoup((manifest.parent / "report.html").read_bytes(), "html.parser")
+    said = " ".join(page.select_one(".verdict").text.split())
+    assert (status, page.h2.text) == (0, "Verdicts")
+    assert page.select_one(".verdict strong").text in printed
+    assert "nan" not in said
+    return said
+
+
+def test_the_report_opens_with_the_verdict_and_what_weakens_it(jaguar, tmp_path):
+    manifest = write_photos(tmp_path / "home", animals=6, scene="animal")
+    edit(manifest, lambda table: table.drop(columns="site"))
+    said = verdicts(jaguar, manifest)
+    assert "No scene was swapped" in said
+    said = verdicts(jaguar, manifest, "--controls")
+    assert "Leaning, not sure: it relies on the scene." in said and "only a leaning" in said
+    assert "A stranger's scene takes away" in said and "A mosaic of the scene scores only" in said
+    assert "cannot tell what it relies on. Their backgrounds are blank" in verdicts(
+        jaguar, blank_backgrounds(manifest), "--controls"
+    )
+
+
+def test_a_model_that_only_finds_bursts_is_said_to_find_them_by_their_scene(tmp_path):
+    manifest = write_photos(tmp_path / "bursts", animals=12)
+    (found,) = describe_verdicts(audit(manifest, {"mine": scene}), photos_of(manifest))
+    assert found.reliance[0].startswith("With bursts left in, it relies on the scene. Without them,")
+
+
+def test_too_few_animals_give_no_verdict_and_say_what_would_help(jaguar, manifest):
+    assert "It rests on 4 identities. Four times as many would" in verdicts(jaguar, manifest)
+    assert set(pd.read_csv(manifest.parent / "diagnostics.csv")["relies_on"]) == {"undetermined"}
+    edit(manifest, lambda table: table.loc[[0, 1, 8], ["path", "identity", "mask"]])
+    assert "Bursts are not ruled out" in verdicts(jaguar, manifest, "--controls")
+
+
+def test_the_guide_describes_every_column():
+    guide = (ROOT / "book/guide/audit.md").read_text("utf-8")
+    names = [name for name in (*diagnostics.COLUMNS, *diagnostics.CONTROL_COLUMNS) if name[-4:] not in ("_low", "high")]
+    assert [name for name in names if f"`{name}`" not in guide] == []

@@ -1,0 +1,165 @@
+"""Finding a small animal, cropping to it, and a camera's banner."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from tiny_backbone import save_tiny_backbone
+
+from helpers import blocks, edit, photos_of
+from jaguar_utils import lab
+from jaguar_utils.data import auto_masks
+from jaguar_utils.data.decoding import read_mask
+from jaguar_utils.data.frame_stats import banner_shares
+from jaguar_utils.data.sources import PhotoSource
+from jaguar_utils.imaging import detect
+from jaguar_utils.imaging.detect import Detection, main_animal
+from jaguar_utils.imaging.segment import Segmenter
+from jaguar_utils.runtime.errors import UserError
+
+SIZE = 400, 200
+BOXES = {"Ana/1.png": (40, 20, 60, 30), "Ana/2.png": (300, 150, 80, 40), "Bo/1.png": (200, 100, 40, 60)}
+RED = 255, 0, 0
+
+
+def shares(box):
+    return (np.array(box) / (SIZE * 2)).tolist()
+
+
+@pytest.fixture
+def wide(tmp_path, monkeypatch):
+    """Red animals, a red decoy in a corner of each photo, and a segmenter that takes all that is red in its view."""
+    for number, (name, (x, y, width, height)) in enumerate(BOXES.items()):
+        scene = cv2.resize(blocks(number), SIZE)
+        scene[y : y + height, x : x + width] = scene[190:, :10] = RED
+        (tmp_path / "wide" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(scene).save(tmp_path / "wide" / name)
+    segmenter = Segmenter("sam-vit-base", "real", "", "red", lambda picture: (picture == RED).all(axis=2))
+    monkeypatch.setattr(auto_masks, "load_segmenter", lambda study: segmenter)
+    return tmp_path / "wide"
+
+
+def results(folder, names=BOXES, **info):
+    decoys = [
+        {"category": "2", "conf": 0.99, "bbox": [0, 0, 1, 1]},
+        {"category": "1", "conf": 0.1, "bbox": [0, 0, 1, 1]},
+    ]
+    images = [
+        {
+            "file": f"D:/Survey/{name}".replace("/", "\\"),
+            "detections": [*decoys, {"category": "1", "conf": 0.7, "bbox": shares(BOXES[name])}],
+        }
+        for name in names
+    ]
+    (file := folder.parent / "md.json").write_text(
+        json.dumps({"images": [*images, {"file": "x", "failure": "no"}]} | info)
+    )
+    return file
+
+
+def test_megadetector_s_box_guides_the_mask_and_the_frame_is_cropped_to_the_animal(wide, jaguar):
+    photos = photos_of(wide, detections=results(wide), detector="none")
+    for index, (x, y, width, height) in enumerate(BOXES.values()):
+        assert cv2.boundingRect(read_mask(photos.sources[index].mask).astype("uint8")) == (x, y, width, height)
+        assert photos.frame(index).mask.mean() == pytest.approx(1 / 1.4**2, abs=0.04)
+    assert (
+        photos_of(wide, detections=results(wide), detector="none", crop_to_animal=False).frame(0).mask.shape
+        == SIZE[::-1]
+    )
+
+    # Masks that are written out and given back unchanged give the same frames.
+    assert jaguar("masks", wide, "--detections", results(wide), "--out", wide / "out")[0] == 0
+    again = photos_of(wide, masks=wide / "out")
+    assert all(np.array_equal(again.frame(index).rgb, photos.frame(index).rgb) for index in range(3))
+
+
+def test_the_detector_takes_over_where_megadetector_has_nothing_and_a_namesake_s_box_is_not_used(wide, monkeypatch):
+    asked = []
+    monkeypatch.setattr(detect, "load_detector", lambda *_: None)
+    monkeypatch.setattr(auto_masks, "detect_animals", lambda source, detector: asked.append(source.photo) or [])
+    photos = photos_of(wide, detections=results(wide, ["Ana/1.png", "Ana/2.png"]))
+    assert asked == [wide / "Bo/1.png"]
+    assert ["no animal detected" in flags for flags in photos.table["flags"]] == [False, False, True]
+
+
+def test_a_results_file_that_cannot_be_meant_is_refused(wide):
+    with pytest.raises(UserError, match="no `detections` of the category `animal`"):
+        photos_of(wide, detections=results(wide, detection_categories={"1": "deer"}))
+    (file := results(wide)).write_text(file.read_text().replace(".png", ".jpg"))
+    with pytest.raises(UserError, match="lists none of these photos"):
+        photos_of(wide, detections=file)
+
+
+def test_the_large_sure_animal_is_chosen_and_a_rival_is_flagged():
+    main, head, far = (
+        Detection(0.9, (0.1, 0.1, 0.4, 0.4)),
+        Detection(1, (0.1, 0.1, 0.3, 0.3)),
+        Detection(1, (0.9, 0.9, 0.05, 0.05)),
+    )
+    assert main_animal([far, head, main]) == (main, "")
+    assert main_animal([Detection(0.8, (0.6, 0.5, 0.4, 0.4)), main]) == (main, "several animals")
+
+
+def test_detr_s_boxes_are_the_library_s_and_refer_to_the_whole_photo(wide):
+    if absent := detect.REPOSITORY.missing():
+        pytest.skip(absent[0])
+    from skimage.data import chelsea
+
+    scene, folder = np.full((480, 800, 3), 120, np.uint8), detect.REPOSITORY.fetch()
+    scene[250:400, 500:725] = chelsea()[::2, :450:2]
+    Image.fromarray(scene).save(wide / "cat.png")
+    source = PhotoSource(wide / "cat.png", "cat", (100, 60, 700, 420), 448)
+    found, _ = main_animal(auto_masks.detect_animals(source, detect.load_detector(None, "auto")))
+    assert np.multiply(found.box, (800, 480) * 2) == pytest.approx((500, 250, 225, 150), abs=30)
+
+    processor = transformers.DetrImageProcessor.from_pretrained(folder)
+    with torch.no_grad():
+        answer = transformers.DetrForObjectDetection.from_pretrained(folder)(**processor(scene, return_tensors="pt"))
+    (theirs,) = processor.post_process_object_detection(answer, 0.3, [(480, 800)])
+    left, top, right, bottom = theirs["boxes"][theirs["scores"].argmax()].tolist()
+    assert np.multiply(found.box, (800, 480) * 2) == pytest.approx((left, top, right - left, bottom - top), abs=15)
+
+
+def bannered(picture, paper=0):
+    strip = np.full((20, picture.shape[1], 3), paper, np.uint8)
+    cv2.putText(strip, "CAM 7  2024-06-01", (2, 14), cv2.FONT_HERSHEY_PLAIN, 1, (255 - paper,) * 3)
+    return np.vstack([picture, strip])
+
+
+@pytest.mark.parametrize("paper", [0, 255])
+def test_a_banner_is_noticed_and_the_suggested_crop_gives_back_the_plain_frames(wide, paper):
+    plain = photos_of(wide, detector="none", crop_to_animal=False)
+    frames = [plain.frame(index).rgb for index in range(3)]
+    for name, frame in zip(BOXES, frames, strict=True):
+        Image.fromarray(bannered(frame, paper)).save(wide / name)
+    assert "banner" not in " ".join(plain.notes)
+    assert "`banner_bottom: 10%`" in " ".join(photos_of(wide, detector="none", crop_to_animal=False).notes)
+    cropped = photos_of(wide, detector="none", crop_to_animal=False, banner_bottom="10%")
+    assert all(np.array_equal(cropped.frame(index).rgb, frames[index][:198]) for index in range(3))
+    assert "banner" not in " ".join(cropped.notes)
+
+
+def test_a_night_sky_or_a_black_bar_is_no_banner():
+    scene = cv2.resize(blocks(0), SIZE)
+    night = (scene * np.linspace(0, 1, SIZE[1])[:, None, None] ** 2).astype(np.uint8)
+    assert banner_shares(night) == banner_shares(np.pad(scene, ((15, 15), (0, 0), (0, 0)))) == (0, 0)
+
+
+def test_a_trained_model_s_folder_gives_the_frames_that_it_was_trained_on(manifest, jaguar, tmp_path):
+    small = np.zeros((64, 96), bool)
+    small[20:40, 30:60] = True
+    (manifest.parent / "corrected").mkdir()
+    for name in ("0-0-0", "0-1-0", "0-2-0", "0-3-0", "1-0-0"):
+        Image.fromarray(small).save(manifest.parent / f"corrected/{name}.png")
+    edit(manifest, lambda table: table.assign(mask=table["mask"].mask(table["path"].str.match("0-.-0"), "")))
+    (study := manifest.with_name("s.yml")).write_text("data: .\nmasks: corrected\nbanner_top: 10%")
+    net = save_tiny_backbone(tmp_path / "net")
+    status, said = jaguar("train", study, "--backbone", net, "--tune", "head", "--epochs", 1, "--out", tmp_path / "m")
+    assert (status, f"jaguar audit {tmp_path}/m/study.yml" in said) == (0, True)
+    before, after = (lab.open_photos(lab.load_study(file)) for file in (study, tmp_path / "m/study.yml"))
+    assert sum(source.cropped for source in before.sources) == 4
+    assert all(np.array_equal(before.frame(index).rgb, after.frame(index).rgb) for index in range(32))

@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+import torch
+from PIL import Image
+from torchvision import transforms
+
+from helpers import photos_of
+from jaguar_utils import audit
+from jaguar_utils.models.callables import callable_model
+
+
+def small_network():
+    torch.manual_seed(0)
+    layers = torch.nn.Conv2d(3, 8, 16, 16), torch.nn.BatchNorm2d(8), torch.nn.ReLU(), torch.nn.Dropout()
+    return torch.nn.Sequential(*layers, torch.nn.AdaptiveAvgPool2d(1))
+
+
+@pytest.mark.parametrize("from_timm", [False, True])
+def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(manifest, from_timm):
+    network = timm.create_model("test_vit", num_classes=0) if from_timm else small_network()
+    size, mean, std = (160, [0.5] * 3, [0.5] * 3) if from_timm else (224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    photos, before = photos_of(manifest), {name: value.clone() for name, value in network.state_dict().items()}
+    model, (note,) = callable_model("net", network, photos.study.frame_size)
+    found = model.extract([photos.frame(0).rgb, photos.frame(9).rgb])
+    assert (network.training, f"(n, 3, {size}, {size})" in note) == (True, True)
+    assert all(torch.equal(value, before[name]) for name, value in network.state_dict().items())
+    resize = transforms.Resize((size, size), transforms.InterpolationMode.BICUBIC)
+    prepare = transforms.Compose([resize, transforms.ToTensor(), transforms.Normalize(mean, std)])
+    expected = network.eval()(prepare(Image.fromarray(photos.frame(9).rgb))[None]).flatten()
+    assert found[1] == pytest.approx(expected.detach().numpy(), abs=1e-4)
+
+
+def test_functions_modules_and_names_go_together(manifest):
+    def means(frames):
+        return torch.tensor(frames, dtype=torch.float32, requires_grad=True).mean(dim=(1, 2))
+
+    class TakesFrames(torch.nn.Module):
+        forward = staticmethod(means)
+
+    table = audit(manifest, [means, "thumbnail", TakesFrames()]).set_index("model")
+    assert table.index.unique().tolist() == ["means", "thumbnail", "TakesFrames"]
+    assert table.loc["means", "bg_fg"].tolist() == table.loc["TakesFrames", "bg_fg"].tolist()
+    relabelled = audit(manifest, {"small": "thumbnail"}).set_index("model")
+    pd.testing.assert_frame_equal(relabelled, table.loc[["thumbnail"]].rename(index={"thumbnail": "small"}))
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda frames: np.ones((len(frames), 4)), "'mine' gives the same vector for every picture"),
+        (lambda frames: np.zeros((len(frames), 4)), "'mine' gives the same vector for every picture"),
+        (torch.nn.Linear(5, 5), r"'mine' failed on tensors \(n, 3, 224, 224\)"),
+        (small_network()[:1], r"'mine' returned shape \(16, 8, 14, 14\)"),
+        (lambda frames: {}["oops"], "'mine' raised this"),
+        (lambda frames: {"pooler_output": frames}, "gives pooler_output, and not one array"),
+        (torch.nn.Flatten, "'mine' is a class"),
+        (7, "'mine' is no name, folder, function or torch module"),
+    ],
+)
+def test_a_broken_model_is_named(manifest, model, message):
+    with pytest.raises((ValueError, KeyError, TypeError), match=message):
+        audit(manifest, {"mine": model})
+
+
+def test_a_study_s_settings_stand_and_it_may_go_on_without_a_model(manifest):
+    study = manifest.with_name("study.yml")
+    study.write_text("data: .\ninpainter: patches\nallow_missing_models: true\ncheckpoints: {swin-base: nowhere}")
+    table = audit(study, ["swin-base", "Thumbnail"])
+    assert ({*table["model"]}, {*table["inpainter"]}) == ({"thumbnail"}, {"patches"})
+    assert "swin-base is left out" in " ".join(table.attrs["notes"])

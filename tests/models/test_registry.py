@@ -1,0 +1,127 @@
+"""Which models can be had, and what a study does about the others."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+
+from jaguar_utils.models.checkpoints import HALF, Checkpoint
+from jaguar_utils.models.registry import NETWORKS, load_models, missing_models
+from jaguar_utils.runtime import hub
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.studies import load_study
+
+
+@pytest.fixture
+def server(fake_hub):
+    """A hub that has resnet18, and asks for an account for dinov3-base."""
+    for name in ("resnet18", "dinov3-base"):
+        (fake_hub.folder(NETWORKS[name].source) / "model.safetensors").write_text(name)
+    fake_hub.gated.add(NETWORKS["dinov3-base"].source)
+    return fake_hub
+
+
+def test_each_model_that_cannot_be_had_gets_its_cause_and_nothing_is_downloaded(server, tmp_path):
+    (server.folder("only/pickle") / "config.json").write_text("{}")
+    causes = {
+        "dinov3-base": "it is gated",
+        "MiewID-msv3": "conservationxlabs/miewid-msv3 cannot be fetched (the hub answers 404)",
+        "resnet-18": "Did you mean 'resnet18'",
+        "timm:nothing": "no pretrained weights named 'nothing'",
+        "timm:resnet34.a1_in1k": "timm/resnet34.a1_in1k cannot be fetched",
+        "hf:only/pickle": "it has no model.safetensors",
+        "hf:a/b/c": "Write hf:OWNER/NAME",
+        "open_clip:ViT-B-16/opnai": "Did you mean 'openai'",
+        "open_clip:ViT-B-16": "Write open_clip:ARCH/TAG",
+        "open_clip:ViT-B-32/openai": "timm/vit_base_patch32_clip_224.openai cannot be fetched",
+        str(tmp_path): "needs config.json",
+    }
+    missing = missing_models(load_study(models=["resnet18", "sift", *causes, "timm:resnet18.a1_in1k"]))
+    assert list(missing) == list(causes)
+    for name, (sentence,) in missing.items():
+        assert causes[name] in sentence
+    assert not server.downloads
+
+
+def test_a_missing_library_is_named_with_its_mend(server, monkeypatch):
+    monkeypatch.setattr(
+        "jaguar_utils.runtime.errors.find_spec", lambda module: None if module == "open_clip" else module
+    )
+    missing = missing_models(load_study(models="clip-vit-b16,open_clip:ViT-B-32/openai,resnet18"))
+    assert list(missing) == ["clip-vit-b16", "open_clip:ViT-B-32/openai"]
+    assert all("Not installed: open_clip" in first and "pip install" in first for first, *_ in missing.values())
+
+
+def test_a_silent_hub_is_waited_for_once_and_not_for_each_model(server, monkeypatch):
+    server.silent = True
+    monkeypatch.setattr(hub, "TIMEOUT", 1)
+    start = time.monotonic()
+    assert list(missing_models(load_study(models=list(NETWORKS)))) == list(NETWORKS)
+    assert time.monotonic() - start < len(NETWORKS) / 4
+
+
+def test_one_error_names_every_missing_model_before_any_download(server):
+    with pytest.raises(UserError, match="allow_missing_models: true") as raised:
+        load_models(load_study(models="resnet18,dinov3-base,resnet-18,mefem-base"))
+    assert [line.split(":")[0] for line in str(raised.value).splitlines()[:-1]] == [
+        "dinov3-base",
+        "resnet-18",
+        "mefem-base",
+    ]
+    assert not server.downloads
+
+
+def test_a_study_may_go_on_without_a_model_and_says_so(server, capsys):
+    names = "thumbnail,dinov3-base,resnet18,shortlist:dinov3-base+sift,shortlist:resnet18+sift"
+    models = load_models(load_study(models=names, allow_missing_models=True))
+    assert [model.name for model in models] == ["thumbnail", "resnet18", "shortlist:resnet18+sift"]
+    assert "Going on without dinov3-base" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [
+        "resnet-18",
+        "timm:nothing",
+        "open_clip:ViT-B-16/opnai",
+        "./no/folder",
+        "shortlist:resnet-18+sift",
+        "shortlist:resnet18+sfit",
+    ],
+)
+@pytest.mark.parametrize("allowed", [True, False])
+def test_no_study_goes_on_without_a_mistyped_model(server, typo, allowed):
+    with pytest.raises(UserError, match=f"^{re.escape(typo)}: ") as raised:
+        load_models(load_study(models=["thumbnail", typo], allow_missing_models=allowed))
+    assert "allow_missing_models" not in str(raised.value)
+
+
+def test_no_study_goes_on_without_any_model(server):
+    with pytest.raises(UserError, match="None of the study's models"):
+        load_models(load_study(models="dinov3-base,mefem-base", allow_missing_models=True))
+
+
+@pytest.mark.parametrize(
+    "change", [{"size": 256}, {"normalisation": HALF}, {"pooling": "class token"}, {"architecture": "resnet18d"}]
+)
+def test_every_setting_of_a_record_is_in_the_key(tmp_path, change):
+    (weights := tmp_path / "model.safetensors").write_text("weights")
+    recipe = NETWORKS["resnet18"].recipe
+    assert Checkpoint(weights, recipe).key != Checkpoint(weights, replace(recipe, **change)).key
+
+
+def test_no_published_network_imports_torch_until_it_has_to_embed(tmp_path):
+    for file in ("model.safetensors", "config.json", "preprocessor_config.json"):
+        (tmp_path / file).write_text("{}")
+    script = f"""
+import sys
+from jaguar_utils.models.registry import NETWORKS, load_models
+from jaguar_utils.studies import load_study
+study = load_study(models=list(NETWORKS), checkpoints=dict.fromkeys(NETWORKS, {str(tmp_path)!r}))
+assert all(model.key for model in load_models(study)) and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
