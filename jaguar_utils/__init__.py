@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["audit", "cosine_scores", "identity_balanced_map", "spearman_bootstrap"]
 
 # Imported on first use, so that `jaguar --help` does not wait for pandas and SciPy.
-_HOMES = {
+_MODULES = {
     "audit": "api",
     "cosine_scores": "measure.matrix",
     "identity_balanced_map": "measure.retrieval",
@@ -21,6 +21,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

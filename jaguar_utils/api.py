@@ -14,7 +14,7 @@ Models = AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]
 
 
 def _by_name(models: Models) -> dict[str, AnyModel]:
-    """A function in a list goes by its own name, and a module by its class's."""
+    """Label each model. In a list, a function's label is its name, and a module's is the name of its class."""
     if isinstance(models, Mapping):
         pairs = [(str(name), model) for name, model in models.items()]
     else:
@@ -29,9 +29,7 @@ def _by_name(models: Models) -> dict[str, AnyModel]:
     if odd := [name for name, m in pairs if not callable(m) and (not isinstance(m, str | os.PathLike) or m == "")]:
         raise UserError(f'The model {odd[0]!r} is no name, folder, function or torch module. Try {{"mine": embed}}.')
     if not pairs or len(dict(pairs)) < len(pairs):
-        raise UserError(
-            'models must name at least one model, and each only once. To name them, write {"a": f, "b": g}.'
-        )
+        raise UserError('Give at least one model, and each only once. To label them, write {"a": f, "b": g}.')
     return dict(pairs)
 
 

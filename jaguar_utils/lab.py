@@ -1,4 +1,4 @@
-"""The parts that chapters are written with. Their names stay as they are; the modules behind them may move."""
+"""The functions and classes that chapters use. These names are stable, but the modules behind them may move."""
 # ruff: noqa: F401
 
 import warnings

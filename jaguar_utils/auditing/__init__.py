@@ -20,11 +20,11 @@ class Audit:
     photos: Photos
     table: pd.DataFrame
     notes: list[str]
-    worst: dict[str, pd.DataFrame]
+    worst: dict[str, pd.DataFrame]  # each model's worst queries
 
 
 def run_audit(study: Study, controls: bool, chosen: Mapping[str, AnyModel] | None = None) -> Audit:
-    """The audit of the study's models, or of the `chosen` ones under those labels."""
+    """Audit the study's models, or the `chosen` ones under their labels."""
     chosen = chosen or {name: name for name in study.models}
     names = {label: os.fspath(model).strip() for label, model in chosen.items() if not callable(model)}
     listed = tuple(dict.fromkeys(names.values()))

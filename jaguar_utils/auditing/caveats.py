@@ -1,4 +1,4 @@
-"""What a set of photos cannot give, and why, in sentences that `check`, the report and the chapters share."""
+"""What a set of photos cannot measure, and why, in sentences that `check`, the report and the chapters share."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,12 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.runtime.errors import count
 
 FEW_IDENTITIES = 10
-MASKS = {
+PROTOCOL_WORDS = {
+    "paper": "With all photos, bursts included",
+    "cross_encounter": "With bursts left out",
+    "cross_site": "Across sites",
+}
+MASK_SOURCES = {
     sources.FILE: "masks from files",
     sources.ALPHA: "masks from alpha",
     sources.REPLACED: "masks replaced by the study",
@@ -22,13 +27,22 @@ MASKS = {
 SERIOUS_FLAGS = {
     "nearly full": "The mask is nearly full",
     "probably inverted": "The mask is probably inverted",
-    "no animal detected": "The mask is doubtful, with no animal detected,",
-    "several animals": "The mask is doubtful, with several animals,",
+    "no animal detected": "The mask may be wrong, because no animal was detected,",
+    "several animals": "The mask may be wrong, because there are several animals,",
 }
 
 
 def data_summary(photos: Photos) -> pd.DataFrame:
-    """What was read, as a table of `quantity` and `value`."""
+    """Count the photos, identities, sides, encounters, sites and masks that were read.
+
+    Parameters:
+        photos: The result of `open_photos`.
+    Returns:
+        A table of `quantity` and `value`.
+    Example:
+        >>> data_summary(photos).head(2).to_numpy().tolist()
+        [['photos', 32], ['identities', 4]]
+    """
     table, per_identity = photos.table, photos.table["identity"].value_counts()
     sided = table[table["side"] != ""]
     counts = {
@@ -44,18 +58,27 @@ def data_summary(photos: Photos) -> pd.DataFrame:
         "sites": len(set(table["site"]) - {""}),
     }
     for source, number in table["mask_source"].value_counts().sort_index().items() if photos.has_pixels else ():
-        counts[MASKS.get(source, f"masks made by {source}")] = number
+        counts[MASK_SOURCES.get(source, f"masks made by {source}")] = number
     return pd.DataFrame({"quantity": list(counts), "value": [int(value) for value in counts.values()]})
 
 
 def why_no_background(photos: Photos) -> list[str]:
-    """Why BG/FG is empty, if it is."""
+    """Explain why BG/FG cannot be measured, if too many backgrounds are blank.
+
+    Parameters:
+        photos: The result of `open_photos`.
+    Returns:
+        One note, or none if BG/FG can be measured.
+    Example:
+        >>> why_no_background(photos)
+        []
+    """
     if photos.has_backgrounds:
         return []
     blank = f"{photos.table['blank_background'].sum():,} of {count(len(photos), 'photo')}"
-    fix = "Use the photos as they were taken, with more scene round the animal than the dilation takes away."
+    fix = "Use the photos as they were taken, with more background around the animal than `dilation` removes."
     if photos.manifest.kaggle:
-        fix = "The competition's second round erased them. Use the files of the first, jaguar-re-id."
+        fix = "The competition's second round erased the backgrounds. Use the files of the first round, jaguar-re-id."
     return [f"BG/FG cannot be measured: the background is blank in {blank}. {fix}"]
 
 
@@ -64,74 +87,99 @@ def _matchable(photos: Photos, exclude: Matrix) -> bool:
 
 
 def why_no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
-    """Why `map_same_flank` or `map_cross_flank` is empty under this protocol."""
+    """Explain why same-flank or cross-flank mAP cannot be measured.
+
+    Parameters:
+        photos, protocol: The photos, and one of their `protocols`.
+    Returns:
+        The reasons, or none if both can be measured.
+    Example:
+        >>> why_no_flanks(photos, protocols(photos.table)["paper"])
+        []
+    """
     sides = photos.table["side"]
     if (sides == "").all():
-        return ["Same-flank and cross-flank mAP cannot be measured: no photo's side is given."]
+        return ["Same-flank and cross-flank mAP cannot be measured: no photo's side (left or right) is given."]
     apart = f" in different {GROUPED_BY[protocol.name]}s" if protocol.name in GROUPED_BY else ""
     cases = {
-        f"Same-flank mAP cannot be measured: no identity shows one side twice{apart}.": protocol.same_flank(sides),
-        f"Cross-flank mAP cannot be measured: no identity shows both sides{apart}.": protocol.cross_flank(sides),
+        f"Same-flank mAP cannot be measured: no animal shows the same side twice{apart}.": protocol.same_flank(sides),
+        f"Cross-flank mAP cannot be measured: no animal shows both sides{apart}.": protocol.cross_flank(sides),
     }
     return [why for why, exclude in cases.items() if not _matchable(photos, exclude)]
 
 
-def _on_protocol(photos: Photos, name: str, protocol: Protocol | None) -> list[str]:
-    column = GROUPED_BY.get(name)
+def _protocol_notes(photos: Photos, name: str, protocol: Protocol | None) -> list[str]:
+    """Why the protocol is not available, or else which photos it cannot use."""
+    column, words, total = GROUPED_BY.get(name), PROTOCOL_WORDS[name], count(len(photos), "photo")
     blank = int((photos.table[column] == "").sum()) if column else 0
     if protocol is None:
-        why = f"no photo's {column} is given" if blank == len(photos) else f"no identity has two different {column}s"
-        why += f", and {blank:,} of {count(len(photos), 'photo')} have none" * (0 < blank < len(photos))
-        hint = " Encounters are inferred only if none is given." * (column == "encounter" and 0 < blank < len(photos))
-        return [f"There is no {name} protocol: {why}.{hint}"]
+        why = f"no photo's {column} is given" if blank == len(photos) else f"no animal has two different {column}s"
+        if 0 < blank < len(photos):
+            why += f", and the {column} is blank in {blank:,} of {total}"
+            why += ". Encounters are inferred only if all of them are blank" if column == "encounter" else ""
+        return [f"There are no results {words.lower()}: {why}."]
     notes = []
-    if idle := len(photos) - len(protocol.queries):
-        cause = f", {blank:,} of them for want of a known {column}" if blank else ""
-        notes.append(
-            f"Under {name}, {idle:,} of {count(len(photos), 'photo')} cannot be matched and do not query{cause}."
-        )
+    if unmatched := len(photos) - len(protocol.queries):
+        cause = f" The {column} is not known for {blank:,} of them." if blank else ""
+        notes.append(f"{words}, {unmatched:,} of {total} cannot be queries, as they have no possible match.{cause}")
     if crowded := protocol.crowded_queries:
-        notes.append(
-            f"Under {name}, {crowded:,} of {count(len(protocol.queries), 'query', 'queries')} have another animal from "
-            f"their own {column} in the gallery, which pulls the background's mAP down."
-        )
+        queries = f"{crowded:,} of {count(len(protocol.queries), 'query', 'queries')}"
+        notes.append(f"{words}, {queries} share their {column} with another animal, which lowers the background's mAP.")
     return notes
 
 
 def sample_size_notes(photos: Photos) -> list[str]:
-    """A warning for each protocol under which too few animals query for an interval to be trusted."""
+    """Warn of each protocol that can match fewer than ten animals, which makes the intervals too narrow.
+
+    Parameters:
+        photos: The result of `open_photos`.
+    Returns:
+        One note for each such protocol.
+    Example:
+        >>> sample_size_notes(photos)[1]
+        'With bursts left out, only 4 animals can be matched, so treat the figures and their intervals as rough.'
+    """
     notes = []
     for name, protocol in protocols(photos.table).items():
         if (animals := len(set(photos.identities[protocol.queries]))) < FEW_IDENTITIES:
-            effect = "there are no intervals" if animals == 1 else "the doubt is greater than the intervals show"
-            notes.append(f"Under {name}, only {count(animals, 'identity', 'identities')} can be matched, so {effect}.")
+            effect = "there are no intervals" if animals == 1 else "treat the figures and their intervals as rough"
+            notes.append(f"{PROTOCOL_WORDS[name]}, only {count(animals, 'animal')} can be matched, so {effect}.")
     return notes
 
 
 def seen_photos(photos: Photos, model: Model) -> int:
-    """How many of these photos the model's record lists. A file that was saved anew is not recognised."""
+    """Count the photos that the model was trained or validated on. A file that was saved again is not recognised."""
     return sum(source.photo_digest in model.seen for source in photos.sources)
 
 
 def training_overlap_notes(photos: Photos, model: Model) -> list[str]:
-    """Warnings if the model is tested on photos that it has learned from, or on other pictures than it expects."""
-    seen = seen_photos(photos, model)
-    which = f"{seen:,} of these {count(len(photos), 'photo')}"
-    notes = [f"{model.name} was trained or validated on {which}, which flatters it. Test it on others."] * bool(seen)
+    """Warn if a model is tested on its own training photos, or with another `equalise` than it was trained with.
+
+    Parameters:
+        photos, model: The test photos, and the model. Only one that was trained here records its photos.
+    Returns:
+        The warnings, if any.
+    Example:
+        >>> training_overlap_notes(photos, model)
+        []
+    """
+    notes = []
+    if seen := seen_photos(photos, model):
+        which = f"{seen:,} of these {count(len(photos), 'photo')}"
+        notes.append(f"{model.name} was trained or validated on {which}, so its scores are too high. Use other photos.")
     if model.equalised not in (None, photos.study.equalise):
-        notes.append(
-            f"{model.name} was trained with `equalise: {str(model.equalised).lower()}`. Test it with that too."
-        )
+        setting = f"`equalise: {str(model.equalised).lower()}`"
+        notes.append(f"{model.name} was trained with {setting}. Test it with the same setting.")
     return notes
 
 
-def mask_notes(photos: Photos) -> list[str]:
-    """Masks that nobody has checked, and masks that are probably wrong."""
-    notes, made = [], photos.table["mask_source"][~photos.table["mask_source"].isin(["", *MASKS])]
-    if bare := int((photos.table["mask_source"] == sources.NONE).sum()):
-        notes.append(f"{photos.study.segmenter} will make the masks that are lacking, for {count(bare, 'photo')}.")
-    if len(made):
-        notes.append(f"{count(len(made), 'mask')} came from {made.iloc[0]}, unchecked. `jaguar masks` writes them out.")
+def _mask_notes(photos: Photos) -> list[str]:
+    """Notes on masks that are missing, unchecked or probably wrong."""
+    notes, origins = [], photos.table["mask_source"]
+    if missing := int((origins == sources.NONE).sum()):
+        notes.append(f"{photos.study.segmenter} will make the missing masks, for {count(missing, 'photo')}.")
+    if len(made := origins[~origins.isin(["", *MASK_SOURCES])]):
+        notes.append(f"{count(len(made), 'mask')} came from {made.iloc[0]}, unchecked. To check, run `jaguar masks`.")
     for flag, what in SERIOUS_FLAGS.items():
         if len(names := photos.table["name"][photos.table["flags"].str.contains(flag)]):
             notes.append(f"{what} in {count(len(names), 'photo')}, such as {names.iloc[0]}.")
@@ -139,31 +187,37 @@ def mask_notes(photos: Photos) -> list[str]:
 
 
 def measurable(photos: Photos) -> dict[str, bool]:
-    """Whether these photos can give each diagnostic. `data_notes` says why not."""
+    """Whether each diagnostic can be measured on these photos. `data_notes` says why not."""
     available, sides = protocols(photos.table), photos.table["side"]
-    judged = verdict_protocol(available)
+    enough = len(set(photos.identities[verdict_protocol(available).queries])) >= MIN_IDENTITIES
     return {
         "BG/FG": photos.has_backgrounds,
         "mirror similarity": True,
         "same-flank mAP": _matchable(photos, available["paper"].same_flank(sides)),
         "cross-flank mAP": _matchable(photos, available["paper"].cross_flank(sides)),
-        "results without bursts (cross_encounter)": "cross_encounter" in available,
-        "results across sites (cross_site)": "cross_site" in available,
-        f"a verdict, which needs {MIN_IDENTITIES} identities that can be matched": photos.has_backgrounds
-        and len(set(photos.identities[judged.queries])) >= MIN_IDENTITIES,
+        **{f"results {PROTOCOL_WORDS[name].lower()} ({name})": name in available for name in GROUPED_BY},
+        f"a verdict, which needs {MIN_IDENTITIES} animals that can be matched": photos.has_backgrounds and enough,
     }
 
 
 def data_notes(photos: Photos) -> list[str]:
-    """Everything that a reader of the results should know about the photos."""
+    """List everything about the photos that a reader of the results should know.
+
+    Parameters:
+        photos: The result of `open_photos`.
+    Returns:
+        The notes on masks, backgrounds, protocols, sample size and flanks.
+    Example:
+        >>> data_notes(photos.take(photos.table["side"] == "left"))[-1]
+        'Cross-flank mAP cannot be measured: no animal shows both sides.'
+    """
     available = protocols(photos.table)
-    notes = ["These photos are simulated, so the results say nothing of animals in the wild."] * photos.simulated
-    notes += [*photos.notes, *mask_notes(photos), *why_no_background(photos)]
+    notes = ["These photos are simulated, so the results say nothing about real animals."] if photos.simulated else []
+    notes += [*photos.notes, *_mask_notes(photos), *why_no_background(photos)]
     if photos.has_backgrounds and (blank := int(photos.table["blank_background"].sum())):
         notes.append(f"The background is blank in {count(blank, 'photo')}, which distorts BG/FG a little.")
-    for name in ("paper", *GROUPED_BY):
-        notes += _on_protocol(photos, name, available.get(name))
-    notes += sample_size_notes(photos)
-    flanks = [why_no_flanks(photos, protocol) for protocol in available.values()]
-    # A stricter protocol's reason is news only where it gives less than `paper` does.
-    return [*notes, *flanks[0], *(why for stricter in flanks[1:] if len(stricter) > len(flanks[0]) for why in stricter)]
+    notes += [note for name in PROTOCOL_WORDS for note in _protocol_notes(photos, name, available.get(name))]
+    loosest, *stricter = (why_no_flanks(photos, protocol) for protocol in available.values())
+    # A stricter protocol's reasons are given only if it can measure less than `paper` can.
+    further = [why for reasons in stricter if len(reasons) > len(loosest) for why in reasons]
+    return [*notes, *sample_size_notes(photos), *loosest, *further]

@@ -29,21 +29,16 @@ from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_inter
 from jaguar_utils.models.base import Model, refuse_constant
 from jaguar_utils.runtime.parallel import progress
 
+Scores = Mapping[str, LazyMatrix]  # by variant
+Tests = Mapping[str, PermutationTest]  # by variant
+Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
+
 FORMAT = 1
 ANIMAL = ("full", "foreground", "silhouette")
 BACKGROUND = ("bg_silhouette", "inpainted")
-# The variants that query another's gallery.
+# The variants that are queried against another variant's gallery.
 GALLERIES = {"mirror": "foreground", "mirrored_silhouette": "silhouette", "own_scene": "full", "stranger_scene": "full"}
 MIRRORED_SILHOUETTE = KeyedVariant(mirrored_silhouette, lambda: "mirrored_silhouette")
-NOT_ABOVE_NULL = "The corrected ratio is withheld: foreground mAP is not clearly above what shuffled identities score."
-AT_CHANCE = "Foreground mAP is not above chance, so no ratio over it means anything."
-INFERRED = "The encounters are inferred, not given."
-NO_SPREAD = "Calibrated mirror similarity is empty: a cut-out scores no higher with itself than with strangers."
-NO_FOLLOWING = "The follow rates are empty: no swapped query has both its own animal and its scene's left to find."
-MIXED = "Mixed precision was asked for."
-Scores = Mapping[str, LazyMatrix]
-Nulls = Mapping[str, PermutationTest]
-Columns = dict[str, Any]  # an `Estimate` among them becomes three
 
 
 def _with_intervals(*names: str) -> list[str]:
@@ -60,7 +55,7 @@ COLUMNS = [
     *_with_intervals("map_same_flank", "map_cross_flank", "map_opposite_flank"),
     *("chance_same_flank", "chance_cross_flank", "chance_opposite_flank"),
     *("inpainter", "equalised", "n_trained_on"),
-    *_with_intervals(*verdicts.LEADS, "scene_share", "outline_share", "flip_cost"),
+    *_with_intervals(*verdicts.ABOVE_CHANCE, "scene_share", "outline_share", "flip_cost"),
     *("scene_share_from", "relies_on", "flank_aware"),
 ]
 CONTROL_COLUMNS = [
@@ -71,97 +66,103 @@ CONTROL_COLUMNS = [
 ]
 
 
+def background_ratios(ap: Mapping[str, pd.Series], resamples: int, seed: int) -> dict[str, Estimate]:
+    """BG/FG: mAP with the animal painted out, divided by mAP on the animal alone. BG+Sil/FG leaves the hole black.
+
+    `ap` holds each variant's AP by identity.
+    """
+    return {
+        "bg_fg": ratio_interval(ap["inpainted"], ap["foreground"], resamples, seed),
+        "bg_sil_fg": ratio_interval(ap["bg_silhouette"], ap["foreground"], resamples, seed),
+    }
+
+
 def _chance(photos: Photos, exclude: Matrix) -> pd.Series:
     return per_identity(chance_precision(photos.identities, exclude), photos.identities)
 
 
-def _mirror_columns(scores: Scores, photos: Photos) -> dict[str, float]:
-    """These compare a photo with its own mirror image and with strangers, so no protocol changes them."""
+def _mirror_columns(scores: Scores, photos: Photos) -> Columns:
+    """These compare a photo with its own mirror image and with other animals, so no protocol changes them."""
     draws = photos.study.resamples, photos.study.seed
     table = laterality.mirror_table(scores["foreground"], scores["mirror"], photos.identities)
-    columns = {"danger_rate": laterality.danger_rate(table)}
-    columns |= laterality.mirror_similarity(table, *draws).columns("mirror_similarity")
-    columns |= laterality.mirror_calibrated(table, *draws).columns("mirror_calibrated")
+    columns: Columns = {"danger_rate": laterality.danger_rate(table)}
+    columns["mirror_similarity"] = laterality.mirror_similarity(table, *draws)
+    columns["mirror_calibrated"] = laterality.mirror_calibrated(table, *draws)
     if "mirrored_silhouette" in scores:
         outlines = laterality.mirror_table(scores["silhouette"], scores["mirrored_silhouette"], photos.identities)
-        columns |= laterality.mirror_calibrated(outlines, *draws).columns("mirror_calibrated_silhouette")
+        columns["mirror_calibrated_silhouette"] = laterality.mirror_calibrated(outlines, *draws)
     return columns
 
 
-def _retrieval(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls) -> Columns:
+def _retrieval_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests) -> Columns:
     draws = photos.study.resamples, photos.study.seed
     measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in scores]
-    ap = {name: found.observed for name, found in above.items()}
-    ap |= {
-        name: ap_by_identity(scores[name], photos.identities, protocol.exclude)
-        for name in (*measured, "mirror")
-        if name not in ap
-    }
+    ap = {name: found.observed for name, found in tests.items()}
+    for name in {*measured, "mirror"} - ap.keys():
+        ap[name] = ap_by_identity(scores[name], photos.identities, protocol.exclude)
     columns: Columns = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
     columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
     columns |= {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
     columns |= cmc(scores["foreground"], photos.identities, protocol.exclude).add_prefix("cmc_").to_dict()
-    if photos.has_backgrounds:  # BG/FG: mAP with the animal painted out, over mAP on the animal alone
-        columns["bg_fg"] = ratio_interval(ap["inpainted"], ap["foreground"], *draws)
-        columns["bg_sil_fg"] = ratio_interval(ap["bg_silhouette"], ap["foreground"], *draws)
+    if photos.has_backgrounds:
+        columns |= background_ratios(ap, *draws)
     for name, exclude in protocol.flanks(photos.table["side"]).items():
         columns[f"map_{name}"] = mean_interval(ap_by_identity(scores["foreground"], photos.identities, exclude), *draws)
         columns[f"chance_{name}"] = _chance(photos, exclude).mean()
     return columns
 
 
-def _enough(kept: Sized, identities: Sized) -> bool:
+def _enough_identities(kept: Sized, identities: Sized) -> bool:
     return len(kept) >= max(verdicts.MIN_IDENTITIES, len(identities) / 2)
 
 
 def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
-    """Among photos that face the query's way, since a flip would otherwise cost a model that only notices facing."""
+    """The share of the cut-outs' mAP above chance that is lost when the query is flipped.
+
+    Only photos that face the query's way are ranked. Otherwise a model that only notices the direction would lose too.
+    """
     exclude = protocol.same_flank(photos.table["side"])
-    if not _enough(_chance(photos, exclude), _chance(photos, protocol.exclude)):
+    if not _enough_identities(_chance(photos, exclude), _chance(photos, protocol.exclude)):
         exclude = laterality.beyond_the_nearest(scores["foreground"], protocol.exclude)
     plain, flipped = (ap_by_identity(scores[name], photos.identities, exclude) for name in ("foreground", "mirror"))
     return clipped_share(plain - flipped, plain - _chance(photos, exclude), photos.study.resamples, photos.study.seed)
 
 
-def _above_chance(scores: Scores, photos: Photos, protocol: Protocol, above: Nulls) -> Columns:
-    """What is left of each mAP above its null, and how that divides between the parts of a photo."""
-    draws, animal = (photos.study.resamples, photos.study.seed), above["foreground"]
-    columns: Columns = {f"lead_{name}": mean_interval(found.excess, *draws) for name, found in above.items()}
+def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests) -> Columns:
+    """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
+    draws, animal = (photos.study.resamples, photos.study.seed), tests["foreground"]
+    columns: Columns = {f"lead_{name}": mean_interval(found.excess, *draws) for name, found in tests.items()}
     columns["null_foreground"] = animal.null.mean()
     if animal.clear(*draws):
-        columns["outline_share"] = clipped_share(above["silhouette"].excess, animal.excess, *draws)
+        columns["outline_share"] = clipped_share(tests["silhouette"].excess, animal.excess, *draws)
         columns["flip_cost"] = _flip_cost(scores, photos, protocol)
-    if scene := above.get("inpainted"):
+    if scene := tests.get("inpainted"):
         columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
         if animal.clear(*draws) or scene.clear(*draws):
-            found = bounded_scene_share(above["full"].excess, animal.excess, scene.excess, *draws)
+            found = bounded_scene_share(tests["full"].excess, animal.excess, scene.excess, *draws)
             columns |= {"scene_share": found, "scene_share_from": "leads"} if pd.notna(found.value) else {}
     return columns
 
 
-def _swap(scores: Scores, photos: Photos, protocol: Protocol, whole: PermutationTest, donors: Donors) -> Columns:
+def _swap_columns(
+    scores: Scores, photos: Photos, protocol: Protocol, whole: PermutationTest, donors: Donors
+) -> Columns:
     draws = photos.study.resamples, photos.study.seed
     table = swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
     gap = table["own"] - table["stranger"]
-    columns: Columns = {
-        "swap_gap": mean_interval(gap, *draws),
-        "chance_scene_follow": table["follows_by_chance"].mean(),
-    }
+    columns: Columns = {"swap_gap": mean_interval(gap, *draws), "swap_near_rate": donors.near[protocol.queries].mean()}
+    columns["chance_scene_follow"] = table["follows_by_chance"].mean()
     for name in ("scene", "animal"):
         columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *draws)
     # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
     found = clipped_share(gap, table["own"] - table["chance"] - (whole.null.mean() - protocol.chance), *draws)
-    columns["swap_near_rate"] = donors.near[protocol.queries].mean()
-    if (
-        whole.clear(*draws)
-        and _enough(table, whole.observed)
-        and len(verdicts.thirds(found.columns("share"), "share")) < 3
-    ):
+    precise = not verdicts.too_wide(found.columns("share"), "share")
+    if whole.clear(*draws) and _enough_identities(table, whole.observed) and precise:
         columns |= {"scene_share": found, "scene_share_from": "swap"}
     return columns
 
 
-def _flat(columns: Columns) -> dict[str, Any]:
+def _flatten(columns: Columns) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in columns.items():
         row |= value.columns(name) if isinstance(value, Estimate) else {name: value}
@@ -169,30 +170,32 @@ def _flat(columns: Columns) -> dict[str, Any]:
 
 
 def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Protocol) -> str:
-    notes = (
-        caveats.why_no_background(photos)
-        + caveats.why_no_flanks(photos, protocol)
-        + caveats.training_overlap_notes(photos, model)
-    )
-    notes += [AT_CHANCE] if row["map_foreground"] <= row["chance_map"] else []
-    notes += [NOT_ABOVE_NULL] if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]) else []
-    notes += [INFERRED] if protocol.name == "cross_encounter" and photos.inferred_encounters else []
-    notes += [NO_SPREAD] if pd.isna(row["mirror_calibrated"]) else []
-    notes += [NO_FOLLOWING] if math.isnan(row.get("scene_follow_rate", 0)) else []
-    notes += [MIXED] if photos.study.precision == "mixed" else []
+    """The `notes` column: why a quantity in this row is empty, or should not be trusted."""
+    notes = caveats.why_no_background(photos) + caveats.why_no_flanks(photos, protocol)
+    notes += caveats.training_overlap_notes(photos, model)
+    if row["map_foreground"] <= row["chance_map"]:
+        notes.append("mAP on the animal alone is not above chance, so ignore BG/FG and the other ratios.")
+    if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]):
+        notes.append("Corrected BG/FG is empty: mAP on the animal alone is not clearly above chance.")
+    if protocol.name == "cross_encounter" and photos.inferred_encounters:
+        notes.append("The encounters were inferred, so some bursts may remain.")
+    if pd.isna(row["mirror_calibrated"]):
+        notes.append("Calibrated mirror similarity is empty: a cut-out is no closer to itself than to other animals.")
+    if math.isnan(row.get("scene_follow_rate", 0)):
+        notes.append("The follow rates are empty: no swapped photo can match both its animal and its background's.")
+    if photos.study.precision == "mixed":
+        notes.append("Mixed precision was requested, which can change the figures slightly.")
     return " ".join(notes)
 
 
 def _pictures(photos: Photos, controls: bool, donors: Donors | None) -> dict[str, Pictures]:
-    """All that a model is to be shown, less what these photos cannot give."""
+    """The variants to show each model, except those that these photos do not allow."""
     wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls else {})
     unmeasurable = () if photos.has_backgrounds else BACKGROUND
     pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
     if donors:
-        pictures |= {
-            "own_scene": background_swaps(photos, donors.own),
-            "stranger_scene": background_swaps(photos, donors.stranger),
-        }
+        pictures["own_scene"] = background_swaps(photos, donors.own)
+        pictures["stranger_scene"] = background_swaps(photos, donors.stranger)
         pictures["mosaic"] = mosaics(photos)
     return pictures
 
@@ -205,7 +208,7 @@ def _scores(model: Model, pictures: Mapping[str, Pictures]) -> Scores:
 
 
 def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -> list[dict[str, Any]]:
-    """One row for each protocol that the photos can give. `notes` says why a quantity is empty."""
+    """One row for each protocol that the photos allow."""
     shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
     shared |= {"n_trained_on": caveats.seen_photos(photos, model)} if model.seen else {}
@@ -213,17 +216,17 @@ def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -
     rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
-        above = {name: permutation_test(scores[name], protocol, photos.study.seed) for name in tested}
-        columns = _retrieval(scores, photos, protocol, above) | _above_chance(scores, photos, protocol, above)
-        columns |= _swap(scores, photos, protocol, above["full"], donors) if donors else {}
-        row = shared | _flat(columns) | {"protocol": protocol.name}
+        tests = {name: permutation_test(scores[name], protocol, photos.study.seed) for name in tested}
+        columns = _retrieval_columns(scores, photos, protocol, tests) | _share_columns(scores, photos, protocol, tests)
+        columns |= _swap_columns(scores, photos, protocol, tests["full"], donors) if donors else {}
+        row = _flatten(shared | columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
         rows.append(row | {"notes": _notes(row, model, photos, protocol)})
     return rows
 
 
 def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """The table, and each model's worst queries on whole photos, under the protocol that its verdict goes by."""
+    """Compute the table, and find each model's worst queries on whole photos under the verdict's protocol."""
     judged = verdict_protocol(protocols(photos.table))
     # One draw serves every protocol, since each costs two passes of every model.
     donors = draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
@@ -233,4 +236,5 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[p
         rows += _rows(model, scores, photos, donors)
         worst[model.name] = worst_queries(scores["full"], photos.identities, judged.exclude)
         del scores  # or its features would stay in memory beside the next model's
-    return pd.DataFrame(rows, columns=[*COLUMNS, *CONTROL_COLUMNS * controls, "notes", "format_version"]), worst
+    columns = COLUMNS + CONTROL_COLUMNS if controls else COLUMNS
+    return pd.DataFrame(rows, columns=[*columns, "notes", "format_version"]), worst

@@ -1,4 +1,4 @@
-"""What a fill leaves behind, measured on the pixels, with no model and no clean plate."""
+"""Measure the artefacts that inpainting leaves, from the pixels alone: with no model and no clean plate."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from jaguar_utils.runtime.parallel import in_parallel
 
 Floats = NDArray[np.float32]
 GRID = 56  # cells across a picture, for the detector
-MAX_CELLS = 30_000  # that it learns from
+MAX_CELLS = 30_000  # the most that the detector is trained on
 
 
 def _grey(picture: Picture) -> Floats:
@@ -27,12 +27,12 @@ def _detail(picture: Picture) -> Floats:
     return grey - cv2.GaussianBlur(grey, (0, 0), 1.5 * np.sqrt(grey.size) / NOMINAL_SIZE)
 
 
-def _steps(picture: Picture, hole: Mask) -> float:
+def _edge_contrast(picture: Picture, hole: Mask) -> float:
     """The summed jump in brightness between neighbouring pixels on either side of the hole's edge."""
     return sum(float(np.abs(np.diff(_grey(picture), axis=axis))[np.diff(hole, axis=axis)].sum()) for axis in (0, 1))
 
 
-def _over(top: float, bottom: float) -> float:
+def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom > 0 else np.nan
 
 
@@ -43,18 +43,25 @@ def _artefacts(fills: Pictures, index: int) -> dict[str, float]:
     coat, fill = _detail(frame.rgb)[core], detail[core]
     lengths = np.sqrt((coat**2).sum() * (fill**2).sum())  # without BLAS, whose threads would fight with ours
     return {
-        "seam": _over(_steps(filled, hole), _steps(frame.rgb, hole)),
-        "grain": _over(np.abs(detail[hole]).sum() * (~hole).sum(), np.abs(detail[~hole]).sum() * hole.sum()),
+        "seam": _ratio(_edge_contrast(filled, hole), _edge_contrast(frame.rgb, hole)),
+        "grain": _ratio(np.abs(detail[hole]).sum() * (~hole).sum(), np.abs(detail[~hole]).sum() * hole.sum()),
         "echo": float((coat * fill).sum() / np.maximum(lengths, 1e-6)),
     }
 
 
 def fill_artefacts(fills: Pictures) -> pd.DataFrame:
-    """One row a filled photo. `fills` must not be equalised, since they are compared with the photos as they are.
+    """Measure the seam, the grain and any trace of the coat in each inpainted photo.
 
-    `seam` is the jump in brightness across the hole's edge, over that along the same line in the photo. `grain` is the
-    fine detail inside the hole over that outside. Both are near 1 for a good fill. `echo` is the correlation of the
-    fill's fine detail with the coat's, which is 0 unless the coat shows through.
+    Parameters:
+        fills: The inpainted `Pictures`. They must not be equalised, as they are compared with the original photos.
+    Returns:
+        One row a photo. `seam` is the jump in brightness across the hole's edge, divided by that in the original.
+        `grain` is the fine detail inside the hole, divided by that outside. Both are near 1 for a good fill. `echo`
+        is the correlation of the fill's fine detail with the coat's, which is 0 unless the coat shows through.
+    Example:
+        >>> untouched = Pictures(photos.take([0]), lambda frame: frame.rgb)
+        >>> fill_artefacts(untouched)[["seam", "echo"]].round().to_numpy().tolist()
+        [[1.0, 1.0]]
     """
     return pd.DataFrame(in_parallel(partial(_artefacts, fills), range(len(fills)), "Measuring fills"))
 
@@ -63,9 +70,9 @@ def _cells(values: NDArray[np.generic]) -> Floats:
     return cv2.resize(values.astype(np.float32), (GRID, GRID), interpolation=cv2.INTER_AREA)
 
 
-def _described(fills: Pictures, index: int) -> tuple[Floats, Mask]:
-    """Each cell's colour and grain, as they are and against the picture's usual, but never its place; and the hole."""
-    picture = fills[index]
+def _cell_features(fills: Pictures, index: int) -> tuple[Floats, Mask]:
+    """Each cell's colour and texture, also relative to the picture's median, and whether it is in the hole."""
+    picture = fills[index]  # a cell's position is no feature, or the detector would learn where animals stand
     hole = dilate(fills.photos.frame(index).mask, fills.photos.study.dilation)
     fine, coarse = (np.abs(_detail(shown)) for shown in (picture, resize(picture, 2 * GRID)))
     near = np.dstack([_cells(picture), np.log(0.1 + _cells(fine)), np.log(0.1 + _cells(coarse))])
@@ -74,26 +81,32 @@ def _described(fills: Pictures, index: int) -> tuple[Floats, Mask]:
 
 
 def detect_holes(fills: Pictures, strangers: ArrayLike) -> pd.DataFrame:
-    """Can the hole still be found? A small detector learns it on half of the animals, and looks for it on the others.
+    """Test whether filled holes can still be found, by a detector that is trained on the other half of the animals.
 
-    One row a photo: the `guess`, a 56 x 56 mask as large as the hole, and its overlap (IoU) with the photo's `own` hole
-    and, as `stranger`, that of a guess as large as the hole of photo `strangers[i]` with that hole. The second is what
-    knowing only where animals tend to stand would give.
+    Parameters:
+        fills, strangers: The inpainted `Pictures`, and for each the number of a photo of another animal, shape (n,).
+    Returns:
+        One row a photo. `guess` is a 56 x 56 mask as large as the hole, and `own` is its IoU with the hole.
+        `stranger` is the same for the other photo's hole: what knowing only where animals usually stand would give.
+    Example:
+        >>> unfilled = Pictures(photos.take([0, 8]), variants(study)["bg_silhouette"])
+        >>> bool(detect_holes(unfilled, [1, 0])["own"].min() > 0.9)
+        True
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    described = in_parallel(partial(_described, fills), range(len(fills)), "Describing fills")
+    described = in_parallel(partial(_cell_features, fills), range(len(fills)), "Describing fills")
     cells, holes = (np.array(part) for part in zip(*described, strict=True))
     rng, likely = np.random.default_rng(fills.photos.study.seed), np.zeros(holes.shape)
     half = identity_codes(fills.photos.identities) % 2 == 0
-    for taught in (half, ~half):
-        some = rng.permutation(holes[taught].size)[:MAX_CELLS]
+    for training in (half, ~half):
+        some = rng.permutation(holes[training].size)[:MAX_CELLS]
         detector = HistGradientBoostingClassifier(max_iter=40, learning_rate=0.2, early_stopping=False, random_state=0)
-        detector.fit(np.concatenate(cells[taught])[some], holes[taught].ravel()[some])
-        likely[~taught] = detector.decision_function(np.concatenate(cells[~taught])).reshape(-1, GRID * GRID)
+        detector.fit(np.concatenate(cells[training])[some], holes[training].ravel()[some])
+        likely[~training] = detector.decision_function(np.concatenate(cells[~training])).reshape(-1, GRID * GRID)
     places, table = np.argsort(np.argsort(-likely, kind="stable")), pd.DataFrame()
     for name, masks in {"stranger": holes[np.asarray(strangers)], "own": holes}.items():
-        # As large as the hole that it is set against, or its size alone would favour the photo's own.
+        # As large as the hole that it is compared with, or its size alone would favour the photo's own.
         guesses = places < masks.sum(axis=1, keepdims=True)
         table[name] = list(map(iou, guesses, masks))
     return table.assign(guess=list(guesses.reshape(-1, GRID, GRID)))

@@ -1,4 +1,4 @@
-"""Which regions of a photo carry its match with another: hide each in turn, and see how far the score falls."""
+"""Find which regions of a photo a match depends on: hide each in turn, and see how far the score falls."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from jaguar_utils.models.base import Model
 class Occlusion:
     """`falls` is (h, w): each region's fall in score, spread evenly over its pixels. A rise counts as no fall.
 
-    `regions_on_animal` is the share of the regions, which the mask's edge makes larger than that of the area.
+    `regions_on_animal` is the animal's share of the regions. It exceeds `area`, as the mask's edge divides squares.
     """
 
     frame: Frame
@@ -36,16 +36,21 @@ class Occlusion:
 
 
 def occlusion_map(model: Model, photos: Photos, query: int, match: int, cells: int = 8) -> Occlusion:
-    """Paint each region of photo `query` in the photo's mean colour, and score it against photo `match`.
+    """Hide each region of a photo in turn, and measure how far its score with another photo falls.
 
-    The regions are the squares of a `cells` x `cells` grid. The mask cuts in two any that it crosses, so that each
-    region is all animal or all scene.
+    Parameters:
+        model, photos: The model, and the photos.
+        query, match: The numbers of the photo whose regions are painted in its mean colour, and of the other photo.
+        cells: The grid's size. The mask divides any square that it crosses, so a region is all animal or all scene.
+    Returns:
+        The query's `frame`, its `score`, the `falls` (h, w), their share `on_animal`, and the animal's `area`.
+    Example:
+        >>> occlusion_map(model, photos, 0, 1, cells=4).area
+        0.25
     """
     frame, shown = photos.frame(query), variants(photos.study)["full"]
-    row, column = (
-        place * cells // size for place, size in zip(np.indices(frame.mask.shape), frame.mask.shape, strict=True)
-    )
-    names, regions, areas = np.unique(2 * (row * cells + column) + frame.mask, return_inverse=True, return_counts=True)
+    row, column = np.ix_(*(np.arange(size) * cells // size for size in frame.mask.shape))
+    codes, regions, areas = np.unique(2 * (row * cells + column) + frame.mask, return_inverse=True, return_counts=True)
     colour = frame.rgb.mean(axis=(0, 1)).astype(np.uint8)
 
     def hidden(region: int) -> Frame:
@@ -55,4 +60,4 @@ def occlusion_map(model: Model, photos: Photos, query: int, match: int, cells: i
     queries = model.embed(Pictures(photos.take([query] * (len(areas) + 1)), shown, hidden))
     *scores, whole = np.asarray(model.score(queries, model.embed(Pictures(photos.take([match]), shown))), float)[:, 0]
     falls = np.clip(whole - np.array(scores), 0, None) / areas
-    return Occlusion(frame, float(whole), falls[regions], float(np.mean(names % 2)))
+    return Occlusion(frame, float(whole), falls[regions], float(np.mean(codes % 2)))

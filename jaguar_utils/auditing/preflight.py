@@ -1,4 +1,4 @@
-"""Before any long step, find everything that a study would fail without."""
+"""Before any long step, check that a study has everything that it needs."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,13 +25,13 @@ def _checkpoints(study: Study) -> list[str]:
     """A mistyped name would leave the folder unused, and the hub's checkpoint in its place."""
     known = [*SEGMENTERS, detect.DETECTOR, *(name for name, record in INPAINTERS.items() if not record.fill)]
     known += [name for name, record in MODELS.items() if record.kind == "pretrained"]
-    strays = [name for name in study.checkpoints if name not in known]
-    return [f"`checkpoints` names {name!r}, which has no checkpoint. {choices(name, known)}" for name in strays]
+    unknown = [name for name in study.checkpoints if name not in known]
+    return [f"`checkpoints` names {name!r}, which has no checkpoint. {choices(name, known)}" for name in unknown]
 
 
 def _segmenter(study: Study) -> list[str]:
     missing = missing_segmenter(study) if study.segmenter != "none" and study.segment_sample else []
-    return [f"{sentence} If every photo has its mask, `segment_sample: 0` does without it." for sentence in missing]
+    return [f"{why} If every photo has a mask, set `segment_sample: 0` to run without it." for why in missing]
 
 
 def _models(study: Study) -> list[str]:
@@ -45,7 +45,7 @@ def _backbones(study: Study) -> list[str]:
     # With `allow_missing_models`, the chapters say what they leave out. A swept model is listed under Models.
     checked = [check_backbone(name, study.checkpoints) for name in names if name and name not in study.models]
     found = [why for missing, misnamed in checked if misnamed or not study.allow_missing_models for why in missing]
-    return [f"{sentence} `methods: []` trains nothing." for sentence in found]
+    return [f"{sentence} To skip training, set `methods: []`." for sentence in found]
 
 
 CHECKS: dict[str, Callable[[Study], list[str]]] = {
@@ -59,7 +59,7 @@ CHECKS: dict[str, Callable[[Study], list[str]]] = {
 
 
 def require(study: Study, *parts: str) -> None:
-    """Raise one error that lists all that these `CHECKS` find missing, by default all. Nothing is downloaded."""
+    """Run these `CHECKS`, by default all, and raise one error that lists every problem. Nothing is downloaded."""
     parts = parts or tuple(CHECKS)
     with ThreadPoolExecutor(len(parts)) as pool:  # each may wait on the network
         found = dict(zip(parts, pool.map(lambda part: CHECKS[part](study), parts), strict=True))
@@ -87,9 +87,16 @@ def left_out(study: Study, models: Sequence[Model]) -> list[str]:
 
 
 def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = None) -> list[str]:
-    """What a reader should know of a sweep: the study's note, the models left out and why, and local stand-ins.
+    """List what a reader should know about a study's models: which are left out, and which have local weights.
 
-    Given the photos, it also names each model that was trained on some of them.
+    Parameters:
+        study, models: The study, and the result of `load_models`.
+        photos: If given, each model that was trained on some of them is named too.
+    Returns:
+        The notes, starting with the study's own `note`.
+    Example:
+        >>> model_notes(study.replace(note="A trial run."), [model])
+        ['A trial run.']
     """
     notes = [study.note] if study.note else []
     notes += [note for model in models if photos for note in caveats.training_overlap_notes(photos, model)]
@@ -97,5 +104,7 @@ def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = N
         causes = missing_models(study.replace(models=absent))
         notes += [f"{name} is left out, as the study allows. {' '.join(causes.get(name, []))}" for name in absent]
     if local := [model.name for model in models if model.name in study.checkpoints]:
-        notes.append(f"Read from local folders, and so perhaps not the published weights: {', '.join(local)}.")
+        notes.append(
+            f"These models come from local folders, so may not have the published weights: {', '.join(local)}."
+        )
     return notes

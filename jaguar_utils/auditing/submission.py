@@ -18,7 +18,7 @@ from jaguar_utils.study import Study
 def write_submission(study: Study, variant: str, file: Path) -> int:
     """Write `row_id` and `similarity` for the study's one model, as `test.csv` orders them. Returns how many.
 
-    Scores are stretched to run from 0 to 1, which suits any kind of score and keeps every ranking.
+    Scores are rescaled to run from 0 to 1, which suits any kind of score and keeps every ranking.
     """
     if variant not in (known := variants(study)):
         raise UserError(f"There is no variant {variant!r}. {choices(variant, known)}")
@@ -35,7 +35,7 @@ def write_submission(study: Study, variant: str, file: Path) -> int:
 
     pairs = kaggle.read_pairs(manifest.file.parent)
     index = {PurePosixPath(name).name: row for row, name in enumerate(photos.table["name"])}
-    asked = scores[tuple([index[PurePosixPath(name).name] for name in pairs[side]] for side in kaggle.PAIRS[1:])]
+    asked = scores[tuple([index[PurePosixPath(name).name] for name in pairs[end]] for end in kaggle.PAIRS[1:])]
     if not np.ptp(asked) > 0:
         raise UserError(f"The model {model.name!r} gives every pair the same score. Choose another model or variant.")
     table = pairs[["row_id"]].assign(similarity=(asked - asked.min()) / np.ptp(asked))

@@ -8,21 +8,29 @@ Row = Mapping[str, Any]
 UNDETERMINED = "undetermined"
 MIN_IDENTITIES = 5
 LITTLE, MOST = 1 / 3, 2 / 3
-NEGLIGIBLE_LEAD = 0.05  # of mAP
-FLIP_BLIND = 0.95
-LEADS = ("lead_full", "lead_foreground", "lead_inpainted")
-# By the third that the scene share lies in, and then the outline share.
+NEGLIGIBLE = 0.05  # mAP above chance
+FLIP_BLIND = 0.95  # calibrated mirror similarity
+ABOVE_CHANCE = ("lead_full", "lead_foreground", "lead_inpainted")
+# Indexed by the third of 0 to 1 that the scene share lies in, and then by that of the outline share.
 BY_THIRDS = (("coat", "mixed", "outline"), ("mixed",) * 3, ("scene",) * 3)
+
+
+def third(value: float) -> int:
+    return int(value >= LITTLE) + int(value > MOST)
 
 
 def thirds(row: Row, name: str) -> set[int]:
     """Which thirds of 0 to 1 the interval of a share reaches: all of them if there is none."""
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return {0, 1, 2} if math.isnan(low) else set(range(_third(low), _third(high) + 1))
+    return {0, 1, 2} if math.isnan(low) else set(range(third(low), third(high) + 1))
 
 
-def _third(value: float) -> int:
-    return int(value >= LITTLE) + int(value > MOST)
+def too_wide(row: Row, name: str) -> bool:
+    return len(thirds(row, name)) == 3
+
+
+def most_above_chance(row: Row) -> float:
+    return max(row[f"{name}_high"] for name in ABOVE_CHANCE)
 
 
 def relies_on(row: Row) -> str:
@@ -30,11 +38,10 @@ def relies_on(row: Row) -> str:
     if row["n_identities"] < MIN_IDENTITIES or math.isnan(row["lead_inpainted"]):
         return UNDETERMINED
     if math.isnan(row["scene_share"]):
-        return "nothing" if max(row[f"{lead}_high"] for lead in LEADS) < NEGLIGIBLE_LEAD else UNDETERMINED
-    on_the_animal = row["scene_share"] < LITTLE
-    if len(thirds(row, "scene_share")) == 3 or (on_the_animal and len(thirds(row, "outline_share")) == 3):
+        return "nothing" if most_above_chance(row) < NEGLIGIBLE else UNDETERMINED
+    if too_wide(row, "scene_share") or (row["scene_share"] < LITTLE and too_wide(row, "outline_share")):
         return UNDETERMINED
-    return BY_THIRDS[_third(row["scene_share"])][_third(row["outline_share"])]
+    return BY_THIRDS[third(row["scene_share"])][third(row["outline_share"])]
 
 
 def flank_aware(row: Row) -> str:

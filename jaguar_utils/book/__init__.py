@@ -1,6 +1,8 @@
-"""Executes chapters: one for `jaguar run`, or all of them as a Sphinx extension of the book's build."""
+"""Execute chapters: one for `jaguar run`, or all of them as a Sphinx extension of the book's build."""
 
 from typing import Any
+
+from jaguar_utils.runtime.errors import UserError
 
 
 def setup(app: Any) -> dict[str, bool]:
@@ -10,3 +12,12 @@ def setup(app: Any) -> dict[str, bool]:
     app.add_config_value("jaguar_study", "demo", "env", [str])
     app.connect("config-inited", prepare)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Make a chapter's kernel report any kind of `UserError` under that name, which is all that papermill passes on."""
+
+    def show(shell: Any, kind: type, error: UserError, traceback: Any, **_: Any) -> None:
+        shell.showtraceback((UserError, error, traceback))
+
+    shell.set_custom_exc((UserError,), show)

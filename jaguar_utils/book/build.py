@@ -47,7 +47,7 @@ def _refresh(notebook: Path, study: Path, inputs: str, target: Path) -> nbformat
     return executed
 
 
-def _inputs(study: Study, photos: Photos, models: list[Model]) -> str:
+def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     """A chapter runs again when it, the study, a photo, a label, any weights or the code has changed."""
     unlabelled = photos.manifest.unlabelled and read_unlabelled(study, photos.manifest.unlabelled).key
     segmenter = study.segmenter != "none" and study.segment_sample and load_segmenter(study).key
@@ -70,7 +70,7 @@ def execute_all(study_path: Path, folder: Path) -> str:
     study = load_study(study_path)
     preflight.require(study)
     photos, models = open_photos(study), load_models(study)
-    inputs = _inputs(study, photos, models)
+    inputs = _inputs_digest(study, photos, models)
     executed = {
         name: _refresh(notebook, study_path, inputs, folder / notebook.name)
         for name, notebook in chapters.listed().items()
@@ -79,7 +79,8 @@ def execute_all(study_path: Path, folder: Path) -> str:
     _write_if_changed(folder / "this_build.html", status.describe_build(photos, models, runs))
     _write_if_changed(folder / "published.html", status.describe_published(photos, executed))
     absent = ", ".join(preflight.left_out(study, models))
-    return f"{photos.label}." + f" Left out: {absent}." * bool(absent) + f" Photos: {study.credit}" * bool(study.credit)
+    banner = f"{photos.label}. Left out: {absent}." if absent else f"{photos.label}."
+    return f"{banner} Photos: {study.credit}" if study.credit else banner
 
 
 def prepare(app: Any, config: Any) -> None:

@@ -25,6 +25,9 @@ from jaguar_utils.runtime.files import project, read_text, replacing, write_toge
 from jaguar_utils.studies import STUDIES, load_study, study_file
 from jaguar_utils.study import Study
 
+# By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
+
 
 def default_study(configured: str | None = None) -> str:
     """`JAGUAR_STUDY`, which is relative to the working folder, or else the one that `_config.yml` names beside it."""
@@ -49,14 +52,14 @@ def declared_parameters(notebook: Path) -> dict[str, Any]:
                 case _:
                     raise ValueError(ast.unparse(statement))
     except (SyntaxError, ValueError):
-        why = "A value that is worked out there would not follow a changed parameter"
+        why = "A value that is computed there would not change when a parameter does"
         raise UserError(f"{notebook}: the parameters cell may hold only `name = literal` lines. {why}.") from None
     if "study" not in defaults:
         raise UserError(f'{notebook}: needs a cell tagged `parameters` with the line `study = "demo"`.')
     return defaults
 
 
-def _like(default: Any, name: str, text: str) -> Any:
+def _parse_like(default: Any, name: str, text: str) -> Any:
     """A parameter of the chapter's own takes the type of its default."""
     try:
         value = text if isinstance(default, str | int | float) else yaml.safe_load(text)
@@ -74,12 +77,10 @@ def resolve_parameters(notebook: Path, study: str, given: Mapping[str, str]) -> 
     overrides = {name: given.get(name, value) for name, value in defaults.items() if name in Study.model_fields}
     settings = load_study(file, **overrides)
     typed = settings.model_dump(mode="json")
-    values = {name: typed[name] if name in typed else _like(defaults[name], name, text) for name, text in given.items()}
+    values = {
+        name: typed[name] if name in typed else _parse_like(defaults[name], name, text) for name, text in given.items()
+    }
     return settings, values | {"study": file.stem if file.parent == STUDIES else str(file)}
-
-
-# By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
 
 
 class ThisInterpreter(AsyncKernelManager):
@@ -114,17 +115,17 @@ def _continuation(notebook: Path) -> str | None:
 
 
 def find(chapter: str) -> Path:
-    """The notebook with this name, or the only one whose name holds it. The book's own chapters come first."""
+    """The notebook with this name, or the only one whose name contains it. The book's own chapters come first."""
 
     def plain(name: str) -> str:
         return name.casefold().replace("-", "_")
 
     known, wanted = notebooks(), plain(Path(chapter).name.removesuffix(".ipynb"))
-    holding = [name for name in known if wanted in plain(name)]
-    in_book = sorted(listed().keys() & holding)
+    matching = [name for name in known if wanted in plain(name)]
+    in_book = sorted(listed().keys() & matching)
     second_parts = {_continuation(known[name]) for name in listed()}
-    exact, first_parts = [n for n in holding if plain(n) == wanted], [n for n in in_book if n not in second_parts]
-    found = exact or first_parts or in_book or holding
+    exact, first_parts = [n for n in matching if plain(n) == wanted], [n for n in in_book if n not in second_parts]
+    found = exact or first_parts or in_book or matching
     if len(found) != 1:
         problem = f"{chapter!r} fits several chapters." if found else f"There is no chapter {chapter!r}."
         raise UserError(f"{problem} {choices(wanted, found or known)}")
@@ -139,8 +140,8 @@ def marked_outputs(executed: nbformat.NotebookNode, key: str) -> Iterator[tuple[
                 yield cell, record
 
 
-def _up_to_any_stop(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """Without what follows a `page.stop`. papermill takes that for a success, but leaves its traceback."""
+def _cut_at_stop(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """Remove what follows a `page.stop`. papermill takes that for a success, but leaves its traceback."""
     for index, cell in enumerate(executed.cells):
         if any(output.get("ename") == "SystemExit" for output in cell.get("outputs", ())):
             cell.outputs = [output for output in cell.outputs if output.output_type == "display_data"]
@@ -160,12 +161,12 @@ def execute(notebook: Path, values: Mapping[str, Any], target: Path) -> nbformat
                 kernel_name="python3",
                 kernel_manager_class=ThisInterpreter,
                 # Stopping a kernel interrupts it first, which it may log as an error. A cell's errors come another way.
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL", f"--IPKernelApp.extra_extensions={__package__}"],
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 request_save_on_cell_execute=False,
             )
-            nbformat.write(_up_to_any_stop(executed), temporary)
+            nbformat.write(_cut_at_stop(executed), temporary)
             return executed
         except papermill.PapermillExecutionError as error:
             failure: Exception = UserError(error.evalue)
@@ -173,7 +174,7 @@ def execute(notebook: Path, values: Mapping[str, Any], target: Path) -> nbformat
                 where = f"The chapter {notebook.stem} failed in cell In [{error.exec_count}]"
                 failure = ChapterError(f"{where}: {error.ename}: {error.evalue}\nThe traceback is in {target}.")
         except DeadKernelError:
-            raise ChapterError(f"The chapter {notebook.stem} lost its kernel, perhaps for want of memory.") from None
+            raise ChapterError(f"The chapter {notebook.stem} lost its kernel. It may have run out of memory.") from None
     raise failure
 
 

@@ -41,7 +41,7 @@ def versions() -> dict[str, str]:
 
 
 def device(study: RunSettings) -> str:
-    """What networks run on under this study."""
+    """Name the GPU or CPU that this study's networks run on."""
     if study.own_device != "cpu" and (chosen := pick_device(study.own_device)).type == "cuda":
         import torch
 
@@ -50,24 +50,22 @@ def device(study: RunSettings) -> str:
 
 
 def _parts(photos: Photos, models: Sequence[Model]) -> pd.DataFrame:
-    study, inpainter = photos.study, load_inpainter(photos.study)
-    rows = [("inpainter", inpainter.name, WEIGHTS.get(inpainter.weights, inpainter.weights))]
+    """The detector, segmenter, inpainter and models, with the kind and the source of their weights."""
+    study, inpainter, rows = photos.study, load_inpainter(photos.study), []
+    segmented = (photos.table["mask_source"] == study.segmenter).any()
+    weights = dict.fromkeys((detect.DETECTOR, study.segmenter), WEIGHTS["pretrained"])
+    weights |= dict.fromkeys(study.checkpoints, WEIGHTS["supplied"])
     if study.segmenter != "none":
-        used = study.segment_sample or (photos.table["mask_source"] == study.segmenter).any()
-        weights = WEIGHTS["supplied" if study.segmenter in study.checkpoints else "pretrained"]
-        rows.insert(0, ("segmenter", study.segmenter, weights if used else "not run"))
-        if study.uses_detector and (photos.table["mask_source"] == study.segmenter).any():
-            weights = WEIGHTS["supplied" if detect.DETECTOR in study.checkpoints else "pretrained"]
-            rows.insert(0, ("detector, for photos with no box", detect.DETECTOR, weights))
+        if study.uses_detector and segmented:
+            rows.append(("detector, for photos with no box", detect.DETECTOR, weights[detect.DETECTOR]))
+        used = study.segment_sample or segmented
+        rows.append(("segmenter", study.segmenter, weights[study.segmenter] if used else "not run"))
+    rows.append(("inpainter", inpainter.name, WEIGHTS.get(inpainter.weights, inpainter.weights)))
     rows += [("model", model.name, WEIGHTS[model.kind]) for model in models]
-    rows += [("model", name, "left out: it could not be had") for name in preflight.left_out(study, models)]
+    rows += [("model", name, "left out: not available") for name in preflight.left_out(study, models)]
     records: dict[str, Any] = {**SEGMENTERS, **INPAINTERS, **MODELS}
-    sources = (
-        {name: record.source for name, record in records.items()}
-        | {detect.DETECTOR: detect.REPOSITORY.name}
-        | study.checkpoints
-    )
-    table = [(*row, str(sources.get(row[1], row[1]))) for row in rows]
+    sources = {name: record.source for name, record in records.items()} | {detect.DETECTOR: detect.REPOSITORY.name}
+    table = [(*row, str((sources | study.checkpoints).get(row[1], row[1]))) for row in rows]
     return pd.DataFrame(table, columns=["part", "name", "weights", "source"])
 
 
@@ -80,12 +78,10 @@ def _in_words(setting: Any) -> str:
 def describe_build(photos: Photos, models: Sequence[Model], runs: Mapping[str, Mapping[str, Any]]) -> str:
     settings = photos.study.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
     shown = [(name, _in_words(value)) for name, value in sorted(settings.items())]
+    times = [{"chapter": name, "seconds": round(run["seconds"]), "device": run["device"]} for name, run in runs.items()]
     sections = {
         "Segmenter, inpainter and models": _parts(photos, models),
-        "Each chapter's last run, less whatever the store already held": pd.DataFrame(
-            [(name, round(run["seconds"]), run["device"]) for name, run in runs.items()],
-            columns=["chapter", "seconds", "device"],
-        ),
+        "Each chapter's last run, which reused any stored results": pd.DataFrame(times),
         "Settings": pd.DataFrame([row for row in shown if row[1]], columns=["setting", "value"]),
         f"Versions, on {platform.system()}": pd.DataFrame(versions().items(), columns=["library", "version"]),
     }

@@ -5,7 +5,7 @@ import io
 import shlex
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jaguar_utils.cli.options import PHOTO_OPTIONS, TRAINING_OPTIONS, Data, NewFolder, with_options
-from jaguar_utils.runtime.errors import UserError, exit_with_message, raise_any
+from jaguar_utils.runtime.errors import UserError, count, exit_with_message, raise_any
 
 if TYPE_CHECKING:
+    from jaguar_utils.auditing import Audit
     from jaguar_utils.study import Study
 
 app = typer.Typer(
@@ -27,10 +28,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 CHAPTER = "A notebook's name or a unique part of it, then any of its parameters."
+SUMMARY = {"model": "model", "chance_map": "chance mAP", "map_foreground": "animal mAP", "bg_fg": "BG/FG"}
+SUMMARY |= {"bg_fg_corrected": "corrected BG/FG", "mirror_calibrated": "mirror (calibrated)"}
 
 
 def _folder(path: Path) -> Path:
-    """Made before the work starts, so that a folder that cannot be had does not cost a run."""
+    """Make the folder before the work starts, so that a bad path does not waste a run."""
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -39,8 +42,8 @@ def _folder(path: Path) -> Path:
 
 
 @contextmanager
-def _made_for_use(path: Path) -> Iterator[None]:
-    """If the command fails before it has written anything, a folder that it made is not left behind."""
+def _output_folder(path: Path) -> Iterator[None]:
+    """Make the folder, and remove it again if it is new and the command fails before writing anything."""
     made = not path.exists()
     try:
         _folder(path)
@@ -62,10 +65,32 @@ def _study(data: Path, detections: Path | None = None, **settings: Any) -> "Stud
     return study_for(data, detections=detections and detections.absolute(), **settings)
 
 
+def _print_notes(notes: Iterable[str], skipped: Iterable[str] = ()) -> None:
+    for note in (*notes, *(f"Skipped {fault}" for fault in skipped)):
+        print(f"- {note}", flush=True)
+
+
+def _print_audit(result: "Audit") -> None:
+    from jaguar_utils.auditing.caveats import PROTOCOL_WORDS
+    from jaguar_utils.present.verdict_text import describe_verdicts
+
+    for protocol, rows in result.table.groupby("protocol", sort=False):
+        print(f"{PROTOCOL_WORDS[protocol]} ({protocol}):")
+        print(rows[[*SUMMARY]].rename(columns=SUMMARY).to_string(index=False, float_format="%.3f", na_rep="-"))
+        at_chance = rows.query("map_foreground <= chance_map")["model"]
+        _print_notes(f"{name} is not above chance on the animal alone, so ignore its ratios." for name in at_chance)
+        print()
+    _print_notes(result.notes)
+    for verdict in describe_verdicts(result.table, result.photos):
+        print(f"\n{verdict.row['model']}, {PROTOCOL_WORDS[verdict.row['protocol']].lower()}:")
+        for paragraph in filter(None, (verdict.reliance, verdict.flanks, verdict.caveats)):
+            print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
+
+
 @app.command()
 @with_options("split", *PHOTO_OPTIONS, "scheduler")
 def check(data: Data, **settings: Any) -> None:
-    """Say what was read, what it can measure, and every fault by row. For a study, also what it lacks to run."""
+    """Say what was read and what can be measured, and list every fault by row. For a study, also what is missing."""
     from jaguar_utils.auditing import caveats, preflight
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
@@ -85,10 +110,7 @@ def check(data: Data, **settings: Any) -> None:
     for diagnostic, can in caveats.measurable(photos).items():
         print(f"{'yes' if can else 'no':>7}  {diagnostic}")
     print()
-    for note in (*caveats.data_notes(photos), *preflight.to_be_left_out(study)):
-        print(f"- {note}")
-    for fault in skipped:
-        print(f"- Skipped {fault}")
+    _print_notes([*caveats.data_notes(photos), *preflight.to_be_left_out(study)], skipped)
     print("\nNo other faults." if skipped else "\nNo faults.")
 
 
@@ -100,26 +122,16 @@ def audit(
     controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
     **settings: Any,
 ) -> None:
-    """Measure background reliance and laterality, and write a report. A study's settings replace the defaults."""
+    """Test whether models use the background and tell left from right. A study's settings replace the defaults."""
     from jaguar_utils.auditing import run_audit
     from jaguar_utils.present.report import write_results
-    from jaguar_utils.present.verdict_text import describe_verdicts
 
     study = _study(data, **settings)
-    with _made_for_use(out):
+    with _output_folder(out):
         write_results(result := run_audit(study, controls), out)
-    headline = ["model", "protocol", "chance_map", "map_foreground", "bg_fg", "bg_fg_corrected", "mirror_calibrated"]
-    print(result.table[headline].to_string(index=False, float_format="{:.3f}".format, na_rep="-"), end="\n\n")
-    for row in result.table.query("map_foreground <= chance_map").itertuples():
-        print(f"- Under {row.protocol}, {row.model} is not above chance on the animal, so its ratios mean nothing.")
-    for note in result.notes:
-        print(f"- {note}")
-    for found in describe_verdicts(result.table, result.photos):
-        print(f"\n{found.row['model']}, under {found.row['protocol']}:")
-        for paragraph in filter(None, (found.reliance, found.flanks, found.doubts)):
-            print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
-    print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}, which give intervals and why a cell is empty.")
-    print(f"Before you trust them, look at {out / 'masks.html'}. It shows the doubtful masks first.")
+    _print_audit(result)
+    print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}. They give intervals and explain any gaps.")
+    print(f"Before you trust the results, check the masks in {out / 'masks.html'}. The doubtful ones come first.")
 
 
 @app.command()
@@ -138,13 +150,12 @@ def new(
     if is_study(photos):
         raise UserError(f"{photos}: is a study. Give its `data` here, and copy its other lines into the new {STUDY}.")
     study = _study(photos, name=folder.resolve().name, **settings)
-    with _made_for_use(folder):
+    with _output_folder(folder):
         _new_folder(folder)
         preflight.require(study, "photos")
         found = read_photos(study, study_manifest(study), segment=False)
         write_book(study, folder)
-    for note in found.notes:
-        print(f"- {note}")
+    _print_notes(found.notes)
     print(f"Wrote a book for {len(found):,} photos. Its settings are in {folder / STUDY}. To build it:\n")
     print(f"  jupyter-book build {shlex.quote(str(folder / 'book'))}")
 
@@ -157,7 +168,7 @@ def train(
     seed: Annotated[int, typer.Option(min=0, help="The seed of training. It does not change the split.")] = 0,
     **settings: Any,
 ) -> None:
-    """Fine-tune a network, without showing it the test photos. If it is stopped, the same command goes on."""
+    """Fine-tune a network, without showing it the test photos. If it is stopped, the same command resumes."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.data.splits import split_photos
     from jaguar_utils.models.registry import check_backbone
@@ -172,16 +183,14 @@ def train(
     raise_any(check_backbone(training.backbone, study.checkpoints)[0])
     model_folder.check_empty(_folder(out))
     split = split_photos(study)
-    skipped = [f"Skipped {fault}" for fault in split.known.manifest.skipped]
-    for note in (*skipped, *split.notes, split.sizes, training.summary):
-        print(f"- {note}", flush=True)
-    print("If it is stopped, the same command goes on from the last epoch that was saved.", flush=True)
+    _print_notes([*split.notes, split.sizes, training.summary], split.known.manifest.skipped)
+    print("If training is stopped, the same command resumes from the last saved epoch.", flush=True)
     trained = fine_tune(split, seed, **dict(training))
     to_audit = model_folder.write_model_folder(trained, split, training.method, out)
     best = trained.history.query("kept").iloc[0]
     score = f"a validation mAP of {trained.validation_map:.3f}, where chance is {best.chance:.3f}"
-    narrowed = " and its discriminants" * bool(trained.record.discriminant_map)
-    print(f"Kept epoch {best.epoch} of {len(trained.history)}{narrowed}, with {score}.")
+    projected = ", followed by a discriminant projection" if trained.record.discriminant_map else ""
+    print(f"Kept epoch {best.epoch} of {len(trained.history)}{projected}, with {score}.")
     print(f"Wrote the model to {out}, with {model_folder.CURVES}. To test it on the photos that it has not seen:\n")
     models = f"{out if len(out.parts) > 1 else f'./{out}'},{training.backbone}"
     print(f"  jaguar audit {shlex.join([str(to_audit), '--split', 'test', '--models', models])} --controls")
@@ -195,16 +204,15 @@ def run(
 ) -> None:
     """Execute one chapter alone."""
     from jaguar_utils.book import chapters
-    from jaguar_utils.book.chapters import default_study
 
     parser = argparse.ArgumentParser("jaguar run", add_help=False, allow_abbrev=False)
     parser.add_argument("chapter")
     # Typer has no option that both repeats and takes two values.
     parser.add_argument("-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"))
     asked = parser.parse_args(words)
-    for file in chapters.run(asked.chapter, study or default_study(), dict(asked.parameter), out):
+    for file in chapters.run(asked.chapter, study or chapters.default_study(), dict(asked.parameter), out):
         print(f"Wrote {file}")
-    print("Read the tables beside the notebook: it gives their limits, and why a cell is empty.")
+    print("Read the notebook too. It gives the limits of these tables, and explains any empty cell.")
 
 
 @app.command()
@@ -231,22 +239,19 @@ def simulate(
 @with_options("segmenter", "species", "device", "scheduler", *PHOTO_OPTIONS)
 def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty folder.")], **settings: Any) -> None:
     """Write every photo's mask as a file to correct, segmenting the photos that have none."""
-
     from jaguar_utils.auditing import preflight
     from jaguar_utils.data.photos import open_masks
     from jaguar_utils.present.mask_sheet import write_masks
-    from jaguar_utils.runtime.errors import count
 
     study = _study(data, **settings)
     preflight.require(study, "photos", "checkpoints")
     _new_folder(out)
     listed = write_masks(photos := open_masks(study), out)
-    for fault in photos.manifest.skipped:
-        print(f"- Skipped {fault}")
+    _print_notes([], photos.manifest.skipped)
     flagged = int((listed["flags"] != "").sum())
     print(f"Wrote {count(len(listed), 'mask')} and {out / 'masks.csv'}, which lists the {flagged:,} flagged first.")
     print(f"{out / 'masks.html'} shows them on their photos, in that order.")
-    print(f"Paint the animal white and all else black, and give a study the line `masks: {out.absolute()}`.")
+    print(f"To correct one, paint the animal white and the rest black. Then add to a study: `masks: {out.absolute()}`.")
 
 
 @app.command()
@@ -288,7 +293,7 @@ def list_models() -> None:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not be in the terminal's alphabet
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal may be unable to show some characters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     with exit_with_message():
         try:

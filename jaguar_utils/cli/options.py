@@ -22,13 +22,13 @@ def _option(kind: type, text: str, *flags: str, **more: Any) -> Any:
 
 OPTIONS = {
     "split": _option(str, "Use only the rows whose `split` is this."),
-    "skip_bad": _option(bool, "Go on without faulty photos, and count them.", "--skip-bad"),
+    "skip_bad": _option(bool, "Skip faulty photos, and say how many there are.", "--skip-bad"),
     "detections": _option(Path, "MegaDetector's results, for photos with no mask.", metavar="JSON"),
     "banner_top": _option(str, "Crop this much off the top, as in 4%.", metavar="SHARE"),
     "banner_bottom": _option(str, "Crop this much off the bottom, as in 8%.", metavar="SHARE"),
     "species": _option(str, "What the animals are, which sam3 looks for. By default, animal."),
     "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam-vit-base."),
-    "inpainter": _option(str, "What fills the animal's hole. By default, telea."),
+    "inpainter": _option(str, "What fills the hole where the animal was. By default, telea."),
     "models": _option(str, "Names from `jaguar models`, with commas. By default, resnet18,dinov2-small."),
     "seed": _option(int, "The seed of everything random. By default, 0."),
     "device": _option(str, "auto (the default), cpu, cuda or cuda:N."),

@@ -11,12 +11,13 @@ METADATA = "jaguar"
 
 
 def coded(text: str) -> Markup:
-    """A message, with what it has in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    """Escape a message for HTML, and set what it has in backticks as code."""
+    # As plain `str`, since substituting in `Markup` would escape the tags too.
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def render(template: str, **values: Any) -> str:
-    """Whatever is not `Markup` is escaped."""
+    """Fill in a template. Every value that is not `Markup` is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaguar_utils.present"), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -21,29 +21,28 @@ THUMBNAILS = store.Step("thumbnails", 1, ("pillow", store.OPENCV))
 
 
 def masks_by_doubt(photos: Photos) -> pd.DataFrame:
-    """`name`, `mask_source`, `flags` and `solidity` under each photo's number: flagged, then least like an animal.
+    """List each photo's `name`, `mask_source`, `flags` and `solidity`: flagged masks first, then the least plausible.
 
-    A mask that has caught scenery tends to be ragged, or to run along the frame's edge.
+    A mask that includes scenery tends to be ragged, or to run along the frame's edge. The index is the photo's number.
     """
     measured = (source.stats(photos.study.dilation) for source in photos.sources)
     solidities, borders = zip(*((stats.solidity, stats.border_share) for stats in measured), strict=True)
     table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
     cropped = np.array([source.cropped for source in photos.sources])
     odd = cropped * (cropped.mean() < 0.25)  # among close-ups, a small mask is likely to be a part of the animal
-    # Legs and stems part many a good mask, so that flag alone does not jump the queue as far as the others do.
-    order = table.assign(
-        plain=table["flags"].map({"in pieces": 1, "": 2}).fillna(0), merit=np.subtract(solidities, borders) - odd
-    )
-    return table.loc[order.sort_values(["plain", "merit"], na_position="first", kind="stable").index]
+    # Legs and stems divide many good masks, so a mask with only that flag comes after those with other flags.
+    group = table["flags"].map({"in pieces": 1, "": 2}).fillna(0)
+    order = table.assign(group=group, plausibility=np.subtract(solidities, borders) - odd)
+    return table.loc[order.sort_values(["group", "plausibility"], na_position="first", kind="stable").index]
 
 
 def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
-    """The rows of `by_doubt` as pictures with captions."""
+    """Turn rows of `masks_by_doubt` into thumbnails with captions."""
 
     def card(index: int) -> dict[str, str]:
         name, flags = listed.loc[index, ["name", "flags"]]
         source = photos.sources[index]  # a crop would hide whatever the mask has missed
-        role = ", ".join(filter(None, (flags, "cropped to the mask" * source.cropped)))
+        role = ", ".join(filter(None, (flags, "cropped to the mask" if source.cropped else "")))
         shown = source.uncropped or source
         key = THUMBNAILS.key(shown.key)
         src = store.fetch_text("thumbnails", key, lambda: thumbnail(draw_outline(shown.frame())))
@@ -65,7 +64,7 @@ def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
         with replacing(folder / names[index]) as temporary:
             Image.fromarray(read_photo(source.photo, source.mask).mask).convert("L").save(temporary)
 
-    # The list comes first, since it marks the folder as no animal's.
+    # The list comes first, since it tells the folder reader that this folder is not an animal.
     write_together({folder / "masks.csv": to_csv(listed.assign(mask=pd.Series(names)))})
     in_parallel(write, range(len(photos)), "Writing masks")
     write_together({folder / "masks.html": contact_sheet(photos, listed)})

@@ -13,7 +13,7 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study import FRAMING, Study
 
 SPLIT, CURVES, STUDY = "split.csv", "curves.png", "study.yml"
-# It is there while the others are being written, so that what a kill leaves behind is known to be ours.
+# This file exists while the others are being written, so that what an interrupted save leaves is safe to delete.
 UNFINISHED = ".unfinished"
 
 
@@ -29,7 +29,7 @@ def check_empty(folder: Path) -> None:
 
 
 def _framing(split: Split) -> str:
-    """A study of `split.csv`, if that alone would give other frames than the model was trained on."""
+    """The text of a study of `split.csv`. Empty if the default settings frame the photos as in training."""
     study = split.known.study
     usual = Study.model_validate({"name": study.name, "data": study.data})
     changed = [name for name in FRAMING if getattr(study, name) != getattr(usual, name)]
@@ -37,7 +37,7 @@ def _framing(split: Split) -> str:
 
 
 def write_model_folder(trained: Trained, split: Split, name: str, folder: Path) -> Path:
-    """Returns the file to audit the model on."""
+    """Write the model, its curves and its split. Returns the file to audit the model on."""
     check_empty(folder)
     (folder / UNFINISHED).touch()
     (folder / SPLIT).write_text(to_csv(split_manifest(split)), encoding="utf-8")

@@ -12,20 +12,8 @@ from matplotlib.patches import Patch
 
 from jaguar_utils.measure.laterality import BAND_EDGES, BANDS, mirror_band
 from jaguar_utils.models.base import BASELINES
-from jaguar_utils.present.style import (
-    AMBER,
-    BASELINE_MARK,
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    LINE_STYLES,
-    RED,
-    SERIES,
-    canvas,
-    shorten,
-    styled,
-)
+from jaguar_utils.present import style
+from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, INK, LINE_STYLES, RED, canvas, chart, shorten, styled
 
 BAND_STYLES = dict(zip(BANDS, ((GREEN, ""), (AMBER, ".."), (RED, "///")), strict=True))
 
@@ -36,14 +24,14 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _names(table: pd.DataFrame) -> list[str]:
-    return [shorten(row.model) + f" {BASELINE_MARK}" * (row.kind in BASELINES) for row in table.itertuples()]
+    mark = f" {style.BASELINE_MARK}"
+    return [shorten(row.model) + (mark if row.kind in BASELINES else "") for row in table.itertuples()]
 
 
 def _model_rows(table: pd.DataFrame, row_height: float, label: str) -> tuple[Figure, Axes]:
-    figure = canvas(1.2 + row_height * len(table))
-    axes = figure.subplots()
+    figure, axes = chart(1.2 + row_height * len(table), label)
     axes.set_yticks(range(len(table)), _names(table))
-    axes.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
+    axes.set_ylim(len(table) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
     return figure, axes
@@ -63,7 +51,15 @@ def _value_column(axes: Axes, heading: str, values: pd.Series) -> None:
 
 @styled
 def bg_fg_bars(table: pd.DataFrame) -> Figure:
-    """The paper's Fig. 2: foreground and inpainted mAP, sorted by their ratio."""
+    """Draw each model's mAP on the animal and on the background, sorted by BG/FG: the paper's Fig. 2.
+
+    Parameters:
+        table: One row a model, with `model`, `kind`, `map_foreground`, `map_inpainted`, `bg_fg` and `chance_map`.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = bg_fg_bars(table.query("protocol == 'paper'"))
+    """
     table = table.iloc[np.argsort(_column(table, "bg_fg").to_numpy(), kind="stable")]
     figure, axes = _model_rows(table, 0.42, "Identity-balanced mAP, with 95% interval")
     rows = np.arange(len(table))
@@ -84,7 +80,15 @@ def bg_fg_bars(table: pd.DataFrame) -> Figure:
 
 @styled
 def mirror_bars(table: pd.DataFrame) -> Figure:
-    """The paper's Fig. 10: the mirrored-query ratio, coloured by band."""
+    """Draw each model's mirrored-query ratio, coloured by its `mirror_band`: the paper's Fig. 10.
+
+    Parameters:
+        table: One row a model, with `model`, `kind`, `mirror_query_ratio`, `map_foreground` and `chance_map`.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = mirror_bars(table.query("protocol == 'paper'"))
+    """
     table = table.sort_values("mirror_query_ratio", kind="stable")
     figure, axes = _model_rows(table, 0.32, "mAP of mirrored queries / mAP of plain ones, with 95% interval")
     above_chance = table["map_foreground"] > table["chance_map"]
@@ -111,11 +115,20 @@ def mirror_bars(table: pd.DataFrame) -> Figure:
 def dot_plot(
     series: Mapping[str, tuple[pd.DataFrame, str]], label: str, lines: Mapping[str, float] | None = None
 ) -> Figure:
-    """Estimates and their intervals by model. `series` maps a legend entry to a table and one of its columns."""
+    """Draw estimates with their intervals, one row a model.
+
+    Parameters:
+        series: For each legend entry, a table with `model` and `kind`, and the name of the column to draw.
+        label, lines: The axis's label, and any vertical lines by name.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = dot_plot({"animal alone": (table.head(1), "map_foreground")}, "mAP", {"chance": 0.3})
+    """
     models = next(iter(series.values()))[0]
     figure, axes = _model_rows(models, 0.16 + 0.13 * len(series), label)
     for index, (name, (table, column)) in enumerate(series.items()):
-        colour, marker = SERIES[index % len(SERIES)]
+        colour, marker, _ = style.series_style(index)
         aligned = table.set_index("model").reindex(models["model"])
         values = _column(aligned, column).to_numpy()
         rows = np.arange(len(models)) + 0.75 * ((index + 0.5) / len(series) - 0.5)
@@ -133,7 +146,7 @@ def dot_plot(
 
 
 def numbered_mark(axes: Axes, at: Sequence[float], number: int, name: str, square: bool) -> Line2D:
-    """Draws a model's mark, and returns its entry in the key."""
+    """Draw a model's numbered mark, and return its entry in the legend."""
     marker, fill, ink = ("s", "white", INK) if square else ("o", BLUE, "white")
     look: dict[str, Any] = {"marker": marker, "markerfacecolor": fill, "markeredgecolor": INK, "linestyle": ""}
     axes.plot(*at, markersize=12, zorder=3 + number, **look)
@@ -141,7 +154,7 @@ def numbered_mark(axes: Axes, at: Sequence[float], number: int, name: str, squar
     return Line2D([], [], label=f"{number}  {name}", **look)
 
 
-def key_of_marks(figure: Figure, axes: Axes, key: list[Line2D]) -> None:
+def marks_legend(figure: Figure, axes: Axes, key: list[Line2D]) -> None:
     if key:
         figure.legend(handles=key, loc="outside right center", handletextpad=0.2)
     else:
@@ -150,33 +163,40 @@ def key_of_marks(figure: Figure, axes: Axes, key: list[Line2D]) -> None:
 
 @styled
 def model_scatter_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str], title: str = "") -> Figure:
-    """The paper's Fig. 3: one numbered point a model, with its intervals. A model that lacks a value is left out."""
+    """Draw one numbered point a model, with its intervals: the paper's Fig. 3.
+
+    Parameters:
+        table, x, y: One row a model, with `model` and `kind`, and two columns. A model that lacks either is left out.
+        labels, title: The two axes' labels, and the title.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = model_scatter_plot(table.head(1), "bg_fg", "mirror_similarity", ("BG/FG", "Mirror similarity"))
+    """
     table = table[_column(table, x).notna() & _column(table, y).notna()]
-    figure = canvas(max(4.2, 0.22 * len(table)))
-    axes = figure.subplots()
+    figure, axes = chart(max(4.2, 0.22 * len(table)), *labels)
     across, up = _column(table, x), _column(table, y)
     _intervals(axes, table, x, up, GREY)
     axes.vlines(across, _column(table, f"{y}_low"), _column(table, f"{y}_high"), color=GREY, linewidth=1.1)
     key = []
     for number, (name, kind, *at) in enumerate(zip(_names(table), table["kind"], across, up, strict=True), start=1):
         key.append(numbered_mark(axes, at, number, name, square=kind in BASELINES))
-    key_of_marks(figure, axes, key)
-    axes.set(xlabel=labels[0], ylabel=labels[1], title=title)
+    marks_legend(figure, axes, key)
+    axes.set_title(title)
     axes.margins(0.08)
     axes.grid()
     return figure
 
 
 def _line(axes: Axes, table: pd.DataFrame, name: str, index: int, label: str) -> None:
-    colour, marker = SERIES[index % len(SERIES)]
+    colour, marker, line = style.series_style(index)
     places = np.arange(len(table)) + 0.06 * index
     value, low, high = table.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy(float).T
     axes.vlines(places, low, high, color=colour, linewidth=1.1)
-    style = ("-", *LINE_STYLES)[index % (1 + len(LINE_STYLES))]
-    axes.plot(places, value, marker=marker, linestyle=style, color=colour, markersize=5, label=label)
+    axes.plot(places, value, marker=marker, linestyle=line, color=colour, markersize=5, label=label)
 
 
-def _frame(axes: Axes, steps: pd.Series, labels: tuple[str, str]) -> None:
+def _label_axes(axes: Axes, steps: pd.Series, labels: tuple[str, str]) -> None:
     axes.set_xticks(range(len(steps)), [f"{v:g}" if isinstance(v, float) else str(v) for v in steps])
     axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.grid(axis="y")
@@ -184,13 +204,22 @@ def _frame(axes: Axes, steps: pd.Series, labels: tuple[str, str]) -> None:
 
 @styled
 def line_plot(table: pd.DataFrame, x: str, label: str, panels: Mapping[str, Mapping[str, str]]) -> Figure:
-    """Columns with their intervals, against `x` at even steps. `panels[title][legend entry]` names a column."""
+    """Draw columns of a table as lines, with their intervals.
+
+    Parameters:
+        table, x, label: The table, the column whose values are set at even steps, and that axis's label.
+        panels: `panels[title][legend entry]` is the name of a column.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = line_plot(table, "protocol", "Protocol", {"mAP": {"FG": "map_foreground", "BG": "map_inpainted"}})
+    """
     figure = canvas(3.3)
     for axes, (title, series) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for index, (entry, name) in enumerate(series.items()):
             if table[name].notna().any():
                 _line(axes, table, name, index, entry)
-        _frame(axes, table[x], (label, title))
+        _label_axes(axes, table[x], (label, title))
         if axes.lines:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return figure
@@ -200,14 +229,22 @@ def line_plot(table: pd.DataFrame, x: str, label: str, panels: Mapping[str, Mapp
 def grouped_line_plot(
     table: pd.DataFrame, x: str, by: str, label: str, panels: Mapping[str, tuple[str, float]]
 ) -> Figure:
-    """As `trends`, with one line for each value of `by`. `panels[title]` is a column, and a level to mark in it."""
+    """Draw a column of a table as one line for each group of rows, with its intervals.
+
+    Parameters:
+        table, x, label: As in `line_plot`.
+        by, panels: The column that groups the rows. `panels[title]` is the column to draw, and a level to mark.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = grouped_line_plot(table, "protocol", "model", "Protocol", {"BG/FG": ("bg_fg", 1)})
+    """
     figure, steps = canvas(3.3 + 0.2 * (table[by].nunique() // 4)), table[x].drop_duplicates()
-    for axes, (title, (name, level)) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
+    for place, (title, (name, level)) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), place)
         for index, (entry, rows) in enumerate(table.groupby(by, sort=False)):
             _line(axes, rows.set_index(x).reindex(steps), name, index, shorten(entry))
         axes.axhline(level, color=INK, linewidth=0.8)
-        _frame(axes, steps, (label, title))
+        _label_axes(axes, steps, (label, title))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure

@@ -11,49 +11,54 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.present import METADATA, paper_values, tables
+from jaguar_utils.present import METADATA, coded, paper_values, tables
 from jaguar_utils.present.style import BASELINE_MARK, to_png
 
 
 def _show(html: str, plain: str, **metadata: str) -> None:
-    display(
-        {"text/html": f'<div class="mathjax_ignore">{html}</div>', "text/plain": plain},
-        raw=True,
-        metadata={METADATA: metadata},
-    )
+    data = {"text/html": f'<div class="mathjax_ignore">{html}</div>', "text/plain": plain}
+    display(data, raw=True, metadata={METADATA: metadata})
 
 
 @dataclass(frozen=True)
 class Page:
-    """Shows things in a notebook, under the name of the study that these photos belong to."""
+    """Show sentences, figures and tables in a notebook, labelled with the study that made them.
+
+    Parameters:
+        photos: The result of `open_photos`, which knows its study.
+    Example:
+        >>> Page(photos).say(f"There are {len(photos)} photos.")
+        {...'There are 32 photos.'}
+    """
 
     photos: Photos
 
     def say(self, *sentences: str) -> None:
-        """Sentences that were computed, one paragraph each."""
+        """Show computed sentences, each as a paragraph."""
         if sentences:
-            _show("".join(f'<p class="finding">{escape(text)}</p>' for text in sentences), "\n".join(sentences))
+            _show("".join(f'<p class="finding">{coded(text)}</p>' for text in sentences), "\n".join(sentences))
 
     def stop(self, *why: str) -> None:
-        """If there is a reason, give it and end the chapter here, which is no failure."""
+        """If any reason is not empty, show it and end the chapter here. That does not count as a failure."""
         if reasons := [reason for reason in why if reason]:
             self.say(*reasons, "So this chapter ends here.")
             warnings.filterwarnings("ignore", "To exit: use")  # IPython's advice
             raise SystemExit(0)
 
     def figure(self, figure: Figure, caption: str) -> None:
+        """Show a figure. The caption is also its alternative text."""
         png = base64.b64encode(to_png(figure, self.photos.label)).decode()
         display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: {"alt": caption}})
         _show(f'<p class="legend">{escape(caption)}</p>', "")
 
     def table(self, table: pd.DataFrame, name: str, caption: str, columns: Sequence[str] | None = None) -> None:
-        """`jaguar run` also writes it, as CHAPTER.NAME.csv."""
+        """Show a table, or only its `columns`. `jaguar run` also writes it as CHAPTER.NAME.csv."""
         table = tables.select(table, columns) if columns else table
         html = tables.to_html(table)
-        key = f" {BASELINE_MARK} marks a baseline." * (BASELINE_MARK in html)
+        key = f" {BASELINE_MARK} marks a baseline." if BASELINE_MARK in html else ""
         legend = f'<p class="legend">{escape(f"{caption}{key} {self.photos.label}.")}</p>'
         _show(html + legend, table.to_string(index=False), table=name, csv=tables.to_csv(table))
 
     def published(self, **recomputed: paper_values.Value) -> None:
-        """The paper's values beside this study's, by their keys in `published.csv`. None is a value not measured."""
+        """Show the paper's values beside this study's, by their keys in `published.csv`. None means not measured."""
         self.table(paper_values.compare(self.photos, recomputed), "published", paper_values.caption(self.photos))

@@ -12,7 +12,7 @@ from jaguar_utils.runtime.errors import UserError, choices
 
 FILE = Path(__file__).with_name("published.csv")
 Value = float | str | None
-# A few broken photos may be excluded without making these other data.
+# With only this share of the photos excluded, the data still count as the paper's.
 MAX_EXCLUDED = 0.01
 
 
@@ -22,7 +22,7 @@ def published_values() -> pd.DataFrame:
 
 
 def why_context(photos: Photos) -> str:
-    """Why this study cannot be held to the paper's values; empty if it can."""
+    """Why this study is not expected to match the paper's values. Empty if it is."""
     study, expected = photos.study, published_values()["expected"]
     labelled, identities = int(expected["photos"]), int(expected["identities"])
     named = [study.inpainter, *(part for name in study.models for part in name.split(":")[-1].split("+"))]
@@ -56,7 +56,7 @@ def _verdict(value: Value, expected: str, tolerance: str) -> str:
     if not tolerance:
         return "match" if value == expected else "miss"
     close = round(abs(float(value) - float(expected)), 9) <= float(tolerance)
-    return ("match" if close else "miss") + f" (±{tolerance})" * (float(tolerance) > 0)
+    return ("match" if close else "miss") + (f" (±{tolerance})" if float(tolerance) > 0 else "")
 
 
 def compare(photos: Photos, recomputed: Mapping[str, Value]) -> pd.DataFrame:
@@ -73,5 +73,5 @@ def compare(photos: Photos, recomputed: Mapping[str, Value]) -> pd.DataFrame:
 
 def caption(photos: Photos) -> str:
     if reason := why_context(photos):
-        return f"The paper's values are context, not a target: {reason}."
-    return "Published beside recomputed. The tolerances are ours, and so are the method's details and the models."
+        return f"The paper's values are context, not a target, because {reason}."
+    return "The paper's values beside this study's. We chose the tolerances, the method's details and the models."

@@ -15,14 +15,23 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from jaguar_utils.imaging.frames import Frame, Picture
-from jaguar_utils.present.style import AMBER, BLUE, GREY, INK, LINE_STYLES, SERIES, WIDTH, canvas, shorten, styled
+from jaguar_utils.present import style
+from jaguar_utils.present.style import AMBER, BLUE, GREY, INK, LINE_STYLES, WIDTH, canvas, chart, shorten, styled
 
-MAX_NAMED = 60
+MAX_NAMED = 60  # identities on an axis
 
 
 @styled
 def picture_grid(panels: Sequence[tuple[str, Picture]], columns: int = 3) -> Figure:
-    """Titled pictures, row by row."""
+    """Draw pictures in a grid, row by row.
+
+    Parameters:
+        panels, columns: Pairs of a title and a picture, RGB uint8 (h, w, 3), and how many go in a row.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = picture_grid([("photo", frame.rgb), ("its mask", draw_outline(frame))], columns=2)
+    """
     rows = math.ceil(len(panels) / columns)
     aspect = float(np.clip(np.mean([picture.shape[0] / picture.shape[1] for _, picture in panels]), 0.4, 1.3))
     lines = 1 + max(title.count("\n") for title, _ in panels)
@@ -37,9 +46,16 @@ def picture_grid(panels: Sequence[tuple[str, Picture]], columns: int = 3) -> Fig
 
 @styled
 def flank_bars(counts: pd.DataFrame) -> Figure:
-    """Photos per identity, from a table of `identity`, `left`, `right` and `unknown`."""
-    figure = canvas(3.2)
-    axes = figure.subplots()
+    """Draw the number of photos of each identity, divided by side.
+
+    Parameters:
+        counts: One row an identity, with `identity`, `left`, `right` and `unknown`.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = flank_bars(pd.DataFrame({"identity": ["Luna"], "left": [5], "right": [2], "unknown": [0]}))
+    """
+    figure, axes = chart(3.2, "Identity", "Photos")
     base = np.zeros(len(counts))
     for side, colour, hatch in (("left", BLUE, ""), ("right", AMBER, "///"), ("unknown", GREY, "..")):
         if counts[side].any():
@@ -47,7 +63,6 @@ def flank_bars(counts: pd.DataFrame) -> Figure:
             base = base + counts[side].to_numpy()
     if len(counts) <= MAX_NAMED:
         axes.set_xticks(range(len(counts)), [shorten(name, 14) for name in counts["identity"]], rotation=90, size=8)
-    axes.set(xlabel="Identity", ylabel="Photos")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(axis="y")
     figure.legend(loc="outside upper center", ncols=3)
@@ -56,14 +71,20 @@ def flank_bars(counts: pd.DataFrame) -> Figure:
 
 @styled
 def histogram(values: ArrayLike, labels: tuple[str, str], lines: Mapping[str, float] | None = None) -> Figure:
-    """A distribution, with named vertical lines."""
-    figure = canvas(2.8)
-    axes = figure.subplots()
+    """Draw a histogram.
+
+    Parameters:
+        values, labels, lines: The numbers, shape (n,); the two axes' labels; and any vertical lines by name.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = histogram([0.6, 0.7, 0.7, 0.9], ("Solidity", "Photos"), {"median": 0.7})
+    """
+    figure, axes = chart(2.8, *labels)
     # Values that differ by rounding alone would leave no room for the bins.
     axes.hist(np.round(np.asarray(values, dtype=float), 9), bins=30, color=BLUE, edgecolor="white", linewidth=0.5)
     for index, (name, value) in enumerate((lines or {}).items()):
         axes.axvline(value, color=INK, linestyle=LINE_STYLES[index % len(LINE_STYLES)], linewidth=1.2, label=name)
-    axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     if lines:
         figure.legend(loc="outside upper center", ncols=3)
@@ -72,41 +93,64 @@ def histogram(values: ArrayLike, labels: tuple[str, str], lines: Mapping[str, fl
 
 @styled
 def histograms(groups: Mapping[str, ArrayLike], label: str) -> Figure:
-    """Several distributions as outlines, each in per cent of its own group, so that their sizes need not agree."""
-    figure = canvas(2.8)
-    axes = figure.subplots()
+    """Draw several histograms together, each in per cent of its own group, so that their sizes can differ.
+
+    Parameters:
+        groups, label: Each group's numbers by its name, and the axis's label.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = histograms({"same animal": [0.8, 0.9], "other animals": [0.1, 0.2, 0.4]}, "Score")
+    """
+    figure, axes = chart(2.8, label, "Photos, %")
     values = {name: pd.Series(np.asarray(group, dtype=float)).dropna().round(9) for name, group in groups.items()}
     edges = np.histogram_bin_edges(np.concatenate([[], *values.values()]), bins=25)
     for index, (name, group) in enumerate(values.items()):
         shares = 100 * np.histogram(group, edges)[0] / max(1, len(group))
-        colour, line = SERIES[index % len(SERIES)][0], ("-", *LINE_STYLES)[index % (1 + len(LINE_STYLES))]
+        colour, _, line = style.series_style(index)
         axes.stairs(shares, edges, color=colour, alpha=0.15, fill=True)
         axes.stairs(shares, edges, color=colour, linestyle=line, linewidth=1.6, label=f"{name} ({len(group):,})")
-    axes.set(xlabel=label, ylabel="Photos, %")
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 
-def _edged(picture: Picture, frame: Frame) -> Picture:
+def _outline(picture: Picture, frame: Frame) -> Picture:
     edges = cv2.findContours(frame.mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     return cv2.drawContours(picture, edges, -1, (0, 255, 255), max(2, max(frame.mask.shape) // 200))
 
 
 def draw_outline(frame: Frame) -> Picture:
-    """The photo with its mask drawn round in cyan, which no coat is, and all that is outside it dimmed."""
-    return _edged(np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2), frame)
+    """Draw a mask's outline on its photo in cyan, which no coat is, and dim everything outside it.
+
+    Parameters:
+        frame: The photo and its mask.
+    Returns:
+        A new picture, RGB uint8 (h, w, 3).
+    Example:
+        >>> draw_outline(frame)[frame.mask][0].tolist()
+        [0, 255, 255]
+    """
+    return _outline(np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2), frame)
 
 
 def highlight(frame: Frame, weights: NDArray[Any]) -> Picture:
-    """The photo in dim grey, glowing where `weights` is high, with its mask drawn round in cyan."""
+    """Draw a heat map in amber on a grey photo, with the mask's outline in cyan.
+
+    Parameters:
+        frame, weights: The photo and its mask, and the map: a 2-D array of values from 0, resized to fit.
+    Returns:
+        A new picture, RGB uint8 (h, w, 3).
+    Example:
+        >>> picture = highlight(frame, occlusion_map(model, photos, 0, 1, cells=2).falls)
+    """
     high = np.quantile(1.0 * weights[weights > 0], 0.95) if weights.any() else 1  # a sliver can be far above the rest
     glow = cv2.resize(np.minimum(weights / high, 1), frame.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
     grey = frame.rgb.mean(axis=2, keepdims=True)
-    return _edged((0.55 * grey * (1 - glow[..., None] / 2) + glow[..., None] * (185, 130, 0)).astype(np.uint8), frame)
+    return _outline((0.55 * grey * (1 - glow[..., None] / 2) + glow[..., None] * (185, 130, 0)).astype(np.uint8), frame)
 
 
 def thumbnail(picture: Picture, longest: int = 280) -> str:
-    """As the `src` of an image."""
+    """Encode a small copy of the picture as the `src` of an HTML image."""
     image, buffer = Image.fromarray(picture), io.BytesIO()
     image.thumbnail((longest, longest))
     image.save(buffer, "JPEG", quality=80, optimize=True)

@@ -15,18 +15,12 @@ from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.present import model_plots, photo_plots, render, tables
 from jaguar_utils.present.mask_sheet import cards, contact_sheet, masks_by_doubt
-from jaguar_utils.present.photo_plots import thumbnail
 from jaguar_utils.present.style import to_png
 from jaguar_utils.present.verdict_text import describe_verdicts
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.files import write_together
 from jaguar_utils.study import FRAMING
 
-PROTOCOLS = {
-    "paper": "Each photo queries all the others, as in the paper. Photos from one burst can match each other.",
-    "cross_encounter": "Photos of the query's animal from the query's encounter leave the ranking.",
-    "cross_site": "Photos of the query's animal from the query's site leave the ranking.",
-}
 SETTINGS = (
     *("version", "name", "data", "simulation", "split", "exclude", "masks", "infer_encounters", "encounter_minutes"),
     *FRAMING,
@@ -38,22 +32,22 @@ FIGURES = store.Step("figures", 1, ("matplotlib",))
 
 
 def _mistake(photos: Photos, case: Any) -> list[dict[str, str]]:
-    """A query, its top matches, and the first photo of its own animal."""
+    """The cards of a query, its wrong top matches, and the first photo of its own animal."""
 
     def card(index: int, role: str) -> dict[str, str]:
-        src = thumbnail(photos.frame(index).rgb)
+        src = photo_plots.thumbnail(photos.frame(index).rgb)
         return {"src": src, "name": photos.table["name"][index], "role": f"{role}: {photos.identities[index]}"}
 
     ranked = [card(index, f"Match {rank}") for rank, index in enumerate(case.top, start=1) if rank <= case.wrong_ahead]
-    return [card(case.query, "Query"), *ranked, card(case.right, f"Its own, match {case.wrong_ahead + 1:,}")]
+    return [card(case.query, "Query"), *ranked, card(case.right, f"Correct, match {case.wrong_ahead + 1:,}")]
 
 
 def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
-    """`masks` lists the photos by doubt."""
+    """`masks` is the result of `masks_by_doubt`."""
     photos, table, study = audit.photos, audit.table, audit.photos.study
 
     def image(draw: Callable[[], Figure], *content: object) -> str:
-        """Drawing would be half of a repeated audit, so a figure is stored under its content."""
+        """Drawing would take half the time of a repeated audit, so a figure is stored under its content."""
         key = FIGURES.key(*content, photos.label)
         png = store.fetch_text("figures", key, lambda: base64.b64encode(to_png(draw(), photos.label)).decode())
         return f"data:image/png;base64,{png}"
@@ -68,16 +62,13 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
     example = {name: make(photos.frame(typical)) for name, make in variants(study).items()}
     return render(
         "report.html",
-        study=study,
         from_python=from_python,
-        label=photos.label,
-        by_protocol={name: table[table["protocol"] == name] for name in table["protocol"].unique()},
-        meanings=PROTOCOLS,
-        controls=[column for column in ("mirror_calibrated_silhouette",) if column in table],
-        swapped="swap_gap" in table and photos.has_backgrounds,
-        findings=describe_verdicts(table, photos),
+        photos=photos,
+        by_protocol=dict(iter(table.groupby("protocol", sort=False))),
+        words=caveats.PROTOCOL_WORDS,
+        controls="swap_gap" in table,
+        verdicts=describe_verdicts(table, photos),
         notes=audit.notes,
-        skipped=photos.manifest.skipped,
         mistakes={name: [_mistake(photos, case) for case in cases.itertuples()] for name, cases in audit.worst.items()},
         doubtful=cards(photos, masks.head(DOUBTFUL_MASKS)),
         summary=caveats.data_summary(photos),

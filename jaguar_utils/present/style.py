@@ -2,16 +2,16 @@
 
 import io
 import textwrap
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 WIDTH = 7.4  # inches: the book's column
 GREEN, RED, BLUE, AMBER, GREY, INK = "#009E73", "#D55E00", "#0072B2", "#E69F00", "#8C8C8C", "#222222"
 SERIES = ((BLUE, "o"), (RED, "s"), (GREEN, "^"), (AMBER, "D"), (GREY, "v"), ("#CC79A7", "P"), ("#56B4E9", "X"))
+LINE_STYLES = ("--", ":", "-.")
 BASELINE_MARK = "†"
 RC: Any = {
     "font.size": 9.5,
@@ -25,22 +25,23 @@ RC: Any = {
     "hatch.color": "white",
     "text.parse_math": False,  # a name with dollar signs is a name
 }
-Arguments = ParamSpec("Arguments")
-
-
-def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
-    """Draw under the book's style, leaving the caller's own settings alone."""
-
-    @wraps(draw)
-    def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
-        with matplotlib.rc_context(RC):
-            return draw(*args, **kwargs)
-
-    return drawn
+# A decorator that draws in the book's style, and leaves the caller's own settings alone.
+styled = matplotlib.rc_context(RC)
 
 
 def canvas(height: float) -> Figure:
     return Figure(figsize=(WIDTH, height), layout="constrained")
+
+
+def chart(height: float, xlabel: str = "", ylabel: str = "") -> tuple[Figure, Axes]:
+    """A figure with one panel."""
+    figure = canvas(height)
+    return figure, figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+
+
+def series_style(index: int) -> tuple[str, str, str]:
+    """The colour, marker and line style of a figure's `index`th series."""
+    return *SERIES[index % len(SERIES)], ("-", *LINE_STYLES)[index % (1 + len(LINE_STYLES))]
 
 
 def shorten(name: object, width: int = 30) -> str:
@@ -49,18 +50,13 @@ def shorten(name: object, width: int = 30) -> str:
     return text if len(text) <= width else "…" + text[1 - width :]
 
 
+@styled
 def to_png(figure: Figure, study_label: str) -> bytes:
-    """The figure with its study named under it, on white so that it reads the same in a dark theme."""
-    buffer = io.BytesIO()
-    with matplotlib.rc_context(RC):
-        texts = (text.get_text() for text in figure.findobj(matplotlib.text.Text))
-        key = f"{BASELINE_MARK} baseline: hand-made or untrained.   " * any(t.endswith(BASELINE_MARK) for t in texts)
-        stamp = figure.text(
-            0.995, -0.01, textwrap.fill(key + study_label, 120), ha="right", va="top", size=8, color="#555555"
-        )
-        figure.savefig(buffer, format="png", dpi=150, bbox_inches="tight", facecolor="white")
-        stamp.remove()
+    """Save the figure with its study named under it, on white so that it reads the same in a dark theme."""
+    buffer, note = io.BytesIO(), study_label
+    if any(text.get_text().endswith(BASELINE_MARK) for text in figure.findobj(matplotlib.text.Text)):
+        note = f"{BASELINE_MARK} baseline: hand-made or untrained.   {study_label}"
+    stamp = figure.text(0.995, -0.01, textwrap.fill(note, 120), ha="right", va="top", size=8, color="#555555")
+    figure.savefig(buffer, format="png", dpi=150, bbox_inches="tight", facecolor="white")
+    stamp.remove()
     return buffer.getvalue()
-
-
-LINE_STYLES = ("--", ":", "-.")

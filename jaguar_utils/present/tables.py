@@ -1,4 +1,4 @@
-"""Tables for people and for spreadsheets. In both, the user's text stays text."""
+"""Tables as HTML and as CSV. A user's text is never run, as markup or as a formula."""
 
 from collections.abc import Sequence
 from html import escape
@@ -19,10 +19,8 @@ HEADINGS = {
     "map_same_flank": "same-flank mAP",
     "map_cross_flank": "cross-flank mAP",
     "map_opposite_flank": "opposite-flank mAP",
-    "chance_same_flank": "its chance",
-    "chance_cross_flank": "its chance",
-    "chance_opposite_flank": "its chance",
-    "chance_scene_follow": "its chance",
+    **dict.fromkeys(("chance_same_flank", "chance_cross_flank", "chance_opposite_flank"), "its chance level"),
+    "chance_scene_follow": "its chance level",
     "scene_follow_rate": "follows the scene",
     "animal_follow_rate": "follows the animal",
     "bg_fg": "BG/FG",
@@ -35,7 +33,7 @@ HEADINGS = {
 
 
 def select(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """These columns, each followed by its interval if it has one. One that was not measured is empty."""
+    """Take these columns, each followed by its interval if it has one. One that was not measured is empty."""
     wanted = []
     for name in columns:
         wanted += [name, *(extra for extra in (f"{name}_low", f"{name}_high") if extra in table)]
@@ -46,10 +44,10 @@ def select(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 def to_csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
-    def defuse(cell: Any) -> Any:
+    def as_text(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
-    return table.map(defuse).rename(columns=defuse).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    return table.map(as_text).rename(columns=as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
 def _cell(row: dict[str, Any], name: str) -> str:
@@ -57,8 +55,8 @@ def _cell(row: dict[str, Any], name: str) -> str:
     if pd.isna(value):
         return '<td class="number">&ndash;</td>'
     if isinstance(value, str):
-        mark = f"&nbsp;{BASELINE_MARK}" * (name == "model" and row.get("kind") in BASELINES)
-        return f"<td{' class=name' * (name == 'model')}>{escape(value)}{mark}</td>"
+        mark = f"&nbsp;{BASELINE_MARK}" if row.get("kind") in BASELINES else ""
+        return f"<td class=name>{escape(value)}{mark}</td>" if name == "model" else f"<td>{escape(value)}</td>"
     text = f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
     if pd.notna(row.get(f"{name}_low")):
         text += f"<small>[{row[f'{name}_low']:.2f},&nbsp;{row[f'{name}_high']:.2f}]</small>"
@@ -72,6 +70,6 @@ def to_html(table: pd.DataFrame) -> str:
     head = ""
     for name in shown:
         title = HEADINGS.get(name) or str(name).removeprefix("map_").replace("cmc_", "CMC@").replace("_", " ")
-        head += f"<th{' class=number' * pd.api.types.is_numeric_dtype(table[name])}>{escape(title)}</th>"
+        head += f"<th{' class=number' if pd.api.types.is_numeric_dtype(table[name]) else ''}>{escape(title)}</th>"
     body = "".join(f"<tr>{''.join(_cell(row, name) for name in shown)}</tr>" for row in table.to_dict("records"))
     return f'<div class="results"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'

@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
-from jaguar_utils.present.model_plots import key_of_marks, numbered_mark
-from jaguar_utils.present.style import BLUE, GREY, INK, RED, SERIES, canvas, shorten, styled
+from jaguar_utils.present.model_plots import marks_legend, numbered_mark
+from jaguar_utils.present.style import BLUE, GREY, INK, RED, canvas, chart, series_style, shorten, styled
 
 PANELS_ACROSS = 5
 HATCHES = ("", "////", "....")
@@ -19,7 +19,15 @@ HATCHES = ("", "////", "....")
 
 @styled
 def loss_curves(histories: Mapping[str, Sequence[pd.DataFrame]]) -> Figure:
-    """For each method, the loss above and validation mAP below, with one line a seed."""
+    """Draw each training method's loss and validation mAP by epoch, with one line a seed.
+
+    Parameters:
+        histories: For each method's name, the `history` of each of its runs.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = loss_curves({"arcface": [train(split).history]})
+    """
     across = min(PANELS_ACROSS, len(histories))
     down = math.ceil(len(histories) / across)
     figure = canvas(0.5 + down * (2.5 if across > 2 else 3.6))
@@ -31,7 +39,8 @@ def loss_curves(histories: Mapping[str, Sequence[pd.DataFrame]]) -> Figure:
         first = first or score
         for history in seeds:
             checked, kept = history.dropna(subset="validation_map"), history[history["kept"]]
-            loss.plot(history["epoch"], history["loss"], color=BLUE, linewidth=1, marker="." * (len(history) == 1))
+            marker = "." if len(history) == 1 else ""  # a line of one point would not show
+            loss.plot(history["epoch"], history["loss"], color=BLUE, linewidth=1, marker=marker)
             score.plot(checked["epoch"], checked["validation_map"], color=GREY, linewidth=1)
             score.plot(kept["epoch"], kept["validation_map"], "o", color=RED, markersize=4, zorder=3)
         if pd.notna(chance := seeds[0]["chance"].iloc[0]):
@@ -50,9 +59,17 @@ def loss_curves(histories: Mapping[str, Sequence[pd.DataFrame]]) -> Figure:
 
 @styled
 def arrow_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str]) -> Figure:
-    """An arrow from the first row's model to each other's. A model that lacks a value is left out."""
-    figure = canvas(4.6)
-    axes = figure.subplots()
+    """Draw an arrow from the first model to each of the others, to show what a change of method does.
+
+    Parameters:
+        table, x, y: One row a model, with `model`, and two columns. A model that lacks either is left out.
+        labels: The two axes' labels.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = arrow_plot(table, "bg_fg", "map_foreground", ("BG/FG", "mAP"))
+    """
+    figure, axes = chart(4.6, *labels)
     start, key = table[[x, y]].iloc[0].to_numpy(dtype=float), []
     for number, (name, *at) in enumerate(table[["model", x, y]].itertuples(index=False)):
         if np.isnan(at).any():
@@ -61,8 +78,7 @@ def arrow_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str]) -> 
         if number and not np.isnan(start).any():
             arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 7, "shrinkB": 7}
             axes.annotate("", (at[0], at[1]), (start[0], start[1]), arrowprops=arrow, zorder=2)
-    key_of_marks(figure, axes, key)
-    axes.set(xlabel=labels[0], ylabel=labels[1])
+    marks_legend(figure, axes, key)
     axes.margins(0.1)
     axes.grid()
     return figure
@@ -70,12 +86,18 @@ def arrow_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str]) -> 
 
 @styled
 def poincare_plot(points: pd.DataFrame) -> Figure:
-    """Poincaré's disc, from a table of `radius`, `angle`, `variance`, `view` and `family`.
+    """Draw hyperbolic embeddings on the Poincaré disc.
 
-    A family's first row is its parent, and a line joins it to the others. A mark's area is in proportion to variance.
+    Parameters:
+        points: A table of `radius`, `angle`, `variance` (a mark's area), `view` (its colour) and `family`. A line joins
+            each family's first row to its other rows.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> points = {"radius": [1, 2], "angle": [0, 0.2], "variance": [2, 1], "view": ["whole", "part"], "family": 0}
+        >>> figure = poincare_plot(pd.DataFrame(points))
     """
-    figure = canvas(5.2)
-    axes = figure.subplots()
+    figure, axes = chart(5.2)
     reach = np.tanh(points["radius"] / 2)
     points = points.assign(x=reach * np.cos(points["angle"]), y=reach * np.sin(points["angle"]))
     axes.add_patch(Circle((0, 0), 1, fill=False, color=INK))
@@ -89,7 +111,7 @@ def poincare_plot(points: pd.DataFrame) -> Figure:
     key = []
     for index, (view, rows) in enumerate(points.groupby("view", sort=False)):
         # All are circles, since shapes of one nominal size differ in area.
-        colour, hatch = SERIES[index % len(SERIES)][0], HATCHES[index % len(HATCHES)]
+        colour, hatch = series_style(index)[0], HATCHES[index % len(HATCHES)]
         areas = 400 * rows["variance"] / points["variance"].max()
         axes.scatter(rows["x"], rows["y"], areas, colour, hatch=hatch, alpha=0.7, edgecolors=INK, zorder=3)
         key.append(Patch(facecolor=colour, hatch=hatch, alpha=0.7, edgecolor=INK, label=str(view)))
@@ -101,13 +123,19 @@ def poincare_plot(points: pd.DataFrame) -> Figure:
 
 @styled
 def scatter_plot(table: pd.DataFrame, x: str, y: str, by: str, labels: tuple[str, str]) -> Figure:
-    """One mark a row, of one kind for each value of `by`."""
-    figure = canvas(3.4)
-    axes = figure.subplots()
+    """Draw one point for each row of a table.
+
+    Parameters:
+        table, x, y, by, labels: The table, its two columns to draw, the one that picks the marker, and two axis labels.
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = scatter_plot(table, "map_foreground", "map_inpainted", "protocol", ("FG", "BG"))
+    """
+    figure, axes = chart(3.4, *labels)
     for index, (name, rows) in enumerate(table.groupby(by, sort=False)):
-        colour, marker = SERIES[index % len(SERIES)]
+        colour, marker, _ = series_style(index)
         axes.plot(rows[x], rows[y], marker, color=colour, markersize=4, alpha=0.6, label=str(name))
-    axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.grid()
     figure.legend(loc="outside upper center", ncols=3)
     return figure

@@ -19,7 +19,7 @@ from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.present import render
 from jaguar_utils.present.photo_plots import thumbnail
-from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, RED, canvas, shorten, styled
+from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, RED, chart, shorten, styled
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel
 
@@ -36,10 +36,15 @@ distances = numpy.load(io.BytesIO(sys.stdin.buffer.read()))
 points = umap.UMAP(metric="precomputed", n_jobs=1, **json.loads(sys.argv[1])).fit_transform(distances)
 print(json.dumps(points.tolist()))
 """
+THUMBNAIL = 160  # pixels along the longer side: some 3 kB a photo
+MAX_IN_LEGEND = 42
+# Seven colours and six shapes have no common factor, so 42 identities go by before a pair comes again.
+COLOURS = (BLUE, RED, GREEN, AMBER, "#CC79A7", "#56B4E9", GREY)
+SHAPES = {"circle": "o", "square": "s", "triangle": "^", "diamond": "d", "inverted_triangle": "v", "plus": "P"}
 
 
 def _distances(scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """From 0.001 for the closest pair to 1.001 for the furthest.
+    """Turn scores into distances, from 0.001 for the closest pair to 1.001 for the furthest.
 
     UMAP measures from each photo's nearest neighbour, in a unit of its own, so the scores' scale and origin drop out.
     It would skip a neighbour at distance 0.
@@ -69,14 +74,21 @@ def _umap(distances: NDArray[np.float32], seed: int) -> NDArray[np.float64]:
         env=os.environ | {"NUMBA_DISABLE_JIT": str(int(photos <= MAX_UNCOMPILED))},
     )
     if ended.returncode:
-        raise RuntimeError(
-            f"UMAP ended with status {ended.returncode}: {ended.stderr.decode(errors='replace')[-1000:]}"
-        )
+        raise RuntimeError(f"UMAP exited with {ended.returncode}: {ended.stderr.decode(errors='replace')[-1000:]}")
     return np.array(json.loads(ended.stdout.splitlines()[-1]))
 
 
 def umap_layout(scores: Matrix, seed: int = 0) -> NDArray[np.float64]:
-    """A point (x, y) for each photo, shape (n, 2), from scores (n, n). Unlike the diagnostics, it holds them all."""
+    """Place the photos in two dimensions with UMAP, so that those with high scores lie close together.
+
+    Parameters:
+        scores, seed: The scores, shape (n, n), which must all fit in memory, and the seed of the layout.
+    Returns:
+        A point (x, y) for each photo, shape (n, 2).
+    Example:
+        >>> umap_layout(scores).shape
+        (32, 2)
+    """
     table = np.asarray(scores, dtype=np.float32)
     if table.ndim != 2 or not 3 <= len(table) == table.shape[1]:
         raise ValueError(f"scores must have one row and column for each of 3 photos or more, not shape {table.shape}")
@@ -93,38 +105,34 @@ def umap_layout(scores: Matrix, seed: int = 0) -> NDArray[np.float64]:
     return store.fetch("layouts", LAYOUTS.key(table, seed), compute)["points"]
 
 
-THUMBNAIL = 160  # pixels along the longer side: some 3 kB a photo
-MAX_IN_KEY = 42
-# Seven colours and six shapes have no common factor, so 42 identities go by before a pair comes again.
-COLOURS = (BLUE, RED, GREEN, AMBER, "#CC79A7", "#56B4E9", GREY)
-SHAPES = {"circle": "o", "square": "s", "triangle": "^", "diamond": "d", "inverted_triangle": "v", "plus": "P"}
-
-
 def _markers(identities: ArrayLike) -> dict[str, tuple[str, str]]:
     """Each identity's colour and shape."""
-    return dict(
-        zip(sorted(set(np.asarray(identities, dtype=object))), zip(cycle(COLOURS), cycle(SHAPES)), strict=False)
-    )
+    names = sorted(set(np.asarray(identities, dtype=object)))
+    return dict(zip(names, zip(cycle(COLOURS), cycle(SHAPES)), strict=False))
 
 
 @styled
 def layout_plot(points: NDArray[np.float64], identities: ArrayLike) -> Figure:
-    """A layout's points (n, 2), marked by identity. Its axes have no meaning, and so no scale."""
-    labels, looks = np.asarray(identities, dtype=object), _markers(identities)
-    figure = canvas(4.8)
-    axes = figure.subplots()
+    """Draw a layout, with one kind of marker for each identity. Its axes have no meaning, and so no scale.
+
+    Parameters:
+        points, identities: The result of `umap_layout`, shape (n, 2), and each photo's identity, shape (n,).
+    Returns:
+        A matplotlib figure, for `Page.figure`.
+    Example:
+        >>> figure = layout_plot(np.array([[0, 0], [0, 1], [5, 5]]), ["Luna", "Luna", "Max"])
+    """
+    labels, markers = np.asarray(identities, dtype=object), _markers(identities)
+    figure, axes = chart(4.8, "UMAP 1", "UMAP 2")
     size = float(np.clip(5000 / len(points), 7, 28))
-    marks = [
-        axes.scatter(own[:, 0], own[:, 1], s=size, c=colour, marker=SHAPES[shape], alpha=0.85, linewidths=0)
-        for identity, (colour, shape) in looks.items()
-        for own in [points[labels == identity]]
-    ]
-    axes.set(xlabel="UMAP 1", ylabel="UMAP 2", xticks=[], yticks=[])
-    axes.set_aspect("equal", adjustable="datalim")
-    if len(looks) <= MAX_IN_KEY:
-        names, columns = [shorten(name, 14) for name in looks], 1 + (len(looks) > MAX_IN_KEY // 2)
+    for identity, (colour, shape) in markers.items():
+        x, y = points[labels == identity].T
+        axes.scatter(x, y, s=size, c=colour, marker=SHAPES[shape], alpha=0.85, linewidths=0)
+    axes.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim")
+    if len(markers) <= MAX_IN_LEGEND:
+        names, columns = [shorten(name, 14) for name in markers], 1 + (len(markers) > MAX_IN_LEGEND // 2)
         scale = (28 / size) ** 0.5
-        figure.legend(marks, names, loc="outside right upper", ncols=columns, fontsize=8, markerscale=scale)
+        figure.legend(axes.collections, names, loc="outside right upper", ncols=columns, fontsize=8, markerscale=scale)
     return figure
 
 
@@ -157,27 +165,27 @@ def _plot(table: pd.DataFrame) -> Any:
     return json_item(plot)
 
 
-def explorer(points: NDArray[np.float64], pictures: Pictures, caption: str) -> tuple[str, str]:
-    """The HTML, and the script that brings it to life. Names reach the page only as text."""
+def explore_layout(points: NDArray[np.float64], pictures: Pictures, caption: str) -> None:
+    """Show an interactive layout in a notebook, beside the pictures of the points that a lasso selects.
+
+    Parameters:
+        points, pictures, caption: The result of `umap_layout`, shape (n, 2), the n `Pictures`, and the caption.
+    Example:
+        >>> explore_layout(np.eye(32, 2), Pictures(photos, draw_outline), "Draw round some points.")
+        {'text/html': ...
+    """
     from bokeh.resources import Resources
 
-    photos, looks = pictures.photos, _markers(pictures.photos.identities)
+    photos, markers = pictures.photos, _markers(pictures.photos.identities)
     if points.shape != (len(photos), 2):
         raise ValueError(f"points must have shape ({len(photos)}, 2), one row a photo, not {points.shape}")
     table = photos.table[["identity", "name"]].assign(x=points[:, 0], y=points[:, 1])
-    table[["colour", "shape"]] = [looks[identity] for identity in photos.identities]
-    thumbnails = in_parallel(
-        lambda index: thumbnail(pictures[index], THUMBNAIL), range(len(photos)), "Making thumbnails"
-    )
+    table[["colour", "shape"]] = [markers[identity] for identity in photos.identities]
+    thumbnails = in_parallel(lambda row: thumbnail(pictures[row], THUMBNAIL), range(len(photos)), "Making thumbnails")
     root = f"explorer-{uuid.uuid4().hex}"
     html = render("explorer.html", root=root, caption=caption, study=photos.label)
-    data = {"root": root, "plot": _plot(table), "identities": list(looks), "thumbnails": thumbnails}
+    data = {"root": root, "plot": _plot(table), "identities": list(markers), "thumbnails": thumbnails}
     library = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
-    return html, "\n".join([*library, render("explorer.js", data=data)])
-
-
-def explore_layout(points: NDArray[np.float64], pictures: Pictures, caption: str) -> None:
-    """Show a layout's points (n, 2) in a notebook, beside the pictures of those that a lasso selects."""
-    html, script = explorer(points, pictures, caption)
+    script = "\n".join([*library, render("explorer.js", data=data)])  # names reach the page only as text
     display({"text/html": html, "text/plain": caption}, raw=True)
     display({"application/javascript": script, "text/plain": ""}, raw=True)

@@ -1,168 +1,181 @@
-"""A model's verdict in sentences: what it relies on, how sure that is, and which control weakens the claim."""
+"""A model's verdict in sentences: what it relies on, how certain that is, and what weakens the claim."""
 
 from dataclasses import dataclass
 from itertools import product
 
 import pandas as pd
 
-from jaguar_utils.auditing import caveats, verdicts
-from jaguar_utils.auditing.verdicts import UNDETERMINED, Row
+from jaguar_utils.auditing import verdicts
+from jaguar_utils.auditing.caveats import FEW_IDENTITIES, PROTOCOL_WORDS
+from jaguar_utils.auditing.verdicts import LITTLE, UNDETERMINED, Row
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.runtime.errors import count
 
-RELIES = {
-    "coat": "It relies on the coat.",
-    "scene": "It relies on the scene.",
-    "outline": "It relies on the outline.",
-    "mixed": "It relies on more than one thing.",
-    "nothing": "It finds nothing to rely on.",
-    UNDETERMINED: "These photos cannot tell what it relies on.",
+NO_ANSWER = {
+    "nothing": "it finds nothing that identifies the animals",
+    UNDETERMINED: "these photos cannot show what it relies on",
 }
+# `verdicts.BY_THIRDS` in words.
+CUES = (
+    ("the coat", "both the coat and the outline", "the outline"),
+    ("both the coat and the background", "the coat, outline and background", "both the outline and the background"),
+    ("the background",) * 3,
+)
+ANIMAL_AND_BACKGROUND = "both the animal and the background"
 FLANKS = {
-    "yes": "It knows left flank from right.",
-    "no": "It does not know left flank from right.",
-    UNDETERMINED: "These photos cannot tell whether it knows left flank from right.",
+    "yes": "it can tell the left flank from the right",
+    "no": "it cannot tell the left flank from the right",
+    UNDETERMINED: "these photos cannot show whether it can tell the left flank from the right",
 }
-NO_ANSWER = ("nothing", UNDETERMINED)
-SCENE_SHARE = {"swap": "A stranger's scene takes away", "leads": "Going by what each part holds, the scene gives"}
-ELSEWHERE = {"paper": "With bursts left in (paper)", "cross_site": "Across sites (cross_site)"}
+SCENE_SHARE = {
+    "swap": "Another animal's background takes away",
+    "leads": "Judged by each part alone, the background gives",
+}
 
 
 @dataclass(frozen=True)
 class VerdictText:
-    """`row` is the one that the verdict is read from: across encounters if the photos allow it."""
+    """Three paragraphs, as lists of sentences, about `row`: the one with bursts left out, if the photos allow it."""
 
     row: Row
     reliance: list[str]
     flanks: list[str]
-    doubts: list[str]
+    caveats: list[str]
 
 
 def _percent(row: Row, name: str) -> str:
     value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-    return f"{value:.0%}" + f" [{low:.0%}, {high:.0%}]" * pd.notna(low)
+    return f"{value:.0%} [{low:.0%}, {high:.0%}]" if pd.notna(low) else f"{value:.0%}"
 
 
-def _other_verdicts(row: Row) -> list[str]:
-    reached = [verdicts.thirds(row, name) for name in ("scene_share", "outline_share")]
-    allowed = {verdicts.BY_THIRDS[scene][outline] for scene, outline in product(*reached)}
-    return [f"“{word}”" for word in sorted(allowed - {row["relies_on"]})]
+def _claim(row: Row) -> str:
+    """`relies_on` as a clause. For `mixed`, it names the parts."""
+    if row["relies_on"] in NO_ANSWER:
+        return NO_ANSWER[row["relies_on"]]
+    cues = CUES[verdicts.third(row["scene_share"])][verdicts.third(row["outline_share"])]
+    if row["relies_on"] != "mixed":
+        return f"it relies on {cues}"
+    return f"it uses {ANIMAL_AND_BACKGROUND if verdicts.too_wide(row, 'outline_share') else cues}"
 
 
 def _evidence(row: Row) -> list[str]:
     if pd.isna(row["lead_inpainted"]):
-        return ["Their backgrounds are blank. The photos as they were taken would help."]
+        return ["Their backgrounds are blank. Use the photos as they were taken."]
     if row["relies_on"] == "nothing":
-        most = max(row[f"{lead}_high"] for lead in verdicts.LEADS)
-        return [f"On whole photos, cut-outs and scenes, it leads shuffled labels by {most:.3f} of mAP at the most."]
+        most = verdicts.most_above_chance(row)
+        return [f"On whole photos, on cut-outs and on backgrounds, its mAP is at most {most:.3f} above chance."]
     if pd.isna(row["scene_share"]):
-        return ["Its lead over shuffled labels is too uncertain to be divided between the animal and the scene."]
-    said = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its lead over shuffled labels."]
-    if row["scene_share_low"] < verdicts.LITTLE and pd.notna(row["outline_share"]):
-        said.append(
-            f"With the scene cut away, silhouettes alone give {_percent(row, 'outline_share')} of what is left."
-        )
+        return ["Its mAP above chance is too uncertain to be divided between the animal and the background."]
+    said = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its mAP above chance."]
+    if row["scene_share_low"] < verdicts.MOST and pd.notna(row["outline_share"]):
+        said.append(f"The outline alone gives {_percent(row, 'outline_share')} of its mAP above chance on cut-outs.")
     return said
 
 
-def _uncertain(row: Row) -> str:
-    """Why a verdict that was reached is not sure; empty if it is."""
-    if row["relies_on"] == UNDETERMINED:
+def _why_uncertain(row: Row) -> str:
+    """Why a verdict that was reached is not certain. Empty if it is certain, or if there is none."""
+    if row["relies_on"] != UNDETERMINED and row["n_identities"] < FEW_IDENTITIES:
+        return f"With only {count(row['n_identities'], 'animal')}, treat these figures as rough."
+    if row["relies_on"] in NO_ANSWER:
         return ""
-    if row["n_identities"] < caveats.FEW_IDENTITIES:
-        return "With so few animals, treat these figures as rough."
-    others = _other_verdicts(row) if row["relies_on"] != "nothing" else []
-    return f"The intervals also allow {' or '.join(others)}." if others else ""
+    others = dict.fromkeys(
+        ANIMAL_AND_BACKGROUND if scene == 1 else CUES[scene][outline]
+        for scene, outline in product(*(sorted(verdicts.thirds(row, n)) for n in ("scene_share", "outline_share")))
+        if verdicts.BY_THIRDS[scene][outline] != row["relies_on"]
+    )
+    return f"Within the 95% intervals, it could instead rely on {', or on '.join(others)}." if others else ""
 
 
-def _sureness(row: Row) -> list[str]:
-    animals = count(row["n_identities"], "identity", "identities")
-    more = f"It rests on {animals}. Four times as many would about halve the intervals, and more encounters would help."
-    if row["relies_on"] == UNDETERMINED:
-        unswapped = "swap_gap" not in row and min(row["lead_inpainted_low"], row["lead_foreground_low"]) > 0
-        swap = "Both the animal and the scene hold identity for it. To learn which it leans on, add --controls."
-        return [swap] * unswapped + [more] * pd.notna(row["lead_inpainted"])
-    return [why, more] if (why := _uncertain(row)) else [f"Over {animals}, the 95% intervals allow no other verdict."]
+def _certainty(row: Row) -> list[str]:
+    animals = count(row["n_identities"], "animal")
+    more = f"Four times as many animals as these {row['n_identities']:,} would roughly halve the intervals."
+    advice = [more, "More encounters would also help."]
+    if row["relies_on"] != UNDETERMINED:
+        why = _why_uncertain(row)
+        return [why, *advice] if why else [f"With {animals}, the 95% intervals allow no other verdict."]
+    if pd.isna(row["lead_inpainted"]):
+        return []
+    if row["n_identities"] < verdicts.MIN_IDENTITIES:
+        return [f"Only {animals} can be matched, and a verdict needs at least {verdicts.MIN_IDENTITIES}."]
+    if "swap_gap" not in row and min(row["lead_inpainted_low"], row["lead_foreground_low"]) > 0:
+        both = "It can identify an animal from the cut-out alone, and from the background alone."
+        return [both, "To learn which it uses in a whole photo, add --controls.", *advice]
+    return advice
 
 
 def _flanks(row: Row) -> list[str]:
-    said = [FLANKS[row["flank_aware"]]]
+    said, undetermined = [f"{FLANKS[row['flank_aware']].capitalize()}."], row["flank_aware"] == UNDETERMINED
     if pd.notna(row["flip_cost"]):
-        said.append(f"Flipping a query costs {_percent(row, 'flip_cost')} of its lead on the animal.")
-        if row["flank_aware"] == UNDETERMINED and row["flip_cost"] - row["outline_share"] < verdicts.LITTLE:
-            said += ["The outline could account for much of that."] * (row["outline_share_high"] >= verdicts.LITTLE)
-    elif row["flank_aware"] == UNDETERMINED:
-        said.append("Among cut-outs that face one way, it has no clear lead for a flip to take away.")
+        said.append(f"Flipping the query takes away {_percent(row, 'flip_cost')} of its mAP above chance on cut-outs.")
+        if undetermined and row["flip_cost"] - row["outline_share"] < LITTLE <= row["outline_share_high"]:
+            said.append("The outline could explain much of that.")
+    elif undetermined:
+        said.append("On cut-outs that face the same way it is not clearly above chance, so flipping shows nothing.")
     if pd.notna(row["mirror_calibrated"]):
-        scale = "where 0 is a stranger and 1 the photo itself"
-        said.append(f"It scores a photo's mirror image {row['mirror_calibrated']:.2f}, {scale}.")
+        scale = "on a scale where another animal scores 0 and the photo itself scores 1"
+        said.append(f"A photo's mirror image scores {row['mirror_calibrated']:.2f}, {scale}.")
     return said
 
 
-def _on_bursts(row: Row, others: list[Row], photos: Photos) -> list[str]:
-    said = [
-        f"{ELSEWHERE[other['protocol']]}, the verdict is “{other['relies_on']}”."
-        for other in others
-        if other["relies_on"] != row["relies_on"]
-    ]
-    said += [
-        f"{ELSEWHERE[other['protocol']]}, the answer on flanks is “{other['flank_aware']}”."
-        for other in others
-        if other["flank_aware"] not in (row["flank_aware"], UNDETERMINED)
-    ]
+def _protocol_caveats(row: Row, others: list[Row], photos: Photos) -> list[str]:
+    said = []
+    for other in others:
+        if other["flank_aware"] not in (row["flank_aware"], UNDETERMINED):
+            said.append(f"{PROTOCOL_WORDS[other['protocol']]}, {FLANKS[other['flank_aware']]}.")
     if row["protocol"] == "paper":
-        said.append("Bursts are not ruled out, and they flatter the scene and the outline.")
-        said.append("Two labelled encounters of each animal would help.")
+        said.append("Bursts could not be left out, so the shares of the background and the outline may be too high.")
+        said.append("To leave them out, label at least two encounters of each animal.")
     elif photos.inferred_encounters:
-        said.append(
-            "The encounters are inferred, so some bursts may remain. A manifest's `encounter` column would settle them."
-        )
+        said.append("The encounters were inferred, so some bursts may remain. Give them in an `encounter` column.")
     return said
 
 
-def _on_controls(row: Row) -> list[str]:
+def _control_caveats(row: Row) -> list[str]:
+    if row["relies_on"] == UNDETERMINED and pd.notna(row.get("swap_gap")) and row["scene_share_from"] != "swap":
+        return ["The background swap was too imprecise to give an answer."]
     if row["relies_on"] in NO_ANSWER:
-        imprecise = (
-            row["relies_on"] == UNDETERMINED and pd.notna(row.get("swap_gap")) and row["scene_share_from"] != "swap"
-        )
-        return ["The background swap was too imprecise to settle it."] * imprecise
+        return []
     said = []
     if row["lead_full_low"] <= 0:
-        said.append("On whole photos it is not clearly above shuffled labels, so the verdict is about their parts.")
+        said.append("On whole photos it is not clearly above chance, so the verdict is only about their parts.")
     if row["relies_on"] in ("coat", "outline") and row["bg_fg_corrected_low"] > 0:
-        said.append(f"The scene does hold identity for it: the corrected BG/FG is {row['bg_fg_corrected']:.2f}.")
+        said.append(f"It can still use a background shown alone: the corrected BG/FG is {row['bg_fg_corrected']:.2f}.")
     if "swap_gap" not in row:
-        said.append("No scene was swapped, so the scene's share is inferred. --controls puts it to that test.")
+        said.append("No background was swapped, so its share is an indirect estimate. To test it, add --controls.")
     elif row["scene_share_from"] != "swap":
-        said.append("The background swap was too imprecise to confirm it.")
+        said.append("The background swap was too imprecise to confirm the verdict.")
     elif row["swap_near_rate"] > 0.25 and row["swap_gap_low"] > 0:
-        near = f"{row['swap_near_rate']:.0%} of the swap's own scenes are from the query's own burst"
-        said.append(f"{near}, whose light suits it. That may overstate the scene's share.")
+        near = f"In the swap, {row['swap_near_rate']:.0%} of the animals' own backgrounds came from the query's burst"
+        said.append(f"{near}, where the light matches. So the background's share may be too high.")
     if row["lead_inpainted_low"] > 0 and row.get("map_mosaic_high", 1) < row["map_inpainted"]:
-        maps = f"{row['map_mosaic']:.2f}, against {row['map_inpainted']:.2f} inpainted"
-        said.append(f"A mosaic of the scene scores only {maps}. The gap is the scene's layout, or a trace of the fill.")
+        maps = f"from {row['map_inpainted']:.2f} to {row['map_mosaic']:.2f}"
+        said.append(f"As shuffled tiles, the background's mAP falls {maps}. Its layout or the inpainting may matter.")
     return said
+
+
+def _describe(by_protocol: dict[str, Row], photos: Photos) -> VerdictText:
+    paper = by_protocol["paper"]
+    row = by_protocol.get("cross_encounter", paper)
+    others = [other for other in by_protocol.values() if other is not row]
+    disagreeing = [other for other in others if other["relies_on"] != row["relies_on"]]
+    headline = f"{_claim(row).capitalize()}."
+    if _why_uncertain(row):  # many will read no further than the first sentence
+        headline = f"The figures suggest that {_claim(row)}, but this is not certain."
+    if row["relies_on"] in NO_ANSWER and paper["relies_on"] not in NO_ANSWER:  # the only finding, so it comes first
+        headline = f"{PROTOCOL_WORDS['paper']}, {_claim(paper)}. {PROTOCOL_WORDS[row['protocol']]}, {headline.lower()}"
+        disagreeing = [other for other in disagreeing if other is not paper]
+    caveats = []
+    if row["n_trained_on"] > 0:
+        caveats.append(f"It was trained or validated on {int(row['n_trained_on']):,} of these photos.")
+    if photos.has_banner:
+        caveats.append("The photos seem to have a camera's banner, which counts as background. Crop it, and run again.")
+    caveats += _control_caveats(row)
+    caveats += [f"{PROTOCOL_WORDS[other['protocol']]}, {_claim(other)}." for other in disagreeing]
+    caveats += _protocol_caveats(row, others, photos)
+    return VerdictText(row, [headline, *_evidence(row), *_certainty(row)], _flanks(row), caveats)
 
 
 def describe_verdicts(table: pd.DataFrame, photos: Photos) -> list[VerdictText]:
-    """One for each model of `diagnostics.csv`."""
-    found = []
-    for _, rows in table.groupby("model", sort=False):
-        by_protocol = {row["protocol"]: row for row in rows.to_dict("records")}
-        row = by_protocol.pop("cross_encounter", None) or by_protocol.pop("paper")
-        reliance = [RELIES[row["relies_on"]], *_evidence(row), *_sureness(row)]
-        if _uncertain(row):  # many will read no further than the first sentence
-            reliance[0] = f"Leaning, not sure: {reliance[0].lower()}"
-        loose = by_protocol.get("paper", row)["relies_on"]
-        if row["relies_on"] in NO_ANSWER and loose not in NO_ANSWER:  # what it does within bursts is then the news
-            reliance[0] = f"With bursts left in, {RELIES[loose].lower()} Without them, {reliance[0].lower()}"
-            by_protocol["paper"]["relies_on"] = row["relies_on"]  # so that it is not said again
-        doubts = [*_on_controls(row), *_on_bursts(row, list(by_protocol.values()), photos)]
-        if photos.has_banner:
-            doubts.insert(
-                0, "The photos seem to have a camera's banner, which counts as scene. Crop it, and ask again."
-            )
-        if row["n_trained_on"] > 0:
-            doubts.insert(0, f"It was trained or validated on {int(row['n_trained_on']):,} of these photos.")
-        found.append(VerdictText(row, reliance, _flanks(row), doubts))
-    return found
+    """Put into words the verdict on each model of `diagnostics.csv`."""
+    by_model = (rows.to_dict("records") for _, rows in table.groupby("model", sort=False))
+    return [_describe({row["protocol"]: row for row in rows}, photos) for rows in by_model]
