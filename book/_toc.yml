@@ -12,6 +12,7 @@ parts:
       - file: chapters/statistics
       - file: chapters/embedding
       - file: chapters/mitigation
+      - file: chapters/rare_animals
       - file: chapters/hierarchy
   - caption: Beyond the paper
     numbered: 1
@@ -19,31 +20,37 @@ parts:
       - file: chapters/fills
       - file: chapters/reliance
       - file: chapters/validity
-  - caption: Reference
+  - caption: About the book
     chapters:
       - file: figures
       - file: definitions
       - file: status
       - file: references
-  - caption: Guide
+  - caption: Tutorial
     chapters:
       - file: guide/tutorial
-      - file: guide/building
-      - file: guide/photos
-      - file: guide/masks
-      - file: guide/studies
-      - file: guide/paper
-      - file: guide/audit
-      - file: guide/verdicts
-      - file: guide/training
-      - file: guide/models
-      - file: guide/inpainters
-      - file: guide/matchers
-      - file: guide/python
-      - file: guide/api
-      - file: guide/extending
-      - file: guide/cluster
-      - file: guide/store
-      - file: guide/simulator
-      - file: guide/measurements
-      - file: guide/speed
+  - caption: How-to
+    chapters:
+      - file: guide/how-to/building
+      - file: guide/how-to/prepare
+      - file: guide/how-to/audit
+      - file: guide/how-to/train
+      - file: guide/how-to/python
+      - file: guide/how-to/paper
+      - file: guide/how-to/cluster
+      - file: guide/how-to/extending
+  - caption: Reference
+    chapters:
+      - file: guide/reference/photos
+      - file: guide/reference/masks
+      - file: guide/reference/models
+      - file: guide/reference/training
+      - file: guide/reference/studies
+      - file: guide/reference/diagnostics
+      - file: guide/reference/store
+      - file: guide/reference/api
+  - caption: Results
+    chapters:
+      - file: guide/results/animals
+      - file: guide/results/accuracy
+      - file: guide/results/speed

@@ -1,5 +1,5 @@
 # What the book measures. Paths are relative to this file. To switch on a setting such as #credit, delete its #.
-# book/guide/studies.md lists every setting, and `jaguar check study.yml` checks them.
+# book/guide/reference/studies.md lists every setting, and `jaguar check study.yml` checks them.
 version: 1
 $name  # shown on every page and figure
 $species
@@ -7,7 +7,7 @@ $species
 
 # --- The photos
 $data
-$skip_bad  # true goes on without faulty photos, and every page counts them
+$skip_bad  # true continues without faulty photos, and every page counts them
 #exclude: [Luna/IMG_0017.JPG]
 
 # A camera's banner gives away the place and the date. Crop it, as a share of the height: 0.08 or 8%.
