@@ -12,24 +12,21 @@ from jaguar_utils.imaging.frames import Mask, Picture, downscale_hole, upscale_f
 from jaguar_utils.imaging.masks import NOMINAL_SIZE
 
 TELEA_RADIUS = 3
-
-
-def telea_fill(blanked: Picture, hole: Mask) -> Picture:
-    """Telea's radius is in pixels, so the fill is made at one scale. Otherwise its look would follow the frame size."""
-    around, touched = downscale_hole(blanked, hole, min(1.0, NOMINAL_SIZE / math.sqrt(hole.size)))
-    return upscale_fill(cv2.inpaint(around, touched.astype(np.uint8), TELEA_RADIUS, cv2.INPAINT_TELEA), hole)
-
-
 GRID = 112  # cells along the side of a square frame
 SIDES = (8, 6, 4, 2)  # of a square, in cells: the largest of which the scene holds enough
-ENOUGH = 150
+MIN_SQUARES = 150
 # A square is compared with what is there already, and less strictly with a smooth guess at the rest.
 KNOWN_WEIGHT, GUESS_WEIGHT = 8, 1
 # In the comparison's units, which are about a quarter of a squared grey level for each cell.
 DISTANCE_COST = 1.0  # for each cell between a square and its new place
-REUSE_COST = 60.0  # for each earlier copy from about the same place, lest one square tile the hole
-
+REUSE_COST = 60.0  # for each earlier copy from about the same place, so that one square does not tile the hole
 Floats = NDArray[np.float32]
+
+
+def telea_fill(blanked: Picture, hole: Mask) -> Picture:
+    """Fill by Telea's method, at one scale: its radius is in pixels, so the result would depend on the frame size."""
+    around, touched = downscale_hole(blanked, hole, NOMINAL_SIZE)
+    return upscale_fill(cv2.inpaint(around, touched.astype(np.uint8), TELEA_RADIUS, cv2.INPAINT_TELEA), hole)
 
 
 @dataclass(frozen=True)
@@ -44,8 +41,8 @@ class Squares:
     def mismatch(self, wanted: Floats, weights: Floats) -> NDArray[np.float64]:
         """Each square's weighted mean squared difference from `wanted`, less a term that all of them share."""
         # Not `@`: each core has a photo of its own, and BLAS's threads would fight over them.
-        overlap = np.vecdot(self.cells.reshape(len(self.cells), -1), (wanted * weights[..., None]).ravel())
-        return (np.vecdot(self.energy, weights.ravel()) - 2 * overlap.astype(float)) / weights.sum()
+        products = np.vecdot(self.cells.reshape(len(self.cells), -1), (wanted * weights[..., None]).ravel())
+        return (np.vecdot(self.energy, weights.ravel()) - 2 * products.astype(float)) / weights.sum()
 
 
 def _by_cell(values: NDArray[np.generic], cell: int) -> Floats:
@@ -67,7 +64,7 @@ def _describe(picture: NDArray[np.generic], cell: int) -> Floats:
 def _squares(cells: Floats, scene: Mask) -> Squares | None:
     for side in SIDES:
         corners = np.argwhere(sliding_window_view(scene, (side, side)).all(axis=(2, 3)))
-        if len(corners) >= (ENOUGH if side > SIDES[-1] else 1):
+        if len(corners) >= (MIN_SQUARES if side > SIDES[-1] else 1):
             found = sliding_window_view(cells, (side, side, 4))[corners[:, 0], corners[:, 1]].reshape(-1, side**2, 4)
             return Squares(side, corners, found, (found**2).sum(axis=2))
     return None
@@ -96,10 +93,10 @@ def _blend_in(target: Floats, empty: Mask, square: Picture, reach: float) -> Non
 
 
 def patch_fill(blanked: Picture, hole: Mask) -> Picture:
-    """The picture with its hole filled. A scene too thin to hold any square is smeared instead."""
+    """Fill the hole with squares copied from the scene. If the scene is too thin to hold one, use `telea_fill`."""
     cell = max(2, round(math.sqrt(hole.size) / GRID))
-    margins = [(0, max(-length % cell, SIDES[0] * cell - length)) for length in hole.shape]
-    source, empty = np.pad(blanked, [*margins, (0, 0)], "symmetric"), np.pad(hole, margins, "symmetric")
+    padding = [(0, max(-length % cell, SIDES[0] * cell - length)) for length in hole.shape]
+    source, empty = np.pad(blanked, [*padding, (0, 0)], "symmetric"), np.pad(hole, padding, "symmetric")
     cells, scene = _describe(source, cell), _by_cell(empty, cell) == 0
     if (squares := _squares(cells, scene)) is None:
         return telea_fill(blanked, hole)

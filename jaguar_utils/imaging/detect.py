@@ -12,10 +12,8 @@ from PIL import Image
 
 from jaguar_utils.imaging.frames import Box, Picture
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import keep_loaded, pick_device
-from jaguar_utils.runtime.errors import UserError, one_line
-from jaguar_utils.runtime.hub import Repository, content_key, load_strictly
-from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 
 DETECTOR, LICENCE = "detr-resnet-50", "Apache-2.0"
 DESCRIPTION = "DETR, finds any of COCO's ten kinds of animal"
@@ -25,7 +23,7 @@ DETECTIONS = store.Step("detections", 1, ("transformers",))
 ANIMALS = {"bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe"}
 CONFIDENCE = 0.3
 SIZE = {"shortest_edge": 600, "longest_edge": 1000}
-RIVAL = 0.5  # a second animal casts doubt if it has this much of the first one's merit
+SECOND_ANIMAL = 0.5  # a second animal is flagged if it has this share of the first one's prominence
 
 
 @dataclass(frozen=True)
@@ -36,10 +34,10 @@ class Detection:
     box: Box
 
     @property
-    def merit(self) -> float:
+    def prominence(self) -> float:
         return self.confidence * math.sqrt(max(0, self.box[2] * self.box[3]))
 
-    def meets(self, other: "Detection") -> bool:
+    def overlaps(self, other: "Detection") -> bool:
         """Whether either holds the other's centre, as two boxes round one animal do."""
         return any(
             all(a[axis] <= b[axis] + b[axis + 2] / 2 <= a[axis] + a[axis + 2] for axis in (0, 1))
@@ -48,15 +46,16 @@ class Detection:
 
 
 def main_animal(found: Sequence[Detection]) -> tuple[Detection | None, str]:
-    """A photo has one identity, which is taken to be the large, sure one. Returns it, and any doubt as a flag."""
+    """Choose the large, confident detection as the photo's one animal. Also return a flag, empty if all is well."""
     if not found:
         return None, "no animal detected"
-    best = max(found, key=lambda one: one.merit)
-    return best, "several animals" * any(one.merit > RIVAL * best.merit and not one.meets(best) for one in found)
+    best = max(found, key=lambda one: one.prominence)
+    several = any(one.prominence > SECOND_ANIMAL * best.prominence and not one.overlaps(best) for one in found)
+    return best, "several animals" if several else ""
 
 
 def _detr(folder: Path, device: Any) -> Callable[[Picture], NDArray[np.float64]]:
-    """Gives a row for each animal: confidence, then x, y, width and height as shares of the picture.
+    """Load DETR. It gives a row for each animal: confidence, then x, y, width and height as shares of the picture.
 
     COCO has no lynx, which DETR may take for part cat and part dog. So the confidence is the sum over all the animals.
     """
@@ -86,7 +85,7 @@ class Detector:
 
 
 def load_detector(folder: Path | None, device: str) -> Detector:
-    """DETR from this folder, or else from the hub. The network is built when it is first needed."""
+    """Load DETR from this folder, or else from the hub. The network is built when it is first needed."""
     try:
         weights = folder or REPOSITORY.fetch()
     except UserError as error:
@@ -94,17 +93,5 @@ def load_detector(folder: Path | None, device: str) -> Detector:
     if absent := REPOSITORY.lacks(weights):
         raise UserError(f"{weights}: has no {', '.join(absent)}. Save the model and its processor there.")
     key = DETECTIONS.key(content_key(weights / file for file in FILES))
-
-    def build() -> Callable[[Picture], NDArray[np.float64]]:
-        announce(f"Finding the animals with {DETECTOR}. Segmenting comes next, and takes longer.")
-        chosen = pick_device(device)
-        try:
-            return _detr(weights, chosen)
-        except Exception as error:  # whatever transformers makes of files that are not this network's
-            raise UserError(f"The detector cannot be loaded ({one_line(error)}). Check {weights}.") from error
-
-    def detect(picture: Picture) -> NDArray[np.float64]:
-        with keep_loaded((key, device), build) as network:
-            return network(picture)
-
-    return Detector(key, detect)
+    notice = f"Finding the animals with {DETECTOR}. Segmenting comes next, and takes longer."
+    return Detector(key, lazy_network(_detr, weights, device, key, "detector", notice))

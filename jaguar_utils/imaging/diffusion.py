@@ -1,7 +1,6 @@
 """Inpaint with a diffusers pipeline, such as FLUX.1-Fill. torch is imported by the first fill."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +32,12 @@ PART_FILES: dict[str, list[tuple[str, ...]]] = {
     "Processor": [("*processor_config.json",)],
     "FeatureExtractor": [("preprocessor_config.json",)],
 }
-NETWORK = [("config.json",), WEIGHTS]
+NETWORK_FILES = [("config.json",), WEIGHTS]
+DIFFUSION = store.Step("diffusion", 1, ("diffusers", "transformers", store.OPENCV))
+FLUX_CLASS = "FluxFillPipeline"
+FLUX_OPTIONS = {"guidance_scale": 30.0, "max_sequence_length": 512}  # those of the model's card
+MULTIPLE = 16  # FLUX packs 2 x 2 latents of 8 x 8 pixels each
+HEADROOM = 6e9  # bytes of GPU memory left for activations
 
 
 def read_index(folder: Path) -> dict[str, Any]:
@@ -52,7 +56,7 @@ def _parts(folder: Path) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class PipelineRepository(Repository):
-    """Which files make a whole copy is written in its own index."""
+    """A diffusers repository. Its own index says which files make a whole copy."""
 
     required: tuple[str, ...] = (INDEX,)
     optional: tuple[str, ...] = FILES
@@ -62,18 +66,16 @@ class PipelineRepository(Repository):
             return [INDEX]
         wanted = []
         for part, kind in _parts(folder).items():
-            for group in next((needs for word, needs in PART_FILES.items() if word in kind), NETWORK):
+            for group in next((needs for word, needs in PART_FILES.items() if word in kind), NETWORK_FILES):
                 found = [pattern for pattern in group if any((folder / part).glob(pattern))]
                 wanted.append(f"{part}/{(found or group)[0]}")
         return Repository(self.name, tuple(wanted)).lacks(folder)
 
 
 def pipeline_files(folder: Path) -> list[Path]:
-    """Those that the pipeline is built from."""
-    return [
-        folder / INDEX,
-        *(file for glob in FILES for file in folder.glob(glob) if file.parent.name in _parts(folder)),
-    ]
+    """List the files that the pipeline is built from."""
+    parts = _parts(folder)
+    return [folder / INDEX, *(file for glob in FILES for file in folder.glob(glob) if file.parent.name in parts)]
 
 
 def check_pipeline(folder: Path) -> None:
@@ -87,36 +89,29 @@ def check_pipeline(folder: Path) -> None:
         raise UserError(f"The inpainter in {folder} comes with code of its own, which is never run. {fix}")
 
 
-DIFFUSION = store.Step("diffusion", 1, ("diffusers", "transformers", store.OPENCV))
-FLUX_CLASS = "FluxFillPipeline"
-FLUX_OPTIONS = {"guidance_scale": 30.0, "max_sequence_length": 512}  # those of the model's card
-MULTIPLE = 16  # FLUX packs 2 x 2 latents of 8 x 8 pixels each
-HEADROOM = 6e9  # bytes of GPU memory left for activations
-
-
 def offload(parts: Sequence[int], free: int) -> Literal["none", "model", "sequential"]:
-    """How networks of these sizes in bytes fit a card: all at once, one at a time, or a layer at a time."""
+    """How networks of these sizes in bytes fit a GPU: all at once, one at a time, or a layer at a time."""
     if sum(parts) + HEADROOM <= free:
         return "none"
     return "model" if max(parts) + HEADROOM <= free else "sequential"
 
 
-def _place(pipeline: Any, device: Any) -> None:
+def _move_to_device(pipeline: Any, device: Any) -> None:
     import torch
 
     networks = [part for part in pipeline.components.values() if isinstance(part, torch.nn.Module)]
     sizes = [sum(weights.nbytes for weights in network.parameters()) for network in networks]
-    way = offload(sizes, torch.cuda.mem_get_info(device)[0]) if device.type == "cuda" else "none"
-    if way == "none":
+    mode = offload(sizes, torch.cuda.mem_get_info(device)[0]) if device.type == "cuda" else "none"
+    if mode == "none":
         pipeline.to(device)
         return
-    announce(f"The inpainter's {sum(sizes) / 1e9:.0f} GB do not fit the GPU, so it runs with {way} offload")
-    enable = pipeline.enable_model_cpu_offload if way == "model" else pipeline.enable_sequential_cpu_offload
+    announce(f"The inpainter's {sum(sizes) / 1e9:.0f} GB do not fit the GPU, so it runs with {mode} offload")
+    enable = pipeline.enable_model_cpu_offload if mode == "model" else pipeline.enable_sequential_cpu_offload
     enable(device=device)
 
 
 def _encoders(folder: Path, dtype: Any) -> dict[str, Any]:
-    """The pipeline's networks from transformers, which would otherwise make up any weight that the files lack."""
+    """Load the pipeline's transformers networks strictly. Otherwise missing weights would get random values."""
     import transformers
 
     found = {}
@@ -128,7 +123,7 @@ def _encoders(folder: Path, dtype: Any) -> dict[str, Any]:
 
 
 def load_pipeline(folder: Path, device_name: str) -> Any:
-    """The pipeline in this folder, ready on the device: in bfloat16 on a GPU, and float32 on a CPU."""
+    """Load the pipeline in this folder on to the device: in bfloat16 on a GPU, and float32 on a CPU."""
     import diffusers
     import torch
 
@@ -145,7 +140,7 @@ def load_pipeline(folder: Path, device_name: str) -> Any:
         fix = "Give a whole checkpoint that diffusers can inpaint with."
         raise UserError(f"The inpainter in {folder} cannot be loaded ({one_line(error)}). {fix}") from error
     pipeline.set_progress_bar_config(disable=True)
-    _place(pipeline, device)
+    _move_to_device(pipeline, device)
     return pipeline
 
 
@@ -181,7 +176,7 @@ def _generate(pipeline: Any, picture: Picture, hole: Mask, seed: int, name: str,
         raise UserError(f"The inpainter {name} failed ({one_line(error)}). {fix}") from error
 
 
-def _checked(answer: Any, shown: Picture, name: str) -> Picture:
+def _checked_picture(answer: Any, shown: Picture, name: str) -> Picture:
     picture = np.asarray(answer.images[0])
     if picture.shape != shown.shape:
         raise UserError(f"The inpainter {name} turned shape {shown.shape} into {picture.shape}. Choose another.")
@@ -196,11 +191,11 @@ def _checked(answer: Any, shown: Picture, name: str) -> Picture:
 def diffusion_fill(
     pipeline: Any, blanked: Picture, hole: Mask, seed: int, name: str, prompt: str, steps: int
 ) -> Picture:
-    """The pipeline's whole picture. Its noise follows from the seed and the blanked picture alone."""
+    """Run the pipeline, and return its whole picture. The noise depends only on the seed and the blanked picture."""
     seed = int(store.digest(seed, blanked, hole)[:15], 16)
-    around, touched = downscale_hole(blanked, hole, min(1.0, _trained_side(pipeline) / math.sqrt(hole.size)))
+    around, touched = downscale_hole(blanked, hole, _trained_side(pipeline))
     # Padding keeps the aspect and every pixel. The pipeline would reach its multiple by resizing.
-    margins = [(0, -length % MULTIPLE) for length in touched.shape]
-    shown = np.pad(around, [*margins, (0, 0)], "symmetric")
-    answer = _generate(pipeline, shown, np.pad(touched, margins, "symmetric"), seed, name, prompt, steps)
-    return upscale_fill(_checked(answer, shown, name)[: touched.shape[0], : touched.shape[1]], hole)
+    padding = [(0, -length % MULTIPLE) for length in touched.shape]
+    shown = np.pad(around, [*padding, (0, 0)], "symmetric")
+    answer = _generate(pipeline, shown, np.pad(touched, padding, "symmetric"), seed, name, prompt, steps)
+    return upscale_fill(_checked_picture(answer, shown, name)[: touched.shape[0], : touched.shape[1]], hole)

@@ -17,9 +17,13 @@ Box = tuple[float, ...]  # x, y, width and height
 
 @dataclass(frozen=True)
 class Frame:
-    """An upright photo: `rgb` is uint8 (h, w, 3), and `mask` is bool (h, w), true on the animal.
+    """An upright photo with its mask.
 
-    `masked` is false for a photo that has no mask yet.
+    Parameters:
+        rgb, mask: The picture, uint8 (h, w, 3), and its mask, bool (h, w), which is true on the animal.
+        masked: False for a photo that has no mask yet.
+    Example:
+        >>> inverted = Frame(frame.rgb, ~frame.mask)
     """
 
     rgb: Picture
@@ -28,7 +32,7 @@ class Frame:
 
 
 def apply_mask(picture: Picture, mask: Mask) -> Picture:
-    """Black outside the mask. It equals `picture * mask[..., None]`, which is many times slower."""
+    """Make the picture black outside the mask. It equals `picture * mask[..., None]`, which is many times slower."""
     return cv2.copyTo(picture, mask.astype(np.uint8))
 
 
@@ -58,38 +62,36 @@ def downscale(frame: Frame, size: int) -> Frame:
 def box_slices(box: Box | None, shape: tuple[int, ...]) -> tuple[slice, slice]:
     """The rows and columns of a photo that a box covers."""
     x, y, width, height = box or (0, 0, shape[1], shape[0])
-    rows, columns = (
-        slice(max(0, round(y)), max(0, round(y + height))),
-        slice(max(0, round(x)), max(0, round(x + width))),
-    )
+    rows = slice(max(0, round(y)), max(0, round(y + height)))
+    columns = slice(max(0, round(x)), max(0, round(x + width)))
     if not range(shape[0])[rows] or not range(shape[1])[columns]:
         raise UserError("bbox lies outside the photo. Write it in pixels as [x, y, width, height].")
     return rows, columns
 
 
-def pad_box(box: Box, margin: float, within: Box) -> Box:
-    """The box with this share of its width and height added on each side, in whole pixels, and cut to fit another."""
+def pad_box(box: Box, padding: float, within: Box) -> Box:
+    """Add this share of the box's width and height on each side, in whole pixels, and cut it to fit `within`."""
     start, size, bound = np.array(box[:2]), np.array(box[2:]), np.array(within[:2])
-    first = np.maximum(np.floor(start - margin * size), bound)
-    last = np.minimum(np.ceil(start + (1 + margin) * size), bound + within[2:])
+    first = np.maximum(np.floor(start - padding * size), bound)
+    last = np.minimum(np.ceil(start + (1 + padding) * size), bound + within[2:])
     return tuple(np.concatenate([first, last - first]).tolist())
 
 
 def resize(picture: Picture, height: int, width: int | None = None) -> Picture:
-    """The whole picture, by default square. A centre crop would cut off the head and rump of an animal seen side-on."""
+    """Resize the whole picture, by default to a square. A centre crop would cut off an animal's head and rump."""
     return np.asarray(Image.fromarray(picture).resize((width or height, height), Image.Resampling.BICUBIC))
 
 
-def downscale_hole(blanked: Picture, hole: Mask, scale: float) -> tuple[Picture, Mask]:
-    """Both at `scale`, which is at most 1. A pixel that the hole touches joins it, so none outside is darkened."""
-    height, width = hole.shape
+def downscale_hole(blanked: Picture, hole: Mask, size: float) -> tuple[Picture, Mask]:
+    """Reduce both to about size x size pixels. A pixel that the hole touches joins it, so no other is darkened."""
+    (height, width), scale = hole.shape, min(1.0, size / math.sqrt(hole.size))
     small = (max(1, round(width * scale)), max(1, round(height * scale)))
     touched = cv2.resize(hole.astype(np.float32), small, interpolation=cv2.INTER_AREA) > 0
     return cv2.resize(blanked, small, interpolation=cv2.INTER_AREA) * ~touched[..., None], touched
 
 
 def upscale_fill(filled: Picture, hole: Mask) -> Picture:
-    """A fill that was made small, at the size of this hole's picture."""
+    """Enlarge a fill that was made small to the size of this hole's picture."""
     return cv2.resize(filled, hole.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 

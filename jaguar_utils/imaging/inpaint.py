@@ -75,7 +75,7 @@ class Inpainter:
     name: str
     weights: Literal["none", "real", "supplied"]
     fill: Fill
-    identify: Callable[[], str]
+    make_key: Callable[[], str]
 
     @property
     def costly(self) -> bool:
@@ -83,9 +83,9 @@ class Inpainter:
 
     @property
     def key(self) -> str:
-        """Covers all that a fill depends on besides the picture. Asking for it downloads and reads the weights."""
+        """A key for all that a fill depends on besides the picture. Getting it downloads and reads the weights."""
         with _one_download:
-            return self.identify()
+            return self.make_key()
 
 
 def _weightless(name: str) -> Inpainter:
@@ -112,7 +112,7 @@ def _missing_to_run(checkpoint: Path | PipelineRepository, device: str) -> list[
     if device.startswith("cuda"):
         missing += problems_of(lambda: pick_device(device))
     elif real_flux and device == "auto" and pick_device("auto").type != "cuda":
-        fix = "Use a machine with one, or set `inpainter: patches`. `device: cpu` insists, and needs 70 GB of memory."
+        fix = "Use a machine with one, or set `inpainter: patches`. With `device: cpu` it needs 70 GB of memory."
         missing.append(f"FLUX.1-Fill needs a CUDA GPU, and torch sees none. {fix}")
     return missing
 
@@ -128,7 +128,7 @@ def missing_inpainter(settings: InpainterSettings) -> list[str]:
 
 @dataclass(frozen=True)
 class _Diffusion:
-    """What it has found out about its weights travels with it to a cluster's workers."""
+    """A diffusers inpainter. Its cached folder and key are sent with it to a cluster's workers."""
 
     settings: InpainterSettings
     checkpoint: Path | PipelineRepository
@@ -160,7 +160,16 @@ class _Diffusion:
 
 
 def load_inpainter(study: InpainterSettings) -> Inpainter:
-    """The study's inpainter. This costs nothing: weights are not looked for until a fill or the key is asked for."""
+    """Get the study's inpainter. Its weights, if it has any, are not looked for until they are needed.
+
+    Parameters:
+        study: Its `inpainter`, `inpaint_prompt`, `inpaint_steps`, `seed`, `checkpoints` and `device` are used.
+    Returns:
+        An inpainter to pass to `inpaint`. It has a `.name`, and is `.costly` if it runs a network.
+    Example:
+        >>> load_inpainter(study.replace(inpainter="patches")).costly
+        False
+    """
     if (checkpoint := _checkpoint(study)) is None:
         return _weightless(study.inpainter)
     model, local = _Diffusion(study, checkpoint), isinstance(checkpoint, Path)
@@ -168,9 +177,17 @@ def load_inpainter(study: InpainterSettings) -> Inpainter:
 
 
 def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
-    """The frame with the widened mask filled in. An inpainter that has no weights may be given by its name.
+    """Remove the animal and fill the hole. The inpainter never sees the animal, and can change only the hole.
 
-    The inpainter is never shown the animal, and only the hole is taken from its answer.
+    Parameters:
+        frame, dilation: The photo, and how far its mask is dilated to make the hole, as in `dilate`.
+        inpainter: The result of `load_inpainter`, or the name of an inpainter that has no weights.
+    Returns:
+        RGB uint8 (h, w, 3). The fill is kept in the store.
+    Example:
+        >>> changed = (inpaint(frame, "telea", 0) != frame.rgb).any(axis=2)
+        >>> bool(changed[frame.mask].any()), bool(changed[~frame.mask].any())
+        (True, False)
     """
     chosen = _weightless(inpainter) if isinstance(inpainter, str) else inpainter
     hole = dilate(frame.mask, dilation)

@@ -1,4 +1,4 @@
-"""The geometry of a mask, and what makes one doubtful."""
+"""The geometry of a mask, and the flags for one that may be wrong."""
 
 import math
 
@@ -15,11 +15,20 @@ MIN_PIXELS = 16
 NEARLY_FULL = 0.95
 MAIN_PIECE = 0.9
 SPECK = 0.002
-WIDEST_STAMP = 16  # up to this radius, stamping a disc takes less processor time than measuring every distance
+MAX_KERNEL_RADIUS = 16  # up to here, dilating with a disc takes less processor time than a distance transform
 
 
 def solidity(mask: Mask) -> float:
-    """The mask's area over that of its convex hull, pixels being unit squares. Vegetation in front lowers it."""
+    """Divide the mask's area by that of its convex hull. Vegetation in front of the animal lowers it.
+
+    Parameters:
+        mask: Bool (h, w). Pixels count as unit squares.
+    Returns:
+        A number from 0 to 1, or NaN for an empty mask.
+    Example:
+        >>> solidity(np.array([[True, False, False, True]]))
+        0.5
+    """
     if not mask.any():
         return math.nan
     outline = np.concatenate(cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
@@ -28,7 +37,16 @@ def solidity(mask: Mask) -> float:
 
 
 def convex_hull(mask: Mask) -> Mask:
-    """The pixels inside a rubber band stretched round the mask."""
+    """Fill the mask's convex hull, which is what a rubber band stretched round it encloses.
+
+    Parameters:
+        mask: Bool (h, w).
+    Returns:
+        A mask of the same shape.
+    Example:
+        >>> convex_hull(np.array([[True, False, True, False]])).tolist()
+        [[True, True, True, False]]
+    """
     hull = np.zeros(mask.shape, np.uint8)
     if mask.any():
         cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))), 1)
@@ -36,9 +54,18 @@ def convex_hull(mask: Mask) -> Mask:
 
 
 def dilate(mask: Mask, dilation: int) -> Mask:
-    """The mask grown by a disc. Its radius is `dilation` pixels in a frame of 224 x 224, and scales with the frame."""
+    """Grow the mask by a disc.
+
+    Parameters:
+        mask, dilation: Bool (h, w), and the disc's radius in pixels of a 224 x 224 frame. It scales with the frame.
+    Returns:
+        A mask of the same shape.
+    Example:
+        >>> int(dilate(np.pad([[True]], 112), 1).sum())  # one pixel and its four neighbours
+        5
+    """
     radius = dilation * math.sqrt(mask.size) / NOMINAL_SIZE
-    if radius > WIDEST_STAMP:
+    if radius > MAX_KERNEL_RADIUS:
         return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
     squares = np.arange(-math.ceil(radius), math.ceil(radius) + 1, dtype=np.float32) ** 2
     disc = np.sqrt(squares + squares[:, None]) <= radius
@@ -46,7 +73,16 @@ def dilate(mask: Mask, dilation: int) -> Mask:
 
 
 def iou(first: Mask, second: Mask) -> float:
-    """Intersection over union: 1 for equal masks, and 0 for masks that share no pixel."""
+    """Compute the intersection over union (IoU) of two masks.
+
+    Parameters:
+        first, second: Bool, of the same shape.
+    Returns:
+        1 for equal masks, and 0 for masks that share no pixel.
+    Example:
+        >>> float(iou(np.array([True, True, False]), np.array([True, False, False])))
+        0.5
+    """
     either = np.count_nonzero(first | second)
     return np.count_nonzero(first & second) / either if either else 1.0
 
@@ -62,13 +98,13 @@ def mask_flags(mask: Mask) -> list[str]:
     if area < MIN_PIXELS:
         return ["empty"]
     pieces = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
-    doubts = {
+    flags = {
         "nearly full": area > NEARLY_FULL * mask.size,
         "in pieces": pieces.max() < MAIN_PIECE * area,
         # An animal, however tightly cropped, fills less of the border than of the frame. A scene does the opposite.
         "probably inverted": border_share(mask) > max(0.5, area / mask.size),
     }
-    return [doubt for doubt, holds in doubts.items() if holds]
+    return [flag for flag, holds in flags.items() if holds]
 
 
 def remove_specks(mask: Mask) -> Mask:

@@ -15,15 +15,13 @@ from jaguar_utils.imaging.detect import DETECTOR
 from jaguar_utils.imaging.frames import Mask, Picture
 from jaguar_utils.imaging.masks import border_share, remove_specks
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import keep_loaded, pick_device
-from jaguar_utils.runtime.errors import UserError, one_line, raise_any
-from jaguar_utils.runtime.hub import Repository, content_key, load_strictly
-from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.errors import raise_any
+from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 from jaguar_utils.runtime.settings import Keyword, RunSettings
 
 REDUCED_SIZE = 512  # SAM was trained at 1024, which takes several times as long
 # As shares of the width and the height. A box round a tight crop often selects the background instead.
-ON_THE_BODY = (
+BODY_POINTS = (
     ((0.5, 0.5),),
     ((0.5, 0.38),),
     ((0.35, 0.42), (0.5, 0.42), (0.65, 0.42)),
@@ -35,7 +33,7 @@ CORNERS = ((0.02, 0.02), (0.98, 0.02), (0.02, 0.98), (0.98, 0.98))
 CONFIDENCE = 0.5  # as in SAM 3's model card
 
 
-def _reduce(sam: Any, size: int) -> None:
+def _set_input_size(sam: Any, size: int) -> None:
     """Make SAM take `size` x `size` pixels. It resizes its relative position tables by itself."""
     import torch
 
@@ -47,21 +45,21 @@ def _reduce(sam: Any, size: int) -> None:
     sam.config.prompt_encoder_config.image_embedding_size = side
 
 
-def _mask_score(logits: NDArray[np.float32], predicted_overlap: float) -> float:
+def _mask_score(logits: NDArray[np.float32], predicted_iou: float) -> float:
     """SAM's own confidence, plus a sharp edge and some size, less the border: the scene touches it all round."""
     mask = logits > 0
     sharpness = int(np.count_nonzero(logits > 1)) / max(1, int(np.count_nonzero(logits > -1)))
-    return predicted_overlap + 0.5 * sharpness + 0.5 * min(mask.mean(), 0.5) - border_share(mask)
+    return predicted_iou + 0.5 * sharpness + 0.5 * min(mask.mean(), 0.5) - border_share(mask)
 
 
 def central_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], Mask]:
-    """SAM reads no text. It is given points near the middle in several layouts, and the best of its masks is kept."""
+    """Load SAM, which reads no text. It gets points near the middle in several layouts, and its best mask is kept."""
     import torch
     import transformers
 
     sam = load_strictly(transformers.SamModel, folder, torch.float32).to(device)
     size = min(REDUCED_SIZE, sam.config.vision_config.image_size)
-    _reduce(sam, size)
+    _set_input_size(sam, size)
     shapes = {"size": {"longest_edge": size}, "pad_size": {"height": size, "width": size}}
     processor = transformers.SamImageProcessor.from_pretrained(folder, **shapes)
 
@@ -71,13 +69,12 @@ def central_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture]
         height, width = prepared["reshaped_input_sizes"][0].tolist()
         embedding = sam.get_image_embeddings(prepared["pixel_values"].to(device))
         candidates: list[tuple[NDArray[np.float32], float]] = []
-        for body in ON_THE_BODY:
+        for body in BODY_POINTS:
             points = torch.tensor([[[*body, *CORNERS]]], device=device) * torch.tensor([width, height], device=device)
             labels = torch.tensor([[[1] * len(body) + [0] * len(CORNERS)]], device=device)
             answer = sam(image_embeddings=embedding, input_points=points, input_labels=labels)
-            logits = torch.nn.functional.interpolate(answer.pred_masks[0], (size, size), mode="bilinear")[
-                0, :, :height, :width
-            ]
+            padded = torch.nn.functional.interpolate(answer.pred_masks[0], (size, size), mode="bilinear")
+            logits = padded[0, :, :height, :width]
             candidates += zip(logits.cpu().numpy(), answer.iou_scores.flatten().tolist(), strict=True)
         best, _ = max(candidates, key=lambda candidate: _mask_score(*candidate))
         return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
@@ -86,7 +83,7 @@ def central_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture]
 
 
 def named_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], Mask]:
-    """SAM 3 finds every animal of that name. A photo has one identity, which is taken to be the largest."""
+    """Load SAM 3, which finds every animal that the prompt names. The largest is taken to be the photo's one."""
     import torch
     import transformers
 
@@ -173,7 +170,7 @@ class SegmenterSettings(RunSettings):
 
 @dataclass(frozen=True)
 class Segmenter:
-    """`weights` is `real` for the hub's and `supplied` for a folder's. `prompt` is empty if it reads no text."""
+    """The result of `load_segmenter`. `weights` is `real` for the hub's and `supplied` for a folder's."""
 
     name: str
     weights: str
@@ -194,23 +191,26 @@ def missing_segmenter(study: SegmenterSettings) -> list[str]:
 
 
 def load_segmenter(study: SegmenterSettings) -> Segmenter:
-    """The study's segmenter. Its prompt, if it reads one, is the study's species."""
+    """Load the study's segmenter. The network is built when it first segments a picture.
+
+    Parameters:
+        study: Its `segmenter`, `species`, `checkpoints` and `device` are used.
+    Returns:
+        An object whose `.segment` turns RGB uint8 (h, w, 3) into a bool mask (h, w). Its `.prompt` is the species, or
+        empty if it reads no text.
+    Example:
+        >>> load_segmenter(study).segment(frame.rgb).shape
+        (64, 96)
+    """
     raise_any(missing_segmenter(study))
     name, spec = study.segmenter, SEGMENTERS[study.segmenter]
-    folder, prompt = study.checkpoints.get(name) or spec.repository.fetch(), study.species * spec.reads_text
+    folder, prompt = study.checkpoints.get(name) or spec.repository.fetch(), study.species if spec.reads_text else ""
     files = [file for glob in (*spec.repository.required, *spec.repository.optional) for file in folder.glob(glob)]
     key = spec.step.key(content_key(files), prompt)
+    notice = f"Making masks with {name}. Each is made only once."
 
-    def build() -> Callable[[Picture], Mask]:
-        announce(f"Making masks with {name}. Each is made only once.")
-        device = pick_device(study.device)
-        try:
-            return spec.build(folder, device, prompt)
-        except Exception as error:  # whatever transformers makes of files that are not this network's
-            raise UserError(f"The segmenter {name} cannot be loaded ({one_line(error)}). Check {folder}.") from error
+    def build(weights: Path, device: Any) -> Callable[[Picture], Mask]:
+        return spec.build(weights, device, prompt)
 
-    def segment(picture: Picture) -> Mask:
-        with keep_loaded((key, study.device), build) as network:
-            return network(picture)
-
+    segment = lazy_network(build, folder, study.device, key, f"segmenter {name}", notice)
     return Segmenter(name, "supplied" if name in study.checkpoints else "real", prompt, key, segment)

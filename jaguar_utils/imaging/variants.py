@@ -26,7 +26,7 @@ class VariantSettings(InpainterSettings):
 
 @dataclass(frozen=True)
 class KeyedVariant:
-    """A variant of ours. `settings` gives all that it depends on, besides the frame."""
+    """A built-in variant, which has a key in the store. `settings` gives all that it depends on, besides the frame."""
 
     make: Variant
     settings: Callable[[], object]
@@ -65,7 +65,16 @@ def mirrored_silhouette(frame: Frame) -> Picture:
 
 
 def variants(study: VariantSettings) -> dict[str, Variant]:
-    """The six variants by name. Each is a function from a frame to an RGB picture of the same size."""
+    """Get the paper's six variants of a photo.
+
+    Parameters:
+        study: Its inpainter, `dilation` and `equalise` are used.
+    Returns:
+        By name, functions from a `Frame` to an RGB uint8 picture of the same size.
+    Example:
+        >>> list(variants(study))
+        ['full', 'silhouette', 'bg_silhouette', 'inpainted', 'foreground', 'mirror']
+    """
     inpainter = load_inpainter(study)
     plain: dict[str, Variant] = {
         "full": full,
@@ -91,7 +100,7 @@ def variants(study: VariantSettings) -> dict[str, Variant]:
 
 
 def mosaic(picture: Picture, hole: Mask, seed: int) -> Picture:
-    """14 x 14 tiles, each cut at random from wholly outside the hole. They are halved until the scene can hold one."""
+    """Make 14 x 14 tiles, each cut at random from wholly outside the hole. They are halved until one fits there."""
     if hole.all():
         return np.zeros_like(picture)
     shape, tile = np.array(hole.shape), -(-np.array(hole.shape) // TILES)

@@ -1,8 +1,7 @@
 """The first test: how much identity the background holds above chance, and whether a model uses it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from jaguar_utils.measure.retrieval import (
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval, resampled_means
 
 PERMUTATIONS = 200
-LEVEL = 0.01
+LEVEL = 0.01  # of significance
 
 
 def clearly_positive(values: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> bool:
@@ -56,17 +55,10 @@ def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDA
     known = protocol.groups != UNKNOWN
     pairs = np.column_stack([protocol.codes, protocol.groups])[known]
     units, unit_of = np.unique(pairs, axis=0, return_inverse=True)
-    dealt = np.random.default_rng(seed).permuted(np.tile(units[:, 0], (permutations, 1)), axis=1)
+    permuted = np.random.default_rng(seed).permuted(np.tile(units[:, 0], (permutations, 1)), axis=1)
     shuffled = np.tile(protocol.codes, (permutations, 1))
-    shuffled[:, known] = dealt[:, unit_of.ravel()]
+    shuffled[:, known] = permuted[:, unit_of.ravel()]
     return shuffled
-
-
-def _rankings(scores: Matrix, photos: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    """Each query's row, and the same in ascending order."""
-    matrix = as_square(scores, photos, "scores")
-    for block in row_blocks(photos, photos):
-        yield from zip(*sorted_block(matrix, block, np.zeros((1, photos), bool)), strict=True)
 
 
 def _shuffled_precisions(scores: Matrix, protocol: Protocol, shuffled: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -79,7 +71,9 @@ def _shuffled_precisions(scores: Matrix, protocol: Protocol, shuffled: NDArray[n
     sizes = np.array([np.bincount(labels, minlength=protocol.codes.max() + 1) for labels in shuffled])
     ends = sizes.cumsum().reshape(sizes.shape)
     total, queries = np.zeros(sizes.shape), np.zeros(sizes.shape)
-    for query, (row, ordered) in enumerate(_rankings(scores, n)):
+    matrix, keep_all = as_square(scores, n, "scores"), np.zeros((1, n), bool)
+    blocks = (zip(*sorted_block(matrix, block, keep_all), strict=True) for block in row_blocks(n, n))
+    for query, (row, ordered) in enumerate(chain.from_iterable(blocks)):
         if groups[query] == UNKNOWN:
             continue
         own = every, shuffled[:, query]
@@ -104,7 +98,17 @@ def _shuffled_precisions(scores: Matrix, protocol: Protocol, shuffled: NDArray[n
 def permutation_test(
     scores: Matrix, protocol: Protocol, seed: int = 0, permutations: int = PERMUTATIONS
 ) -> PermutationTest:
-    """Score the true identities and shuffled ones. Unlike the formula for chance, this null keeps bursts and ties."""
+    """Test a variant's mAP against the mAP that the same scores give when the identities are shuffled.
+
+    Parameters:
+        scores, protocol: Shape (n, n), where higher is closer; and one of `protocols`.
+        seed, permutations: The shuffles' seed and number. Unlike the formula for chance, they keep bursts and ties.
+    Returns:
+        Each identity's AP as `.observed`, its mean over the shuffles as `.null`, their difference as `.excess`; `.p`.
+    Example:
+        >>> permutation_test(np.ones((32, 32)), protocol).p  # a model that ties every pair is no better than a shuffle
+        1.0
+    """
     observed = ap_by_identity(scores, protocol.identities, protocol.exclude)
     shuffled = shuffled_identities(protocol, permutations, seed)
     means = pd.DataFrame(_shuffled_precisions(scores, protocol, shuffled), columns=pd.unique(protocol.identities))
@@ -114,9 +118,18 @@ def permutation_test(
 def corrected_ratio(
     background: PermutationTest, foreground: PermutationTest, resamples: int = RESAMPLES, seed: int = 0
 ) -> Estimate:
-    """(BG - its null) / (FG - its null): 0 when the background holds nothing, 1 when it holds as much as the animal.
+    """Estimate BG/FG corrected for chance, which is (BG - its null) / (FG - its null).
 
-    Dividing by noise gives any number at all, so the ratio is withheld unless FG is clearly above its null.
+    Parameters:
+        background, foreground: The `permutation_test` of each variant.
+        resamples, seed: The number of bootstrap resamples of the identities, and their seed.
+    Returns:
+        An `Estimate`: 0 if the background holds no identity, 1 if it holds as much as the animal. Dividing by noise
+        gives any number at all, so it is NaN unless FG is clearly above its null.
+    Example:
+        >>> perfect = permutation_test(np.equal.outer(identities, identities) * 1.0, protocol)
+        >>> print(corrected_ratio(perfect, perfect))
+        1.000 [1.000, 1.000]
     """
     if not foreground.clear(resamples, seed):
         return Estimate()
@@ -124,16 +137,22 @@ def corrected_ratio(
 
 
 def rank_agreement(first: Matrix, second: Matrix, identities: ArrayLike) -> pd.Series:
-    """For each identity, the mean Spearman's rho between a query's two rankings. A ranking that is all ties gives 0.
+    """Measure how alike two sets of scores rank the photos of other animals.
 
-    Only other animals are ranked, or two rankings would agree merely by both being right.
+    Parameters:
+        first, second: Two sets of scores, both of shape (n, n).
+        identities: Shape (n,). A query's own animal is left out, or two rankings would agree just by both being right.
+    Returns:
+        For each identity, the mean Spearman's rho between a query's two rankings. A ranking that is all ties gives 0.
+    Example:
+        >>> rank_agreement([[1, 2, 3]] * 3, [[3, 2, 1]] * 3, ["a", "b", "c"]).to_dict()
+        {'a': -1.0, 'b': -1.0, 'c': -1.0}
     """
     from scipy.stats import rankdata
 
     codes, found = identity_codes(identities), []
-    for code, *pair in zip(
-        codes, iter_rows(first, len(codes), "first"), iter_rows(second, len(codes), "second"), strict=True
-    ):
+    rows = iter_rows(first, len(codes), "first"), iter_rows(second, len(codes), "second")
+    for code, *pair in zip(codes, *rows, strict=True):
         ranks = rankdata(np.array(pair)[:, codes != code], axis=1)
         a, b = ranks - (ranks.shape[1] + 1) / 2
         found.append(a @ b / (np.sqrt((a @ a) * (b @ b)) or 1))
@@ -141,7 +160,7 @@ def rank_agreement(first: Matrix, second: Matrix, identities: ArrayLike) -> pd.S
 
 
 def clipped_share(part: pd.Series, whole: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
-    """mean(part) / mean(whole), held between 0 and 1. It is withheld unless the whole is clearly positive."""
+    """Estimate mean(part) / mean(whole), clipped to between 0 and 1; NaN unless the whole is clearly positive."""
     if not clearly_positive(whole, resamples, seed):
         return Estimate()
     found = ratio_interval(part, whole, resamples, seed)
@@ -151,22 +170,22 @@ def clipped_share(part: pd.Series, whole: pd.Series, resamples: int = RESAMPLES,
 def bounded_scene_share(
     whole: pd.Series, animal: pd.Series, scene: pd.Series, resamples: int = RESAMPLES, seed: int = 0
 ) -> Estimate:
-    """What three leads allow of the scene's share, short of a swap. The value is scene / (scene + animal).
+    """Estimate the background's share of the mAP above chance, without a background swap.
 
-    The scene can give a whole photo no more than it holds alone, and must give what the animal alone does not. The
-    interval is widened to take in both of those limits, so it is narrow only if one part holds little.
+    The value is scene / (scene + animal). The scene can give a whole photo no more than it holds alone, and must give
+    what the animal alone does not. The interval takes in both limits, so it is narrow only if one part holds little.
     """
-    held = clipped_share(scene, scene + animal, resamples, seed)
-    if np.isnan(held.low):
-        return held
-    found = [held, clipped_share(scene, whole, resamples, seed), clipped_share(whole - animal, whole, resamples, seed)]
+    share = clipped_share(scene, scene + animal, resamples, seed)
+    if np.isnan(share.low):
+        return share
+    found = [share, clipped_share(scene, whole, resamples, seed), clipped_share(whole - animal, whole, resamples, seed)]
     ends = [end for estimate in found for end in (estimate.low, estimate.high) if not np.isnan(end)]
-    return Estimate(held.value, min(ends), max(ends))
+    return Estimate(share.value, min(ends), max(ends))
 
 
 @dataclass(frozen=True)
 class Donors:
-    """For each photo, the numbers of the two photos that lend it a scene.
+    """For each photo, the indices of the two photos that lend it a scene: of its own animal, and of another.
 
     `near` is true where `own` may be from the photo's own group, whose light suits the animal better than another's.
     """
@@ -177,9 +196,17 @@ class Donors:
 
 
 def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
-    """For each photo, an `own` photo of its animal and a `stranger` photo of another. All animals are as likely.
+    """Choose, for each photo, the two photos whose backgrounds it gets in a background swap.
 
-    The own photo must leave the query a match, and is from another group if it can be. Failing all, it is the query.
+    Parameters:
+        protocol, seed: One of `protocols`, and the seed of the draws.
+    Returns:
+        Photos' indices, shape (n,). `.stranger` shows another animal, all animals being equally likely. `.own` shows
+        the same animal, from another group if that leaves the query a match. If no photo will do, it is the query.
+    Example:
+        >>> donors = draw_donors(protocol)
+        >>> [float(np.mean(identities[donor] == identities)) for donor in (donors.own, donors.stranger)]
+        [1.0, 0.0]
     """
     rng, codes = np.random.default_rng([seed, 2]), protocol.codes
     photos_of = [np.flatnonzero(codes == animal) for animal in range(codes.max() + 1)]
@@ -188,7 +215,7 @@ def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
     for animal, photos in enumerate(photos_of):
         groups = protocol.groups[photos]
         known = np.unique(groups[groups != UNKNOWN])
-        others = [lent for other, lent in enumerate(matchable) if other != animal and len(lent)]
+        others = [theirs for other, theirs in enumerate(matchable) if other != animal and len(theirs)]
         others = others or [np.flatnonzero(codes != animal)]
         for place, photo in enumerate(photos):
             apart = ~may_share(groups, slice(place, place + 1))[0]
@@ -205,30 +232,38 @@ def draw_donors(protocol: Protocol, seed: int = 0) -> Donors:
     return Donors(own, stranger, (groups[own] == groups) | (groups[own] == UNKNOWN) | (groups == UNKNOWN))
 
 
-def _without(protocol: Protocol, *donors: NDArray[np.intp]) -> LazyMatrix:
-    """The protocol's rule for the query and for these donors. Otherwise a scene need only find its own copy."""
+def _exclude_with_donors(protocol: Protocol, *donors: NDArray[np.intp]) -> LazyMatrix:
+    """Apply the protocol to the query and to these donors. Otherwise a scene need only find its own copy."""
     codes, photos = protocol.codes, np.arange(len(protocol.codes))
 
     def block(queries: slice) -> NDArray[np.bool_]:
-        parties = [some[queries] for some in (photos, *donors)]
-        return np.any([(codes[some, None] == codes) & may_share(protocol.groups, some) for some in parties], axis=0)
+        involved = [some[queries] for some in (photos, *donors)]
+        return np.any([(codes[some, None] == codes) & may_share(protocol.groups, some) for some in involved], axis=0)
 
     return LazyMatrix((len(codes), len(codes)), block)
 
 
 def swap_table(own: Matrix, stranger: Matrix, protocol: Protocol, donors: Donors) -> pd.DataFrame:
-    """One row an identity, from the scores of the two swapped sets against the photos as they are.
+    """Measure whether a model follows the animal or the scene when backgrounds are swapped.
 
-    `own`, `stranger` and `chance` are AP. In a stranger's scene, `follows_scene` is the share of top matches that show
-    that stranger, `follows_animal` the share that show the query's animal, and `follows_by_chance` a random ranking's
-    `follows_scene`. Tied top matches share the place. A query counts in those three if both animals can be found.
+    Parameters:
+        own, stranger: Scores (n, n) of the photos in the scenes of those donors, against the photos as they are.
+        protocol, donors: One of `protocols`, and its `draw_donors`.
+    Returns:
+        A row for each identity. `own`, `stranger` and `chance` are AP. In another animal's scene, `follows_scene` is
+        the share of top matches that show that animal, `follows_animal` the share that show the query's, and
+        `follows_by_chance` a random ranking's `follows_scene`. Tied top matches share the place. A query counts in
+        those three only if both animals can be found.
+    Example:
+        >>> perfect = np.equal.outer(identities, identities) * 1.0
+        >>> swap_table(perfect, perfect, protocol, draw_donors(protocol))["follows_animal"].tolist()
+        [1.0, 1.0, 1.0, 1.0]
     """
-    codes, exclude, n = protocol.codes, _without(protocol, donors.own, donors.stranger), len(protocol.codes)
-    # In this contest each animal loses one group. With the own donor's too, the query's would lose two.
-    follows, contest = np.full((3, n), np.nan), _without(protocol, donors.stranger)
-    for query, (row, leaves) in enumerate(
-        zip(iter_rows(stranger, n, "stranger"), iter_rows(contest, n, "exclude"), strict=True)
-    ):
+    codes, n = protocol.codes, len(protocol.codes)
+    exclude, follows = _exclude_with_donors(protocol, donors.own, donors.stranger), np.full((3, n), np.nan)
+    # For the top match, each animal loses one group. With the own donor's too, the query's would lose two.
+    excluded = iter_rows(_exclude_with_donors(protocol, donors.stranger), n, "exclude")
+    for query, (row, leaves) in enumerate(zip(iter_rows(stranger, n, "stranger"), excluded, strict=True)):
         scene, animal = (codes[~leaves] == codes[photo] for photo in (donors.stranger[query], query))
         if scene.any() and animal.any():
             top = row[~leaves] == row[~leaves].max()

@@ -1,4 +1,4 @@
-"""Axis 2: does a model tell a photo from its mirror image?"""
+"""The second test: whether a model tells a photo from its mirror image."""
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,27 @@ from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval
 BAND_EDGES = (0.90, 0.95)
 BANDS = ("pattern-aware", "moderate", "flip-tolerant")
 NO_BAND = "none: not above chance"
-# Scores are single precision, so a smaller gap between a photo and strangers is rounding.
+# Scores are single precision, so a smaller gap between a photo and other animals is rounding.
 RESOLUTION = 1e-6
 
 
 def mirror_table(scores: Matrix, mirrored: Matrix, identities: ArrayLike) -> pd.DataFrame:
-    """One row a photo. `scores` is cut-outs against cut-outs; `mirrored` is their mirror images against cut-outs.
+    """Compare each photo's score with its mirror image to its scores with other animals.
 
-    `own` and `mirror` are the photo's score with itself and with its mirror image. `stranger` is its mean score with
-    the `strangers` photos of other animals, of which number `nearest` scores highest. `danger_margin` is that highest
-    score minus `mirror`.
+    Parameters:
+        scores, mirrored: Cut-outs against cut-outs, and their mirror images against cut-outs. Both have shape (n, n).
+        identities: A label for each photo, shape (n,).
+    Returns:
+        A row for each photo, with its `identity`. `own` and `mirror` are its scores with itself and its mirror image.
+        `strangers` counts the photos of other animals, `stranger` is its mean score with them, and `nearest` is the
+        index of the one that scores highest. `danger_margin` is that highest score minus `mirror`.
+    Example:
+        >>> mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"]).danger_margin.round(2).tolist()
+        [-0.7, 0.1]
     """
     codes = identity_codes(identities)
     if codes.max() == 0:
-        raise ValueError("all photos show one identity, so there are no strangers to compare a mirror image with")
+        raise ValueError("all photos show one identity, so there is no other animal to compare a mirror image with")
     records = []
     pairs = zip(iter_rows(scores, len(codes), "scores"), iter_rows(mirrored, len(codes), "mirrored"), strict=True)
     for photo, (row, mirrored_row) in enumerate(pairs):
@@ -37,37 +44,61 @@ def mirror_table(scores: Matrix, mirrored: Matrix, identities: ArrayLike) -> pd.
     return table.assign(identity=np.asarray(identities, dtype=object))
 
 
-def _over_identities(top: pd.Series, bottom: pd.Series, table: pd.DataFrame, resamples: int, seed: int) -> Estimate:
+def _ratio_of_sums(top: pd.Series, bottom: pd.Series, table: pd.DataFrame, resamples: int, seed: int) -> Estimate:
     """A ratio of sums over photos, whose interval resamples whole identities."""
     above, below = (values.groupby(table["identity"], sort=False).sum() for values in (top, bottom))
     return ratio_interval(above, below, resamples, seed)
 
 
 def mirror_similarity(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
-    """The mean, over photos, of the score between a cut-out and its mirror image."""
-    return _over_identities(table["mirror"], pd.Series(1.0, index=table.index), table, resamples, seed)
+    """Estimate the mean score between a cut-out and its mirror image.
+
+    Parameters:
+        table, resamples, seed: A `mirror_table`; the number of bootstrap resamples of identities; and their seed.
+    Returns:
+        An `Estimate` of the mean over photos.
+    Example:
+        >>> print(mirror_similarity(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])))
+        0.500 [0.100, 0.900]
+    """
+    return _ratio_of_sums(table["mirror"], pd.Series(1.0, index=table.index), table, resamples, seed)
 
 
 def mirror_calibrated(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
-    """(mirror - s) / (own - s), s being the mean score between different animals.
+    """Estimate mirror similarity on a scale where the photo itself scores 1 and another animal scores 0.
 
-    It is 1 when a mirror image passes for the photo, and 0 when it is as foreign as a stranger.
+    Parameters:
+        table, resamples, seed: A `mirror_table`; the number of bootstrap resamples of identities; and their seed.
+    Returns:
+        An `Estimate` of (mirror - s) / (own - s), where s is the mean score between different animals.
+    Example:
+        >>> print(mirror_calibrated(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])))
+        0.375 [-0.125, 0.875]
     """
     stranger = np.average(table["stranger"], weights=table["strangers"])
     if table["own"].mean() - stranger < RESOLUTION:
         return Estimate()
-    return _over_identities(table["mirror"] - stranger, table["own"] - stranger, table, resamples, seed)
+    return _ratio_of_sums(table["mirror"] - stranger, table["own"] - stranger, table, resamples, seed)
 
 
 def danger_rate(table: pd.DataFrame) -> float:
-    """The share of photos to which some other animal is closer than their own mirror image."""
+    """Compute the share of photos to which some other animal is closer than their own mirror image.
+
+    Parameters:
+        table: A `mirror_table`.
+    Returns:
+        The share of its rows with a positive `danger_margin`.
+    Example:
+        >>> danger_rate(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"]))
+        0.5
+    """
     return float((table["danger_margin"] > 0).mean())
 
 
 def beyond_the_nearest(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
     """`exclude`, and also all but the third of the photos that score highest with the query.
 
-    It stands in for unknown sides: to a model that cares which way an animal faces, that third faces the query's way.
+    It replaces unknown sides: to a model that cares which way an animal faces, that third faces the query's way.
     """
 
     def block(queries: slice) -> NDArray[np.bool_]:
@@ -78,7 +109,17 @@ def beyond_the_nearest(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
 
 
 def mirror_band(mirror_query_ratio: float, above_chance: bool = True) -> str:
-    """Below 0.90, from 0.90 to 0.95, or above. A model that is no better than chance has nothing to lose by a flip."""
+    """Name the band into which a mirrored-query ratio falls.
+
+    Parameters:
+        mirror_query_ratio: The mAP with mirrored queries, divided by the mAP with the queries as they are.
+        above_chance: Whether the model is better than chance. If not, it has nothing to lose by a flip, and no band.
+    Returns:
+        `pattern-aware` below 0.90, `moderate` from 0.90 to 0.95, `flip-tolerant` above, or `none: not above chance`.
+    Example:
+        >>> mirror_band(0.6), mirror_band(0.99)
+        ('pattern-aware', 'flip-tolerant')
+    """
     if not above_chance or np.isnan(mirror_query_ratio):
         return NO_BAND
     return BANDS[int(mirror_query_ratio >= BAND_EDGES[0]) + int(mirror_query_ratio > BAND_EDGES[1])]

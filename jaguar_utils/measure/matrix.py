@@ -1,4 +1,4 @@
-"""Photos x photos matrices, cosines among them, computed a block of rows at a time."""
+"""Photos x photos matrices, such as cosine scores, computed a block of rows at a time."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sized
@@ -14,13 +14,14 @@ from jaguar_utils.runtime.parallel import cores, in_parallel, progress_bar
 
 BLOCK_ENTRIES = 4_000_000
 MIN_ROWS = 128  # a thinner block spends its time on reading the gallery
-# A block of scores, and its rows in ascending order with NaN at the end in place of the entries that leave.
+LARGE = 4000  # photos
+# A block of scores, and its rows in ascending order with NaN at the end in place of the excluded entries.
 Sorted = tuple[NDArray[Any], NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class LazyMatrix:
-    """Stands for an array of `shape`. `matrix[q]` computes one row, and `np.asarray(matrix)` all of them.
+    """An array of `shape`, computed on demand. `matrix[q]` is one row, and `np.asarray(matrix)` all of them.
 
     A matrix that lives on a GPU has `sort`, which does the work of `sorted_block` there.
     """
@@ -43,7 +44,7 @@ Matrix = LazyMatrix | ArrayLike
 
 
 def as_square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
-    """Either kind of matrix, checked to be (photos, photos)."""
+    """Wrap an array as a `LazyMatrix` if it is not one, and check that its shape is (photos, photos)."""
     source = matrix if isinstance(matrix, LazyMatrix) else np.asarray(matrix)
     if source.shape != (photos, photos):
         raise ValueError(f"{name} must have shape ({photos}, {photos}), one row and column a photo, not {source.shape}")
@@ -59,10 +60,10 @@ def row_blocks(queries: int, gallery: int) -> Iterator[slice]:
     if queries <= step:
         yield slice(0, queries)
         return
-    with progress_bar("Ranking", queries, 0, "photo", leave=False) as shown:
+    with progress_bar("Ranking", queries, 0, "photo", leave=False) as bar:
         for start in range(0, queries, step):
             yield slice(start, min(start + step, queries))
-            shown.update(min(step, queries - start))
+            bar.update(min(step, queries - start))
 
 
 def iter_rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
@@ -84,11 +85,8 @@ def sorted_block(scores: LazyMatrix, block: slice, leaves: NDArray[np.bool_]) ->
     return found, ordered
 
 
-LARGE = 4000
-
-
 def is_large(photos: Sized) -> bool:
-    """From here on the product is most of the cost, so it is made in single precision, and on a GPU if there is one."""
+    """Whether the matrix product is most of the cost. It then uses single precision, and a GPU if there is one."""
     return len(photos) >= LARGE
 
 
@@ -102,9 +100,9 @@ class UnitVectors:
     def of(cls, vectors: Any) -> Self:
         unit = np.empty((len(vectors), len(vectors[0])), np.float32 if is_large(vectors) else np.float64)
         for start in range(0, len(vectors), LARGE):
-            some = np.array(vectors[start : start + LARGE], dtype=np.float64)
-            length = np.linalg.norm(some, axis=1, keepdims=True)
-            unit[start : start + LARGE] = np.divide(some, length, out=some, where=length > 0)
+            block = np.array(vectors[start : start + LARGE], dtype=np.float64)
+            length = np.linalg.norm(block, axis=1, keepdims=True)
+            unit[start : start + LARGE] = np.divide(block, length, out=block, where=length > 0)
         return cls(unit)
 
     @cached_property
@@ -113,8 +111,8 @@ class UnitVectors:
 
         A matrix product rounds differently at different places in it, and equal vectors must stay exactly tied.
         """
-        kind = pd.factorize(np.array([hashlib.sha256(vector).digest() for vector in self.unit], dtype=object))[0]
-        first = np.unique(kind, return_index=True)[1][kind]
+        codes = pd.factorize(np.array([hashlib.sha256(vector).digest() for vector in self.unit], dtype=object))[0]
+        first = np.unique(codes, return_index=True)[1][codes]
         later = np.flatnonzero(first != np.arange(len(first)))
         return later, first[later]
 
@@ -130,14 +128,20 @@ def cosines(queries: UnitVectors, gallery: UnitVectors) -> LazyMatrix:
 
 
 def cosine_scores(embeddings: ArrayLike) -> LazyMatrix:
-    """The (n, n) cosines of (n, d) embeddings, for use as `scores`. Memory holds only a block of them at a time.
+    """Score every pair of embeddings by their cosine, holding only a block of rows in memory at a time.
 
-    `scores[q]` is one row, and `np.asarray(scores)` the whole. A vector of zeros scores 0 with everything.
+    Parameters:
+        embeddings: Shape (n, d), one row a photo. A vector of zeros scores 0 with everything.
+    Returns:
+        An (n, n) matrix for use as `scores`. `scores[q]` is one row, and `np.asarray(scores)` the whole.
+    Example:
+        >>> cosine_scores([[1, 0], [0, 1], [-2, 0]])[0].tolist()
+        [1.0, 0.0, -1.0]
     """
     vectors = np.asarray(embeddings)
     if vectors.ndim != 2 or not vectors.size:
         raise ValueError(f"embeddings must have shape (n, d), one row a photo, not {vectors.shape}")
     if not (finite := np.isfinite(vectors).all(axis=1)).all():
         raise ValueError(f"embeddings has NaN or infinity in row {int(np.argmin(finite))}")
-    directions = UnitVectors.of(vectors)
-    return cosines(directions, directions)
+    unit_vectors = UnitVectors.of(vectors)
+    return cosines(unit_vectors, unit_vectors)

@@ -12,10 +12,16 @@ from jaguar_utils.measure.retrieval import average_precision, identity_codes
 
 
 def hard_cases(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> pd.DataFrame:
-    """Each query that has a possible match and a possible mistake, lowest `ap` first.
+    """List each query's best right match and best wrong match, hardest query first.
 
-    `query`, its best `right` match and its best `wrong` one are photos' indices. `wrong_ahead` counts the photos of
-    other animals that score at least as high as `right`.
+    Parameters:
+        scores, identities, exclude: As in `identity_balanced_map`.
+    Returns:
+        A row for each query that has both. `query`, `right` and `wrong` are photos' indices; then come its `ap`,
+        `right_score`, `wrong_score`, and `wrong_ahead`, the photos of other animals that score at least `right_score`.
+    Example:
+        >>> hard_cases([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"])[["query", "wrong_ahead"]].values.tolist()
+        [[0, 1], [1, 0]]
     """
     codes, precision = identity_codes(identities), average_precision(scores, identities, exclude)
     n = len(codes)
@@ -39,16 +45,23 @@ def worst_queries(
     cases, found = hard_cases(scores, identities, exclude).query("wrong_ahead > 0"), []
     cases = cases[~pd.Series(identity_codes(identities)[cases["query"].tolist()]).duplicated().to_numpy()].head(most)
     for query in cases["query"]:
-        row, leaves = scores[query : query + 1][0], exclude[query : query + 1][0]
+        row, leaves = scores[query], exclude[query]
         found.append([other for other in np.argsort(-row, kind="stable") if other != query and not leaves[other]][:top])
     return cases.assign(top=pd.Series(found, index=cases.index, dtype=object))
 
 
 def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: float) -> pd.DataFrame:
-    """Pairs of photos, `first` and `second`, whose hashes differ in at most the share `limit` of their bits.
+    """Find pairs of photos with nearly equal hashes: each photo's closest of its own identity, and of another.
 
-    Each item of `hashes` is one kind of hash, shape (n, bits), and a pair's `distance` is the largest over the kinds.
-    A photo brings its closest pair under its own identity and under another. The latter, `conflict`, come first.
+    Parameters:
+        hashes, identities: One array of shape (n, bits) for each kind of hash, and a label for each photo.
+        limit: The largest share of bits in which a pair may differ. Every kind of hash must meet it.
+    Returns:
+        A row for each pair: the indices `first` and `second`, their largest `distance` over the kinds, and `conflict`,
+        which is true if their identities differ. Conflicts come first.
+    Example:
+        >>> near_duplicates([[[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]]], ["a", "b", "b"], 0.3).values.tolist()
+        [[0, 1, 0.25, True]]
     """
     codes, kinds = identity_codes(identities), [np.asarray(kind, dtype=bool) for kind in hashes]
     pairs = {}
@@ -65,9 +78,16 @@ def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: f
 
 
 def neighbours_kept(scores: Matrix, points: ArrayLike, k: int) -> float:
-    """The mean share of a photo's k nearest points that are among its k best scores. Chance is k / (n - 1).
+    """Measure how well a layout keeps each photo's k best-scoring photos as its k nearest points.
 
-    Scores that tie across rank k share the places that are left. With no more than k other photos, it is NaN.
+    Parameters:
+        scores, points: Shape (n, n), where higher is closer; and each photo's place in the layout, shape (n, d).
+        k: The number of neighbours. Scores that tie across rank k share the places that are left.
+    Returns:
+        The mean share that is kept. Chance is k / (n - 1). With no more than k other photos, it is NaN.
+    Example:
+        >>> neighbours_kept([[9, 2, 1], [2, 9, 1], [1, 2, 9]], [[0, 0], [1, 0], [5, 0]], k=1)
+        1.0
     """
     places = np.asarray(points, dtype=float)
     if len(places) - 1 <= k:

@@ -1,4 +1,4 @@
-"""Who leaves a query's ranking: its own encounter, its own site, or one of its flanks."""
+"""Which photos are excluded from a query's ranking: those from its encounter, its site, or one of its flanks."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Protocol:
         )
 
     def opposite_flank(self, sides: ArrayLike) -> LazyMatrix:
-        """`cross_flank` with only the other side in the gallery, so that no stranger gains by the way that it faces."""
+        """`cross_flank` with only the other side in the gallery, so that no animal gains by the way that it faces."""
         side = label_codes(sides)
         return self._matrix(lambda queries: self.exclude[queries] | may_share(side, queries))
 
@@ -101,12 +101,23 @@ class Protocol:
 
 
 def verdict_protocol(available: Mapping[str, Protocol]) -> Protocol:
-    """The protocol that a verdict goes by: across encounters, if the photos allow it."""
+    """Choose the protocol that a verdict uses: across encounters, if the photos allow it."""
     return available.get("cross_encounter", available["paper"])
 
 
 def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:
-    """The protocols that a table of `identity`, `encounter` and `site` can give, by name."""
+    """Build the protocols that the labels allow. Each says which photos are excluded from a query's ranking.
+
+    Parameters:
+        labels: A table with `identity`, `encounter` and `site` for each photo. An empty label is unknown.
+    Returns:
+        By name, those of `paper`, `cross_encounter` and `cross_site` in which some query has a possible match. Each
+        has `.exclude` (n, n), the `.chance` mAP, the indices of its `.queries`, and `.flanks(sides)` for more rules.
+    Example:
+        >>> found = protocols(pd.DataFrame({"identity": list("aaab"), "encounter": list("1121"), "site": ""}))
+        >>> {name: rule.exclude[0].tolist() for name, rule in found.items()}
+        {'paper': [True, False, False, False], 'cross_encounter': [True, True, False, False]}
+    """
     identities = labels["identity"].to_numpy(dtype=object)
     candidates = [Protocol("paper", identities, np.arange(len(labels)))]
     candidates += [Protocol(name, identities, label_codes(labels[column])) for name, column in GROUPED_BY.items()]

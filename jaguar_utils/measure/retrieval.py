@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.measure.matrix import Matrix, as_square, row_blocks, sorted_block
 
+TIERS = ("head", "middle", "tail")
+
 
 def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
     """One integer per photo, equal where the identities are. `7` and `"7"` stay apart."""
@@ -52,10 +54,18 @@ def _rankings(
 
 
 def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
-    """AP of each query, shape (n,); NaN where the query has no possible match.
+    """Compute the average precision (AP) of each photo as a query against all the others.
 
     AP is the mean, over the query's matches, of (matches scoring at least as high) / (photos scoring at least as
     high). Tied photos thus enter the ranking together, as in scikit-learn, and the order of rows cannot matter.
+
+    Parameters:
+        scores, identities, exclude: As in `identity_balanced_map`.
+    Returns:
+        Shape (n,); NaN where the query has no possible match.
+    Example:
+        >>> average_precision([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).tolist()  # photo 0 ranks b first
+        [0.5, 1.0, nan]
     """
     precision = np.full(len(identity_codes(identities)), np.nan)
     for query, ranked, matches in _rankings(scores, identities, exclude):
@@ -66,37 +76,69 @@ def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | N
 
 
 def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
-    """Expected AP of each query under a random, untied ranking; NaN where it has no possible match.
+    """Compute the expected AP of each query under a random ranking with no ties.
 
-    For R matches among N photos: (R - 1) / (N - 1) + (N - R) H_N / (N (N - 1)), with H_N the harmonic number.
+    Parameters:
+        identities, exclude: As in `identity_balanced_map`.
+    Returns:
+        Shape (n,); NaN where the query has no possible match. For R matches among N photos it is
+        (R - 1) / (N - 1) + (N - R) H_N / (N (N - 1)), with H_N the harmonic number.
+    Example:
+        >>> chance_precision(["a", "a", "b"]).tolist()  # the match is first (AP 1) or second (AP 0.5)
+        [0.75, 0.75, nan]
     """
     galleries = _galleries(identity_codes(identities), exclude)
     return expected_ap(*np.hstack([(sizes, list(map(len, matches))) for _, _, sizes, matches in galleries]))
 
 
 def expected_ap(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
-    """That formula, for each photo's `r` matches among `n`."""
+    """Apply the formula of `chance_precision` to each photo's `r` matches among `n` ranked photos."""
     harmonic = np.cumsum(1 / np.arange(1, len(n) + 1))[n - 1]
     expected = ((r - 1) + (n - r) * harmonic / np.maximum(n, 1)) / np.maximum(n - 1, 1)
     return np.where(r == 0, np.nan, np.where(r == n, 1.0, expected))
 
 
 def per_identity(values: ArrayLike, identities: ArrayLike) -> pd.Series:
-    """The mean of a per-query value within each identity. Identities with no valid query are left out."""
+    """Average a value of each photo within each identity, ignoring NaN.
+
+    Parameters:
+        values, identities: A number and a label for each photo, both of shape (n,).
+    Returns:
+        The means, indexed by identity. An identity that has only NaN is left out.
+    Example:
+        >>> per_identity([1, 0.5, 0.2, np.nan], ["a", "a", "b", "c"]).to_dict()
+        {'a': 0.75, 'b': 0.2}
+    """
     labels = np.asarray(identities, dtype=object)
     return pd.Series(np.asarray(values, dtype=float)).groupby(labels, sort=False).mean().dropna()
 
 
 def ap_by_identity(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> pd.Series:
-    """Each identity's mean average precision. The mean of these is the identity-balanced mAP."""
+    """Compute the mean average precision of each identity's queries.
+
+    Parameters:
+        scores, identities, exclude: As in `identity_balanced_map`.
+    Returns:
+        A series indexed by the identities that have a possible match. Its mean is the identity-balanced mAP.
+    Example:
+        >>> ap_by_identity([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).to_dict()
+        {'a': 0.75}
+    """
     return per_identity(average_precision(scores, identities, exclude), identities)
 
 
 def identity_balanced_map(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> float:
-    """Mean average precision, averaged within each identity and then over identities.
+    """Compute mean average precision (mAP), so that every animal counts equally however many photos it has.
 
-    `scores` is (n, n), higher is closer, and row q is photo q's query. `exclude[q, g]` takes g out of q's ranking;
-    the diagonal always leaves. A query with no possible match is dropped.
+    Parameters:
+        scores: Shape (n, n); higher is closer. Row q is photo q as a query.
+        identities: A label for each photo, shape (n,).
+        exclude: Shape (n, n). `exclude[q, g]` takes g out of q's ranking. A query is always taken out of its own.
+    Returns:
+        AP, averaged within each identity and then over identities. A query with no possible match is dropped.
+    Example:
+        >>> identity_balanced_map([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"])  # APs of 0.5 and 1
+        0.75
     """
     means = ap_by_identity(scores, identities, exclude)
     if means.empty:
@@ -107,9 +149,15 @@ def identity_balanced_map(scores: Matrix, identities: ArrayLike, exclude: Matrix
 def cmc_by_identity(
     scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None, ranks: Sequence[int] = (1, 5, 10)
 ) -> pd.DataFrame:
-    """For each identity, and as a column each k in `ranks`: the share of its queries with a match among their top k.
+    """Compute, for each identity, the share of its queries that have a match among their top k.
 
-    A tie across rank k counts as the probability of a match when the tied photos are put in random order.
+    Parameters:
+        scores, identities, exclude, ranks: As in `cmc`.
+    Returns:
+        A table with a row for each identity that has a possible match, and a column for each k in `ranks`.
+    Example:
+        >>> cmc_by_identity([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).loc["a"].to_dict()
+        {1: 0.5, 5: 1.0, 10: 1.0}
     """
     hit = np.full((len(identity_codes(identities)), len(ranks)), np.nan)
     for query, ranked, matches in _rankings(scores, identities, exclude):
@@ -124,15 +172,31 @@ def cmc_by_identity(
 def cmc(
     scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None, ranks: Sequence[int] = (1, 5, 10)
 ) -> pd.Series:
-    """For each k in `ranks`, the identity-balanced share of queries with a match among their top k."""
+    """Compute the cumulative matching characteristic (CMC): the share of queries with a match among their top k.
+
+    Parameters:
+        scores, identities, exclude: As in `identity_balanced_map`.
+        ranks: The values of k. A tie across rank k counts as the probability of a match if it is broken at random.
+    Returns:
+        The shares, indexed by k. Every identity counts equally.
+    Example:
+        >>> cmc([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"], ranks=(1, 2)).to_dict()
+        {1: 0.5, 2: 1.0}
+    """
     return cmc_by_identity(scores, identities, exclude, ranks).mean()
 
 
-TIERS = ("head", "middle", "tail")
-
-
 def frequency_tiers(identities: ArrayLike) -> pd.Series:
-    """Each identity's tier. An identity that is left over goes to the head first, and equal counts go by name."""
+    """Divide the identities into thirds by their number of photos.
+
+    Parameters:
+        identities: A label for each photo, shape (n,). Identities with equally many photos are ordered by name.
+    Returns:
+        `head`, `middle` or `tail` for each identity. If the thirds cannot be equal, the earlier ones are larger.
+    Example:
+        >>> frequency_tiers(list("abbccc")).to_dict()
+        {'c': 'head', 'b': 'middle', 'a': 'tail'}
+    """
     photos = pd.Series(np.asarray(identities, dtype=object)).value_counts().sort_index()
     ordered = photos.sort_values(ascending=False, kind="stable").index
     sizes = [len(third) for third in np.array_split(np.arange(len(ordered)), len(TIERS))]

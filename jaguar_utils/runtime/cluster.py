@@ -20,15 +20,15 @@ from types import ModuleType
 from typing import Any
 
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.errors import WORK_IS_KEPT, UserError, missing_libraries, one_line
+from jaguar_utils.runtime.errors import WORK_IS_KEPT, UserError, missing_libraries, one_line, raise_any
 from jaguar_utils.runtime.files import PACKAGE, package_digest
 from jaguar_utils.runtime.parallel import Item, Result, announce, in_parallel, listeners, progress_bar
 
 CONNECT_TIMEOUT = 15  # seconds to wait for the scheduler
-POLL_SECONDS = 5  # seconds without a result, after which the client looks whether any worker is left
+POLL_SECONDS = 5  # seconds without a result, after which the client checks whether any worker is left
 TASKS_PER_WORKER = 16
 LARGEST_TASK = 1024
-# What a worker makes is filed under the client's keys, which name the versions of these.
+# What a worker makes is stored under the client's keys, which name the versions of these.
 LIBRARIES = (
     *("torch", "timm", "transformers", "diffusers", "open_clip_torch", "kornia"),
     *("numpy", "pillow", "opencv-python-headless", "scikit-image"),
@@ -81,13 +81,13 @@ def _run(items: Sequence[Any], job: Job) -> list[Any]:
         return _unpacked(job)(items)
 
 
-def _not_of_reconnecting(record: logging.LogRecord) -> bool:
+def _hide_reconnect_error(record: logging.LogRecord) -> bool:
     """A client that is closed while it seeks a lost scheduler logs a long traceback, which would bury our message."""
     return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
-def _require_keys(address: str) -> None:
-    """A client that fails on these is left half made, and holds up the end of the process."""
+def _check_tls(address: str) -> None:
+    """Check the TLS settings first. A client that fails on them is left half made, and delays the process's exit."""
     from distributed.security import Security
 
     fix = "See https://distributed.dask.org/en/stable/tls.html."
@@ -103,31 +103,30 @@ def _require_keys(address: str) -> None:
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    """A client of that scheduler. What goes wrong with the cluster itself becomes a message."""
-    if faults := missing_libraries("distributed", extra="cluster"):
-        raise UserError(faults[0])
+    """Yield a client of that scheduler. A failure of the cluster itself becomes a `UserError`."""
+    raise_any(missing_libraries("distributed", extra="cluster"))
     from distributed import Client, KilledWorker
     from distributed.client import FutureCancelledError, FuturesCancelledError
     from distributed.comm import CommClosedError
 
-    _require_keys(address)
-    logging.getLogger("distributed.client").addFilter(_not_of_reconnecting)
+    _check_tls(address)
+    logging.getLogger("distributed.client").addFilter(_hide_reconnect_error)
     try:
         client = Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
-        fix = "Start one with `dask scheduler`, and give the address that it prints. `none` does without."
+        fix = "Start one with `dask scheduler`, and give the address that it prints. Or set `scheduler` to none."
         raise UserError(f"No Dask scheduler answers at {address} ({one_line(error, 100)}). {fix}") from error
     try:
         with client:
             yield client
     except KilledWorker as error:
-        raise UserError(f"Worker after worker died on one task, perhaps for want of memory. {WORK_IS_KEPT}") from error
+        raise UserError(f"Several workers died on one task. They may need more memory. {WORK_IS_KEPT}") from error
     except (FutureCancelledError, FuturesCancelledError, CommClosedError) as error:
         raise UserError(f"The scheduler at {address} was lost. {WORK_IS_KEPT}") from error
 
 
 def _pickled(work: Callable[[Any], list[Any]]) -> bytes:
-    """The user's own modules travel whole. By name alone, a worker would run whatever version it imported first."""
+    """Pickle the user's own modules by value. By name, a worker would run whatever version it imported first."""
     import cloudpickle
 
     places = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), PACKAGE
@@ -158,14 +157,14 @@ def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[Job]:
         token.unlink(missing_ok=True)
 
 
-def _finishing(client: Any, tasks: list[Any], scheduler: str) -> Iterator[Any]:
-    """Each task as it ends. It then leaves the list, so that its result is not made again if its worker dies."""
+def _as_completed(client: Any, tasks: list[Any], scheduler: str) -> Iterator[Any]:
+    """Yield each task as it ends, and drop it from the list, so that it is not run again if its worker dies."""
     from distributed import wait
 
-    staffed = True
+    has_workers = True
     while tasks:
-        was_staffed, staffed = staffed, bool(client.nthreads())
-        if was_staffed and not staffed:
+        had_workers, has_workers = has_workers, bool(client.nthreads())
+        if had_workers and not has_workers:
             announce(f"Waiting for a worker to join {scheduler}.")
         with suppress(TimeoutError), client.as_current():
             wait(tasks, POLL_SECONDS, return_when="FIRST_COMPLETED")
@@ -177,7 +176,7 @@ def _finishing(client: Any, tasks: list[Any], scheduler: str) -> Iterator[Any]:
 def map_chunks(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], label: str, scheduler: str, least: int = 1
 ) -> list[Result]:
-    """`work` on runs of the items, joined in order. A run has `least` or more, unless a worker would then be idle."""
+    """Apply `work` to chunks of the items, in order. A chunk has at least `least`, unless a worker would be idle."""
     if not items:
         return []
     with connected(scheduler) as client, _packed(work, label) as packed, warnings.catch_warnings():
@@ -190,10 +189,10 @@ def map_chunks(
         job = client.submit(copy, packed, pure=False)
         tasks = client.map(_run, [items[at : at + size] for at in range(0, len(items), size)], job=job, pure=False)
         places, found = {task.key: place for place, task in enumerate(tasks)}, {}
-        with progress_bar(label, len(items), 0, "photo") as shown:
-            for task in _finishing(client, tasks, scheduler):
+        with progress_bar(label, len(items), 0, "photo") as bar:
+            for task in _as_completed(client, tasks, scheduler):
                 found[places[task.key]] = task.result()
-                shown.update(len(found[places[task.key]]))
+                bar.update(len(found[places[task.key]]))
     return [result for place in sorted(found) for result in found[place]]
 
 
@@ -204,7 +203,7 @@ def map_items(
     scheduler: str | None,
     here: Callable[[Callable[[Item], Result], Sequence[Item], str], list[Result]] = in_parallel,
 ) -> list[Result]:
-    """`work` on each item, in order: on the cluster if there is one. `here` is how a machine does its share."""
+    """Apply `work` to each item, in order, on the cluster if there is one. `here` is how a machine does its share."""
     if not scheduler:
         return here(work, items, label)
     return map_chunks(lambda some: here(work, some, label), items, label, scheduler, 64 if here is in_parallel else 1)

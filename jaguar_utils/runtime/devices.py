@@ -14,17 +14,16 @@ _lock = threading.RLock()
 
 
 def pick_device(name: str) -> Any:
-    """A `torch.device`. `auto` is CUDA where there is one. A GPU that is not there is an error, not a slow run."""
+    """Return a `torch.device`. `auto` is CUDA where there is one. A missing GPU is an error, not a slow run."""
     import torch
 
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(
-            f"device is {name!r}, but torch sees {torch.cuda.device_count()} CUDA devices. Use cpu or auto."
-        )
-    if device.type == "cuda":  # convolutions would keep 10 bits, and the store does not tell a GPU's results apart
+    if device.type == "cuda":
+        if (device.index or 0) >= (found := torch.cuda.device_count()):
+            raise UserError(f"device is {name!r}, but torch sees {found} CUDA devices. Use cpu or auto.")
+        # Convolutions would keep 10 bits, and the store does not tell a GPU's results apart.
         torch.backends.cudnn.allow_tf32 = False
     return device
 
@@ -41,7 +40,7 @@ def free_memory() -> None:
 
 @contextmanager
 def keep_loaded(key: Hashable, build: Callable[[], Any]) -> Iterator[Any]:
-    """The network under `key`, built if another one ran last. Threads take turns with it."""
+    """Yield the network under `key`, built first if another one ran last. Threads take turns with it."""
     with _lock:
         if key not in _loaded:
             free_memory()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-WORK_IS_KEPT = "What was done so far is kept, and the same command goes on from there."
+WORK_IS_KEPT = "The work done so far is kept. Run the same command to continue."
 
 
 class UserError(ValueError):
@@ -15,7 +15,7 @@ class UserError(ValueError):
 
 
 class UnknownModelError(UserError):
-    """A name that means nothing. No study may go on without such a model: it was meant to be another."""
+    """A model name that is not known. No study may go on without that model, since the name is probably mistyped."""
 
 
 class ChapterError(RuntimeError):
@@ -45,7 +45,7 @@ def choices(typed: str, known: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException, width: int = 200) -> str:
-    """Another library's error, as the cause within a message."""
+    """Shorten another library's error to one line, to quote it in a message."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:width]
 
 
@@ -61,22 +61,20 @@ def exit_with_message() -> Iterator[None]:
         raise SystemExit(130) from None
     except (UserError, ChapterError, OSError) as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        print(
-            f"{error}\nMake room, or move the store with JAGUAR_CACHE. {WORK_IS_KEPT}" if full else error,
-            file=sys.stderr,
-        )
+        fix = f"\nMake room on the disk, or move the store with JAGUAR_CACHE. {WORK_IS_KEPT}" if full else ""
+        print(f"{error}{fix}", file=sys.stderr)
         raise SystemExit(1 if isinstance(error, ChapterError) else 2) from None
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """`1 photo`, `1,895 photos`."""
+    """Write a number with its noun: `1 photo`, `1,895 photos`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def first_few(items: Iterable[object], most: int = 10) -> str:
-    """`a, b, c and 4 more`."""
+    """List the first items and count the rest: `a, b, c and 4 more`."""
     names = list(map(str, items))
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def missing_libraries(*modules: str, extra: str = "paper") -> list[str]:

@@ -1,4 +1,4 @@
-"""Where the book's files are, and safe reading and writing: size limits, encodings, and never half a file."""
+"""Find the book's files, and read and write files safely: size limits, text encodings and atomic writes."""
 
 import hashlib
 import unicodedata
@@ -35,7 +35,7 @@ def demo_rows() -> Path:
 
 
 def check_size(file: Path, most: int, size: int | None = None) -> None:
-    """`size` takes the place of the file's own, for one that is compressed."""
+    """Refuse a file of more than `most` bytes. For a compressed file, give its unpacked `size`."""
     size = file.stat().st_size if size is None else size
     if size > most:
         raise UserError(f"{file}: holds {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Check the path.")
@@ -43,13 +43,12 @@ def check_size(file: Path, most: int, size: int | None = None) -> None:
 
 def check_count(file: Path, number: int, what: str) -> None:
     if number > MAX_PHOTOS:
-        raise UserError(
-            f"{file}: has more than {MAX_PHOTOS:,} {what}, which is the limit. Divide it into several sets."
-        )
+        fix = "Divide it into several sets."
+        raise UserError(f"{file}: has more than {MAX_PHOTOS:,} {what}, which is the limit. {fix}")
 
 
 def read_text(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> str:
-    """A file as editors and spreadsheets save it: UTF-8, anything with a byte-order mark, or Windows-1252."""
+    """Read a file as editors and spreadsheets save it: UTF-8, anything with a byte-order mark, or Windows-1252."""
     try:
         check_size(path, most_bytes)
         return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
@@ -58,7 +57,7 @@ def read_text(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> str:
 
 
 def fold_case(name: str) -> str:
-    """As Windows and macOS compare the names of files."""
+    """Normalise a file name, so that it compares as it does on Windows and macOS."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -69,7 +68,7 @@ def file_digest(path: Path) -> str:
 
 @cache
 def package_digest() -> str:
-    """Changes when any of this package's code, templates or tables does. Nothing in the store depends on it."""
+    """Hash this package's code, templates and tables. Nothing in the store depends on it."""
     files = [file for suffix in ("py", "html", "js", "csv") for file in sorted(PACKAGE.rglob(f"*.{suffix}"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -87,7 +86,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_together(texts: Mapping[Path, str]) -> None:
-    """No file is replaced until all are written, so that a full disk leaves the earlier set as it was."""
+    """Write several files, replacing none until all are written, so that a full disk leaves the earlier set whole."""
     with ExitStack() as pending:
         for path, text in texts.items():
             pending.enter_context(replacing(path)).write_text(text, encoding="utf-8")

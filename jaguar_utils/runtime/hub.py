@@ -1,13 +1,14 @@
-"""Checkpoints on the Hugging Face hub: whether one can be had, fetching it, and loading all of it."""
+"""Checkpoints on the Hugging Face hub: check that one is available, download it, and load all of its weights."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import keep_loaded, pick_device
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.files import file_digest
 from jaguar_utils.runtime.parallel import announce
@@ -28,7 +29,7 @@ class Repository:
     files: tuple[str, ...] = ()
 
     def lacks(self, folder: Path) -> list[str]:
-        """What a copy of the repository is short of. Weights that come in parts need every part, and their index."""
+        """List the files that a copy is missing. Weights that come in parts need every part, and their index."""
         absent = [pattern for pattern in self.required if not any(folder.glob(pattern))]
         for pattern in self.required:
             for file in folder.glob(pattern):
@@ -37,7 +38,7 @@ class Repository:
         return sorted(set(absent))
 
     def cached(self) -> Path | None:
-        """Another program, or an interrupted download, may have left only some of the files. That does not count."""
+        """Find a whole copy in the hub's cache. Another program or an interrupted download may have left only part."""
         from huggingface_hub import try_to_load_from_cache
 
         file = try_to_load_from_cache(self.name, self.required[0])
@@ -56,7 +57,7 @@ class Repository:
         return []
 
     def fetch(self) -> Path:
-        """The folder of its files. Once all of them are there, the network is not asked again."""
+        """Download the files and return their folder. Once all are there, the network is not asked again."""
         from huggingface_hub import hf_hub_download, snapshot_download
 
         try:
@@ -97,7 +98,7 @@ def _absent_parts(index: Path) -> list[str]:
 
 
 def load_strictly(network: Any, folder: Path, dtype: Any) -> Any:
-    """A network of one of transformers' classes. By itself, the library would make up any weight that it lacks."""
+    """Load a transformers network, and refuse missing weights, which the library would fill with random values."""
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -108,8 +109,28 @@ def load_strictly(network: Any, folder: Path, dtype: Any) -> Any:
     return module.eval()
 
 
+def lazy_network(
+    build: Callable[[Path, Any], Any], folder: Path, device: str, key: str, name: str, notice: str
+) -> Callable[[Any], Any]:
+    """Wrap the function of a picture that `build(folder, device)` gives, so that it is built only when needed."""
+
+    def load() -> Any:
+        announce(notice)
+        chosen = pick_device(device)
+        try:
+            return build(folder, chosen)
+        except Exception as error:  # whatever transformers makes of files that are not this network's
+            raise UserError(f"The {name} cannot be loaded ({one_line(error)}). Check {folder}.") from error
+
+    def run(picture: Any) -> Any:
+        with keep_loaded((key, device), load) as network:
+            return network(picture)
+
+    return run
+
+
 def content_key(files: Iterable[Path]) -> str:
-    """A key for these files' content, wherever they lie.
+    """Make a key from these files' content, wherever they are.
 
     The hub's cache names a large file by its SHA-256, which spares reading gigabytes for every chapter.
     """

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-listeners: list[Callable[[str], None]] = []  # those who are told each announcement too, such as a worker's client
+listeners: list[Callable[[str], None]] = []  # also called with each announcement, as when a worker tells its client
 
 
 def _bar_options() -> dict[str, Any]:
@@ -24,7 +24,7 @@ def progress(items: Iterable[Item], label: str, total: int | None = None, unit: 
 
 
 def progress_bar(label: str, total: int, done: int, unit: str, leave: bool = True) -> Any:
-    """A bar that its caller moves on."""
+    """Make a progress bar that the caller updates."""
     return tqdm(desc=label, total=total, initial=done, unit=unit, leave=leave, **_bar_options())
 
 
@@ -34,18 +34,18 @@ def cores() -> int:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """`work` on each item, in order. Threads are enough: Pillow, OpenCV and hashlib release the interpreter."""
+    """Apply `work` to the items in threads, keeping their order. Pillow, OpenCV and hashlib release the GIL."""
     with ThreadPoolExecutor(cores()) as pool:
         return list(progress(pool.map(work, items), label, total=len(items)))
 
 
 def in_sequence(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """For work that uses all the cores by itself, or that would gain nothing by threads."""
+    """Apply `work` to one item at a time, for work that uses all the cores by itself or gains nothing by threads."""
     return [work(item) for item in progress(items, label)]
 
 
 def prefetch(results: Iterator[Result]) -> Iterator[Result]:
-    """The same results, each made in another thread while the one before it is in use."""
+    """Yield the same results, each made in another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(list, islice(results, 1))
         while made := coming.result():

@@ -12,7 +12,7 @@ from jaguar_utils.runtime.errors import UserError, choices
 ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?P<host>[\w.-]+|\[[\da-f:]+\]):\d{1,5}", re.IGNORECASE | re.ASCII)
 
 
-def _not_yes_or_no(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
@@ -23,8 +23,8 @@ def keyword(value: Any) -> Any:
 
 
 Keyword = BeforeValidator(keyword)
-Integer = Annotated[int, BeforeValidator(_not_yes_or_no)]
-Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
+Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 
 
 class Settings(BaseModel):
@@ -34,14 +34,14 @@ class Settings(BaseModel):
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], source: str) -> Self:
-        """Typed settings, or an error that lists each wrong one after the name of their `source`."""
+        """Validate the settings, or raise an error that lists each wrong one after the name of their `source`."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            raise UserError("\n".join(f"{source}: {_explain(fault, cls)}" for fault in error.errors())) from None
+            raise UserError("\n".join(f"{source}: {_explain(wrong, cls)}" for wrong in error.errors())) from None
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these settings changed. An unknown name or an impossible value raises `ValueError`."""
+        """Return a copy with these settings changed. An unknown name or an impossible value raises `ValueError`."""
         return self.checked({name: getattr(self, name) for name in self.model_fields_set} | changes, "Setting")
 
 
@@ -55,7 +55,7 @@ class RunSettings(Settings):
 
     @field_validator("checkpoints")
     @classmethod
-    def _spelled_as_names_are(cls, folders: dict[str, Path]) -> dict[str, Path]:
+    def _normalise_names(cls, folders: dict[str, Path]) -> dict[str, Path]:
         return {name.lower().replace("_", "-"): folder for name, folder in folders.items()}
 
     @field_validator("device")
@@ -67,7 +67,7 @@ class RunSettings(Settings):
 
     @field_validator("scheduler")
     @classmethod
-    def _an_address(cls, address: str | None) -> str | None:
+    def _valid_address(cls, address: str | None) -> str | None:
         if address is None or address.lower() == "none":
             return None
         if not ADDRESS.fullmatch(address) or int(address.rpartition(":")[2]) >= 2**16:
@@ -80,18 +80,18 @@ class RunSettings(Settings):
         return "auto" if self.scheduler and self.device != "cpu" else self.device
 
 
-def _explain(fault: Any, kind: type[Settings]) -> str:
-    name = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        if len(fault["loc"]) > 1:  # in a nested group of settings, which may be optional
-            group: Any = kind.model_fields[fault["loc"][0]].annotation
+def _explain(error: Any, kind: type[Settings]) -> str:
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        if len(error["loc"]) > 1:  # in a nested group of settings, which may be optional
+            group: Any = kind.model_fields[error["loc"][0]].annotation
             kind = (get_args(group) or [group])[0]
-        return f"there is no setting {name!r}. {choices(str(fault['loc'][-1]), sorted(kind.model_fields))}"
-    if fault["type"] == "missing":
+        return f"there is no setting {name!r}. {choices(str(error['loc'][-1]), sorted(kind.model_fields))}"
+    if error["type"] == "missing":
         return f"the setting {name!r} is missing. Add a line such as `data: photos/manifest.csv`."
-    if fault["type"] == "string_type" and isinstance(fault["input"], dict) and len(fault["input"]) == 1:
-        ((before, after),) = fault["input"].items()
-        return f"{fault['loc'][0]} holds `{before}: {after}`. A name has no space after its colon: {before}:{after}."
+    if error["type"] == "string_type" and isinstance(error["input"], dict) and len(error["input"]) == 1:
+        ((before, after),) = error["input"].items()
+        return f"{error['loc'][0]} holds `{before}: {after}`. A name has no space after its colon: {before}:{after}."
     if name == "version":
-        return f"version {fault['input']} is not one that this release reads. It reads version 1; try upgrading."
-    return f"{name} is {fault['input']!r}, but {fault['msg'].removeprefix('Value error, ').replace('Input', 'it')}."
+        return f"version {error['input']} is not one that this release reads. It reads version 1; try upgrading."
+    return f"{name} is {error['input']!r}, but {error['msg'].removeprefix('Value error, ').replace('Input', 'it')}."

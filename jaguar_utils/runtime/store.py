@@ -27,7 +27,7 @@ def root() -> Path:
 
 
 def digest(*parts: object) -> str:
-    """A key for arrays, by content, and for plain values, by `repr`."""
+    """Make a key from arrays, by their content, and from plain values, by their `repr`."""
     summary = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -64,7 +64,7 @@ def location(step: str, key: str, suffix: str = ".npz") -> Path:
 
 
 def get(step: str, key: str) -> Arrays | None:
-    """The stored arrays. A damaged entry counts as absent, and so is computed again."""
+    """Read the stored arrays, if any. A damaged entry counts as absent, and so is computed again."""
     try:  # Python 3.11 can raise SystemError when two threads parse a header at once
         with location(step, key).open("rb") as file, np.load(file) as entry:
             return dict(entry)
@@ -78,7 +78,7 @@ def put(step: str, key: str, arrays: Arrays) -> None:
 
 
 def fetch(step: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
-    """The stored arrays, computed and stored first if need be."""
+    """Read the stored arrays, or compute and store them if there are none."""
     arrays = get(step, key)
     if arrays is None:
         arrays = compute()
