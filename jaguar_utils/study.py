@@ -42,22 +42,7 @@ METHODS = {
     "background-swap": Method("a control: ArcFace on animals pasted into other photos' scenes", pictures="swapped"),
 }
 SPELLINGS = {re.sub(r"\W", "", name): name for name in METHODS}
-
-
-def method_name(typed: Any) -> str:
-    """`Anti-symmetry` and `sub_center_arcface` are understood too."""
-    if name := SPELLINGS.get(re.sub(r"[\W_]", "", keyword(str(typed)))):
-        return name
-    raise ValueError(f"there is no method {typed!r}. {choices(str(typed), METHODS).removesuffix('.')}")
-
-
-def _height_and_width(size: Any) -> Any:
-    sides = re.split(r"\s*[x,\N{MULTIPLICATION SIGN}]\s*", keyword(str(size))) if isinstance(size, str | int) else size
-    return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
-
-
-Pixels = Annotated[Integer, Field(ge=32, le=2048)]
-# What a setting is when it is not given. The first that fits the run counts.
+# The training settings that are not given come from the first of these that fits the run.
 HEAD_DEFAULTS: dict[str, Any] = {"epochs": 30, "learning_rate": 1e-3}
 TUNED_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     ("resnet18", "last"): {
@@ -66,9 +51,55 @@ TUNED_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     ("resnet18", "all"): {"epochs": 20, "learning_rate": 1e-3},
 }  # fmt: skip
 OTHER_DEFAULTS: dict[str, Any] = {"epochs": 20, "learning_rate": 1e-4}
+SEEDS = 3  # for a method that is named without a number
+# The settings that decide what a photo's frame and mask are, given its row.
+FRAMING = (
+    *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "crop_to_animal"),
+    *("segmenter", "species", "checkpoints", "frame_size", "equalise"),
+)
+SWEEP_MODELS = (
+    *("dinov2-small", "resnet50", "resnet18", "resnet18-untrained", "sift"),
+    *("colour-histogram", "texture-histogram", "gradient-histogram", "thumbnail"),
+)
+
+
+def method_name(typed: Any) -> str:
+    """A method's standard name. `Anti-symmetry` and `sub_center_arcface` are understood too."""
+    if name := SPELLINGS.get(re.sub(r"[\W_]", "", keyword(str(typed)))):
+        return name
+    raise ValueError(f"there is no method {typed!r}. {choices(str(typed), METHODS).removesuffix('.')}")
+
+
+def _height_and_width(size: Any) -> Any:
+    sizes = re.split(r"\s*[x,\N{MULTIPLICATION SIGN}]\s*", keyword(str(size))) if isinstance(size, str | int) else size
+    return sizes * 2 if isinstance(sizes, list) and len(sizes) == 1 else sizes
+
+
+def kaggle_competition(data: str) -> str | None:
+    scheme, _, name = data.strip().lower().partition(":")
+    return name.strip() if scheme == "kaggle" else None
+
+
+def _from_percent(value: Any) -> Any:
+    """`8%` is 0.08."""
+    found = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *%", value.strip())
+    return float(found[1]) / 100 if found else value
+
+
+def _check_banner(share: float) -> float:
+    if not 0 <= share <= 0.4:
+        raise ValueError("must be a share of the photo's height up to 40%, such as 8% or 0.08")
+    return share
+
+
+Pixels = Annotated[Integer, Field(ge=32, le=2048)]
+BannerShare = Annotated[Number, BeforeValidator(_from_percent), AfterValidator(_check_banner)]
+Dial = Annotated[Number, Field(ge=0, le=1)]
 
 
 class Training(Settings):
+    """The settings of one training run. `completed` fills in those that are None."""
+
     method: Annotated[str, BeforeValidator(method_name)] = "arcface"
     backbone: str = Field("resnet18", min_length=1)
     tune: Annotated[Literal["head", "last", "all"], Keyword] = "head"
@@ -92,63 +123,28 @@ class Training(Settings):
 
     @property
     def summary(self) -> str:
-        """The recipe in words."""
+        """These settings as a few sentences."""
         parts = {"head": "A head on frozen", "last": "The end of", "all": "All of"}
         pictures = "cut-outs" if self.pictures == "foreground" else "whole photos"
         run = self.completed()
         sentences = [f"{parts[self.tune]} {self.backbone} is trained for {run.epochs} epochs, on {pictures}."]
-        sentences += [f"Only its first {run.depth} blocks are kept."] if run.depth else []
-        sentences += ["It sees them {} pixels high and {} wide.".format(*run.size)] if run.size else []
-        sentences += (
-            ["The head is narrowed to its discriminants if new animals validate that."] if run.discriminant else []
-        )
+        if run.depth:
+            sentences.append(f"Only its first {run.depth} blocks are kept.")
+        if run.size:
+            sentences.append("The pictures are {} pixels high and {} wide.".format(*run.size))
+        if run.discriminant:
+            sentences.append("The head is reduced to its linear discriminants if that validates better on new animals.")
         return " ".join(sentences)
 
     def completed(self) -> Self:
-        """With every default filled in, and without what the run does not use, so that equal runs are equal."""
-        defaults = (
-            HEAD_DEFAULTS
-            if self.tune == "head"
-            else TUNED_DEFAULTS.get((self.backbone.casefold(), self.tune), OTHER_DEFAULTS)
-        )
+        """A copy with every default filled in and unused settings removed, so that equal runs compare as equal."""
+        tuned = TUNED_DEFAULTS.get((self.backbone.casefold(), self.tune), OTHER_DEFAULTS)
+        defaults = HEAD_DEFAULTS if self.tune == "head" else tuned
         defaults = {"antisymmetry": METHODS[self.method].antisymmetry, "discriminant": False, **defaults}
         filled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         unused = dict.fromkeys(("size", "depth", "blocks")) if self.tune == "head" else {"copies": 0}
         same = {"method": "arcface"} if self.method == "antisymmetry" else {}
         return self.replace(**filled | unused | same)
-
-
-SEEDS = 3
-# The settings that decide what a photo's frame and mask are, given its row.
-FRAMING = (
-    *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "crop_to_animal"),
-    *("segmenter", "species", "checkpoints", "frame_size", "equalise"),
-)
-SWEEP_MODELS = (
-    *("dinov2-small", "resnet50", "resnet18", "resnet18-untrained", "sift"),
-    *("colour-histogram", "texture-histogram", "gradient-histogram", "thumbnail"),
-)
-
-
-def _competition(data: str) -> str | None:
-    scheme, _, name = data.strip().lower().partition(":")
-    return name.strip() if scheme == "kaggle" else None
-
-
-def _share(value: Any) -> Any:
-    """`8%` is 0.08."""
-    found = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *%", value.strip())
-    return float(found[1]) / 100 if found else value
-
-
-def _check_banner(share: float) -> float:
-    if not 0 <= share <= 0.4:
-        raise ValueError("must be a share of the photo's height up to 40%, such as 8% or 0.08")
-    return share
-
-
-BannerShare = Annotated[Number, BeforeValidator(_share), AfterValidator(_check_banner)]
-Dial = Annotated[Number, Field(ge=0, le=1)]
 
 
 class Simulation(Settings):
@@ -207,7 +203,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _draw_the_demo_rows(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _default_to_demo_rows(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("simulation") is not None and "data" not in given:
             return {**given, "data": demo_rows()}
         return given
@@ -223,7 +219,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     @field_validator("methods", mode="before")
     @classmethod
     def _seeds_by_method(cls, methods: Any) -> Any:
-        """In a list, `lorentz:1` has one seed, and a bare name the usual number."""
+        """In a list, `lorentz:1` has one seed, and a name alone has `SEEDS`."""
         given = methods.split(",") if isinstance(methods, str) else methods
         if not isinstance(given, list | tuple | dict):
             return given
@@ -246,14 +242,14 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     @classmethod
     def _among_the_models(cls, chosen: tuple[str, ...] | None, info: ValidationInfo) -> tuple[str, ...] | None:
         models = info.data.get("models")
-        if models and (strays := [name for name in chosen or () if name not in models]):
-            raise ValueError(f"{strays[0]!r} is not in `models`. {choices(strays[0], models).removesuffix('.')}")
+        if models and (unknown := [name for name in chosen or () if name not in models]):
+            raise ValueError(f"{unknown[0]!r} is not in `models`. {choices(unknown[0], models).removesuffix('.')}")
         return chosen
 
     @property
     def competition(self) -> str | None:
         """The Kaggle competition to download, if `data` is `kaggle:NAME`."""
-        return _competition(str(self.data))
+        return kaggle_competition(str(self.data))
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with these settings changed. New `models` all get their controls, and drop the `note`."""

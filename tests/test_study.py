@@ -73,8 +73,8 @@ def test_a_wrong_study_names_the_file_and_the_cause(load, text, message):
 def test_a_study_extends_another_and_each_keeps_its_own_paths(load, tmp_path):
     (tmp_path / "base").mkdir()
     (tmp_path / "base/cats.yml").write_text("extends: paper\ndata: photos\nCheckpoints: {FLUX_Fill: flux}")
-    study, paper = load("extends: base/cats.yml\nmasks: mended\nequalise: Yes"), load_study("paper")
-    assert (study.data, study.masks) == (tmp_path / "base/photos", tmp_path / "mended")
+    study, paper = load("extends: base/cats.yml\nmasks: fixed\nequalise: Yes"), load_study("paper")
+    assert (study.data, study.masks) == (tmp_path / "base/photos", tmp_path / "fixed")
     assert (study.name, study.equalise, study.checkpoints) == ("lynx", True, {"flux-fill": tmp_path / "base/flux"})
     assert (study.models, study.note, study.credit, study.competition) == (paper.models, paper.note, "", None)
     assert (len(paper.models), paper.competition, "reconstruction" in paper.note) == (15, "jaguar-re-id", True)
@@ -90,7 +90,7 @@ def test_other_photos_and_models_shed_what_was_said_of_the_old_ones(load):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("exclude: " + "[" * 5000, "nested too deeply"),
+        ("exclude: " + "[" * 700, "nested too deeply"),
         ("a: &a [x, x]\nb: &b [*a, *a]\nexclude: [*b, *b]", "lists within lists"),
         ("banner_bottom: 60", "a share of the photo's height up to 40%"),
         ("seed: !!python/object/apply:os.mkdir [ran]", "seed is"),

@@ -1,4 +1,4 @@
-"""Make the masks that are lacking: find the animal, segment it there, and crop a wide frame to it."""
+"""Make the masks that are missing: find the animal, segment it there, and crop a wide frame to it."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,14 +20,14 @@ from jaguar_utils.study import FrameSettings
 
 PADDING = 0.1  # round a detection, as a share of its width and height
 LONGEST_SIDE = 1024  # no segmenter looks at more
-Found = dict[int, list[detect.Detection]]
+Detections = dict[int, list[detect.Detection]]
 
 
 def _unboxed(photos: list[InspectedPhoto]) -> dict[int, PhotoSource]:
     return {i: photo.source for i, photo in enumerate(photos) if photo.mask_source == NONE and not photo.source.boxed}
 
 
-def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> tuple[Found, list[str]]:
+def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> tuple[Detections, list[str]]:
     """The animals that the study's `detections` give for photos with no mask and no box, and a note on how many."""
     wanted = _unboxed(photos)
     if not settings.detections:
@@ -40,7 +40,7 @@ def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> 
     return found, [f"{settings.detections.name} gives an animal's box for {seen}."]
 
 
-def _where_to_look(source: PhotoSource, animal: detect.Detection | None) -> Box | None:
+def _box_to_segment(source: PhotoSource, animal: detect.Detection | None) -> Box | None:
     """An animal that fills much of the frame is segmented in the whole of it."""
     if animal is None:
         return source.box
@@ -50,7 +50,7 @@ def _where_to_look(source: PhotoSource, animal: detect.Detection | None) -> Box 
 
 
 def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detect.Detection]:
-    """The animals within the source's box. They are stored."""
+    """Detect the animals within the source's box, or read them from the store."""
 
     def search() -> store.Arrays:
         rgb = read_photo(source.photo, None).rgb
@@ -81,24 +81,25 @@ def segment_photo(source: PhotoSource, segmenter: Segmenter, box: Box | None) ->
 
 
 def segment_missing(photos: list[InspectedPhoto], settings: FrameSettings) -> list[InspectedPhoto]:
-    """The same list, with a mask made for each photo that has none."""
-    bare = [index for index, photo in enumerate(photos) if photo.mask_source == NONE]
-    if not bare:
+    """Make a mask for each photo that has none, and return the whole list."""
+    unmasked = [index for index, photo in enumerate(photos) if photo.mask_source == NONE]
+    if not unmasked:
         return photos
     segmenter, found, scheduler = load_segmenter(settings), listed_detections(photos, settings)[0], settings.scheduler
-    if settings.uses_detector and (unseen := {i: s for i, s in _unboxed(photos).items() if not found.get(i)}):
+    if settings.uses_detector and (unlisted := {i: s for i, s in _unboxed(photos).items() if not found.get(i)}):
         detector = detect.load_detector(settings.checkpoints.get(detect.DETECTOR), settings.device)
         search = partial(detect_animals, detector=detector)
-        answers = cluster.map_items(search, list(unseen.values()), "Finding", scheduler, in_sequence)
-        found |= zip(unseen, answers, strict=True)
+        answers = cluster.map_items(search, list(unlisted.values()), "Finding", scheduler, in_sequence)
+        found |= zip(unlisted, answers, strict=True)
 
     def segmented(photo: tuple[PhotoSource, list[detect.Detection] | None]) -> InspectedPhoto:
         source, animals = photo
         animal, flag = (None, "") if animals is None else detect.main_animal(animals)
-        masked = segment_photo(source, segmenter, _where_to_look(source, animal))
-        made = inspect(masked, segmenter.name, settings, came_bare=True)
+        masked = segment_photo(source, segmenter, _box_to_segment(source, animal))
+        made = inspect(masked, segmenter.name, settings, had_no_mask=True)
         return replace(made, flags=", ".join(filter(None, (flag, made.flags))))
 
-    wanted = [(photos[index].source, found.get(index)) for index in bare]
-    masked = dict(zip(bare, cluster.map_items(segmented, wanted, "Segmenting", scheduler, in_sequence), strict=True))
+    wanted = [(photos[index].source, found.get(index)) for index in unmasked]
+    made = cluster.map_items(segmented, wanted, "Segmenting", scheduler, in_sequence)
+    masked = dict(zip(unmasked, made, strict=True))
     return [masked.get(index, photo) for index, photo in enumerate(photos)]

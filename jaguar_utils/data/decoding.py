@@ -23,12 +23,19 @@ from jaguar_utils.runtime.files import MAX_PIXELS, replacing
 
 FRAMES = store.Step("frames", 1, ("pillow", store.OPENCV))
 INLINE_MASKS = store.Step("inline masks", 1, ("pycocotools",))
-HEADER = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08[\x02\x06]", re.DOTALL)  # 8 bits, RGB or RGBA
+PNG_HEADER = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08[\x02\x06]", re.DOTALL)  # 8 bits, RGB or RGBA
 # Chunks that may turn the picture, make a colour transparent, or hold further frames.
 NOT_PLAIN = re.compile(rb"eXIf|tRNS|acTL|(tEXt|zTXt|iTXt)(exif|Raw profile type|XML:com.adobe.xmp)")
+# A mask whose values all lie at or under this holds labels (0, 1, 2...), and one with higher values holds brightness.
+HIGHEST_LABEL = 16
+MAX_MID_TONES = 0.4  # as a share of the animal's area. A feathered edge stays under it, and a photo does not
+FIX = "Write it as [x1, y1, x2, y2, ...] in pixels, or as COCO run lengths with `size` and `counts`."
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS takes its place
+warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning)  # pycocotools under NumPy 2
 
 
-def _plain(data: bytes) -> bool:
+def _is_plain(data: bytes) -> bool:
     at = 8
     while not NOT_PLAIN.match(data, at + 4):
         size, kind = struct.unpack_from(">I4s", data, at)
@@ -44,18 +51,10 @@ def plain_png(file: Path) -> NDArray[np.uint8] | None:
     Gives its pixels, (h, w, 3) or (h, w, 4). None for any other file, and for a damaged one, which Pillow explains.
     """
     with suppress(OSError, struct.error, imagecodecs.SpngError), file.open("rb") as stream:
-        if (header := HEADER.match(stream.read(26))) and math.prod(struct.unpack(">II", header[1])) <= MAX_PIXELS:
+        if (header := PNG_HEADER.match(stream.read(26))) and math.prod(struct.unpack(">II", header[1])) <= MAX_PIXELS:
             data = file.read_bytes()
-            return imagecodecs.spng_decode(data) if _plain(data) else None
+            return imagecodecs.spng_decode(data) if _is_plain(data) else None
     return None
-
-
-# A mask whose values all lie at or under this holds labels (0, 1, 2...), and one with higher values holds brightness.
-HIGHEST_LABEL = 16
-# As a share of the animal's area. A feathered edge stays under it, and a photo does not.
-MAX_MID_TONES = 0.4
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS takes its place
 
 
 def _open(file: Path) -> Image.Image:
@@ -104,8 +103,8 @@ def _binary(values: NDArray[np.generic]) -> Mask:
     return np.greater(values, 0 if labels else top / 2 if values.dtype.kind == "f" else int(top) // 2)
 
 
-def _bright(values: NDArray[Any], file: Path) -> Mask:
-    """A soft edge may fall to either side. Whole regions of other shades mean that this is not a plain mask."""
+def _threshold(values: NDArray[Any], file: Path) -> Mask:
+    """True where bright. A soft edge is allowed, but whole regions of other shades mean that it is not a mask."""
     mask, darkest, fix = _binary(values), values.min(), "Save it with the animal white and all else black."
     if len(np.unique(values)) > HIGHEST_LABEL:
         shade = (values - darkest) / (values.max() - darkest)
@@ -121,7 +120,7 @@ def read_mask(file: Path) -> Mask:
     image = _open(file)
     alpha = _alpha(image)
     if alpha is None and len(image.getbands()) == 1 and image.mode != "P":
-        return _bright(np.asarray(image), file)
+        return _threshold(np.asarray(image), file)
     brightness = np.asarray(image.convert("RGBA"))[..., :3].max(axis=2)
     if alpha is not None:
         opaque = _binary(alpha)
@@ -130,12 +129,12 @@ def read_mask(file: Path) -> Mask:
         painted = min(black, white) > 0 and black + white >= 0.95 * np.count_nonzero(opaque)
         return opaque & _binary(brightness) if painted else opaque
     if image.mode == "P" and brightness.min() == brightness.max():  # saved without a palette
-        return _bright(np.asarray(image), file)
-    return _bright(brightness, file)
+        return _threshold(np.asarray(image), file)
+    return _threshold(brightness, file)
 
 
 def read_photo(photo: Path, mask_file: Path | None) -> Frame:
-    """The whole photo, upright: as a viewer shows it, after its EXIF orientation. Masks and boxes refer to that."""
+    """Read the whole photo and turn it upright by its EXIF orientation. Masks and boxes refer to the upright one."""
     own_mask = mask_file is None or mask_file.samefile(photo)
     if (pixels := plain_png(photo)) is None:
         image = _open(photo)
@@ -156,16 +155,11 @@ def read_photo(photo: Path, mask_file: Path | None) -> Frame:
 
 
 def decode(photo: Path, mask_file: Path | None, box: Box | None, size: int) -> Frame:
-    """The working frame: the photo and its mask, cropped to the box and reduced."""
+    """Read the photo and its mask as a frame: cropped to the box, and downscaled to about `size` x `size` pixels."""
     whole = read_photo(photo, mask_file)
     inside = box_slices(box, whole.mask.shape)
     frame = downscale(Frame(np.ascontiguousarray(whole.rgb[inside]), np.ascontiguousarray(whole.mask[inside])), size)
     return Frame(frame.rgb, frame.mask, whole.masked)
-
-
-FIX = "Write it as [x1, y1, x2, y2, ...] in pixels, or as COCO run lengths with `size` and `counts`."
-
-warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning)  # pycocotools under NumPy 2
 
 
 def is_inline_mask(text: str) -> bool:
@@ -184,8 +178,8 @@ def _parse_literal(text: str) -> Any:
         raise UserError(f"the mask starts {text[:30]!r} and cannot be read. It may be cut short. {FIX}") from None
 
 
-def _outlines(shape: Any) -> list[Any]:
-    """Each as (points, 2), from one flat polygon, a list of them, or a list of points."""
+def _polygons(shape: Any) -> list[Any]:
+    """Each polygon as (points, 2), from one flat polygon, a list of them, or a list of points."""
     nested = all(isinstance(part, list | tuple) and len(part) != 2 for part in shape)
     return [np.array(part, dtype=float).reshape(-1, 2) for part in (shape if nested else [shape])]
 
@@ -198,12 +192,12 @@ def polygon_as_box(text: str) -> str:
     if not text.startswith("[") or text.count(",") > 10:
         return ""
     try:
-        (outline,) = _outlines(_parse_literal(text))
-        a, b, c, d = outline[:-1] if len(outline) == 5 and (outline[0] == outline[-1]).all() else outline
+        (polygon,) = _polygons(_parse_literal(text))
+        a, b, c, d = polygon[:-1] if len(polygon) == 5 and (polygon[0] == polygon[-1]).all() else polygon
     except (ValueError, TypeError):
         return ""
     rectangle = np.abs(a + c - b - d).max() <= 2 and abs(np.hypot(*(a - c)) - np.hypot(*(b - d))) <= 2
-    return str([*outline.min(axis=0).tolist(), *np.ptp(outline, axis=0).tolist()]) if rectangle else ""
+    return str([*polygon.min(axis=0).tolist(), *np.ptp(polygon, axis=0).tolist()]) if rectangle else ""
 
 
 def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:
@@ -217,22 +211,22 @@ def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:
         return coco.decode(coco.frPyObjects(shape, height, width))
     packed = counts.encode() if isinstance(counts, str) else counts
     mask = coco.decode({"size": [height, width], "counts": packed})
-    if coco.encode(mask)["counts"] != packed:  # where the runs end early, the library leaves stray memory
+    if coco.encode(mask)["counts"] != packed:  # where the runs end early, the library returns uninitialised memory
         raise ValueError("its runs do not add up to the photo")
     return mask
 
 
 def _from_polygons(shape: Any, height: int, width: int) -> Any:
-    outlines, size = [outline for outline in _outlines(shape) if len(outline) >= 3], np.array([width, height])
-    if not outlines:
+    polygons, size = [polygon for polygon in _polygons(shape) if len(polygon) >= 3], np.array([width, height])
+    if not polygons:
         raise ValueError("a polygon needs three points")
-    if not all((np.abs(outline - size / 2) <= 0.55 * size).all() for outline in outlines):
+    if not all((np.abs(polygon - size / 2) <= 0.55 * size).all() for polygon in polygons):
         raise UserError(f"the mask's polygon leaves the photo, which is {width} x {height} when upright. {FIX}")
-    return coco.decode(coco.merge(coco.frPyObjects([o.ravel().tolist() for o in outlines], height, width)))
+    return coco.decode(coco.merge(coco.frPyObjects([o.ravel().tolist() for o in polygons], height, width)))
 
 
 def inline_mask_file(text: str, width: int, height: int) -> Path:
-    """The shape as a picture in the store, at the size of its upright photo."""
+    """Save a polygon or run lengths as a picture in the store, at the size of its upright photo."""
     key = INLINE_MASKS.key(text, width, height)
     if not (file := store.location("shapes", key, ".png")).exists():
         shape = _parse_literal(text)

@@ -24,6 +24,8 @@ DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -
 SERIAL = re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?")  # a spreadsheet's count of days, and perhaps a time
 DAY_ZERO = datetime(1899, 12, 30)
 FIX = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
+FALSE_LINKS = 0.05  # the expected number of links that one photo makes by chance
+MAX_SAMPLE = 2000  # photos, for the distances between different animals
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def date_faults(table: pd.DataFrame) -> list[Fault]:
 
 
 def parse_dates(manifest: Manifest, table: pd.DataFrame) -> list[list[Timestamp | None]]:
-    """Dates that are free of faults, under each order of day and month that they allow: one list, or two."""
+    """Parse dates that have no fault. There are two lists if either the day or the month may come first."""
     numbers = {row.row: found for row in table.itertuples() if (found := DAY_AND_MONTH.match(row.date))}
     day_first, month_first = ([row for row, found in numbers.items() if int(found[place]) > 12] for place in (1, 2))
     if day_first and month_first:
@@ -79,40 +81,35 @@ def parse_dates(manifest: Manifest, table: pd.DataFrame) -> list[list[Timestamp 
     return [[_timestamp(text, dayfirst) if text else None for text in table["date"]] for dayfirst in orders]
 
 
-FALSE_LINKS = 0.05  # the links that a photo may be expected to make by luck
-MAX_STRANGERS = 2000
-
-
-def _stranger_distances(hashes: NDArray[np.bool_], codes: NDArray[np.intp]) -> NDArray[np.float64]:
-    """How far apart the hashes of different animals lie, ascending."""
+def _distances_between_animals(hashes: NDArray[np.bool_], codes: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The distances between the hashes of different animals, in ascending order."""
     from scipy.spatial.distance import pdist
 
-    some = slice(None, None, -(-len(codes) // MAX_STRANGERS))
+    some = slice(None, None, -(-len(codes) // MAX_SAMPLE))
     return np.sort(pdist(hashes[some], "hamming")[pdist(codes[some, None], "hamming") > 0])
 
 
-def _look_alike(hashes: NDArray[np.bool_], strangers: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Which of one animal's photos are closer than strangers get by luck.
+def _similar(hashes: NDArray[np.bool_], between: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which of one animal's photos are closer than those of different animals get by chance.
 
-    The more photos it has, the stricter the limit. Otherwise stray links would chain all of them into one encounter.
+    The more photos it has, the stricter the limit. Otherwise false links would chain all of them into one encounter.
     """
     from scipy.spatial.distance import pdist, squareform
 
     distances = squareform(pdist(hashes, "hamming"))
-    place = int(FALSE_LINKS / max(1, len(hashes) - 1) * (len(strangers) + 1))
-    return (distances == 0) | (distances < (strangers[place - 1] if place else 0))
+    place = int(FALSE_LINKS / max(1, len(hashes) - 1) * (len(between) + 1))
+    return (distances == 0) | (distances < (between[place - 1] if place else 0))
 
 
-def _links(
-    moments: list[Timestamp | None], alike: NDArray[np.bool_], sites: NDArray[Any], minutes: int
-) -> NDArray[Any]:
-    when = np.array([moment and moment.when for moment in moments], dtype="datetime64[s]")
-    dated, timed = ~np.isnat(when), np.array([bool(moment and moment.timed) for moment in moments])
+def _links(times: list[Timestamp | None], similar: NDArray[Any], sites: NDArray[Any], minutes: int) -> NDArray[Any]:
+    """Which pairs of photos are of one encounter: by time if both have a date, and otherwise by hash."""
+    when = np.array([time and time.when for time in times], dtype="datetime64[s]")
+    dated, timed = ~np.isnat(when), np.array([bool(time and time.timed) for time in times])
     days = when.astype("datetime64[D]")
     soon = np.abs(when[:, None] - when) <= np.timedelta64(minutes, "m")
     by_time = np.where(np.outer(timed, timed), soon, days[:, None] == days)
     apart = (sites[:, None] != sites) & np.outer(sites != "", sites != "")
-    return np.where(np.outer(dated, dated), by_time, alike) & ~apart
+    return np.where(np.outer(dated, dated), by_time, similar) & ~apart
 
 
 def infer_encounters(
@@ -122,27 +119,28 @@ def infer_encounters(
     from scipy.sparse.csgraph import connected_components
 
     codes, sites = pd.factorize(table["identity"])[0], table["site"].to_numpy(dtype=object)
-    strangers, readings = _stranger_distances(hashes, codes), parse_dates(manifest, table)
+    between, readings = _distances_between_animals(hashes, codes), parse_dates(manifest, table)
     first = np.zeros((len(readings), len(table)), np.intp)  # the first photo of each photo's encounter
     for own in pd.Series(codes).groupby(codes).indices.values():
-        alike = _look_alike(hashes[own], strangers)
-        for found, moments in zip(first, readings, strict=True):
-            groups = connected_components(_links([moments[i] for i in own], alike, sites[own], minutes))[1]
+        similar = _similar(hashes[own], between)
+        for found, times in zip(first, readings, strict=True):
+            groups = connected_components(_links([times[i] for i in own], similar, sites[own], minutes))[1]
             found[own] = own[np.unique(groups, return_index=True)[1]][groups]
     if len(differ := np.flatnonzero(first[0] != first[-1])):
         row, text = table[["row", "date"]].iloc[differ[0]]
         why = "may have the day or the month first, and the two give different encounters"
         raise UserError(manifest.line(Fault(row, f"date is {text!r}, which {why}. Write it as YYYY-MM-DD.")))
 
-    numbers, dated = pd.factorize(first[0])[0] + 1, sum(moment is not None for moment in readings[0])
+    numbers, dated = pd.factorize(first[0])[0] + 1, sum(time is not None for time in readings[0])
     ways = {"their dates": dated, "perceptual hashes": len(table) - dated}
     source = " and ".join(way for way, photos in ways.items() if photos)
-    vague = int((table["date"] != "").sum()) - dated
-    unused = f" Not used, for naming no day: {count(vague, 'date')}." * bool(vague)
+    dayless = int((table["date"] != "").sum()) - dated
+    remarks = f" Not used, because they give no day: {count(dayless, 'date')}." if dayless else ""
     if two_ways := [text for text, *both in zip(table["date"], *readings, strict=True) if both[0] != both[-1]]:
-        unused += f" Dates such as {two_ways[0]!r} may have the day or the month first. Both give the same encounters."
+        remarks += f" Dates such as {two_ways[0]!r} may have the day or the month first. Both give the same encounters."
     if numbers.max() == len(table):
-        return [""] * len(table), f"No two photos seem to be of one encounter, going by {source}.{unused}"
-    note = f"Encounters are inferred from {source}: {count(len(table), 'photo')} fall into {numbers.max():,}.{unused}"
-    missed = " A hash finds near-duplicates and misses the rest of an encounter, so cross_encounter may still flatter."
-    return [f"inferred-{number}" for number in numbers], note + missed * (dated < len(table))
+        return [""] * len(table), f"No two photos seem to be of one encounter, judging by {source}.{remarks}"
+    if dated < len(table):
+        remarks += " A hash finds only near-duplicates, not whole encounters, so cross_encounter mAPs may be too high."
+    note = f"Encounters are inferred from {source}: {count(len(table), 'photo')} fall into {numbers.max():,}.{remarks}"
+    return [f"inferred-{number}" for number in numbers], note

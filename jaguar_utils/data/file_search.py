@@ -14,33 +14,31 @@ from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.runtime.errors import first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, fold_case
 
-# A folder that holds one of these was written by a command of ours, and its pictures are no animal's photos.
+# A folder that holds one of these was written by a `jaguar` command, so its pictures are results and not photos.
 OUTPUT_MARKERS = {"masks.csv", "training.json", "diagnostics.csv", "_config.yml"}
 NOT_PHOTOS = {"mask", "masks", "plates"}  # folders of pictures that look like photos by their names
 
 
 def walk(folder: Path) -> Iterator[str]:
-    """The relative path of each file, in order. Links are followed, unless they lead back up.
+    """List each file's relative path, in order, or only the marker for a folder of results.
 
-    Of a folder of ours, only the file that marks it is given.
+    Links are followed, unless they lead back up.
     """
-    for place, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
+    for place, folders, files in os.walk(folder, followlinks=True, onerror=_raise_unless_hidden):
         here = Path(place)
-        ours = OUTPUT_MARKERS & {*files} if here != folder else set()
+        markers = OUTPUT_MARKERS & {*files} if here != folder else set()
         above = {parent.resolve() for parent in (here, *here.parents)}
-        onwards = [
-            name for name in folders if (here / name).resolve() not in above and not _is_environment(here / name)
-        ]
-        folders[:] = [] if ours else sorted(onwards)
-        yield from ((here / name).relative_to(folder).as_posix() for name in sorted(ours or files))
+        below = [name for name in folders if (here / name).resolve() not in above and not _is_software(here / name)]
+        folders[:] = [] if markers else sorted(below)
+        yield from ((here / name).relative_to(folder).as_posix() for name in sorted(markers or files))
 
 
-def _raise(error: OSError) -> None:
+def _raise_unless_hidden(error: OSError) -> None:
     if not Path(error.filename).name.startswith((".", "$", "System Volume")):  # a card's .Trashes is closed to everyone
         raise error
 
 
-def _is_environment(folder: Path) -> bool:
+def _is_software(folder: Path) -> bool:
     return folder.name == ".git" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110, which never raises
 
 
@@ -57,7 +55,7 @@ class SuffixIndex:
         return [part for part in fold_case(path).replace("\\", "/").split("/") if part != "."] or [""]
 
     def nearest(self, path: str) -> list[str]:
-        """Those that share the longest end with it: the file's name, and its folder unless either has none."""
+        """The paths with the longest common ending. The file's name must match, and its folder if both have one."""
         wanted, shared = self.parts(path)[::-1], {}
         for known in self.named.get(wanted[0], ()):
             same = [ours == theirs for ours, theirs in zip(self.parts(known)[::-1], wanted, strict=False)]
@@ -67,7 +65,7 @@ class SuffixIndex:
         return [known for known, length in shared.items() if length == longest]
 
 
-def _respelled(manifest: Manifest) -> Manifest:
+def _match_case(manifest: Manifest) -> Manifest:
     """`luna/img_1.jpg` opens `Luna/IMG_1.JPG` on Windows and macOS, so it does here too."""
 
     @cache
@@ -93,16 +91,16 @@ def _respelled(manifest: Manifest) -> Manifest:
     return replace(manifest, table=table.assign(**{c: table[c].map(spelled) for c in ("path", "mask", "plate")}))
 
 
-def _meant(files: SuffixIndex, row: Any, column: str, animals: set[str]) -> list[str]:
+def _candidates(files: SuffixIndex, row: Any, column: str, animals: set[str]) -> list[str]:
     """The files that a row's path may mean. One in another animal's folder, or among the masks, is not its photo."""
     own, typed = fold_case(row.identity), files.parts(getattr(row, column))
-    barred = (animals - {own} | (NOT_PHOTOS if column == "path" else set())) - {*typed}
-    found = [path for path in files.nearest(getattr(row, column)) if not barred & {*files.parts(path)[:-1]}]
+    forbidden = (animals - {own} | (NOT_PHOTOS if column == "path" else set())) - {*typed}
+    found = [path for path in files.nearest(getattr(row, column)) if not forbidden & {*files.parts(path)[:-1]}]
     found = [path for path in found if column == "path" or path != row.path]
     return [path for path in found if own in files.parts(path)[:-1]] or found
 
 
-def _searched(manifest: Manifest, column: str) -> Manifest:
+def _search_by_name(manifest: Manifest, column: str) -> Manifest:
     """A table may give bare names, or another computer's folders. A name that fits several files is not guessed."""
     table, unclear = manifest.table.copy(), dict(manifest.unclear)
     rows = table[(table[column] != "") & ~table[column].map(is_inline_mask).astype(bool)]
@@ -114,10 +112,10 @@ def _searched(manifest: Manifest, column: str) -> Manifest:
         return manifest
     notes = []
     for row in rows.itertuples():
-        typed, found = getattr(row, column), _meant(files, row, column, animals)
+        typed, found = getattr(row, column), _candidates(files, row, column, animals)
         if len(found) == 1:
             table.at[row.Index, column] = found[0]
-            notes.append(f"No {column} is there as written, so the files were found by name: {typed} is {found[0]}.")
+            notes.append(f"No {column} exists as written, so the files were found by name: {typed} is {found[0]}.")
         elif found:
             fit = f"fits several files, such as {found[0]} and {found[1]}"
             unclear[row.row, column] = f"{column} {typed!r} {fit}. Write its folder too."
@@ -128,6 +126,6 @@ def _searched(manifest: Manifest, column: str) -> Manifest:
 
 
 def resolve_paths(manifest: Manifest) -> Manifest:
-    """The manifest with its paths as the files are really called. `name` stays as it was typed."""
-    found = reduce(_searched, ("path", "mask", "plate"), _respelled(manifest))
+    """Replace each path by that of the file that it means. `name` stays as it was typed."""
+    found = reduce(_search_by_name, ("path", "mask", "plate"), _match_case(manifest))
     return replace(found, unlabelled=manifest.unlabelled and resolve_paths(manifest.unlabelled))

@@ -18,8 +18,26 @@ from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import count
 
 FRAME_STATS = store.Step("frame stats", 1, ("imagehash", store.OPENCV))
-WHOLE_FRAME = 0.99
+WHOLE_FRAME = 0.99  # a hole that covers more than this share leaves no background
+MIN_BANNER, MAX_BANNER = 0.015, 0.2  # as shares of the height
+HASH_SIZE = 16
 Colour = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class FrameStats:
+    """`animal` and `scene` count pixels. `box` is round the mask, in shares of the frame's width and height."""
+
+    masked: bool
+    animal: int
+    scene: int
+    box: Box
+    solidity: float
+    border_share: float
+    flags: str
+    flat_colour: Colour | None
+    hash: tuple[bool, ...]
+    banners: tuple[float, float]
 
 
 def flat_colour(frame: Frame, dilation: int) -> Colour | None:
@@ -39,9 +57,6 @@ def blank_backgrounds(colours: list[Colour | None]) -> list[bool]:
     return [c is not None and (max(c) <= 2 or min(c) >= 253 or seen[c] > len(colours) / 2) for c in colours]
 
 
-THINNEST, THICKEST = 0.015, 0.2  # as shares of the height
-
-
 def without_banner(box: Box | None, size: tuple[int, int], top: float, bottom: float) -> Box:
     """What is left of a box, or of the photo, without these shares of its height."""
     width, height = size
@@ -52,15 +67,15 @@ def without_banner(box: Box | None, size: tuple[int, int], top: float, bottom: f
 
 def _top_banner(grey: Picture) -> float:
     """How far a black or white strip with writing in it reaches down from the top, or 0."""
-    band = grey[: int(THICKEST * len(grey))].astype(int)
-    paper = np.median(band[:1]) if len(band) else 128
-    plain = (np.abs(band - paper) <= 12).mean(axis=1)
+    band = grey[: int(MAX_BANNER * len(grey))].astype(int)
+    backdrop = np.median(band[:1]) if len(band) else 128
+    plain = (np.abs(band - backdrop) <= 12).mean(axis=1)
     end = int(np.argmax(plain < 0.3)) if len(band) else 0  # the first row of the scene
-    if 32 < paper < 223 or end < max(3, THINNEST * len(grey)):
+    if 32 < backdrop < 223 or end < max(3, MIN_BANNER * len(grey)):
         return 0.0
-    ink = np.abs(band[: end - 1] - paper) > 64
+    writing = np.abs(band[: end - 1] - backdrop) > 64
     straight_edge = plain[max(0, end - 2) : end].max() > 0.9
-    return (end + 1) / len(grey) if straight_edge and ink.mean() > 0.005 else 0.0
+    return (end + 1) / len(grey) if straight_edge and writing.mean() > 0.005 else 0.0
 
 
 def banner_shares(picture: Picture) -> tuple[float, float]:
@@ -83,22 +98,6 @@ def banner_notes(found: Sequence[tuple[float, float]]) -> list[str]:
     return notes
 
 
-@dataclass(frozen=True)
-class FrameStats:
-    """`animal` and `scene` count pixels. `box` is round the mask, in shares of the frame's width and height."""
-
-    masked: bool
-    animal: int
-    scene: int
-    box: Box
-    solidity: float
-    border_share: float
-    flags: str
-    flat_colour: Colour | None
-    hash: tuple[bool, ...]
-    banners: tuple[float, float]
-
-
 def _measure(frame: Frame, dilation: int) -> FrameStats:
     mask, animal = frame.mask, int(np.count_nonzero(frame.mask))
     return FrameStats(
@@ -116,16 +115,22 @@ def _measure(frame: Frame, dilation: int) -> FrameStats:
 
 
 def frame_stats(key: str, frame: Callable[[], Frame], dilation: int) -> FrameStats:
-    """`key` is the frame's."""
+    """Measure the frame that has this key, or read the result from the store."""
     key = FRAME_STATS.key(key, dilation)
     fields = json.loads(store.fetch_text("frame-stats", key, lambda: json.dumps(vars(_measure(frame(), dilation)))))
     fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     return FrameStats(**fields)
 
 
-HASH_SIDE = 16
-
-
 def perceptual_hash(picture: Picture) -> NDArray[np.bool_]:
-    """256 bits that describe a picture's coarse layout. Near-duplicates differ in few, and strangers in about half."""
-    return imagehash.phash(Image.fromarray(picture), HASH_SIDE).hash.ravel()
+    """Describe a picture's coarse layout in 256 bits. Near-duplicates differ in few, unrelated pictures in about half.
+
+    Parameters:
+        picture: RGB uint8 (h, w, 3).
+    Returns:
+        Booleans, (256,).
+    Example:
+        >>> bool((perceptual_hash(photos.frame(0).rgb) != perceptual_hash(photos.frame(1).rgb)).mean() < 0.1)  # a burst
+        True
+    """
+    return imagehash.phash(Image.fromarray(picture), HASH_SIZE).hash.ravel()

@@ -30,9 +30,9 @@ MAX_BLANK = 0.1
 
 @dataclass(frozen=True)
 class Photos:
-    """`table` has one row a photo, and `frame(i)` is row i.
+    """A study's photos. `table` has one row for each, and `frame(i)` is the picture and mask of row i.
 
-    Its columns are the manifest's, and `name`, `mask_source`, `flags` and `blank_background`.
+    The table's columns are the manifest's, and `name`, `mask_source`, `flags` and `blank_background`.
     """
 
     study: Study
@@ -65,8 +65,8 @@ class Photos:
             "equalised": self.study.equalise,
             "local checkpoints": bool(self.study.checkpoints),
         }
-        holding = ", ".join(caveat for caveat, holds in caveats.items() if holds)
-        return f"Study: {self.study.name}" + f" ({holding})" * bool(holding)
+        listed = ", ".join(caveat for caveat, holds in caveats.items() if holds)
+        return f"Study: {self.study.name} ({listed})" if listed else f"Study: {self.study.name}"
 
     @property
     def has_pixels(self) -> bool:
@@ -94,14 +94,15 @@ class Photos:
         return replace(self, sources=tuple(source.plate for source in self.sources if source.plate))
 
     def frame(self, index: int) -> Frame:
+        """The photo in this row, with its mask."""
         return self.sources[index].frame()
 
     def find(self, name: str) -> int:
-        """The number of the photo with this path, or this end of one."""
+        """The row of the photo whose path is `name`, or ends with it."""
         return PhotoIndex(self.table).find(name, repr(name), f"Give a name such as {self.table['name'][0]}.")[0]
 
     def take(self, rows: ArrayLike) -> "Photos":
-        """Some of these photos, by their numbers or by a yes or no for each."""
+        """Some of these photos, by their rows or by a boolean for each."""
         chosen = np.arange(len(self))[np.asarray(rows)]
         sources = tuple(self.sources[row] for row in chosen)
         return replace(self, table=self.table.iloc[chosen].reset_index(drop=True), sources=sources)
@@ -117,44 +118,34 @@ class Photos:
         return dict(zip(rows, frames, strict=True))
 
 
-def _photos(
-    study: Study, manifest: Manifest, table: pd.DataFrame, found: list[InspectedPhoto], notes: list[str]
-) -> Photos:
+def _build(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[InspectedPhoto], *notes: str) -> Photos:
     table = table.assign(
         mask_source=[photo.mask_source for photo in found],
         flags=[photo.flags for photo in found],
         blank_background=blank_backgrounds([photo.flat_colour for photo in found]),
     )
-    if cropped := sum(photo.source.cropped for photo in found):
-        notes = [*notes, f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}."]
     banners = banner_notes([photo.whole.banners for photo in found if not photo.source.cropped])
-    notes = [*manifest.notes, *notes, *banners]
+    notes = (*manifest.notes, *notes)
+    if cropped := sum(photo.source.cropped for photo in found):
+        notes += (f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}.",)
+    notes += tuple(banners)
     if manifest.skipped:
-        notes.append(f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.")
-    return Photos(
-        study, manifest, table, tuple(photo.source for photo in found), tuple(notes), has_banner=bool(banners)
-    )
+        notes += (f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.",)
+    return Photos(study, manifest, table, tuple(photo.source for photo in found), notes, has_banner=bool(banners))
 
 
 def _with_encounters(checked: Validation, study: Study) -> tuple[pd.DataFrame, list[str]]:
     """The table with inferred encounters. A photo that the manifest does not date is dated by its EXIF."""
-    manifest, table = checked.manifest, checked.manifest.table
-    stamps = ["" if date else exif_date(p.source.photo) for date, p in zip(table["date"], checked.found, strict=True)]
-    table = table.assign(date=table["date"] + pd.Series(stamps, index=table.index, dtype="str"))
-    names, note = infer_encounters(
-        manifest, table, np.array([p.whole.hash for p in checked.found]), study.encounter_minutes
-    )
-    stamped = sum(map(bool, stamps))
-    return table.assign(encounter=names), [f"The dates of {count(stamped, 'photo')} come from EXIF."] * bool(
-        stamped
-    ) + [note]
+    table, hashes = checked.manifest.table, np.array([photo.whole.hash for photo in checked.found])
+    exif = ["" if date else exif_date(p.source.photo) for date, p in zip(table["date"], checked.found, strict=True)]
+    table = table.assign(date=table["date"] + pd.Series(exif, index=table.index, dtype="str"))
+    names, note = infer_encounters(checked.manifest, table, hashes, study.encounter_minutes)
+    notes = [f"The dates of {count(sum(map(bool, exif)), 'photo')} come from EXIF."] if any(exif) else []
+    return table.assign(encounter=names), [*notes, note]
 
 
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
-    """The manifest's labelled photos, ready to be measured. Without `segment`, a photo may still lack its mask.
-
-    If anything is wrong, the error lists all of it.
-    """
+    """Read and check the labelled photos. One error lists every fault. With `segment`, missing masks are made."""
     inferring = study.infer_encounters and (manifest.table["encounter"] == "").all()
     checked = Validation.of(manifest, study).without(date_faults(manifest.table) if inferring else []).usable()
     problems, table, notes = [], checked.manifest.table, list[str]()
@@ -162,46 +153,56 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
         table, notes = _with_encounters(checked, study) if inferring and len(table) else (table, [])
     except UserError as error:
         problems.append(str(error))
-    checked.refuse(study.skip_bad, problems, measured=True)
+    checked.raise_faults(study.skip_bad, problems, measured=True)
     notes += listed_detections(checked.found, study)[1]
     if segment:
         checked = replace(checked, found=segment_missing(checked.found, study)).usable()
-        checked.refuse(study.skip_bad, measured=True)
+        checked.raise_faults(study.skip_bad, measured=True)
         table = table[table["row"].isin(checked.manifest.table["row"])].reset_index(drop=True)
-    photos = _photos(study, checked.remaining, table, checked.found, [*checked.repeats(), *notes])
+    photos = _build(study, checked.remaining, table, checked.found, *checked.repeat_notes(), *notes)
     return replace(photos, inferred_encounters=bool(inferring and table["encounter"].any()))
 
 
-def _unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
-    """An empty or full mask is flagged, and is no fault."""
+def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
+    """Read photos that give no mAP, so that an empty or full mask is only flagged, and is not a fault."""
     checked = [Validation.of(part, study) for part in parts]
     for part in checked:
-        part.refuse(study.skip_bad)
+        part.raise_faults(study.skip_bad)
     found = [photo for part in checked for photo in part.found]
     table = pd.concat([part.manifest.table for part in checked], ignore_index=True)
     manifest = replace(checked[0].remaining, skipped=tuple(why for part in checked for why in part.remaining.skipped))
-    return _photos(study, manifest, table, segment_missing(found, study) if segment else found, [])
+    return _build(study, manifest, table, segment_missing(found, study) if segment else found)
 
 
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
-    """Photos that are to be scored and not measured."""
-    return _unmeasured(study, [manifest], segment)
+    """Read photos that have no identity, such as those of a submission."""
+    return _read_unmeasured(study, [manifest], segment)
 
 
 def study_manifest(study: Study) -> Manifest:
-    """The study's rows, as it corrects them. Its photos are downloaded or drawn first if need be."""
+    """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary."""
     data = fetch_competition(study.competition) if study.competition else study.data
     read = partial(read_data, search=not study.simulation)  # the simulator's photos are not drawn yet
     manifest = read(data, study.split)
     if study.exclude or study.masks:
-        manifest = apply_corrections(
-            manifest, read(data, None) if study.split else manifest, study.exclude, study.masks
-        )
+        whole = read(data, None) if study.split else manifest
+        manifest = apply_corrections(manifest, whole, study.exclude, study.masks)
     return simulate(manifest, study.simulation, study.seed) if study.simulation else manifest
 
 
 def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
-    """The study's labelled photos. With `labels_suffice`, Kaggle's label list opens even if its photos are absent."""
+    """Read and check a study's labelled photos, making any masks that are missing. One error lists every fault.
+
+    Parameters:
+        study: From `load_study`.
+        labels_suffice: Whether Kaggle's list of labels may be opened without its photos, only to count them.
+    Returns:
+        `Photos`, with `identities`, `frame(i)` and `notes`. Their `table` has the manifest's columns, and `name`,
+        `mask_source`, `flags` and `blank_background`.
+    Example:
+        >>> open_photos(study).table["identity"].value_counts().to_dict()
+        {'cat0': 8, 'cat1': 8, 'cat2': 8, 'cat3': 8}
+    """
     manifest = study_manifest(study)
     if not (labels_suffice and manifest.labels_only):
         return read_photos(study, manifest)
@@ -210,14 +211,23 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
     if why := why_too_few(manifest):
         raise UserError(f"{manifest.file}: {why}")
     table = manifest.table.assign(mask_source="", flags="", blank_background=False)
-    note = "The folder holds the labels and none of their photos, so they can be counted and nothing more."
+    note = "The folder holds the labels and none of their photos, so the photos can only be counted."
     return Photos(study, manifest, table, (), (note, *manifest.notes))
 
 
 def open_masks(study: Study) -> Photos:
-    """Every photo whose mask could be curated: unlabelled ones too, and those whose mask is empty or full."""
+    """Read every photo whose mask may need correcting, even if it has no identity or its mask is empty or full.
+
+    Parameters:
+        study: From `load_study`.
+    Returns:
+        `Photos`, as from `open_photos`. The table's `flags` says what looks wrong in each mask.
+    Example:
+        >>> open_masks(study).table["mask_source"].value_counts().to_dict()
+        {'file': 32}
+    """
     manifest = study_manifest(study)
-    photos = _unmeasured(study, [part for part in (manifest, manifest.unlabelled) if part], segment=True)
+    photos = _read_unmeasured(study, manifest.parts, segment=True)
     if not len(photos):
         raise UserError(f"{manifest.file}: has no photo with an identity or a split. Fill in one of the two.")
     return photos

@@ -21,7 +21,15 @@ class Pictures:
     """One variant of every photo, made when it is needed. `pictures[i]` is RGB uint8 (h, w, 3).
 
     What is computed from a picture is stored under the picture's own pixels, so a new variant needs no name or key.
-    If `frames` is given, `frames(i)` takes the place of photo i's own frame. `frame_key(i)` may stand for it.
+
+    Parameters:
+        photos: From `open_photos`.
+        variant: A function from a `Frame` to a picture: one of `variants(study)`, or your own.
+        frames: A function from a row to the frame to use instead of that photo's own.
+        frame_key: A function from a row to a value that changes whenever `frames` of it does. It only saves time.
+    Example:
+        >>> frame.rgb.shape, Pictures(photos, lambda frame: frame.rgb[:32])[0].shape  # the top half
+        ((64, 96, 3), (32, 96, 3))
     """
 
     photos: Photos
@@ -41,21 +49,19 @@ class Pictures:
 
     @cached_property
     def digests(self) -> list[str]:
-        """Of each picture's pixels. Those of a known variant are stored, so that asking again makes no picture."""
+        """A digest of each picture's pixels. Those of a keyed variant are stored, so they need no picture again."""
         keys = self._keys()
-        found = {index: store.get_text("digests", key) for index, key in enumerate(keys)}
 
-        def made(index: int) -> str:
-            def compute() -> str:
-                return store.digest(self[index])
+        def digest(index: int) -> str:
+            if keys:
+                return store.fetch_text("digests", keys[index], lambda: store.digest(self[index]))
+            return store.digest(self[index])
 
-            return store.fetch_text("digests", keys[index], compute) if keys else compute()
-
-        missing = [index for index in range(len(self)) if not found.get(index)]
-        new = dict(
-            zip(missing, cluster.map_items(made, missing, "Making variants", self.photos.study.scheduler), strict=True)
-        )
-        return [found.get(index) or new[index] for index in range(len(self))]
+        found = {index: text for index, key in enumerate(keys) if (text := store.get_text("digests", key))}
+        missing = [index for index in range(len(self)) if index not in found]
+        made = cluster.map_items(digest, missing, "Making variants", self.photos.study.scheduler)
+        found |= zip(missing, made, strict=True)
+        return [found[index] for index in range(len(self))]
 
     def _keys(self) -> list[str]:
         """Empty if nothing can tell when the variant or its frames have changed."""
@@ -66,7 +72,16 @@ class Pictures:
 
 
 def mosaics(photos: Photos) -> Pictures:
-    """Each scene as shuffled tiles from outside its hole: its colours and grain, with no fill, outline or layout."""
+    """Rebuild each background from shuffled tiles, which keep its colours and texture but no fill, outline or layout.
+
+    Parameters:
+        photos: From `open_photos`. No tile touches the dilated mask.
+    Returns:
+        `Pictures`, one mosaic for each photo.
+    Example:
+        >>> mosaics(photos)[0].shape == frame.rgb.shape
+        True
+    """
     study, shown = photos.study, variants(photos.study)["full"]
 
     def tiled(frame: Frame) -> Picture:
@@ -75,33 +90,47 @@ def mosaics(photos: Photos) -> Pictures:
     return Pictures(photos, KeyedVariant(tiled, lambda: ("mosaic", study.equalise, study.dilation, study.seed)))
 
 
-def _keys(photos: Photos, *rows: int) -> list[str]:
-    return [photos.sources[row].key for row in rows]
-
-
 def sham_holes(photos: Photos, donors: ArrayLike) -> Pictures:
-    """Each photo inpainted under its own mask and under that of photo `donors[i]`, where there was no animal."""
-    others = np.asarray(donors)
+    """Inpaint each photo under its own mask and also under another photo's, where there was no animal.
+
+    Parameters:
+        photos: From `open_photos`.
+        donors: (n,). Photo i is given the mask of photo `donors[i]` as its second hole.
+    Returns:
+        `Pictures`, one for each photo.
+    Example:
+        >>> np.array_equal(sham_holes(photos, range(32))[0], variants(study)["inpainted"](frame))  # its own mask twice
+        True
+    """
+    others, keys = np.asarray(donors), [source.key for source in photos.sources]
 
     def holed(index: int) -> Frame:
         frame, other = photos.frame(index), photos.frame(others[index]).mask
         return Frame(frame.rgb, frame.mask | (resize(other * np.uint8(255), *frame.mask.shape) > 127))
 
-    return Pictures(
-        photos, variants(photos.study)["inpainted"], holed, lambda i: ("sham", *_keys(photos, i, others[i]))
-    )
+    return Pictures(photos, variants(photos.study)["inpainted"], holed, lambda i: ("sham", keys[i], keys[others[i]]))
 
 
 def background_swaps(photos: Photos, donors: ArrayLike) -> Pictures:
-    """Each animal as it is, pasted into the inpainted scene of photo `donors[i]`, stretched to fit."""
-    others, study = np.asarray(donors), photos.study
-    inpainter = load_inpainter(study)
+    """Paste each animal, unchanged, into the inpainted background of another photo, which is resized to fit.
+
+    Parameters:
+        photos: From `open_photos`.
+        donors: (n,). Photo i is given the background of photo `donors[i]`. See `draw_donors`.
+    Returns:
+        `Pictures`, one for each photo.
+    Example:
+        >>> swapped = background_swaps(photos, np.arange(32)[::-1])[0]
+        >>> np.array_equal(swapped, frame.rgb), np.array_equal(swapped[frame.mask], frame.rgb[frame.mask])
+        (False, True)
+    """
+    others, study, inpainter = np.asarray(donors), photos.study, load_inpainter(photos.study)
 
     def pasted(index: int) -> Frame:
         frame, scene = photos.frame(index), inpaint(photos.frame(others[index]), inpainter, study.dilation)
         return Frame(np.where(frame.mask[..., None], frame.rgb, resize(scene, *frame.mask.shape)), frame.mask)
 
     def key(index: int) -> object:
-        return "swap", *_keys(photos, index, others[index]), inpainter.key, study.dilation
+        return "swap", photos.sources[index].key, photos.sources[others[index]].key, inpainter.key, study.dilation
 
     return Pictures(photos, variants(study)["full"], pasted, key)

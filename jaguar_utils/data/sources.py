@@ -20,7 +20,7 @@ from jaguar_utils.study import FrameSettings
 
 WIDE = 0.25  # a frame is wide if the box round its animal covers less of it than this
 SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
-# Where a mask came from. One that a segmenter made goes by the segmenter's name.
+# Where a mask came from. For one that a segmenter made, it is the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
 
 
@@ -71,8 +71,8 @@ class PhotoSource:
     def within(self, box: Box) -> "PhotoSource":
         return replace(self, box=box, plate=self.plate and replace(self.plate, box=box))
 
-    def round_the_animal(self, stats: FrameStats) -> "PhotoSource":
-        """A wide frame, cut down to the animal and the scene near it."""
+    def cropped_to_animal(self, stats: FrameStats) -> "PhotoSource":
+        """Crop a wide frame to the animal and the scene near it."""
         found = np.array(stats.box)
         if not stats.animal or found[2] * found[3] >= WIDE:
             return self
@@ -88,7 +88,7 @@ class PhotoSource:
 
 @dataclass(frozen=True)
 class InspectedPhoto:
-    """A source, and what is known of it. `unusable` says why its mask leaves no animal or no scene, if it does.
+    """A source, and what was measured on it. `unusable` says why its mask leaves no animal or no scene, if it does.
 
     `whole` describes the frame before any crop to the animal, so that bursts and banners do not depend on the masks.
     """
@@ -108,26 +108,22 @@ def _digest(file: Path, called: str) -> str:
         return file_digest(file)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise UserError(
-            f"{called} cannot be read ({cause}). Paths are absolute, or relative to the manifest."
-        ) from error
+        fix = "Paths are absolute, or relative to the manifest."
+        raise UserError(f"{called} cannot be read ({cause}). {fix}") from error
 
 
-def _given(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSource:
+def _source_of(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSource:
     def located(column: str) -> tuple[Path, str]:
         if (row.row, column) in manifest.unclear and getattr(row, column) != row.replacement:
             raise UserError(manifest.unclear[row.row, column])
         name = getattr(row, column)
         return manifest.locate(name), _digest(manifest.locate(name), f"{column} {name!r}")
 
-    source = PhotoSource(
-        *located("path"), parse_box(row.bbox) if row.bbox else None, settings.frame_size, boxed=bool(row.bbox)
-    )
-    if (drawn := manifest.sizes.get(row.row)) and (row.bbox or row.mask) and drawn != (size := source.size_of_photo()):
+    box = parse_box(row.bbox) if row.bbox else None
+    source = PhotoSource(*located("path"), box, settings.frame_size, boxed=bool(box))
+    if (drawn := manifest.sizes.get(row.row)) and (box or row.mask) and drawn != (size := source.size_of_photo()):
         sizes = "was annotated at {} x {}, but is {} x {} when upright".format(*drawn, *size)
-        raise UserError(
-            f"{source.photo.name} {sizes}, so its box and mask would miss. Use the photo that was annotated."
-        )
+        raise UserError(f"{source.photo.name} {sizes}, so its box and mask do not fit. Use the annotated photo.")
     if is_inline_mask(row.mask):
         source = source.with_mask(inline_mask_file(row.mask, *source.size_of_photo()))
     elif row.mask:
@@ -136,9 +132,7 @@ def _given(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSource
     if settings.banner_top or settings.banner_bottom:
         left = without_banner(source.box, source.size_of_photo(), settings.banner_top, settings.banner_bottom)
         if min(left[2:]) < 2:
-            raise UserError(
-                "bbox lies wholly in the banner. Correct it, or the study's `banner_top` or `banner_bottom`."
-            )
+            raise UserError("bbox is entirely in the banner. Correct it, or reduce `banner_top` or `banner_bottom`.")
         source = source.within(left)
     if not row.plate:
         return source
@@ -148,21 +142,21 @@ def _given(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSource
     return replace(source, plate=replace(source, photo=plate, photo_digest=digest))
 
 
-def _chosen(manifest: Manifest, row: Any, settings: FrameSettings) -> InspectedPhoto:
+def _inspect_row(manifest: Manifest, row: Any, settings: FrameSettings) -> InspectedPhoto:
     """The study's own mask counts as a replacement only if it differs, since a folder may hold every photo's."""
     origin = FILE if row.mask else ALPHA
     if not row.replacement:
-        return inspect(_given(manifest, row, settings), origin, settings)
-    ours = _given(manifest, SimpleNamespace(**vars(row) | {"mask": row.replacement}), settings)
+        return inspect(_source_of(manifest, row, settings), origin, settings)
+    replacement = _source_of(manifest, SimpleNamespace(**vars(row) | {"mask": row.replacement}), settings)
     try:
-        given = _given(manifest, row, settings).frame()
-        bare, same = not given.masked, given.masked and np.array_equal(given.mask, ours.frame().mask)
+        given = _source_of(manifest, row, settings).frame()
+        unmasked, same = not given.masked, given.masked and np.array_equal(given.mask, replacement.frame().mask)
     except UserError:  # a mask that cannot be read is a good one to replace
-        bare = same = False
-    return inspect(ours, origin if same else REPLACED, settings, came_bare=bare)
+        unmasked = same = False
+    return inspect(replacement, origin if same else REPLACED, settings, had_no_mask=unmasked)
 
 
-def _unusable(source: PhotoSource, origin: str, stats: FrameStats) -> str:
+def _why_unusable(source: PhotoSource, origin: str, stats: FrameStats) -> str:
     name = f"the mask {source.mask.name}" if source.mask else f"the alpha of {source.photo.name}"
     name = "the mask" if source.mask and source.mask.is_relative_to(store.root() / "shapes") else name
     name = name if origin in (FILE, ALPHA, REPLACED) else f"the mask that {origin} made of {source.photo.name}"
@@ -173,7 +167,7 @@ def _unusable(source: PhotoSource, origin: str, stats: FrameStats) -> str:
     return f"{name} is full: it leaves no background. {fix}" if stats.scene < MIN_PIXELS else ""
 
 
-def inspect(source: PhotoSource, origin: str, settings: FrameSettings, came_bare: bool = False) -> InspectedPhoto:
+def inspect(source: PhotoSource, origin: str, settings: FrameSettings, had_no_mask: bool = False) -> InspectedPhoto:
     """Unless the study says otherwise, only a photo that came without a mask or a box is cropped to its animal."""
     whole = source.stats(settings.dilation)
     if not whole.masked:
@@ -181,29 +175,29 @@ def inspect(source: PhotoSource, origin: str, settings: FrameSettings, came_bare
             fix = "Name a second file under `mask`, use the PNG's alpha, or choose a segmenter."
             raise UserError(f"{source.photo.name} has no mask. {fix}")
         return InspectedPhoto(source, NONE, whole)
-    if not source.boxed and (came_bare if settings.crop_to_animal is None else settings.crop_to_animal):
-        source = source.round_the_animal(whole)
+    if not source.boxed and (had_no_mask if settings.crop_to_animal is None else settings.crop_to_animal):
+        source = source.cropped_to_animal(whole)
     stats = source.stats(settings.dilation) if source.cropped else whole
     if source.plate:
         source.plate.stats(settings.dilation)
-    return InspectedPhoto(source, origin, whole, stats.flags, _unusable(source, origin, stats), stats.flat_colour)
+    return InspectedPhoto(source, origin, whole, stats.flags, _why_unusable(source, origin, stats), stats.flat_colour)
 
 
 def inspect_rows(manifest: Manifest, settings: FrameSettings) -> list[InspectedPhoto | Fault]:
-    """Decode every photo that the store lacks. Nothing is segmented yet, so that faults come before that long step."""
+    """Decode the photos that are not in the store. None is segmented, so faults come before that long step."""
     rows = manifest.table.to_dict("records")
 
     def one(index: int) -> InspectedPhoto | Fault:
         try:
-            return _chosen(manifest, SimpleNamespace(**rows[index]), settings)
+            return _inspect_row(manifest, SimpleNamespace(**rows[index]), settings)
         except UserError as error:
             return Fault(rows[index]["row"], str(error))
 
     found = cluster.map_items(one, range(len(rows)), "Reading photos", settings.scheduler)
-    # A file that only the workers cannot read is no fault of the photo's, and must not be skipped as one.
-    doubted = [index for index, result in enumerate(found) if settings.scheduler and isinstance(result, Fault)]
-    for index, result in zip(doubted, in_parallel(one, doubted, "Reading photos"), strict=True):
+    # A file that only the workers cannot read is not a faulty photo, and must not be skipped as one.
+    failed = [index for index, result in enumerate(found) if settings.scheduler and isinstance(result, Fault)]
+    for index, result in zip(failed, in_parallel(one, failed, "Reading photos"), strict=True):
         found[index] = result
-    if unseen := sum(isinstance(found[index], InspectedPhoto) for index in doubted):
-        announce(f"The workers could not read {count(unseen, 'photo')}, so this machine did. Share their disk too.")
+    if recovered := sum(isinstance(found[index], InspectedPhoto) for index in failed):
+        announce(f"The workers could not read {count(recovered, 'photo')}, so this machine did. Share their disk too.")
     return found

@@ -1,7 +1,8 @@
-"""Gather every fault in a set of photos, then refuse them all at once, or skip them if the study asks for that."""
+"""Collect every fault in a set of photos. Then report them all in one error, or skip them if the study says so."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import pandas as pd
 
@@ -18,12 +19,12 @@ def why_too_few(manifest: Manifest) -> str:
     animals = manifest.table["identity"]
     found = f"{count(len(animals), 'labelled photo')} of {count(animals.nunique(), 'identity', 'identities')}"
     fix = "Retrieval needs at least two identities, and two photos of one of them."
-    return f"has {found}. {fix}" * (animals.nunique() < 2 or animals.is_unique)
+    return f"has {found}. {fix}" if animals.nunique() < 2 or animals.is_unique else ""
 
 
 @dataclass(frozen=True)
 class Validation:
-    """`manifest` and `found` hold the rows of `given` that are sound so far."""
+    """`manifest` and `found` hold the rows of `given` that have no fault so far."""
 
     given: Manifest
     manifest: Manifest
@@ -36,19 +37,16 @@ class Validation:
             fix = "They belong in train/train, in train, or beside it."
             raise UserError(f"{manifest.file}: none of the photos that it names is there. {fix}")
         results = inspect_rows(manifest, settings)
-        table = manifest.table.loc[[isinstance(result, InspectedPhoto) for result in results]].reset_index(drop=True)
-        read = cls(manifest, replace(manifest, table=table), [r for r in results if isinstance(r, InspectedPhoto)])
+        readable = manifest.take([isinstance(result, InspectedPhoto) for result in results])
+        read = cls(manifest, readable, [r for r in results if isinstance(r, InspectedPhoto)])
         return read.without([*manifest.faults, *(r for r in results if isinstance(r, Fault)), *read._contradictions()])
 
     def without(self, faults: Sequence[Fault]) -> "Validation":
-        table = self.manifest.table
-        kept = ~table["row"].isin([row for fault in faults for row in (fault.row, fault.rival)])
-        found = [photo for photo, keep in zip(self.found, kept, strict=True) if keep]
-        manifest = replace(self.manifest, table=table[kept].reset_index(drop=True))
-        return Validation(self.given, manifest, found, (*self.faults, *faults))
+        kept = ~self.manifest.table["row"].isin([row for fault in faults for row in (fault.row, fault.other_row)])
+        return Validation(self.given, self.manifest.take(kept), [*compress(self.found, kept)], (*self.faults, *faults))
 
     def usable(self) -> "Validation":
-        """Without the photos whose mask leaves no animal or no scene."""
+        """Leave out the photos whose mask leaves no animal or no scene."""
         rows = zip(self.manifest.table["row"], self.found, strict=True)
         return self.without([Fault(row, photo.unusable) for row, photo in rows if photo.unusable])
 
@@ -57,41 +55,38 @@ class Validation:
         table = self.manifest.table.assign(key=[photo.source.key for photo in self.found]).sort_values("row")
         return table[table["key"].duplicated(keep=False)]
 
-    def _contradictions(self) -> list[Fault]:
-        faults = []
+    def _contradictions(self) -> Iterator[Fault]:
+        or_boxes = "" if self.manifest.file.is_dir() else " If it shows both, give each a bbox."
         for _, copies in self._copies().groupby("key"):
             first, *rest = copies.itertuples()
             for row in rest if copies["identity"].nunique() > 1 else ():
                 other = next(copy for copy in (first, *rest) if copy.identity != row.identity)
-                message = (
-                    f"the photo and mask are those of {self.manifest.place(other.row)}, but the identity is "
-                    f"{row.identity!r} here and {other.identity!r} there. Leave the wrong one out."
-                ) + " If it shows both, give each a bbox." * (not self.manifest.file.is_dir())
-                faults.append(Fault(row.row, message, other.row))
-        return faults
+                same = f"the photo and mask are those of {self.manifest.place(other.row)}"
+                differ = f"the identity is {row.identity!r} here and {other.identity!r} there"
+                yield Fault(row.row, f"{same}, but {differ}. Leave the wrong one out.{or_boxes}", other.row)
 
-    def repeats(self) -> list[str]:
-        """One photo twice under one identity is a free match, and worth a note."""
+    def repeat_notes(self) -> list[str]:
+        """A note if a photo is listed twice under one identity."""
         copies = self._copies()
         again = first_few(map(self.manifest.place, copies["row"][copies["key"].duplicated()]))
-        return [f"Repeats of an earlier photo, which match it for free and raise every mAP: {again}."] * bool(again)
+        return [f"Copies of an earlier photo, which always match it and raise every mAP: {again}."] if again else []
 
-    def refuse(self, skip_bad: bool, problems: Sequence[str] = (), measured: bool = False) -> None:
-        """`problems` are faults that no skipping fixes. Photos that are to be `measured` must be enough."""
-        enough = self.manifest if skip_bad else self.given
+    def raise_faults(self, skip_bad: bool, problems: Sequence[str] = (), measured: bool = False) -> None:
+        """Raise one error for all. Skipping cannot fix `problems`, or too few photos if they are to be `measured`."""
+        counted = self.manifest if skip_bad else self.given
         # Rows that could not even be parsed are not in the table, and may make up the number.
-        if measured and (why := why_too_few(enough)) and (skip_bad or len(enough.table) or not self.faults):
-            after = "without the faulty photos, it " * (skip_bad and bool(self.faults))
-            problems = [*problems, f"{enough.file}: {after}{why}"]
+        if measured and (why := why_too_few(counted)) and (skip_bad or len(counted.table) or not self.faults):
+            after = "without the faulty photos, it " if skip_bad and self.faults else ""
+            problems = [*problems, f"{counted.file}: {after}{why}"]
         if problems or (self.faults and not skip_bad):
             lines = [*map(self.given.line, sorted(self.faults)), *problems]
-            ending = f"{count(len(lines), 'fault')} to fix." + f" {OR_SKIP}" * (not problems)
-            raise UserError("\n".join([*lines, ending]))
+            total = f"{count(len(lines), 'fault')} to fix."
+            raise UserError("\n".join([*lines, total if problems else f"{total} {OR_SKIP}"]))
 
     @property
     def remaining(self) -> Manifest:
-        """The manifest of the sound rows, which says why each of the others was skipped."""
-        why = {f.rival: f"contradicts {self.given.place(f.row)}." for f in self.faults if f.rival}
+        """The manifest of the rows with no fault. Its `skipped` says why each other row was left out."""
+        why = {f.other_row: f"contradicts {self.given.place(f.row)}." for f in self.faults if f.other_row}
         why |= {fault.row: fault.message for fault in self.faults}
         skipped = tuple(f"{self.given.place(row)}: {why[row]}" for row in sorted(why))
         return replace(self.manifest, faults=(), skipped=(*self.given.skipped, *skipped))

@@ -9,12 +9,13 @@ import yaml
 
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_STUDY_BYTES, read_text
-from jaguar_utils.runtime.files import PACKAGE as PACKAGE
 from jaguar_utils.runtime.settings import ADDRESS
-from jaguar_utils.study import Study, _competition
+from jaguar_utils.study import Study, kaggle_competition
 
 STUDIES = Path(__file__).parent
 DEFAULT_MODELS = ("resnet18", "dinov2-small")
+# A study that extends another and changes its models or photos does not inherit these, which describe the old ones.
+DEPENDENTS = {"models": ("control_models", "note"), "data": ("simulation", "credit", "masks", "exclude", "detections")}
 
 
 class _Loader(yaml.BaseLoader):
@@ -31,7 +32,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def _too_deep(value: Any, levels: int = 2) -> bool:
-    """No setting needs more. With anchors, a few lines could otherwise stand for billions of values."""
+    """Whether it is nested deeper than any setting. With anchors, a few lines could expand to billions of values."""
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
     return inner is not None and (not levels or any(_too_deep(part, levels - 1) for part in inner))
 
@@ -65,7 +66,7 @@ def _absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     found = dict(settings)
     for key, value in settings.items():
-        if key in ("masks", "detections", "calibration") or (key == "data" and not _competition(str(value))):
+        if key in ("masks", "detections", "calibration") or (key == "data" and not kaggle_competition(str(value))):
             found[key] = path(value)
         elif key == "checkpoints" and isinstance(value, dict):
             found[key] = {name: path(text) for name, text in value.items()}
@@ -86,12 +87,8 @@ def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     if parent := str(settings.pop("extends", "")):
         beside = file.parent / parent.replace("\\", "/")
         base = _read(study_file(beside if beside.is_file() else parent), (*extended_by, file.resolve()))
-    # What was said of the other study's models or photos does not hold for new ones.
-    for key, stale in (
-        ("models", ("control_models", "note")),
-        ("data", ("simulation", "credit", "masks", "exclude", "detections")),
-    ):
-        base = {name: value for name, value in base.items() if key not in settings or name not in stale}
+    stale = {name for key, names in DEPENDENTS.items() if key in settings for name in names}
+    base = {name: value for name, value in base.items() if name not in stale}
     if isinstance(settings.get("training"), dict) and isinstance(base.get("training"), dict):
         settings["training"] = base["training"] | settings["training"]
     return {**base, "name": file.stem, **settings}
@@ -108,7 +105,7 @@ def study_file(study: str | os.PathLike[str]) -> Path:
     return file.absolute()
 
 
-def _nearby(address: str) -> bool:
+def _is_local(address: str) -> bool:
     """Whether a scheduler is on this machine or its own network: a private IP address, or a name with no domain."""
     host = (ADDRESS.fullmatch(address) or {"host": ""})["host"].strip("[]")
     try:
@@ -118,19 +115,29 @@ def _nearby(address: str) -> bool:
 
 
 def load_study(study: str | os.PathLike[str] = "demo", **overrides: Any) -> Study:
-    """The study with that name or in that YAML file. An override that is None keeps the study's own setting."""
+    """Load a study by its name or from its YAML file, and check its settings.
+
+    Parameters:
+        study: `demo`, `paper` or the path of a YAML file.
+        **overrides: Settings to change. None keeps the study's own.
+    Returns:
+        A `Study`, which has each setting as an attribute. `study.replace(...)` gives a checked copy with others.
+    Example:
+        >>> load_study("demo", models="sift, resnet18").models
+        ('sift', 'resnet18')
+    """
     file = study_file(study)
     written = Study.checked(_read(file), str(file))
     changes = {name: value for name, value in overrides.items() if value is not None}
     # A scheduler can make its client run anything, and a study file may have come from anyone.
-    if written.scheduler and "scheduler" not in changes and not _nearby(written.scheduler):
+    if written.scheduler and "scheduler" not in changes and not _is_local(written.scheduler):
         fix = "If you trust it, give it as --scheduler, or by a private address or a name with no dots."
         raise UserError(f"{file}: its scheduler, {written.scheduler}, may be outside your own network. {fix}")
     return written.replace(**changes)
 
 
 def study_from_data(data: str | os.PathLike[str], **settings: Any) -> Study:
-    """The study that a command's arguments stand for, named after the manifest's folder."""
+    """Make a study from a command's arguments, named after the manifest's folder."""
     if not isinstance(data, str | os.PathLike):
         raise UserError(f"data is the path of a manifest, not a {type(data).__name__}. Save the table as CSV.")
     if str(data).startswith("kaggle:"):
@@ -148,7 +155,7 @@ def is_study(data: object) -> bool:
 
 
 def study_for(data: str | os.PathLike[str], **options: Any) -> Study:
-    """The study that `data` is or stands for. An option that is None keeps the study's own setting."""
+    """Load `data` if it is a study, or else make one of it. An option that is None keeps the study's own setting."""
     if is_study(data):
         return load_study(data, **options)
     return study_from_data(data, **{"models": DEFAULT_MODELS} | {k: v for k, v in options.items() if v is not None})

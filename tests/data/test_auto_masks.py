@@ -5,10 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
-import torch
-import transformers
 from PIL import Image
-from tiny_backbone import save_tiny_backbone
 
 from helpers import blocks, edit, photos_of
 from jaguar_utils import lab
@@ -16,6 +13,7 @@ from jaguar_utils.data import auto_masks
 from jaguar_utils.data.decoding import read_mask
 from jaguar_utils.data.frame_stats import banner_shares
 from jaguar_utils.data.sources import PhotoSource
+from jaguar_utils.data.splits import split_manifest
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.detect import Detection, main_animal
 from jaguar_utils.imaging.segment import Segmenter
@@ -94,7 +92,7 @@ def test_a_results_file_that_cannot_be_meant_is_refused(wide):
         photos_of(wide, detections=file)
 
 
-def test_the_large_sure_animal_is_chosen_and_a_rival_is_flagged():
+def test_the_large_sure_animal_is_chosen_and_a_second_one_is_flagged():
     main, head, far = (
         Detection(0.9, (0.1, 0.1, 0.4, 0.4)),
         Detection(1, (0.1, 0.1, 0.3, 0.3)),
@@ -104,9 +102,12 @@ def test_the_large_sure_animal_is_chosen_and_a_rival_is_flagged():
     assert main_animal([Detection(0.8, (0.6, 0.5, 0.4, 0.4)), main]) == (main, "several animals")
 
 
+@pytest.mark.slow
 def test_detr_s_boxes_are_the_library_s_and_refer_to_the_whole_photo(wide):
     if absent := detect.REPOSITORY.missing():
         pytest.skip(absent[0])
+    import torch
+    import transformers
     from skimage.data import chelsea
 
     scene, folder = np.full((480, 800, 3), 120, np.uint8), detect.REPOSITORY.fetch()
@@ -149,7 +150,9 @@ def test_a_night_sky_or_a_black_bar_is_no_banner():
     assert banner_shares(night) == banner_shares(np.pad(scene, ((15, 15), (0, 0), (0, 0)))) == (0, 0)
 
 
-def test_a_trained_model_s_folder_gives_the_frames_that_it_was_trained_on(manifest, jaguar, tmp_path):
+@pytest.fixture
+def study(manifest):
+    """A study with a banner and five corrected masks, of which four are for photos that had none."""
     small = np.zeros((64, 96), bool)
     small[20:40, 30:60] = True
     (manifest.parent / "corrected").mkdir()
@@ -157,9 +160,24 @@ def test_a_trained_model_s_folder_gives_the_frames_that_it_was_trained_on(manife
         Image.fromarray(small).save(manifest.parent / f"corrected/{name}.png")
     edit(manifest, lambda table: table.assign(mask=table["mask"].mask(table["path"].str.match("0-.-0"), "")))
     (study := manifest.with_name("s.yml")).write_text("data: .\nmasks: corrected\nbanner_top: 10%")
+    return study
+
+
+def assert_same_frames(before, after):
+    assert sum(source.cropped for source in before.sources) == 4
+    assert all(np.array_equal(before.frame(index).rgb, after.frame(index).rgb) for index in range(32))
+
+
+def test_a_split_s_manifest_gives_the_same_cropped_frames(study, tmp_path):
+    split_manifest(lab.split_photos(lab.load_study(study))).to_csv(tmp_path / "split.csv", index=False)
+    assert_same_frames(lab.open_photos(lab.load_study(study)), photos_of(tmp_path / "split.csv", banner_top="10%"))
+
+
+@pytest.mark.slow
+def test_a_trained_model_s_folder_gives_the_frames_that_it_was_trained_on(study, jaguar, tmp_path):
+    from tiny_backbone import save_tiny_backbone
+
     net = save_tiny_backbone(tmp_path / "net")
     status, said = jaguar("train", study, "--backbone", net, "--tune", "head", "--epochs", 1, "--out", tmp_path / "m")
     assert (status, f"jaguar audit {tmp_path}/m/study.yml" in said) == (0, True)
-    before, after = (lab.open_photos(lab.load_study(file)) for file in (study, tmp_path / "m/study.yml"))
-    assert sum(source.cropped for source in before.sources) == 4
-    assert all(np.array_equal(before.frame(index).rgb, after.frame(index).rgb) for index in range(32))
+    assert_same_frames(*(lab.open_photos(lab.load_study(file)) for file in (study, tmp_path / "m/study.yml")))

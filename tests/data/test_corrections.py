@@ -10,27 +10,37 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import study_from_data
 
 
-def test_masks_go_out_as_files_and_a_corrected_one_comes_back(jaguar, manifest, tmp_path):
+@pytest.fixture
+def corrected(jaguar, manifest, tmp_path):
+    """Write out the masks of a Kaggle folder, move one, and write a study that uses it and excludes two photos."""
     write_kaggle(tmp_path / "kaggle", manifest)
     assert jaguar("masks", tmp_path / "kaggle", "--out", tmp_path / "masks")[0] == 0
-    listed = pd.read_csv(tmp_path / "masks/masks.csv")
-    assert len(listed) == 32
-    for name in listed["mask"]:
-        np.testing.assert_array_equal(Image.open(tmp_path / "masks" / name), body() * 255)
-
-    corrected = np.roll(body(), 5, axis=1)
-    Image.fromarray(corrected).convert("RGB").save(tmp_path / "masks/train/train/train_0002.png")
+    moved = np.roll(body(), 5, axis=1)
+    Image.fromarray(moved).convert("RGB").save(tmp_path / "masks/train/train/train_0002.png")
     (tmp_path / "mine.yml").write_text(
         "data: kaggle\nmasks: masks\nexclude: train_0003.png, test_0001\nsegmenter: none"
     )
+    return moved
+
+
+def test_masks_go_out_as_files_and_a_corrected_one_comes_back(jaguar, corrected, tmp_path):
+    listed = pd.read_csv(tmp_path / "masks/masks.csv")
+    assert len(listed) == 32
+    for name in set(listed["mask"]) - {"train/train/train_0002.png"}:
+        np.testing.assert_array_equal(Image.open(tmp_path / "masks" / name), body() * 255)
+
     photos = lab.open_photos(lab.load_study(tmp_path / "mine.yml"))
     assert photos.table["mask_source"].tolist() == ["alpha", "replaced", *["alpha"] * 21]
     np.testing.assert_array_equal(photos.frame(1).mask, corrected)
+    assert photos.manifest.excluded == ("train/train/train_0003.png", "test/test/test_0001.png")
+    assert "is not empty" in jaguar("masks", tmp_path / "kaggle", "--out", tmp_path / "masks")[1]
 
+
+@pytest.mark.slow
+def test_the_masks_chapter_counts_the_corrections(jaguar, corrected, tmp_path):
     assert jaguar("run", "masks", "--study", tmp_path / "mine.yml", "--out", tmp_path / "out")[0] == 0
     counts = pd.read_csv(tmp_path / "out/masks.curation.csv", index_col=0)["photos"]
     assert counts.to_dict() == {"mask: alpha": 29, "mask: replaced": 1, "excluded": 2}
-    assert "is not empty" in jaguar("masks", tmp_path / "kaggle", "--out", tmp_path / "masks")[1]
 
 
 def test_every_row_gets_a_mask_file_of_its_own_that_finds_it_again(jaguar, manifest, tmp_path):
@@ -58,7 +68,7 @@ def test_every_row_gets_a_mask_file_of_its_own_that_finds_it_again(jaguar, manif
         (np.pad([[True]], ((0, 63), (0, 95))), "only a few pixels", "empty"),
     ],
 )
-def test_a_mask_that_cannot_be_measured_is_flagged_refused_and_mendable(manifest, tmp_path, mask, message, flag):
+def test_a_mask_that_cannot_be_measured_is_flagged_refused_and_fixable(manifest, tmp_path, mask, message, flag):
     Image.fromarray(mask).save(manifest.parent / "bad.png")
     edit(manifest, lambda table: table.assign(mask=["bad.png", *table["mask"][1:]]))
     assert lab.open_masks(study_from_data(manifest)).table["flags"].tolist() == [flag, *[""] * 31]

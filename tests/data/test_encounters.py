@@ -1,13 +1,17 @@
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import edit, photos_of, write_photos
+from helpers import edit, photos_of
 from jaguar_utils import audit
 from jaguar_utils.data.encounters import infer_encounters
+from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.runtime.errors import UserError
+
+pytestmark = pytest.mark.usefixtures("shared_store")
 
 
 def groups(table):
@@ -77,9 +81,9 @@ def test_a_date_that_names_no_day_is_no_date(manifest, date):
     assert "from perceptual hashes" in photos_of(unlabel(manifest, date)).notes[0]
 
 
-def test_luck_does_not_chain_a_much_photographed_animal_into_one_encounter(tmp_path):
+def test_chance_does_not_chain_a_much_photographed_animal_into_one_encounter():
     identities = ["bold"] * 400 + [f"shy{n // 10}" for n in range(200)]
     table = pd.DataFrame({"row": range(600), "identity": identities, "site": "", "date": ""})
-    manifest = photos_of(write_photos(tmp_path / "photos")).manifest
+    manifest = Manifest(Path("manifest.csv"))
     found, _ = infer_encounters(manifest, table, np.random.default_rng(0).random((600, 256)) < 0.5, 30)
     assert len(set(found)) > 0.95 * 600

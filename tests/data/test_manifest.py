@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from jaguar_utils.data.manifest import Manifest, from_rows
 from jaguar_utils.data.readers.table import read_manifest
 from jaguar_utils.runtime.errors import UserError
 
@@ -77,6 +78,15 @@ def test_an_unclosed_quote_does_not_swallow_rows_silently(read):
 
 def test_a_misspelt_column_is_named(read):
     assert "encounters" in read("path,identity,encounters\na,Bo,1\n").notes[0]
+
+
+@pytest.mark.parametrize("rooted", [False, True])
+def test_the_columns_are_listed_only_if_the_reader_asks(tmp_path, rooted):
+    origin = Manifest(tmp_path / "table.csv", root=tmp_path if rooted else None)
+    table = ["file", "identity", "weight"], [(2, ["a.jpg", "Bo", "20"])]
+    renamed, unused = from_rows(origin, *table, None, list_columns=True).notes
+    assert "`file` as path" in renamed and "not read: weight" in unused
+    assert from_rows(origin, *table, None, list_columns=False).notes == ()
 
 
 def test_a_split_is_chosen_whatever_its_case(read):

@@ -21,7 +21,7 @@ def test_all_faults_come_at_once_by_row(manifest):
     assert lines[0].startswith(f"{manifest}, row 2: path '0-0-0.png' cannot be read")
     assert "row 3: 0-0-1.png cannot be decoded" in lines[1]
     assert "row 10: the photo and mask are those of row 4" in lines[2]
-    assert [line[:17] for line in lines[3:]] == ["3 faults to mend."]
+    assert [line[:16] for line in lines[3:]] == ["3 faults to fix."]
 
 
 def test_a_repeated_photo_of_one_animal_is_noted(manifest):
@@ -42,7 +42,7 @@ def test_blank_backgrounds_are_recognised(manifest):
     assert not photos_of(blank_backgrounds(manifest)).has_backgrounds
 
 
-def test_a_margin_that_takes_the_whole_scene_leaves_no_background(manifest):
+def test_a_dilation_that_takes_the_whole_scene_leaves_no_background(manifest):
     Image.fromarray(np.pad(np.ones((60, 92), bool), 2)).save(manifest.parent / "mask.png")
     assert photos_of(manifest, dilation=0).has_backgrounds
     assert not photos_of(manifest, dilation=10).has_backgrounds

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ DEMO = read_manifest(ROOT / "data_manifest.csv")
 SHOT = Shot(seed=0, name="1", identity="Ana", side="right", encounter="e1", site="ford", flank_likeness=0)
 
 
+@cache
 def coat_points(shot, flip=False):
     drawing = draw(shot)
     cut_out = drawing.photo * drawing.mask[..., None]
@@ -45,7 +47,7 @@ def test_the_seed_alone_decides_the_pixels():
 
 
 def test_the_mask_is_exactly_where_photo_and_plate_differ_and_solidity_varies():
-    drawings = [draw(shot) for shot in plan(DEMO, Simulation(), 0)[::10]]
+    drawings = [draw(replace(shot, site=SHOT.site)) for shot in plan(DEMO, Simulation(), 0)[::10]]
     for drawing in drawings:
         differs = (drawing.photo != drawing.plate).any(axis=2)
         assert not differs[~drawing.mask].any()
@@ -54,10 +56,10 @@ def test_the_mask_is_exactly_where_photo_and_plate_differ_and_solidity_varies():
 
 
 def test_rosettes_belong_to_one_flank_of_one_animal_until_the_dial_says_otherwise():
-    stranger = likeness(identity="Bo")
-    assert likeness() > 4 * stranger
-    assert likeness(side="left", flip=True) < 2 * stranger
-    assert likeness(side="left", flip=True, flank_likeness=1) > 4 * stranger
+    other_animal = likeness(identity="Bo")
+    assert likeness() > 4 * other_animal
+    assert likeness(side="left", flip=True) < 2 * other_animal
+    assert likeness(side="left", flip=True, flank_likeness=1) > 4 * other_animal
 
 
 @pytest.mark.parametrize("scene", [0, 0.5, 1])

@@ -34,7 +34,7 @@ def test_every_kind_of_fault_is_listed_at_once(jaguar, messy):
     for line, row, cause in zip(said.splitlines(), [2, 3, 5, 6, 7, 8, 12], causes, strict=False):
         assert f"row {row}: " in line
         assert cause in line
-    assert said.splitlines()[7].startswith("7 faults to mend. To go on without those photos, add --skip-bad")
+    assert said.splitlines()[7].startswith("7 faults to fix. To go on without those photos, add --skip-bad")
 
 
 def test_skipping_is_the_same_as_deleting_the_rows_and_is_counted(jaguar, messy, tmp_path):
@@ -45,9 +45,9 @@ def test_skipping_is_the_same_as_deleting_the_rows_and_is_counted(jaguar, messy,
     assert jaguar("audit", messy, "--models", "thumbnail", "--out", tmp_path / "out", "--skip-bad")[0] == 0
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert ("8 faulty photos skipped" in page, "row 4: contradicts row 12" in page) == (True, True)
-    sides = lab.split_photos(study_from_data(messy, skip_bad=True, hold_out="photos"))
-    assert sorted([*sides.known.table["row"], *sides.test_rows.table["row"]]) == sorted({*range(2, 34)} - {*FAULTY})
-    assert sides.test.table["row"].tolist() == sides.test_rows.table["row"].tolist()
+    split = lab.split_photos(study_from_data(messy, skip_bad=True, hold_out="photos"))
+    assert sorted([*split.known.table["row"], *split.test_rows.table["row"]]) == sorted({*range(2, 34)} - {*FAULTY})
+    assert split.test.table["row"].tolist() == split.test_rows.table["row"].tolist()
     edit(messy, lambda table: table.drop(index=[row - 2 for row in FAULTY]))
     pd.testing.assert_frame_equal(skipped, audit(messy, "thumbnail"))
 

@@ -8,7 +8,6 @@ from jaguar_utils.data.readers.coco import read_coco
 from jaguar_utils.data.readers.folders import read_folders
 from jaguar_utils.data.readers.kaggle import kaggle_folder, read_kaggle
 from jaguar_utils.data.readers.table import manifest_in, read_manifest
-from jaguar_utils.study import Study as Study
 
 
 def read_data(data: Path, split: str | None = None, search: bool = True) -> Manifest:

@@ -1,13 +1,12 @@
-"""A file of COCO annotations, read as a manifest with one row an annotation."""
+"""Read a file of COCO annotations as a manifest, with one row for each annotation."""
 
 import json
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from jaguar_utils.data.manifest import ALIASES, Fault, Manifest, from_rows
 from jaguar_utils.runtime.errors import UserError, count, first_few
@@ -25,23 +24,19 @@ KEYS = {
     "split": ("split",),
     "theta": ("theta",),
 }
-NO_ANIMALS = {"empty", "blank", "animal", "person", "human", "vehicle"}
+NOT_ANIMALS = {"empty", "blank", "animal", "person", "human", "vehicle"}
 Id = Annotated[str, BeforeValidator(str)]
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
-class _Open(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-
-class _Image(_Open):
+class _Image(BaseModel, extra="allow"):
     id: Id
     file_name: str
     width: int | None = None
     height: int | None = None
 
 
-class _Annotation(_Open):
+class _Annotation(BaseModel, extra="allow"):
     image_id: Id
     category_id: Id = ""
     attributes: Annotated[dict[str, Any], BeforeValidator(lambda value: value if isinstance(value, dict) else {})] = {}
@@ -63,8 +58,14 @@ def read_json(file: Path, form: type[Parsed], called: str) -> Parsed:
         return form.model_validate_json(read_text(file))
     except ValidationError as error:
         fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise UserError(f"{file}: is not {called} ({place + ': ' * bool(place)}{fault['msg']}).") from None
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault["loc"] else fault["msg"]
+        raise UserError(f"{file}: is not {called} ({cause}).") from None
+
+
+def _fields(annotation: _Annotation, image: _Image | None) -> Mapping[str, Any]:
+    """Everything that describes an annotation, except its image's `name`, which is a file name."""
+    attributes = {key.casefold(): value for key, value in annotation.attributes.items()}
+    return dict(image or {}) | {"name": ""} | attributes | (annotation.model_extra or {})
 
 
 def _text(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:
@@ -73,7 +74,7 @@ def _text(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:
 
 
 def _root(file: Path, names: list[str]) -> Path:
-    """Where most of the photos lie. COCO itself has annotations/instances_PART.json beside PART or images/PART."""
+    """The folder with most of the photos. COCO has annotations/instances_PART.json beside PART or images/PART."""
     here, part = file.absolute().parent, file.stem.removeprefix("instances_")
     places = [base / inner for base in (here, here.parent) for inner in ("", "images", part, f"images/{part}")]
     return max(places, key=lambda place: sum((place / name).is_file() for name in names[:100]))
@@ -85,15 +86,15 @@ def _identities(file: Path, found: _Coco, fields: list[Mapping[str, Any]]) -> tu
     kinds = [categories.get(annotation.category_id, "") for annotation in found.annotations]
     listed = first_few(sorted(set(kinds)), 5)
     if key := next((key for key in IDENTITY if any(_text(own, (key,)) for own in fields)), None):
-        mixed = f" Annotations of several categories are all read: {listed}." * (len(set(kinds)) > 1)
+        mixed = f" Annotations of several categories are all read: {listed}." if len(set(kinds)) > 1 else ""
         return [_text(own, (key,)) for own in fields], f"The identities are the annotations' `{key}`.{mixed}"
-    if len(set(kinds)) < 2 or NO_ANIMALS & {*map(str.casefold, kinds)}:
+    if len(set(kinds)) < 2 or NOT_ANIMALS & {*map(str.casefold, kinds)}:
         raise UserError(f"{file}: does not say which animal is which. Give each annotation an `identity` or a `name`.")
     return kinds, f"No annotation has an `identity` or a `name`, so each category is read as one animal: {listed}."
 
 
-def _without_false_dates(fields: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Labelling tools give every image one date: 0, or that of the export. Without dates, `seq_id` tells the bursts."""
+def _without_placeholder_dates(fields: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Labelling tools give every image one date: 0, or that of the export. Then `seq_id` gives the encounters."""
     if len({_text(own, KEYS["date"]) for own in fields} - {"", "0"}) > 1:
         return fields
     undated = dict.fromkeys(KEYS["date"], "")
@@ -105,35 +106,24 @@ def read_coco(file: Path, split: str | None = None) -> Manifest:
     check_count(file, len(found.annotations), "annotations")
     images = {image.id: image for image in found.images}
     if len(images) < len(found.images):
-        raise UserError(
-            f"{file}: two images have the same id, so their annotations cannot be told apart. Renumber them."
-        )
-    shown = [images.get(annotation.image_id) for annotation in found.annotations]
-    fields: list[Mapping[str, Any]] = [
-        # An image's `name` is its file's.
-        ChainMap(
-            own.model_extra or {},
-            {key.casefold(): value for key, value in own.attributes.items()},
-            dict(image or {}) | {"name": ""},
-        )
-        for own, image in zip(found.annotations, shown, strict=True)
-    ]
-    fields = _without_false_dates(fields)
+        raise UserError(f"{file}: two images have the same id. Give each image its own.")
+    annotated = [images.get(annotation.image_id) for annotation in found.annotations]
+    fields = _without_placeholder_dates([*map(_fields, found.annotations, annotated)])
     identities, note = _identities(file, found, fields)
-    rows, faults, places = [], [], {}
-    sizes: dict[int, tuple[int, int]] = {}
-    for row, (image, own, identity) in enumerate(zip(shown, fields, identities, strict=True), start=1):
+    rows, faults, places, sizes = [], [], {}, {}
+    for row, (image, own, identity) in enumerate(zip(annotated, fields, identities, strict=True), start=1):
         places[row] = f"annotation {own.get('id', row)}"
         if image is None:
             faults.append(Fault(row, "its image_id is not among the images. Add the image, or delete the annotation."))
             continue
         rows.append((row, [image.file_name, identity, *(_text(own, keys) for keys in KEYS.values())]))
-        sizes |= {row: (image.width, image.height)} if image.width and image.height else {}
+        if image.width and image.height:
+            sizes[row] = image.width, image.height
     root = _root(file, [image.file_name.replace("\\", "/") for image in found.images])
-    # Under another program's name, a side that is not one is a note and no fault.
+    # Under the alias `viewpoint`, a value that is not a side gives a note instead of a fault.
     header = ["path", "identity", *("viewpoint" if name == "side" else name for name in KEYS)]
-    read = from_rows(Manifest.empty(file, root=root, places=places, sizes=sizes), header, rows, split)
+    read = from_rows(Manifest(file, root=root, places=places, sizes=sizes), header, rows, split, list_columns=False)
     notes = [note, *read.notes]
-    if bare := len(images.keys() - {annotation.image_id for annotation in found.annotations}):
-        notes.append(f"Left out for having no annotation: {count(bare, 'image')}.")
+    if unannotated := len(images.keys() - {annotation.image_id for annotation in found.annotations}):
+        notes.append(f"Left out for having no annotation: {count(unannotated, 'image')}.")
     return replace(read, faults=(*faults, *read.faults), notes=tuple(notes))

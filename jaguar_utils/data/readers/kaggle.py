@@ -10,22 +10,21 @@ from jaguar_utils.data.readers.table import read_rows
 from jaguar_utils.runtime.errors import UserError, count, missing_libraries, one_line
 from jaguar_utils.runtime.parallel import announce
 
+LABELS = ("filename", "ground_truth")
+PAIRS = ("row_id", "query_image", "gallery_image")
+RULES = "https://www.kaggle.com/competitions/{}/rules"
 OR_BY_HAND = "Or download the files yourself, and set `data` to their folder."
 
 
 def _no_account(competition: str, problem: str) -> str:
     return (
         f"The photos of {competition} cannot be fetched ({problem}). Make a token at https://www.kaggle.com/settings, "
-        f"put it in KAGGLE_API_TOKEN, and accept the rules at {_rules(competition)}. {OR_BY_HAND}"
+        f"put it in KAGGLE_API_TOKEN, and accept the rules at {RULES.format(competition)}. {OR_BY_HAND}"
     )
 
 
-def _rules(competition: str) -> str:
-    return f"https://www.kaggle.com/competitions/{competition}/rules"
-
-
 def _cached(competition: str) -> Path | None:
-    """kagglehub asks the server every time, which would tie each chapter to the network."""
+    """The folder, if it is downloaded. kagglehub would ask the server, and so each chapter would need the network."""
     from kagglehub.cache import Cache
     from kagglehub.handle import CompetitionHandle
 
@@ -34,7 +33,7 @@ def _cached(competition: str) -> Path | None:
 
 
 def missing_competition(competition: str) -> list[str]:
-    """What a download would fail without, as far as can be told with no network."""
+    """Messages on what a download needs and does not have, checked without the network."""
     if absent := missing_libraries("kagglehub"):
         return absent
     from kagglehub.config import get_kaggle_credentials
@@ -64,12 +63,8 @@ def fetch_competition(competition: str) -> Path:
             raise UserError(_no_account(competition, "Kaggle refuses the credentials")) from error
         cause, fix = one_line(error, 100), "Check the competition's name, the connection and the free disk space."
         if status == 403:
-            cause, fix = "Kaggle refuses this account", f"Accept the competition's rules at {_rules(competition)}."
+            cause, fix = "Kaggle refuses this account", f"Accept the rules at {RULES.format(competition)}."
         raise UserError(f"The photos of {competition} cannot be fetched ({cause}). {fix} {OR_BY_HAND}") from error
-
-
-LABELS = ("filename", "ground_truth")
-PAIRS = ("row_id", "query_image", "gallery_image")
 
 
 def kaggle_folder(data: Path) -> Path | None:
@@ -82,7 +77,7 @@ def kaggle_folder(data: Path) -> Path | None:
 
 
 def _subfolder(folder: Path, split: str, names: list[str]) -> tuple[str, bool]:
-    """Where most of these photos lie, and whether any does. The archive doubles the folder, and people flatten it."""
+    """The subfolder with most of these photos, and whether it has any. The archive has train/train; people move it."""
     places = (f"{split}/{split}/", f"{split}/", "")
     found = [sum((folder / place / name).is_file() for name in names) for place in places]
     return places[found.index(max(found))], any(found)
@@ -104,10 +99,12 @@ def _test_photos(folder: Path) -> Manifest | None:
         return None
     first = read_pairs(folder).melt("row", PAIRS[1:]).groupby("value")["row"].min().sort_values(kind="stable")
     place, present = _subfolder(folder, "test", first.index.tolist())
+    if not present:
+        return None
     # A row of the file brings two photos, and a fault in one must not take the other with it.
-    origin = Manifest.empty(folder / "test.csv", places={n: f"row {row}" for n, row in enumerate(first, start=1)})
+    origin = Manifest(folder / "test.csv", places={n: f"row {row}" for n, row in enumerate(first, start=1)})
     rows = [(n, [place + name, "", "test"]) for n, name in enumerate(first.index, start=1)]
-    return from_rows(origin, ["path", "identity", "split"], rows).unlabelled if present else None
+    return from_rows(origin, ["path", "identity", "split"], rows, None, list_columns=False).unlabelled
 
 
 def read_kaggle(folder: Path, split: str | None = None) -> Manifest:
@@ -119,12 +116,10 @@ def read_kaggle(folder: Path, split: str | None = None) -> Manifest:
     at, columns = header.index("filename"), {"filename": "path", "ground_truth": "identity"}
     place, present = _subfolder(folder, "train", [cells[at] for _, cells in rows if len(cells) > at])
     placed = [(row, [place + c if i == at and c else c for i, c in enumerate(cells)]) for row, cells in rows]
-    train = from_rows(file, [columns.get(name, name) for name in header], placed)
+    train = from_rows(Manifest(file), [columns.get(name, name) for name in header], placed, None, list_columns=True)
     test = _test_photos(folder)
     note = "The competition's test photos were not found."
     if test:
         note = f"Left out for having no identity: the competition's {count(len(test.table), 'test photo')}."
-    table = train.table.assign(split="train")
-    return replace(
-        train, table=table, notes=(*train.notes, note), unlabelled=test, kaggle=True, labels_only=not present
-    )
+    table, notes = train.table.assign(split="train"), (*train.notes, note)
+    return replace(train, table=table, notes=notes, unlabelled=test, kaggle=True, labels_only=not present)

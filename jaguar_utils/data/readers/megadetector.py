@@ -1,9 +1,9 @@
-"""Where MegaDetector saw the animals, from its results file."""
+"""Read the animals' boxes from a MegaDetector results file."""
 
 from collections.abc import Collection
 from pathlib import Path
 
-from pydantic import BaseModel, FiniteFloat
+from pydantic import AliasPath, BaseModel, Field, FiniteFloat
 
 from jaguar_utils.data.file_search import SuffixIndex
 from jaguar_utils.data.readers.coco import Id, read_json
@@ -11,6 +11,7 @@ from jaguar_utils.imaging.detect import Detection
 from jaguar_utils.runtime.errors import UserError
 
 CONFIDENCE = 0.2  # the usual threshold for version 5, where the file suggests none
+THRESHOLD = AliasPath("info", "detector_metadata", "typical_detection_threshold")
 
 
 class _Box(BaseModel):
@@ -24,42 +25,30 @@ class _Image(BaseModel):
     detections: list[_Box] | None = None
 
 
-class _Detector(BaseModel):
-    typical_detection_threshold: float = CONFIDENCE
-
-
-class _Info(BaseModel):
-    detector_metadata: _Detector = _Detector()
-
-
 class _Results(BaseModel):
     images: list[_Image]
     detection_categories: dict[str, str] = {"1": "animal"}
-    info: _Info = _Info()
+    threshold: float = Field(CONFIDENCE, validation_alias=THRESHOLD)
 
 
 def read_detections(file: Path, photos: Collection[Path]) -> dict[Path, list[Detection]]:
     """The animals in each of these photos that the file lists."""
-    found = read_json(file, _Results, "a results file of MegaDetector's")
-    least = found.info.detector_metadata.typical_detection_threshold
+    found = read_json(file, _Results, "a MegaDetector results file")
     animal = {number for number, name in found.detection_categories.items() if name.casefold() == "animal"}
     if not any(image.detections is not None for image in found.images) or not animal:
         raise UserError(f"{file}: has no `detections` of the category `animal`. Give MegaDetector's results file.")
     if any(max(box.bbox) > 1.1 for image in found.images for box in image.detections or ()):
         raise UserError(f"{file}: has boxes in pixels. MegaDetector's are shares of the photo's width and height.")
-    by_file = {
-        image.file: [
-            Detection(b.conf, b.bbox) for b in image.detections or () if b.category in animal and b.conf >= least
-        ]
-        for image in found.images
-    }
+    by_file = {}
+    for image in found.images:
+        boxes = [box for box in image.detections or () if box.category in animal and box.conf >= found.threshold]
+        by_file[image.file] = [Detection(box.conf, box.bbox) for box in boxes]
     # Cameras reuse names. So a photo and an entry must each be the only one whose path ends most like the other's.
     paths = {photo.absolute().as_posix(): photo for photo in photos}
-    theirs, ours = SuffixIndex(by_file), SuffixIndex(paths)
-    pairs = ((path, entries[0]) for path in paths if len(entries := theirs.nearest(path)) == 1)
-    matched = {paths[path]: by_file[entry] for path, entry in pairs if ours.nearest(entry) == [path]}
+    listed, wanted = SuffixIndex(by_file), SuffixIndex(paths)
+    pairs = ((path, entries[0]) for path in paths if len(entries := listed.nearest(path)) == 1)
+    matched = {paths[path]: by_file[entry] for path, entry in pairs if wanted.nearest(entry) == [path]}
     if not matched:
-        raise UserError(
-            f"{file}: lists none of these photos. Its first is {next(iter(by_file))!r}. Run it on their folder."
-        )
+        first = next(iter(by_file))
+        raise UserError(f"{file}: lists none of these photos. Its first is {first!r}. Run MegaDetector on them.")
     return matched

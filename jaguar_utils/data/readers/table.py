@@ -16,10 +16,11 @@ from jaguar_utils.data.manifest import ALIASES, REQUIRED, Manifest, Rows, from_r
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, MAX_TABLE_BYTES, check_count, check_size, read_text
 
+NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-TITLE_ROWS = 50
-Wanted = Mapping[str, Collection[str]]
+TITLE_ROWS = 50  # how far down the header may be
+Wanted = Mapping[str, Collection[str]]  # the required columns, each with its aliases
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))  # a cell may hold a whole mask
 
@@ -28,7 +29,7 @@ def _heading(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.casefold())
 
 
-def _under_header(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
+def _find_table(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
     rows = enumerate(([cell.strip() for cell in cells] for cells in lines), start=1)
     for _, titles in islice(rows, TITLE_ROWS):
         header = [*map(_heading, titles)]
@@ -57,7 +58,7 @@ def _sheet_lines(sheet: Any) -> Iterator[list[str]]:
 
 
 def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
-    """The table, or else how the first sheet starts."""
+    """The header and rows, or the first line of the first sheet if there is no header."""
     try:
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:
@@ -67,7 +68,7 @@ def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
             sheets = {name: book.get_sheet_by_name(name) for name in shown}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{file}: cannot be read as a workbook ({error}). Save it again, as xlsx or CSV.") from None
-    tables = {name: _under_header(file, _sheet_lines(sheet), wanted) for name, sheet in sheets.items()}
+    tables = {name: _find_table(file, _sheet_lines(sheet), wanted) for name, sheet in sheets.items()}
     found = {name: table for name, table in tables.items() if table}
     filled = [name for name, table in found.items() if table[1]]
     if len(filled) > 1:
@@ -79,12 +80,12 @@ def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
 
 
 def _from_text(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
-    """The table, or else how the file starts."""
+    """The header and rows, or the first line if there is no header."""
     text = read_text(file)
     try:
         for separator in SEPARATORS:
             lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-            if table := _under_header(file, lines, wanted):
+            if table := _find_table(file, lines, wanted):
                 return table
     except csv.Error as error:
         raise UserError(f"{file}: is not a CSV file ({error}). Save the table as CSV.") from None
@@ -98,15 +99,12 @@ def read_rows(file: Path, required: Collection[str], aliases: Wanted | None = No
     if not isinstance(found := read(file, wanted), str):
         return found
     for name, others in wanted.items():
-        if not isinstance(half := read(file, {name: others}), str) and len(half[0]) > 1:
-            lacking = " and ".join(f"`{other}`" for other in wanted if other != name)
-            raise UserError(f"{file}: the header is {first_few(filter(None, half[0]))}. Name a column {lacking}.")
+        if not isinstance(partial := read(file, {name: others}), str) and len(partial[0]) > 1:
+            missing = " and ".join(f"`{other}`" for other in wanted if other != name)
+            raise UserError(f"{file}: the header is {first_few(filter(None, partial[0]))}. Name a column {missing}.")
     start = f"It starts with {found[:80]!r}. " if found and found[:80].expandtabs().isprintable() else ""
     columns = " and ".join(f"`{name}`" for name in required)
     raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV or xlsx with that header.")
-
-
-NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 
 
 def manifest_in(folder: Path) -> Path | None:
@@ -117,4 +115,4 @@ def manifest_in(folder: Path) -> Path | None:
 def read_manifest(data: Path, split: str | None = None) -> Manifest:
     """Read a manifest, or the one in a folder."""
     file = manifest_in(data) or data / NAMES[0] if data.is_dir() else data
-    return from_rows(file, *read_rows(file, REQUIRED, ALIASES), split)
+    return from_rows(Manifest(file), *read_rows(file, REQUIRED, ALIASES), split, list_columns=True)

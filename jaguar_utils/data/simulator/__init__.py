@@ -29,7 +29,7 @@ OCCLUDED_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Shot:
-    """All that one photo depends on."""
+    """Everything that one simulated photo depends on."""
 
     seed: int
     name: str
@@ -50,7 +50,7 @@ class Drawing:
 
 
 def draw(shot: Shot) -> Drawing:
-    """Photos of one encounter make a burst: the same view, light and posture, a moment apart."""
+    """Draw one photo. Those of one encounter make a burst: the same view, light and posture, a moment apart."""
     visit = seeded_rng(shot.seed, "encounter", shot.identity, shot.encounter)
     moment = seeded_rng(shot.seed, "photo", shot.name)
     height, width = SHAPE
@@ -58,9 +58,8 @@ def draw(shot: Shot) -> Drawing:
     zoom = visit.uniform(0.95, 1.2)
     centre = visit.uniform(300, scene.WIDTH - 300)
     ground = visit.uniform(0.76, 0.84) * height + moment.normal(0, 3)
-    view = np.array(
-        [[zoom, 0, width / 2 - zoom * (centre + moment.normal(0, 7))], [0, zoom, ground - zoom * scene.GROUND]]
-    )
+    left = width / 2 - zoom * (centre + moment.normal(0, 7))
+    view = np.array([[zoom, 0, left], [0, zoom, ground - zoom * scene.GROUND]])
     plate = cv2.warpAffine(scene.riverbank(shot.seed, shot.site), view, (width, height), borderMode=cv2.BORDER_REFLECT)
 
     pose = Pose.random(visit)
@@ -92,7 +91,7 @@ def draw(shot: Shot) -> Drawing:
 
 
 def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
-    """One shot a row. An encounter stays at its row's site with probability `dials.scene`, or moves to any site."""
+    """One shot for each row. An encounter keeps its site with probability `dials.scene`, or else moves to any site."""
     table, faults = manifest.table, list(manifest.faults)
     for column in NEEDED:
         message = f"{column} is empty, and the simulator needs it. Fill it in."
@@ -123,7 +122,7 @@ def _files(shot: Shot) -> dict[str, str]:
 
 
 def simulate(manifest: Manifest, dials: Simulation, seed: int) -> Manifest:
-    """The manifest with its rows pointing at drawn files, and `site` saying where each was really drawn."""
+    """Draw the photos, and return a manifest of their files. Its `site` says where each was really drawn."""
     shots = plan(manifest, dials, seed)
     files = in_parallel(_files, shots, "Drawing jaguars")
     columns = {column: [found[column] for found in files] for column in FOLDERS}

@@ -10,7 +10,8 @@ from jaguar_utils.data.simulator.coat import BLACK, CREAM, OVERHANG, TEXELS
 from jaguar_utils.data.simulator.drawing import Field, blob, curve, mix, patch, ramp, stroke
 from jaguar_utils.imaging.frames import Mask, Picture
 
-# One row a joint: x, y, the part's radius there, and how far along its skin the joint lies.
+Shape = tuple[int, int]  # height and width
+# One row for each joint: x, y, the part's radius there, and how far along its skin the joint lies.
 Chain = NDArray[np.float64]
 # The spine's height, the stride, and the range of how far the head hangs.
 POSTURES = {
@@ -21,6 +22,13 @@ POSTURES = {
     "lying": (0.22, 0.0, (-0.27, -0.18)),
 }
 POSTURE_SHARES = (0.4, 0.2, 0.17, 0.11, 0.12)
+FAR_SHADE = 0.62  # the brightness of the far legs
+NOSE, IRIS, INNER_EAR = (150, 92, 80), (205, 180, 80), (200, 172, 135)
+OPAQUE = (255,)
+# The head's outlines, in texels from the centre, x forward and y down.
+HALF_FACE = [(0, -35), (17, -33), (31, -22), (38, -3), (36, 15), (25, 30), (13, 41)]
+PROFILE = [(-34, -20), (-14, -33), (8, -32), (25, -22), (38, -11), (50, -2), (51, 9), (46, 18), (42, 28), (26, 31)]
+PROFILE += [(2, 35), (-24, 30), (-39, 8)]
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,29 @@ class Pose:
         drop = rng.uniform(*POSTURES[posture][2])
         facing = bool(rng.random() < 0.55) and posture != "sniffing"
         return cls(posture, rng.random(), drop, rng.uniform(-0.02, 0.03), rng.random(), facing)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """From the skeleton's units to pixels: where the ground under the torso is, the scale, and the slope."""
+
+    origin: complex
+    scale: float
+    slope: float
+
+    def point(self, at: complex | np.ndarray) -> np.ndarray:
+        return self.origin + self.scale * np.exp(1j * self.slope) * np.asarray(at)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One part within `window` of the picture: its colour, how far it bulges, and how far along its skin a pixel is."""
+
+    window: tuple[slice, slice]
+    inside: Mask
+    colour: Field
+    bulge: Field
+    along: Field
 
 
 def _bend(top: complex, end: complex, upper: float, lower: float, way: int) -> complex:
@@ -91,10 +122,8 @@ def skeleton(build: Build, pose: Pose) -> tuple[dict[str, Chain], complex]:
     """Each part's chain of joints, from the farthest part to the nearest, and the centre of the head."""
     height, stride, _ = POSTURES[pose.posture]
     lying = pose.posture == "lying"
-    hip, shoulder = (
-        -0.42 * build.length - 1j * height,
-        0.36 * build.length - 1j * (height - 0.2 * pose.head_drop * (not lying)),
-    )
+    hip = -0.42 * build.length - 1j * height
+    shoulder = 0.36 * build.length - 1j * (height if lying else height - 0.2 * pose.head_drop)
     head = shoulder + 0.37 - 0.25 * abs(pose.head_drop) + 1j * (pose.head_drop - 0.03)
     waist, ribs = (hip + (shoulder - hip) * t + 1j * (0.025 - pose.arch) for t in (0.33, 0.68))
     spine = [hip, waist, ribs, shoulder, (shoulder + head) / 2 - 0.01j, head - 0.03]
@@ -114,14 +143,6 @@ def skeleton(build: Build, pose: Pose) -> tuple[dict[str, Chain], complex]:
         "foreleg": leg("fore", -0.2),
     }
     return parts, head
-
-
-NOSE, IRIS, INNER_EAR = (150, 92, 80), (205, 180, 80), (200, 172, 135)
-OPAQUE = (255,)
-# Outlines, in texels from the centre, x forward and y down.
-HALF_FACE = [(0, -35), (17, -33), (31, -22), (38, -3), (36, 15), (25, 30), (13, 41)]
-PROFILE = [(-34, -20), (-14, -33), (8, -32), (25, -22), (38, -11), (50, -2), (51, 9), (46, 18), (42, 28), (26, 31)]
-PROFILE += [(2, 35), (-24, 30), (-39, 8)]
 
 
 def _ear(skin: Picture, shape: Picture, centre: ArrayLike, degrees: float) -> None:
@@ -178,33 +199,7 @@ def draw_head(skin: Picture, facing: bool) -> Picture:
     return cv2.merge([*cv2.split(face), shape])
 
 
-FAR_SHADE = 0.62
-
-
-@dataclass(frozen=True)
-class Placement:
-    """From the skeleton's units to pixels: where the ground under the torso is, the scale, and the slope."""
-
-    origin: complex
-    scale: float
-    slope: float
-
-    def point(self, at: complex | np.ndarray) -> np.ndarray:
-        return self.origin + self.scale * np.exp(1j * self.slope) * np.asarray(at)
-
-
-@dataclass(frozen=True)
-class Layer:
-    """One part within `window` of the picture: its colour, how far it bulges, and how far along its skin a pixel is."""
-
-    window: tuple[slice, slice]
-    inside: Mask
-    colour: Field
-    bulge: Field
-    along: Field
-
-
-def _tube(chain: Chain, skin: Picture, place: Placement, shape: tuple[int, int]) -> Layer:
+def _tube(chain: Chain, skin: Picture, place: Placement, shape: Shape) -> Layer:
     """A part as a tube round its joints. A pixel takes its place on the skin from the segment that it is deepest in."""
     samples = curve(chain, 3 * len(chain) - 2)
     spine = place.point(samples[:, 0] + 1j * samples[:, 1]).astype(np.complex64)
@@ -237,9 +232,7 @@ def _tube(chain: Chain, skin: Picture, place: Placement, shape: tuple[int, int])
     return Layer((rows, columns), depth > 0, colour, bulge, along)
 
 
-def _head(
-    skin: Picture, centre: complex, build: Build, pose: Pose, place: Placement, shape: tuple[int, int]
-) -> Picture:
+def _head(skin: Picture, centre: complex, build: Build, pose: Pose, place: Placement, shape: Shape) -> Picture:
     nod = (0.4 if pose.facing else 2.2) * (pose.head_drop + 0.06)
     turn = place.scale / TEXELS * build.head * np.exp(1j * (place.slope + nod))
     shift = place.point(centre) - turn * (1 + 1j) * len(skin) / 2
@@ -257,7 +250,7 @@ def _shading(bulge: Field, sun: float) -> Field:
 
 
 def draw_cat(
-    skins: dict[str, Picture], build: Build, pose: Pose, place: Placement, sun: float, shape: tuple[int, int]
+    skins: dict[str, Picture], build: Build, pose: Pose, place: Placement, sun: float, shape: Shape
 ) -> tuple[Field, Mask]:
     """The cat facing right, and the pixels that it covers."""
     colour, relief, mask = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32), np.zeros(shape, bool)

@@ -49,15 +49,15 @@ class Mark:
 
 
 def _scatter(rng: np.random.Generator, name: str, size: float) -> list[Mark]:
-    """Marks thrown at random, large ones first, and kept where they touch no other."""
-    part, throws = PARTS[name], 1500
-    along = rng.uniform(-OVERHANG, part.length - OVERHANG, throws)
-    across = rng.uniform(-0.5, 0.5, throws) * part.girth
-    radius = np.interp(along, part.along, part.mark_radius) * size * rng.uniform(0.8, 1.2, throws)
-    radius *= np.linspace(1.1, 0.55, throws)
+    """Marks placed at random, large ones first, and kept where they touch no other."""
+    part, attempts = PARTS[name], 1500
+    along = rng.uniform(-OVERHANG, part.length - OVERHANG, attempts)
+    across = rng.uniform(-0.5, 0.5, attempts) * part.girth
+    radius = np.interp(along, part.along, part.mark_radius) * size * rng.uniform(0.8, 1.2, attempts)
+    radius *= np.linspace(1.1, 0.55, attempts)
     if name == "torso":  # solid spots along the spine and the belly
         radius = np.minimum(radius, np.interp(across, (-0.27, -0.17, 0.11, 0.19), (0.018, 0.07, 0.07, 0.02)))
-    free, marks = np.ones(throws, bool), []
+    free, marks = np.ones(attempts, bool), []
     while free.any():
         i = int(free.argmax())
         marks.append(Mark(along[i], across[i], radius[i], int(rng.integers(2**32))))

@@ -38,7 +38,7 @@ def to_bytes(colours: NDArray[np.floating]) -> Picture:
 
 
 def curve(knots: ArrayLike, samples: int, closed: bool = False) -> NDArray[np.float64]:
-    """Points along a smooth line through `knots`, which has one row a knot and any number of columns."""
+    """Points along a smooth line through `knots`, which has one row for each knot and any number of columns."""
     from scipy.interpolate import CubicSpline
 
     points = np.asarray(knots, dtype=float)

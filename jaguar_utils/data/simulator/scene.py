@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from jaguar_utils.data.simulator.drawing import blob, clouds, curve, mix, patch, ramp, seeded_rng, stroke, to_bytes
 from jaguar_utils.imaging.frames import Picture
@@ -15,27 +16,20 @@ SOILS = np.array([(206, 186, 148), (150, 96, 62), (104, 86, 66), (160, 152, 138)
 WATERS = np.array([(122, 104, 66), (70, 100, 84), (92, 128, 152)])
 
 
-def _blend_of(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
+def _blend_of(rng: Generator, palette: np.ndarray) -> np.ndarray:
     return rng.dirichlet(np.full(len(palette), 0.5)) @ palette
 
 
-def _bush(
-    canvas: Picture, rng: np.random.Generator, centre: tuple[float, float], green: np.ndarray, leaf: float
-) -> None:
+def _bush(canvas: Picture, rng: Generator, centre: tuple[float, float], green: np.ndarray, leaf: float) -> None:
     spread, tone = rng.uniform(16, 36), green * rng.uniform(0.6, 1.3) + rng.normal(0, 5, 3)
     offsets = rng.normal(0, 1, (int(260 / leaf), 2))
     for offset, size, angle, glint in zip(offsets, *rng.random((3, len(offsets))), strict=True):
-        lit = tone * (0.75 - 0.17 * offset[1] + 0.5 * glint)
-        blob(
-            canvas,
-            centre + offset * (spread, 0.6 * spread),
-            np.array([1, 0.42]) * leaf * (0.7 + 0.6 * size),
-            180 * angle,
-            lit,
-        )
+        colour = tone * (0.75 - 0.17 * offset[1] + 0.5 * glint)
+        radii = np.array([1, 0.42]) * leaf * (0.7 + 0.6 * size)
+        blob(canvas, centre + offset * (spread, 0.6 * spread), radii, 180 * angle, colour)
 
 
-def _forest(rng: np.random.Generator, green: np.ndarray) -> Picture:
+def _forest(rng: Generator, green: np.ndarray) -> Picture:
     rows = np.arange(HEIGHT)[:, None]
     skyline = rng.uniform(-60, 110) + 30 * clouds(rng, 1, WIDTH, 70)
     shade = green * (0.4 + 0.1 * clouds(rng, HEIGHT, WIDTH, 14))[..., None]
@@ -52,13 +46,13 @@ def _forest(rng: np.random.Generator, green: np.ndarray) -> Picture:
     return cv2.GaussianBlur(canvas, (0, 0), 0.9)
 
 
-def _tuft(canvas: Picture, rng: np.random.Generator, foot: np.ndarray, height: float, green: np.ndarray) -> None:
+def _tuft(canvas: Picture, rng: Generator, foot: np.ndarray, height: float, green: np.ndarray) -> None:
     for lean, length, tone in zip(rng.normal(0, 0.4, 12), *rng.uniform(0.5, 1.4, (2, 12)), strict=True):
         blade = np.array([(0, 0), (0.3 * lean, -0.55), (lean, -1)]) * height * length
         stroke(canvas, foot + blade + (8 * lean, 0), 1, green * (0.4 + tone * 0.7))
 
 
-def _bank(canvas: Picture, rng: np.random.Generator, green: np.ndarray) -> Picture:
+def _bank(canvas: Picture, rng: Generator, green: np.ndarray) -> Picture:
     rows, soil = np.arange(HEIGHT)[:, None], _blend_of(rng, SOILS)
     depth = rows - BANK - rng.uniform(-15, 25) - 9 * clouds(rng, 1, WIDTH, 60) + 2 * clouds(rng, HEIGHT, WIDTH, 4)
     grain = rng.uniform(0.03, 0.09) * clouds(rng, HEIGHT, WIDTH, 4, 9) + 0.06 * clouds(rng, HEIGHT, WIDTH, 24, 3)
@@ -70,10 +64,8 @@ def _bank(canvas: Picture, rng: np.random.Generator, green: np.ndarray) -> Pictu
         blob(canvas, np.add(at, (1, 1.5)), radii, 0, soil * 0.45)
         blob(canvas, at, radii, rng.normal(0, 15), tone)
     for at in rng.uniform((0, BANK + 25), (WIDTH, GROUND - 35), (rng.integers(6), 2)):  # driftwood
-        log, width = (
-            at + curve(rng.normal(0, 8, (3, 2)) + np.array([(-70, 0), (0, 0), (70, 0)]), 10),
-            rng.uniform(4, 13),
-        )
+        log = at + curve(rng.normal(0, 8, (3, 2)) + np.array([(-70, 0), (0, 0), (70, 0)]), 10)
+        width = rng.uniform(4, 13)
         stroke(canvas, log, width, (62, 50, 40))
         stroke(canvas, log - (0, width / 4), width / 2, (140, 124, 104))
     tall = rng.uniform(10, 34)
@@ -82,17 +74,14 @@ def _bank(canvas: Picture, rng: np.random.Generator, green: np.ndarray) -> Pictu
     return canvas
 
 
-def _river(canvas: Picture, rng: np.random.Generator, green: np.ndarray) -> Picture:
+def _river(canvas: Picture, rng: Generator, green: np.ndarray) -> Picture:
     rows, columns = np.mgrid[:HEIGHT, :WIDTH].astype(np.float32)
     ripple, water = clouds(rng, HEIGHT, WIDTH, 2, 14), _blend_of(rng, WATERS)
     depth = rows - WATER - 3 * clouds(rng, 1, WIDTH, 50)
-    reflection = cv2.remap(
-        canvas, columns + 5 * ripple, WATER - 3.2 * depth + 5 * ripple, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
-    )
-    surface = 0.3 * reflection + water * (0.7 + 0.06 * ripple)[..., None]
-    surface = mix(
-        surface, (196, 214, 226), 0.55 * ramp(ripple, 0.9, 2.2) + 0.3 * ramp(depth, 0, 130) + 0.3 * ramp(depth, 4, 0)
-    )
+    mirrored = columns + 5 * ripple, WATER - 3.2 * depth + 5 * ripple
+    reflection = cv2.remap(canvas, *mirrored, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+    glare = 0.55 * ramp(ripple, 0.9, 2.2) + 0.3 * ramp(depth, 0, 130) + 0.3 * ramp(depth, 4, 0)
+    surface = mix(0.3 * reflection + water * (0.7 + 0.06 * ripple)[..., None], (196, 214, 226), glare)
     canvas = to_bytes(mix(canvas, surface, ramp(depth, -1, 1)))
     for raft in rng.uniform((0, WATER + 8), (WIDTH, HEIGHT - 30), (rng.integers(7), 2)):  # water hyacinth
         for offset in rng.normal(0, (24, 4), (45, 2)):
@@ -108,7 +97,7 @@ def riverbank(seed: int, site: str) -> Picture:
     return _river(_bank(_forest(rng, green), rng, green), rng, green)
 
 
-def reeds(rng: np.random.Generator, centre: float, stems: int) -> Picture:
+def reeds(rng: Generator, centre: float, stems: int) -> Picture:
     """Vegetation that stands between the camera and the cat, as RGBA over the whole site."""
     canvas = np.zeros((HEIGHT, WIDTH, 4), np.uint8)
     green = _blend_of(rng, GREENS) * 1.2

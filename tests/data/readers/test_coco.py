@@ -127,9 +127,18 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_diagnostics(manifest, form):
+def test_every_form_gives_the_same_frames_and_labels(manifest, form):
+    plain, found = photos_of(manifest), photos_of(FORMS[form](manifest))
+    labels = ["path", "identity", "side", "encounter", "site", "flags", "blank_background"]
+    pd.testing.assert_frame_equal(found.table[labels], plain.table[labels])
+    for index in range(len(plain)):
+        np.testing.assert_equal(vars(found.frame(index)), vars(plain.frame(index)))
+
+
+@pytest.mark.slow
+def test_another_form_gives_the_same_diagnostics(manifest):
     plain = audit(manifest, "thumbnail")
-    pd.testing.assert_frame_equal(audit(FORMS[form](manifest), "thumbnail"), plain, check_exact=True)
+    pd.testing.assert_frame_equal(audit(FORMS["COCO, turned"](manifest), "thumbnail"), plain, check_exact=True)
 
 
 def test_coco_s_faults_name_their_annotation(manifest):

@@ -20,9 +20,9 @@ def test_subfolders_give_identities_and_sides_and_exif_gives_the_true_encounters
     assert len(pairs) == found["encounter"].nunique() == 16
 
 
-def test_strays_are_counted_and_change_nothing(folder):
+def test_other_files_are_counted_and_change_nothing(folder):
     plain, photo = photos_of(folder), next(folder.rglob("*.PNG")).read_bytes()
-    strays = [
+    others = [
         ".DS_Store",
         "cat0/._0.PNG",
         "__MACOSX/cat0/0.png",
@@ -31,7 +31,7 @@ def test_strays_are_counted_and_change_nothing(folder):
         "cat1/b.mp4",
         "a.xlsx",
     ]
-    for name in (*strays, "loose.png", "Unknown/1.png", "my-masks/masks.csv", "my-masks/1.png"):
+    for name in (*others, "loose.png", "Unknown/1.png", "my-masks/masks.csv", "my-masks/1.png"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(photo)
     (folder / "cat2/again").symlink_to(folder)
@@ -48,7 +48,7 @@ def test_strays_are_counted_and_change_nothing(folder):
 
 def test_a_folder_of_another_layout_is_not_taken_for_animals(folder):
     (folder / "cat0").rename(folder / "Train")
-    with pytest.raises(UserError, match="'Train' is surely no animal"):
+    with pytest.raises(UserError, match="'Train' is probably not an animal"):
         photos_of(folder)
     (folder / "Train").rename(folder / "cat1/masks")
     with pytest.raises(UserError, match=r"cat1/masks/.* would be read as a photo"):

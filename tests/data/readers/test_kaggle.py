@@ -1,4 +1,7 @@
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from jaguar_utils import audit, lab
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import study_from_data
 
+pytestmark = pytest.mark.usefixtures("shared_store")
 REAL = ROOT.parent / "shared/data/kaggle"
 
 
@@ -108,6 +112,7 @@ def test_a_submission_that_cannot_be_made_says_why(folder, jaguar, monkeypatch, 
     assert (status, message in printed) == (2, True), printed
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not REAL.exists(), reason="the real label list is not in ../shared/data")
 def test_the_real_label_list_gives_the_paper_s_counts(jaguar, tmp_path):
     (tmp_path / "labels.yml").write_text(f"extends: paper\ndata: {REAL}")
@@ -118,3 +123,57 @@ def test_the_real_label_list_gives_the_paper_s_counts(jaguar, tmp_path):
     assert summary.loc[["photos", "identities"], "value"].tolist() == [1895, 31]
     assert tiers.loc["tail"].round(1).tolist() == [10, 176, 9.3]
     assert published["verdict"].str.startswith("match").all()
+
+
+@pytest.fixture
+def kaggle(tmp_path, folder, monkeypatch):
+    """A stand-in for Kaggle on this machine, which kagglehub's own client talks to."""
+    archive = Path(shutil.make_archive(tmp_path / "archive", "zip", folder)).read_bytes()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.asked.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            body = archive if server.status == 200 else b""
+            self.send_response(server.status)
+            self.send_header("Content-Type", "application/zip")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.status, server.asked = 200, []
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setattr("kagglesdk.kaggle_http_client.get_endpoint", lambda _: f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("KAGGLEHUB_CACHE", str(tmp_path / "kagglehub"))
+    monkeypatch.setenv("KAGGLE_API_TOKEN", "a token")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_the_files_are_fetched_once_and_then_need_no_account(kaggle, monkeypatch):
+    assert len(photos_of("kaggle:jaguar-re-id")) == 24
+    monkeypatch.setattr("kagglehub.config.get_kaggle_credentials", lambda: None)
+    assert len(photos_of("kaggle:jaguar-re-id")) == 24
+    assert ["jaguar-re-id" in request for request in kaggle.asked] == [True]
+
+
+@pytest.mark.parametrize(
+    ("status", "fix"),
+    [(401, "refuses the credentials.*KAGGLE_API_TOKEN"), (403, "Accept.*jaguar-re-id/rules"), (404, "name")],
+)
+def test_a_refusal_says_what_to_do(kaggle, status, fix):
+    kaggle.status = status
+    with pytest.raises(UserError, match=fix):
+        photos_of("kaggle:jaguar-re-id")
+
+
+def test_without_credentials_kaggle_is_not_asked(kaggle, monkeypatch):
+    monkeypatch.setattr("kagglehub.config.get_kaggle_credentials", lambda: None)
+    with pytest.raises(UserError, match=r"no Kaggle credentials.*KAGGLE_API_TOKEN.*/rules"):
+        photos_of("kaggle:jaguar-re-id")
+    assert kaggle.asked == []

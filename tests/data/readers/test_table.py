@@ -1,15 +1,11 @@
-"""Workbooks, other programs' columns, and tables that were typed on another computer."""
+"""Workbooks, other programs' columns, and size limits."""
 
-import shutil
-import unicodedata
 import zipfile
 from datetime import date, datetime, time
 
-import pandas as pd
 import pytest
 from openpyxl import Workbook
 
-from helpers import edit, photos_of
 from jaguar_utils.data.encounters import Timestamp, parse_dates
 from jaguar_utils.data.manifest import parse_side
 from jaguar_utils.data.readers.table import read_manifest
@@ -101,33 +97,6 @@ def test_one_misspelt_name_is_one_fault_wherever_it_stands(tmp_path):
     assert [fault.row for fault in read(tmp_path, "path,identity\na,bo\nb,Bo\nc,Bo\n").faults] == [2]
 
 
-def keys(photos):
-    return sorted(zip(photos.identities, (source.key for source in photos.sources), strict=True))
-
-
-def test_paths_are_found_whatever_their_case_or_accents(manifest):
-    plain = keys(photos_of(manifest))
-    (manifest.parent / "0-0-0.png").rename(manifest.parent / unicodedata.normalize("NFD", "Ñ.PNG"))
-    edit(manifest, lambda table: table.replace("0-0-0.png", "ñ.png").assign(mask="..\\Photos\\MASK.png"))
-    assert keys(photos_of(manifest)) == plain
-
-
-@pytest.mark.parametrize("start", ["", "C:\\Users\\me\\lynx\\"])
-def test_bare_names_are_found_in_subfolders_and_never_guessed(manifest, start):
-    plain, table = keys(photos_of(manifest)), pd.read_csv(manifest)
-    for row in table.itertuples():  # as cameras do, every animal's photos get the same names
-        (manifest.parent / row.identity).mkdir(exist_ok=True)
-        (manifest.parent / row.path).rename(manifest.parent / row.identity / row.path[2:])
-    edit(
-        manifest, lambda table: table.assign(path=(start and start + table["identity"] + "\\") + table["path"].str[2:])
-    )
-    found = photos_of(manifest)
-    assert (keys(found), "found by name" in found.notes[0]) == (plain, True)
-    shutil.copytree(manifest.parent / "cat3", manifest.parent / "copy/cat3")
-    with pytest.raises(UserError, match=r"row 26: .* fits several files"):
-        photos_of(manifest)
-
-
 def test_what_is_past_a_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_PHOTOS", 2)
     assert len(read(tmp_path, "path,identity\na,b\n\nc,d\n").table) == 2
@@ -137,29 +106,11 @@ def test_what_is_past_a_limit_is_refused(tmp_path, monkeypatch):
         file.truncate(2 * MAX_TABLE_BYTES)
     with pytest.raises(UserError, match="1,000 MB, and the limit is 500"):
         read_manifest(tmp_path / "huge.csv")
-    monkeypatch.setattr(files, "MAX_TABLE_BYTES", 10**6)
+    monkeypatch.setattr("jaguar_utils.data.readers.table.MAX_TABLE_BYTES", 10**6)
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet", bytes(3 * 10**6))
     with pytest.raises(UserError, match="holds 3 MB"):
         read_manifest(tmp_path / "packed.xlsx")
-
-
-@pytest.mark.parametrize(
-    ("typed", "there"), [("test/{}", "train"), ("{}", "masks"), ("{}", "cat1"), ("D:/x/cat0/{}", "cat1")]
-)
-def test_a_namesake_elsewhere_is_not_taken_for_a_missing_photo(manifest, typed, there):
-    (manifest.parent / there).mkdir()
-    for file in manifest.parent.glob("?-*.png"):
-        file.rename(manifest.parent / there / file.name)
-    edit(manifest, lambda table: table.assign(path=table["path"].map(typed.format)))
-    with pytest.raises(UserError, match=r"row 2: path .*0-0-0.png' cannot be read"):
-        photos_of(manifest)
-
-
-def test_masks_are_found_as_photos_are(manifest):
-    plain = keys(photos_of(manifest))
-    edit(manifest, lambda table: table.assign(path="D:/lynx/" + table["path"], mask="D:/lynx/mask.png"))
-    assert keys(photos_of(manifest)) == plain
 
 
 @pytest.mark.parametrize("day", ["2024-06-01", "2024-06-01 00:00:00", "45444", "2024:06:01"])
