@@ -1,29 +1,143 @@
+import os
 import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
 
+import nbformat
+import numpy as np
+import pandas as pd
 import pytest
-from tiny_backbone import save_tiny_backbone
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+from papermill.engines import NBClientEngine
+from PIL import Image
 
-from helpers import ROOT
+from helpers import ROOT, write_photos
+
+MODELS = "colour-histogram, texture-histogram, gradient-histogram, thumbnail, sift"
+SETTINGS = f"""
+data: manifest.csv
+name: <i>tiny</i> $^$
+models: {MODELS}
+control_models: colour-histogram, thumbnail
+resamples: 100
+segment_sample: 0
+training: {{backbone: net, epochs: 2, copies: 1}}
+methods: arcface:2, antisymmetry:1, lorentz:2
+antisymmetry_weights: 0, 1
+"""
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    """A copy of the book's sources as the working folder, under a name that needs care."""
-    folder = tmp_path / "my {book}"
+def copy_the_book(folder):
+    """The book's sources, under a name that needs care."""
+    folder = folder / "my {book}"
     for name in ("book", "notebooks"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("chapters"))
     for name in ("_config.yml", "data_manifest.csv"):
         shutil.copy(ROOT / name, folder)
-    monkeypatch.chdir(folder)
+    return folder
+
+
+def write_study(manifest):
+    from tiny_backbone import save_tiny_backbone
+
+    backbone = save_tiny_backbone(manifest.parent / "net")
+    (file := manifest.with_name("tiny.yml")).write_text(SETTINGS.replace("backbone: net", f"backbone: {backbone}"))
+    return file
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A copy of the book as the working folder."""
+    monkeypatch.chdir(folder := copy_the_book(tmp_path))
     return folder
 
 
 @pytest.fixture
 def study(manifest):
-    file = manifest.parent / "tiny.yml"
-    models = "colour-histogram, texture-histogram, gradient-histogram, thumbnail, sift"
-    training = f"training: {{backbone: {save_tiny_backbone(manifest.parent / 'net')}, epochs: 2, copies: 1}}"
-    training += "\nmethods: arcface:2, antisymmetry:1, lorentz:2\nantisymmetry_weights: 0, 1\n"
-    settings = f"data: manifest.csv\nname: <i>tiny</i> $^$\nmodels: {models}\nresamples: 200\nsegment_sample: 0\n"
-    file.write_text(settings + training)
-    return file
+    return write_study(manifest)
+
+
+@pytest.fixture
+def write_chapter(project):
+    """Writes a notebook from the lines of its parameters cell and its code cells, and returns its path."""
+
+    def write(parameters, *cells, name="mine"):
+        notebook = nbformat.read(ROOT / "notebooks/data.ipynb", 4)
+        first = new_code_cell(f'study = "demo"\n{parameters}', metadata={"tags": ["parameters"]})
+        notebook.cells = [new_markdown_cell(f"# {name}"), first, *map(new_code_cell, cells)]
+        nbformat.write(notebook, project / f"notebooks/{name}.ipynb")
+        return project / f"notebooks/{name}.ipynb"
+
+    return write
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    """papermill runs the cells in this process, which has imported the libraries already. All else is as usual.
+
+    As in a kernel, what a cell displays, warns of or raises becomes its output.
+    """
+    outputs = []
+
+    def display(data, raw, metadata=None):
+        outputs.append(new_output("display_data", data, metadata=metadata or {}))
+
+    def execute(manager, kernel_name, **_):
+        names = {"__name__": "__main__"}
+        for number, cell in enumerate((cell for cell in manager.nb.cells if cell.cell_type == "code"), start=1):
+            failure = None
+            with warnings.catch_warnings(record=True) as warned:
+                try:
+                    exec(compile(cell.source, f"In [{number}]", "exec"), names)
+                except (Exception, SystemExit) as error:
+                    failure = new_output("error", ename=type(error).__name__, evalue=str(error), traceback=[])
+            outputs.extend(new_output("stream", name="stderr", text=f"Warning: {each.message}") for each in warned)
+            cell.execution_count, cell.outputs = number, [*outputs, *filter(None, [failure])]
+            outputs.clear()
+            if failure:
+                return
+
+    for module in ("page", "umap_explorer"):
+        monkeypatch.setattr(f"jaguar_utils.present.{module}.display", display)
+    monkeypatch.setattr(NBClientEngine, "execute_managed_notebook", execute)
+
+
+@pytest.fixture(scope="session")
+def jupyter_book():
+    """Builds the book in a folder by the command that a reader types. Returns its status and all that it printed."""
+
+    def build(study, folder=".", environment=None):
+        command = [Path(sys.executable).with_name("jupyter-book"), "build", "book", "--warningiserror", "--keep-going"]
+        environment = (environment or os.environ) | {"JAGUAR_STUDY": str(study)}
+        ended = subprocess.run(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        return ended.returncode, ended.stdout
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def tiny_book(tmp_path_factory, jupyter_book):
+    """The whole book, built once in real kernels. The tests that read it are in the xdist group `tiny_book`.
+
+    One photo is a copy of another animal's, and both its name and its identity look like markup.
+    """
+    folder = tmp_path_factory.mktemp("tiny-book")
+    manifest = write_photos(folder / "photos")
+    identity, name = "</script><script>window.ran = 1</script> $$x$$ @name", "<img src=x onerror=window.ran=1> $a$.png"
+    table = pd.read_csv(manifest)
+    copy = np.asarray(Image.open(manifest.with_name(table["path"][0]))) + np.uint8(1)
+    Image.fromarray(copy).save(manifest.with_name(name))
+    table.loc[len(table)] = table.loc[0].to_dict() | {"path": name, "identity": identity, "encounter": "another"}
+    table.to_csv(manifest, index=False)
+
+    book = SimpleNamespace(folder=copy_the_book(folder), study=write_study(manifest), store=str(folder / "store"))
+    book.odd_identity, book.odd_name, book.html = identity, name, book.folder / "_build/html"
+    book.build = lambda: jupyter_book(book.study, book.folder, os.environ | {"JAGUAR_CACHE": book.store})
+    status, book.log = book.build()
+    assert status == 0, book.log
+    return book

@@ -1,84 +1,134 @@
-import os
+"""The build: the whole book once, and what makes a chapter run again on a book of one short chapter."""
+
 import re
-import subprocess
-import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import nbformat
-import pandas as pd
+import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
 from helpers import ROOT, blocks, entries
+from jaguar_utils import audit, book
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
+MEASURE = """
+import pandas as pd
+from jaguar_utils import lab
+
+settings = lab.load_study(study)
+photos, (model,) = lab.open_photos(settings), lab.load_models(settings)
+features = model.embed(lab.Pictures(photos, lab.variants(settings)["full"]))
+found = lab.identity_balanced_map(model.score(features, features), photos.identities)
+page = lab.Page(photos)
+page.table(pd.DataFrame({"map": [found]}), "result", "The result.")
+page.figure(lab.picture_grid([("a photo", photos.frame(0).rgb)]), "The first photo.")
+page.published(photos=len(photos))
+"""
 
 
-def build(study):
-    command = [Path(sys.executable).with_name("jupyter-book"), "build", "book", "--warningiserror", "--keep-going"]
-    environment = os.environ | {"JAGUAR_STUDY": str(study)}
-    ended = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    return ended.returncode, ended.stdout
+def read(page):
+    return BeautifulSoup(Path(page).read_bytes(), "html.parser")
 
 
-def page(name):
-    return BeautifulSoup(Path(f"_build/html/{name}.html").read_bytes(), "html.parser")
-
-
-def test_the_whole_book_builds_rests_and_follows_a_changed_photo(project, study):
-    from jaguar_utils import audit
-
-    def thumbnail_map():
-        row = page("chapters/frozen_sweep").find(lambda tag: tag.name == "td" and tag.text.startswith("thumbnail"))
-        return row.find_next_sibling("td").contents[0]
-
-    status, log = build(study)
-    assert status == 0, log
-    assert not re.search(r"warning\b|error \|", log, re.IGNORECASE), log
+@pytest.mark.slow
+@pytest.mark.xdist_group("tiny_book")
+def test_the_whole_book_builds_without_a_warning_and_needs_no_network(tiny_book):
+    assert not re.search(r"warning\b|error \|", tiny_book.log, re.IGNORECASE), tiny_book.log
     for name in CHAPTERS:
-        chapter = page(f"chapters/{name}")
+        chapter = read(tiny_book.html / f"chapters/{name}.html")
         pictures = chapter.select(".cell_output img")
-        assert len(pictures) >= 3
+        assert len(pictures) >= (2 if name == "rare_animals" else 3), name
         assert all(picture["alt"].endswith(".") for picture in pictures)
         assert "Study: <i>tiny</i> $^$" in chapter.select_one(".bd-header-announcement").text
-    for file in Path("_build/html").rglob("*.html"):
-        tags = BeautifulSoup(file.read_bytes(), "html.parser").select("script[src], link[rel=stylesheet], img")
+    for file in tiny_book.html.rglob("*.html"):
+        tags = read(file).select("script[src], link[rel=stylesheet], img")
         assert not [tag for tag in tags if "//" in (tag.get("src") or tag["href"])], f"{file} needs the network"
-    assert "gradient-histogram" in page("status").text
+    assert "gradient-histogram" in read(tiny_book.html / "status.html").text
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("tiny_book")
+def test_a_second_build_of_the_whole_book_executes_nothing(tiny_book):
+    nbformat.write(nbformat.v4.new_notebook(), tiny_book.folder / "notebooks/Untitled.ipynb")
+    status, log = tiny_book.build()
+    assert (status, "Executing" in tiny_book.log, "Executing" in log) == (0, True, False)
+
+
+@pytest.fixture(params=["extension", pytest.param("jupyter-book", marks=pytest.mark.slow)])
+def build(request, project, manifest, jupyter_book, capsys):
+    """Builds a book of the chapter `mine`: by the real command, or by calling what the extension gives to Sphinx."""
+    Path("book/intro.md").write_text("# One chapter\n")
+    Path("book/_toc.yml").write_text("format: jb-book\nroot: intro\nchapters:\n  - file: chapters/mine\n")
+    study = manifest.with_name("short.yml")
+    study.write_text("data: manifest.csv\nname: <short>\nmodels: thumbnail\nsegment_sample: 0\nmethods: []")
+
+    def by_command():
+        status, log = jupyter_book(study)
+        if status:
+            return SimpleNamespace(status=status, log=log)
+        page = read("_build/html/chapters/mine.html")
+        banner = page.select_one(".bd-header-announcement").text
+        return SimpleNamespace(
+            status=0, log=log, page=page, banner=banner, alt=page.select(".cell_output img")[0]["alt"]
+        )
+
+    def by_extension():
+        app, config = Mock(srcdir=project / "book"), SimpleNamespace(jaguar_study=str(study), html_theme_options={})
+        book.setup(app)
+        event, prepare = app.connect.call_args.args
+        assert event == "config-inited"
+        try:
+            prepare(app, config)
+        except SystemExit as ended:
+            return SimpleNamespace(status=ended.code, log="".join(capsys.readouterr()))
+        cell = nbformat.read("book/chapters/mine.ipynb", 4).cells[-1]
+        page = BeautifulSoup(cell.outputs[0].data["text/html"], "html.parser")
+        banner = BeautifulSoup(config.html_theme_options["announcement"], "html.parser").text
+        log, alt = "".join(capsys.readouterr()), cell.metadata.mystnb.image.alt
+        return SimpleNamespace(status=0, log=log, page=page, banner=banner, alt=alt)
+
+    if request.param == "jupyter-book":
+        return by_command
+    request.getfixturevalue("no_kernel")
+    return by_extension
+
+
+def test_a_chapter_runs_again_only_when_a_photo_changes(build, write_chapter, manifest):
+    write_chapter("", MEASURE)
+    first = build()
+    assert (first.status, "Executing" in first.log) == (0, True), first.log
+    assert ("Study: <short>" in first.banner, first.alt) == (True, "The first photo.")
+    assert "thumbnail" in read("book/chapters/this_build.html").text
+    row = read("book/chapters/published.html").find("td", string="Labelled photos").parent
+    assert [cell.text for cell in row("td")][2:] == ["1,895", "32", "context", "mine"]
 
     nbformat.write(nbformat.v4.new_notebook(), "notebooks/Untitled.ipynb")
-    status, log = build(study)
-    assert (status, "Executing" in log) == (0, False)
+    again = build()
+    assert (again.status, "Executing" in again.log) == (0, False)
 
-    for name in set(CHAPTERS) - {"frozen_sweep"}:  # one is enough to follow the change
-        notebook = nbformat.read(f"notebooks/{name}.ipynb", 4)
-        notebook.cells = [
-            cell
-            for cell in notebook.cells
-            if cell.cell_type == "markdown" or cell.metadata.get("tags") == ["parameters"]
-        ]
-        nbformat.write(notebook, f"notebooks/{name}.ipynb")
-    before, frames = thumbnail_map(), entries("frames")
-    Image.fromarray(blocks(9)).save(study.parent / "0-0-0.png")
-    status, log = build(study)
-    assert status == 0, log
+    frames = entries("frames")
+    Image.fromarray(blocks(9)).save(manifest.with_name("0-0-0.png"))
+    changed = build()
+    assert changed.status == 0, changed.log
     assert len(entries("frames").items() - frames.items()) == 1
-    assert before != thumbnail_map() == f"{audit(study.parent, 'thumbnail')['map_full'][0]:.3f}"
+    before, after = (built.page.select_one(".results td").text for built in (first, changed))
+    assert before != after == f"{audit(manifest, 'thumbnail')['map_full'][0]:.3f}"
 
 
-def test_a_failing_cell_fails_the_build_every_time(project, study):
-    notebook = nbformat.read("notebooks/data.ipynb", 4)
-    notebook.cells.insert(2, nbformat.v4.new_code_cell("1 / 0"))
-    nbformat.write(notebook, "notebooks/data.ipynb")
+def test_a_failing_cell_fails_the_build_every_time(build, write_chapter):
+    write_chapter("", "1 / 0")
     for _ in range(2):
-        status, log = build(study)
-        assert status == 1
-        assert "The chapter data failed" in log
-        assert "ZeroDivisionError" in log
+        built = build()
+        assert built.status == 1
+        assert re.search(r"mine failed.*ZeroDivisionError", built.log)
 
 
-def test_a_mistake_in_the_photos_stops_the_build_with_its_row(project, study):
-    (study.parent / pd.read_csv(study.parent / "manifest.csv")["path"][0]).unlink()
-    status, log = build(study)
-    assert (status, "Traceback" in log) == (2, False)
-    assert "row 2" in log
+def test_a_mistake_in_the_photos_stops_the_build_with_its_row(build, write_chapter, manifest):
+    write_chapter("")
+    manifest.with_name("0-0-0.png").unlink()
+    built = build()
+    assert (built.status, "Traceback" in built.log) == (2, False)
+    assert "row 2" in built.log

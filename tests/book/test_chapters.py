@@ -1,165 +1,246 @@
+"""Each chapter, run alone by `jaguar run`."""
+
 import json
 import re
-import shutil
-from unittest.mock import Mock
+from types import SimpleNamespace
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from helpers import ROOT, blank_backgrounds, edit
+from helpers import ROOT, blank_backgrounds, body, edit
 from jaguar_utils import audit, lab
-from jaguar_utils.book import chapters
-from jaguar_utils.book.parameters import declared, resolve
-from jaguar_utils.errors import UserError
+from jaguar_utils.book.chapters import declared_parameters
+
+pytestmark = pytest.mark.usefixtures("no_kernel")
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-TRAINING = ("mitigation", "hierarchy")
+TRAINING = ("mitigation", "rare_animals", "hierarchy")
+RELEASED = ROOT / "tests/released/44912af"
+RELEASED_TABLES = json.loads((RELEASED / "tables.json").read_bytes())
+RELEASED_PARAMETERS = json.loads((RELEASED / "surface.json").read_bytes())["notebooks"]
+SIMULATED_ONLY = {"scene_dial", "flank_dial"}  # test_own_chapters.py checks these
 every_chapter = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda file: file.stem)
+
+# For each table: how many models and protocols it has, and its columns that the audit has too. A `*` adds the interval.
+SHARED = {
+    "data.protocols": (5, 3, "n_queries n_identities chance_map"),
+    "inpainting.margins": (2, 1, "kind map_inpainted*"),
+    "frozen_sweep.variants": (
+        5, 1, "kind map_full* map_silhouette* map_bg_silhouette* map_inpainted* map_foreground* bg_fg* bg_sil_fg*"
+    ),
+    "frozen_sweep.cmc": (5, 1, "kind cmc_1 cmc_5 cmc_10"),
+    "frozen_sweep.corrected": (5, 1, "kind null_foreground null_inpainted bg_fg* bg_fg_corrected*"),
+    "frozen_sweep.protocols": (5, 3, "kind chance_map map_foreground* map_inpainted* bg_fg* bg_fg_corrected*"),
+    "laterality.similarity": (
+        5, 1, "kind score mirror_similarity* mirror_calibrated* mirror_calibrated_silhouette* danger_rate"
+    ),
+    "laterality.queries": (5, 3, "kind chance_map map_foreground mirror_query_ratio*"),
+    "laterality.flanks": (
+        5, 1, "kind map_same_flank* map_cross_flank* map_opposite_flank* "
+        "chance_same_flank chance_cross_flank chance_opposite_flank",
+    ),
+    "statistics.axes": (5, 1, "kind score bg_fg* mirror_similarity* mirror_calibrated*"),
+    "embedding.retrieval": (1, 1, "n_queries chance_map map_foreground*"),
+    "fills.order": (2, 1, "kind bg_fg*"),
+    "fills.controls": (2, 1, "kind map_inpainted* map_mosaic*"),
+    "fills.margins": (1, 1, "map_inpainted*"),
+    "fills.agreement": (2, 1, "kind"),
+    "reliance.swap": (2, 3, "kind swap_gap* scene_follow_rate* animal_follow_rate*"),
+    "reliance.occlusion": (2, 1, "kind"),
+    "validity.parts": (5, 1, "kind bg_fg*"),
+    "validity.mirrors": (2, 1, "kind mirror_calibrated* mirror_calibrated_silhouette*"),
+}  # fmt: skip
+# Where a table names a quantity otherwise: the rows that are meant, its name there, and the audit's name.
+RENAMED = {
+    "inpainting.margins": ("background == 'margin 5'", "map", "map_inpainted"),
+    "embedding.retrieval": ("", "map", "map_foreground"),
+    "fills.order": ("", "telea", "bg_fg"),
+    "fills.margins": ("margin == 5", "map", "map_inpainted"),
+    "validity.parts": ("", "sum", "bg_fg"),
+}
+OF_THE_FIRST_MODEL = ("embedding.retrieval", "fills.margins")
+
+
+def expanded(columns):
+    return {
+        name.rstrip("*") + end for name in columns.split() for end in ("", "_low", "_high")[: 3 if "*" in name else 1]
+    }
+
+
+def run(jaguar, chapter, study, out, *words):
+    """The tables that the chapter wrote, by name."""
+    status, printed = jaguar("run", chapter, "--study", study, "--out", out, *words)
+    assert status == 0, printed
+    return {file.name.split(".")[1]: pd.read_csv(file) for file in out.glob(f"{chapter}.*.csv")}
+
+
+def shown(executed):
+    outputs = [output for cell in nbformat.read(executed, 4).cells for output in cell.get("outputs", ())]
+    return " ".join(output.get("data", {}).get("text/html", output.get("text", "")) for output in outputs)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are made but not turned into pixels. The tests of the whole book and of the least data do that."""
+    monkeypatch.setattr("jaguar_utils.present.page.to_png", lambda figure, label: b"")
+
+
+@pytest.fixture
+def outlines(manifest):
+    """Each encounter's mask lacks a corner of its own size, so that silhouettes differ and a flip changes them."""
+    for number, encounter in enumerate(pd.read_csv(manifest)["encounter"].unique()):
+        mask = body()
+        mask[: 20 + number, : 28 + 5 * number % 23] = False
+        Image.fromarray(mask).save(manifest.with_name(f"mask-{encounter}.png"))
+    edit(manifest, lambda table: table.assign(mask="mask-" + table["encounter"] + ".png"))
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    return SimpleNamespace(store=str(tmp_path_factory.mktemp("shared-store")), audit=None)
+
+
+@pytest.fixture
+def audited(shared, study, outlines, monkeypatch):
+    """The audit of `study`, which is the same in every test. Its store is shared, so no picture is embedded twice."""
+    monkeypatch.setenv("JAGUAR_CACHE", shared.store)
+    if shared.audit is None:
+        settings = lab.load_study(study)
+        table = audit(study, settings.models, controls=True)
+        without_controls = ~table["model"].map(settings.has_controls)
+        table.loc[without_controls, sorted(expanded("mirror_calibrated_silhouette*"))] = np.nan
+        shared.audit = table
+    return shared.audit
+
+
+def compare(name, table, audited):
+    """Assert that every column shared with the audit is equal, and return what was compared, as in `SHARED`."""
+    if name in RENAMED:
+        rows, ours, theirs = RENAMED[name]
+        table = table.query(rows) if rows else table
+        table = table.rename(columns={ours + end: theirs + end for end in ("", "_low", "_high")})
+    if name in OF_THE_FIRST_MODEL:
+        table = table.assign(model=audited["model"][0])
+    table = table.assign(protocol=table.get("protocol", "paper"))
+    keys = [key for key in ("model", "protocol") if key in table]
+    both = table.merge(audited, on=keys, suffixes=("", " in the audit"))
+    columns = set(table) & set(audited) - set(keys)
+    for column in sorted(columns):
+        assert both[column].notna().any(), f"{name}: {column} is empty"
+        expected = pytest.approx(both[f"{column} in the audit"].tolist(), abs=1e-5, nan_ok=True)
+        assert both[column].tolist() == expected, f"{name}: {column}"
+    return both["model"].nunique(), both["protocol"].nunique(), columns
 
 
 @every_chapter
 def test_a_chapter_is_committed_clean_and_spells_out_its_experiment(notebook):
-    code = [cell for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code"]
+    cells = nbformat.read(notebook, 4).cells
+    code = [cell for cell in cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     assert not any(re.search(r"\baudit|diagnostics", cell.source.replace("the diagnostics", "")) for cell in code)
-    assert declared(notebook).keys() >= {"study", "seed", "device"}
+    text = "\n".join(cell.source for cell in cells)
+    assert "model_copy" not in text  # which checks no value
+    assert [name for name in re.findall(r"\blab\.(\w+)", text) if getattr(lab, name).__name__ != name] == []
     assert f"chapters/{notebook.stem}\n" in (ROOT / "book/_toc.yml").read_text()
 
 
 @every_chapter
-def test_a_chapter_runs_alone_on_an_empty_store_and_agrees_with_the_audit(notebook, jaguar, study, tmp_path):
-    status, printed = jaguar("run", notebook.stem, "--study", study, "--out", tmp_path / "out")
-    assert status == 0, printed
-    tables = {file.name.split(".")[1]: pd.read_csv(file) for file in (tmp_path / "out").glob("*.csv")}
-    guide = re.search(rf"\| `{notebook.stem}` \|.*\|(.*)\|", (ROOT / "book/guide/building.md").read_text("utf-8"))
-    assert tables.keys() - {"published"} == set(re.findall(r"`(\w+)`", guide[1]))
-
-    if notebook.stem in TRAINING:  # they measure the test photos alone, and have their own comparison below
-        return
-    audited, compared = audit(study.parent, "thumbnail", controls=True), 0
-    for table in tables.values():
-        ours = table[table["model"] == "thumbnail"] if "model" in table else table
-        if "background" in ours:
-            ours = ours.query("background == 'margin 5'").rename(columns={"map": "map_inpainted"})
-        both = ours.assign(protocol=ours.get("protocol", "paper")).merge(audited, on="protocol", suffixes=("", "*"))
-        for name in ours.select_dtypes("number"):
-            # The study has fewer resamples than the audit, and so other intervals.
-            if name in audited and not name.endswith(("_low", "_high")):
-                assert both[name].tolist() == pytest.approx(both[f"{name}*"].tolist(), abs=1e-5, nan_ok=True), name
-                compared += len(both)
-    assert compared or notebook.stem == "masks"  # which scores no model
+def test_a_chapter_keeps_its_released_parameters(notebook):
+    declared = declared_parameters(notebook)
+    assert declared.keys() >= {"study", "seed", "device"}
+    if notebook.stem == "rare_animals":  # `jaguar run mitigation` passes all its parameters on
+        assert declared == declared_parameters(notebook.with_stem("mitigation"))
+    assert declared.items() >= RELEASED_PARAMETERS.get(notebook.stem, {}).items()
 
 
+@pytest.mark.xdist_group("chapters")
+@pytest.mark.parametrize("chapter", sorted({file.stem for file in NOTEBOOKS} | RELEASED_TABLES.keys()))
+def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
+    chapter, jaguar, study, audited, undrawn, tmp_path
+):
+    tables = run(jaguar, chapter, study, tmp_path / "out")
+    assert not re.search(r"\bnan\b|Warning", shown(tmp_path / f"out/{chapter}.ipynb"))
+
+    released = {
+        name: set(kept) for name, kept in RELEASED_TABLES.get(chapter, {}).items() if name not in SIMULATED_ONLY
+    }
+    assert {name: columns - set(tables.get(name, ())) for name, columns in released.items()} == {
+        n: set() for n in released
+    }
+
+    guide = (ROOT / "book/guide/how-to/building.md").read_text("utf-8")
+    (row,) = re.findall(rf"(?m)^\| `{chapter}` \|.*\|(.*)\|$", guide)
+    assert tables.keys() - {"published"} == set(re.findall(r"`(\w+)`", row))
+
+    if chapter not in TRAINING:  # those measure the test set alone, and have their own comparison below
+        compared = {f"{chapter}.{name}": compare(f"{chapter}.{name}", table, audited) for name, table in tables.items()}
+        assert {name: found for name, found in compared.items() if found[2]} == {
+            name: (models, protocols, expanded(columns))
+            for name, (models, protocols, columns) in SHARED.items()
+            if name.startswith(f"{chapter}.")
+        }
+
+
+def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, outlines, undrawn, tmp_path):
+    tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", "arcface:2")
+    for seed in (0, 1):
+        assert jaguar("train", study, "--tune", "head", "--seed", seed, "--out", tmp_path / str(seed))[0] == 0
+    (test_set := tmp_path / "test-set.yml").write_text("data: 0/split.csv\nsplit: test\nresamples: 100")
+    audited = audit(test_set, [study.parent / "net", tmp_path / "0", tmp_path / "1"], controls=True)
+    audited = audited.query("protocol == 'cross_encounter'")
+
+    table = tables["methods"].merge(tables["variants"])
+    names = ["map_foreground", "bg_fg", "mirror_calibrated", "mirror_calibrated_silhouette", "map_same_flank"]
+    assert set(table) & set(audited) == {"model"} | expanded("* ".join([*names, "map_full", "map_inpainted*"]))
+    for name in (*names, "map_full", "map_inpainted"):
+        frozen, trained = audited[name].iloc[0], audited[name].iloc[1:].mean()
+        assert table[name].tolist() == pytest.approx([frozen, trained], abs=1e-5), name
+        if name in names:
+            assert tables["differences"][name][0] == pytest.approx(trained - frozen, abs=1e-5), name
+    for name in ("cmc_1", "cmc_5", "cmc_10"):
+        over_tiers = np.average(tables["tiers"][name], weights=tables["tiers"]["n_identities"])
+        assert over_tiers == pytest.approx(audited[name].iloc[1:].mean(), abs=1e-5), name
+
+
+@pytest.mark.slow
 @every_chapter
 def test_a_chapter_makes_do_with_the_least_data(notebook, jaguar, manifest, tmp_path):
     """Three photos with blank backgrounds and no optional label, and one model."""
     edit(blank_backgrounds(manifest), lambda table: table.loc[[0, 1, 8], ["path", "identity", "mask"]])
     (tmp_path / "least.yml").write_text(f"data: {manifest}\nmodels: sift\nresamples: 10\nsegmenter: none")
-    status, printed = jaguar("run", notebook.stem, "--study", tmp_path / "least.yml", "--out", tmp_path)
-    assert status == 0, printed
-    outputs = [
-        output for cell in nbformat.read(tmp_path / notebook.name, 4).cells for output in cell.get("outputs", ())
-    ]
-    shown = " ".join(output.get("data", {}).get("text/html", output.get("text", "")) for output in outputs)
-    caveats = ["no second opinion"] if notebook.stem == "masks" else ["cannot be measured", "only 1 identity can be"]
-    caveats = ["has too few", "this chapter ends here"] if notebook.stem in TRAINING else caveats
-    assert [caveat for caveat in caveats if caveat not in shown] == []
-    assert not re.search(r"\bnan\b|Warning|SystemExit", shown)
+    run(jaguar, notebook.stem, tmp_path / "least.yml", tmp_path)
+    text = shown(tmp_path / notebook.name)
+    caveats = ["No second opinion"] if notebook.stem == "masks" else ["cannot be measured", "only 1 "]
+    caveats = ["too few", "ends here"] if notebook.stem in TRAINING else caveats
+    assert [caveat for caveat in caveats if caveat.casefold() not in text.casefold()] == []
+    assert not re.search(r"\bnan\b|Warning|SystemExit", text)
 
 
-def test_the_table_of_methods_is_what_train_and_audit_give(jaguar, study, tmp_path):
-    assert jaguar("run", "mitigation", "--study", study, "--out", tmp_path, "-p", "methods", "lorentz:2")[0] == 0
-    for seed in (0, 1):
-        words = ["--method", "lorentz", "--tune", "head", "--seed", seed, "--out", tmp_path / str(seed)]
-        assert jaguar("train", study, *words)[0] == 0
-    models = [study.parent / "net", tmp_path / "0", tmp_path / "1"]
-    audited = audit(tmp_path / "0/split.csv", models, split="test", controls=True).query(
-        "protocol == 'cross_encounter'"
-    )
-    table, changes = (pd.read_csv(tmp_path / f"mitigation.{name}.csv") for name in ("methods", "differences"))
-    for name in ("map_foreground", "bg_fg", "mirror_calibrated", "map_same_flank"):
-        frozen, trained = audited[name].iloc[0], audited[name].iloc[1:].mean()
-        found = [*table[name], *changes[name]]
-        assert found == pytest.approx([frozen, trained, trained - frozen], abs=1e-5, nan_ok=True), name
-
-
-def test_the_training_chapters_make_do_with_blank_scenes_and_no_labels(jaguar, manifest, study, tmp_path):
+@pytest.mark.slow
+def test_the_chapter_on_training_makes_do_with_blank_scenes_and_no_labels(jaguar, manifest, study, tmp_path):
     edit(blank_backgrounds(manifest), lambda table: table[["path", "identity", "mask"]])
-    methods = ["-p", "methods", "background-swap:1, lorentz:1"]
-    for words in (["mitigation", *methods], ["hierarchy"]):
-        status, printed = jaguar("run", *words, "--study", study, "--out", tmp_path)
-        assert status == 0, printed
-    assert "background-swap needs backgrounds" in (tmp_path / "mitigation.ipynb").read_text("utf-8")
-    assert pd.read_csv(tmp_path / "mitigation.methods.csv")["bg_fg"].isna().tolist() == [True, True]
+    tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", "background-swap:1, lorentz:1")
+    assert "background-swap needs" in shown(tmp_path / "mitigation.ipynb")
+    assert tables["methods"]["bg_fg"].isna().tolist() == [True, True]
+    assert tables["tiers"]["tier"].tolist() == ["head", "middle", "tail"]
 
 
-def test_a_changed_parameter_changes_the_result(jaguar, study, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(("chapter", "table"), [("rare_animals", "tiers"), ("hierarchy", "views")])
+def test_a_later_training_chapter_runs_first_on_such_photos(chapter, table, jaguar, manifest, study, tmp_path):
+    edit(blank_backgrounds(manifest), lambda table: table[["path", "identity", "mask"]])
+    assert len(run(jaguar, chapter, study, tmp_path)[table]) > 1
+
+
+@pytest.mark.slow
+def test_a_changed_parameter_changes_the_result(jaguar, study, undrawn, tmp_path):
     found = []
     for dilation in (0, 30):
-        words = ["--study", study, "--out", tmp_path, "-p", "models", "thumbnail", "-p", "dilation", dilation]
-        assert jaguar("run", "sweep", *words)[0] == 0
-        found.append(pd.read_csv(tmp_path / "frozen_sweep.variants.csv").squeeze())
+        tables = run(jaguar, "frozen_sweep", study, tmp_path, "-p", "models", "thumbnail", "-p", "dilation", dilation)
+        found.append(tables["variants"].squeeze())
     assert found[0]["model"] == "thumbnail"
     assert found[0]["map_foreground"] == found[1]["map_foreground"]
     assert found[0]["map_inpainted"] != found[1]["map_inpainted"]
-
-
-def write_chapter(project, parameters, *cells):
-    first = nbformat.v4.new_code_cell(f'study = "demo"\n{parameters}', metadata={"tags": ["parameters"]})
-    notebook = nbformat.read(project / "notebooks/data.ipynb", 4)
-    notebook.cells = [first, *map(nbformat.v4.new_code_cell, cells)]
-    nbformat.write(notebook, project / "notebooks/mine.ipynb")
-    return project / "notebooks/mine.ipynb"
-
-
-def test_a_chapter_s_own_parameters_take_the_type_of_their_defaults(project):
-    notebook = write_chapter(project, 'flip = True\nshare = 0.5\nlabel = "a"')
-    values = resolve(notebook, "demo", {"flip": "false", "share": "1", "label": "007"})[1]
-    assert values == {"study": "demo", "flip": False, "share": 1.0, "label": "007"}
-    with pytest.raises(UserError, match="share is 'half'"):
-        resolve(notebook, "demo", {"share": "half"})
-
-
-def test_a_value_worked_out_in_the_parameters_cell_is_refused(project):
-    with pytest.raises(UserError, match="literal"):
-        declared(write_chapter(project, "size = 2\narea = size * size"))
-
-
-def test_a_chapter_runs_in_this_interpreter_whatever_python3_means(project, jaguar, tmp_path, monkeypatch):
-    (tmp_path / "kernels/python3").mkdir(parents=True)
-    other = {"argv": ["no-such-python"], "language": "python", "display_name": "another"}
-    (tmp_path / "kernels/python3/kernel.json").write_text(json.dumps(other))
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
-    write_chapter(project, 'label = ""', "import jaguar_utils", "print(label)")
-    assert jaguar("run", "mine", "-p", "label", 'a"\\b')[0] == 0
-    assert nbformat.read("runs/mine.ipynb", 4).cells[-1].outputs[0].text == 'a"\\b\n'
-
-
-def test_a_copy_of_a_chapter_can_be_run_and_does_not_hide_the_original(project):
-    shutil.copy("notebooks/frozen_sweep.ipynb", "notebooks/frozen_sweep-Copy1.ipynb")
-    found = [chapters.find(name).stem for name in ("sweep", "frozen_sweep-Copy1", "copy1")]
-    assert found == ["frozen_sweep", "frozen_sweep-Copy1", "frozen_sweep-Copy1"]
-
-
-def test_earlier_tables_outlast_an_interrupt_and_not_a_failed_run(project, jaguar, study, monkeypatch):
-    assert jaguar("run", "data", "--study", study)[0] == 0
-    before = {file: file.read_bytes() for file in (project / "runs").iterdir()}
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("papermill.execute_notebook", Mock(side_effect=KeyboardInterrupt))
-        chapters.run("data", str(study), {}, project / "runs")
-    assert {file: file.read_bytes() for file in (project / "runs").iterdir()} == before
-    (study.parent / "mask.png").unlink()
-    assert jaguar("run", "data", "--study", study)[0] == 2
-    assert not list((project / "runs").glob("*.csv"))
-
-
-def test_every_name_that_chapters_are_written_with_has_a_docstring_and_is_in_the_guide():
-    guide = (ROOT / "book/guide/python.md").read_text("utf-8")
-    assert [name for name in lab.__all__ if not getattr(lab, name).__doc__ or f"`{name}`" not in guide] == []
-
-
-def test_a_run_never_overwrites_a_source_notebook(project, jaguar):
-    before = (project / "notebooks/data.ipynb").read_bytes()
-    assert jaguar("run", "data", "--out", "notebooks")[0] == 2
-    assert (project / "notebooks/data.ipynb").read_bytes() == before

@@ -2,14 +2,9 @@
 
 import base64
 import io
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from matplotlib.path import Path as Polygon
@@ -19,8 +14,6 @@ from playwright.sync_api import expect, sync_playwright
 from jaguar_utils import lab
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-MARKUP = "</script><script>window.ran = 1</script> $$x$$ @name"
-FILE = "<img src=x onerror=window.ran=1> $a$.png"
 # Where the plot's frame is on the screen, and which part of the plane it shows. The points are not asked for.
 FRAME = """() => {
     const [plot] = Bokeh.index.roots, canvas = plot.canvas_view.el.getBoundingClientRect(), box = plot.frame.bbox;
@@ -29,20 +22,6 @@ FRAME = """() => {
             [x.start, y.start], [x.end, y.end]];
 }"""
 CARDS = "cards => cards.map(({ children: [image, identity, name] }) => [name.innerText, identity.innerText, image.src])"
-
-
-def build_the_chapter_alone(study):
-    """One photo is a copy of another animal's, and both its name and its identity look like markup."""
-    table = pd.read_csv(study.parent / "manifest.csv").groupby("identity").head(6).reset_index(drop=True)
-    Image.fromarray(np.asarray(Image.open(study.parent / table["path"][0])) + np.uint8(1)).save(study.parent / FILE)
-    table.loc[len(table)] = table.loc[0].to_dict() | {"path": FILE, "identity": MARKUP, "encounter": "another"}
-    table.to_csv(study.parent / "manifest.csv", index=False)
-    Path("book/intro.md").write_text("# One chapter\n\n```{bibliography}\n```\n")
-    Path("book/_toc.yml").write_text("format: jb-book\nroot: intro\nchapters:\n  - file: chapters/embedding\n")
-    command = [Path(sys.executable).with_name("jupyter-book"), "build", "book", "--warningiserror"]
-    ended = subprocess.run(command, env=os.environ | {"JAGUAR_STUDY": str(study)}, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    return Path("_build/html/chapters/embedding.html").absolute()
 
 
 def draw(page, corners):
@@ -64,10 +43,13 @@ def small(image):
     return np.asarray(image.resize((48, 32), Image.Resampling.BOX), dtype=float)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("tiny_book")
 @pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
-def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(project, study):
-    file = build_the_chapter_alone(study)
-    settings = lab.load_study(study)
+def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(tiny_book, monkeypatch):
+    file, markup, odd_name = tiny_book.html / "chapters/embedding.html", tiny_book.odd_identity, tiny_book.odd_name
+    monkeypatch.setenv("JAGUAR_CACHE", tiny_book.store)
+    settings = lab.load_study(tiny_book.study)
     model, photos = lab.load_models(settings)[0], lab.open_photos(settings)
     cut_outs = lab.Pictures(photos, lab.variants(settings)["foreground"])
     features, names = model.embed(cut_outs), photos.table["name"].tolist()
@@ -76,7 +58,7 @@ def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(project, stu
 
     listed = BeautifulSoup(file.read_bytes(), "html.parser").find("td", string="differ").parent
     assert listed.find_previous_sibling() is None
-    assert {MARKUP, FILE, "cat0", "0-0-0.png"} <= {cell.text for cell in listed}
+    assert {markup, odd_name, "cat0", "0-0-0.png"} <= {cell.text for cell in listed}
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
@@ -120,10 +102,10 @@ def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(project, stu
                 shows([])
         assert 0 < min(sizes) < len(photos)
 
-        page.locator(".explorer select").select_option(label=MARKUP)
-        shows([names.index(FILE)])
-        page.mouse.move(*on_screen[names.index(FILE)], steps=2)
-        expect(page.locator(".bk-tooltip-content").filter(has_text=f"{MARKUP}: {FILE}")).to_be_visible()
+        page.locator(".explorer select").select_option(label=markup)
+        shows([names.index(odd_name)])
+        page.mouse.move(*on_screen[names.index(odd_name)], steps=2)
+        expect(page.locator(".bk-tooltip-content").filter(has_text=f"{markup}: {odd_name}")).to_be_visible()
         assert page.evaluate("window.ran") is None
         assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
         browser.close()

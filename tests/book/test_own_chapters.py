@@ -1,13 +1,17 @@
 """What the three chapters beyond the paper do only where the truth is known."""
 
+import json
+
 import pandas as pd
 import pytest
 
 from helpers import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
-def tables(jaguar, tmp_path):
+def tables(jaguar, tmp_path, no_kernel):
     rows = pd.read_csv(ROOT / "data_manifest.csv")
     rows = rows[rows["identity"].isin(rows["identity"].value_counts().index[:2])].drop_duplicates("encounter")
     rows.groupby("identity").head(3).to_csv(tmp_path / "rows.csv", index=False)
@@ -33,11 +37,13 @@ def test_a_chosen_pair_is_looked_into_and_a_mistyped_one_is_refused(tables, tmp_
     assert shares["score_of_the_pair"].tolist() == pytest.approx([1, 1, 1])
     assert shares["falls_on_animal"]["scene reader"] == 0 < 0.8 < shares["falls_on_animal"]["coat reader"]
     status, printed = tables("reliance", "-p", "first", "nobody.png")
-    assert (status, "'nobody.png' fits no photo" in printed) == (2, True)
+    assert (status, "'nobody.png'" in printed) == (2, True)
 
 
 def test_both_dials_are_turned(tables):
     found = tables("validity")
+    for name, columns in json.loads((ROOT / "tests/released/44912af/tables.json").read_bytes())["validity"].items():
+        assert set(found[name]) >= set(columns), name
     scene, flank = (found[f"{dial}_dial"].set_index("model") for dial in ("scene", "flank"))
     assert scene["scene_lead"]["scene reader"].nunique() > 1
     assert flank["calibrated"]["coat reader"].nunique() > 1

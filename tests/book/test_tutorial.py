@@ -1,5 +1,6 @@
 """The guide's path for a student, by its own commands, and the book that comes of it."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -7,17 +8,20 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from bs4 import BeautifulSoup
 
 from helpers import ROOT, sorted_into_folders
 from jaguar_utils import audit, lab
+from jaguar_utils.book.build import execute_all
 
 
 def blocks_of(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / f"book/guide/{page}.md").read_text("utf-8"), re.DOTALL)
 
 
-def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp_path):
+@pytest.mark.slow
+def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp_path, no_kernel):
     sorted_into_folders(manifest, tmp_path / "lynx")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     study = tmp_path / "lynx-book/study.yml"
@@ -26,6 +30,8 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
             assert lab.load_study(study).species == "lynx"
             cheap = re.sub(r"  - (dino|resnet|sift|texture).*\n|control_models.*", "", study.read_text("utf-8"))
             study.write_text(f"{cheap}resamples: 100\nsegment_sample: 0\n", "utf-8")
+            with contextlib.chdir(study.parent):  # which spares the build a kernel for each chapter
+                execute_all(study, study.parent / "book/chapters")
         ended = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert ended.returncode == 0, ended.stderr
         assert "WARNING" not in ended.stderr
@@ -33,10 +39,13 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
 
     built = tmp_path / "lynx-book/_build/html"
     assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 1
-    assert "So this chapter ends here" in (built / "chapters/mitigation.html").read_text("utf-8")
-    reference = BeautifulSoup((built / "guide/api.html").read_bytes(), "html.parser")
-    assert {name.text for name in reference.select(".sig-name")} >= {"audit", "spearman_bootstrap", *lab.__all__}
-    for file in (*built.glob("*.html"), *built.glob("chapters/*.html"), *built.glob("guide/*.html")):
+    assert all(
+        "ends here" in (built / f"chapters/{name}.html").read_text("utf-8") for name in ("mitigation", "rare_animals")
+    )
+    reference = BeautifulSoup((built / "guide/reference/api.html").read_bytes(), "html.parser")
+    current = {getattr(lab, name).__name__ for name in lab.__all__}  # an alias is listed under its function's name
+    assert {name.text for name in reference.select(".sig-name")} >= {"audit", "spearman_bootstrap", *current}
+    for file in (*built.glob("*.html"), *built.glob("chapters/*.html"), *built.glob("guide/**/*.html")):
         page = BeautifulSoup(file.read_bytes(), "html.parser")
         for code in page.select("code, pre, .citation"):
             code.decompose()
@@ -68,11 +77,12 @@ def test_each_commented_setting_of_a_new_book_can_be_switched_on(jaguar, manifes
     )
 
 
+@pytest.mark.slow
 def test_the_examples_of_extending_it_run(manifest, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("study.yml").write_text("data: photos")
     names = {}
-    for example in blocks_of("extending", "python"):
+    for example in blocks_of("how-to/extending", "python"):
         exec(example, names)
     assert names["cover"] == [0.25] * 32
     assert audit(manifest, ["./my-network"])["kind"][0] == "supplied"

@@ -1,0 +1,99 @@
+"""`jaguar run`, on notebooks of a line or two. The tests without `no_kernel` start a real one."""
+
+import json
+import shutil
+from pathlib import Path
+from unittest.mock import Mock
+
+import nbformat
+import pytest
+
+from jaguar_utils.book import chapters
+from jaguar_utils.book.chapters import declared_parameters, resolve_parameters
+from jaguar_utils.runtime.errors import UserError
+
+TABLE = """
+import pandas as pd
+from jaguar_utils import lab
+
+lab.Page(lab.open_photos(lab.load_study(study))).table(pd.DataFrame({{"label": [label]}}), "{}", "A table.")
+"""
+
+
+@pytest.fixture
+def plain_study(manifest):
+    (file := manifest.with_name("plain.yml")).write_text("data: manifest.csv")
+    return file
+
+
+def test_a_chapter_s_own_parameters_take_the_type_of_their_defaults(write_chapter):
+    notebook = write_chapter('flip = True\nshare = 0.5\nlabel = "a"')
+    values = resolve_parameters(notebook, "demo", {"flip": "false", "share": "1", "label": "007"})[1]
+    assert values == {"study": "demo", "flip": False, "share": 1.0, "label": "007"}
+    with pytest.raises(UserError, match="share is 'half'"):
+        resolve_parameters(notebook, "demo", {"share": "half"})
+
+
+def test_a_value_worked_out_in_the_parameters_cell_is_refused(write_chapter):
+    with pytest.raises(UserError, match="literal"):
+        declared_parameters(write_chapter("size = 2\narea = size * size"))
+
+
+def test_a_chapter_runs_in_this_interpreter_whatever_python3_means_and_may_stop_early(
+    write_chapter, jaguar, tmp_path, monkeypatch
+):
+    (tmp_path / "kernels/python3").mkdir(parents=True)
+    other = {"argv": ["no-such-python"], "language": "python", "display_name": "another"}
+    (tmp_path / "kernels/python3/kernel.json").write_text(json.dumps(other))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
+    write_chapter('label = ""', "import jaguar_utils", "print(label)", "raise SystemExit(0)", "1 / 0")
+    assert jaguar("run", "mine", "-p", "label", 'a"\\b')[0] == 0
+    *_, printing, stopping = nbformat.read("runs/mine.ipynb", 4).cells
+    assert printing.outputs[0].text == 'a"\\b\n'
+    assert (stopping.source, stopping.outputs) == ("raise SystemExit(0)", [])
+
+
+def test_a_user_s_mistake_in_a_kernel_exits_2_with_its_message(write_chapter, jaguar):
+    write_chapter("", "from jaguar_utils.runtime.errors import UserError", "raise UserError('Row 7 is wrong.')")
+    status, printed = jaguar("run", "mine")
+    assert (status, "Row 7 is wrong." in printed, "Traceback" in printed) == (2, True, False)
+
+
+def test_a_copy_of_a_chapter_can_be_run_and_does_not_hide_the_original(project):
+    shutil.copy("notebooks/frozen_sweep.ipynb", "notebooks/frozen_sweep-Copy1.ipynb")
+    found = [chapters.find(name).stem for name in ("sweep", "frozen_sweep-Copy1", "copy1")]
+    assert found == ["frozen_sweep", "frozen_sweep-Copy1", "frozen_sweep-Copy1"]
+
+
+def test_a_chapter_in_two_parts_gives_both_its_parameters_and_its_name(write_chapter, jaguar, plain_study, no_kernel):
+    first = write_chapter('label = ""', TABLE.format("one"))
+    write_chapter('label = ""', TABLE.format("two"), name="sequel")
+    notebook = nbformat.read(first, 4)
+    notebook.metadata["jaguar"] = {"continued_in": "sequel"}
+    nbformat.write(notebook, first)
+    assert jaguar("run", "mine", "--study", plain_study, "-p", "label", "given")[0] == 0
+    assert {file.name for file in Path("runs").glob("*.ipynb")} == {"mine.ipynb", "sequel.ipynb"}
+    written = {file.name: file.read_text() for file in Path("runs").glob("*.csv")}
+    assert written == {"mine.one.csv": "label\ngiven\n", "mine.two.csv": "label\ngiven\n"}
+
+
+def test_earlier_tables_outlast_an_interrupt_and_not_a_failed_run(
+    write_chapter, jaguar, plain_study, monkeypatch, no_kernel
+):
+    write_chapter('label = "a"', TABLE.format("one"))
+    assert jaguar("run", "mine", "--study", plain_study)[0] == 0
+    before = {file: file.read_bytes() for file in Path("runs").iterdir()}
+    assert Path("runs/mine.one.csv") in before
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("papermill.execute_notebook", Mock(side_effect=KeyboardInterrupt))
+        chapters.run("mine", str(plain_study), {}, Path("runs"))
+    assert {file: file.read_bytes() for file in Path("runs").iterdir()} == before
+    plain_study.with_name("mask.png").unlink()
+    assert jaguar("run", "mine", "--study", plain_study)[0] == 2
+    assert not list(Path("runs").glob("*.csv"))
+
+
+def test_a_run_never_overwrites_a_source_notebook(project, jaguar):
+    before = (project / "notebooks/data.ipynb").read_bytes()
+    assert jaguar("run", "data", "--out", "notebooks")[0] == 2
+    assert (project / "notebooks/data.ipynb").read_bytes() == before
