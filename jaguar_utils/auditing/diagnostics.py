@@ -212,14 +212,14 @@ def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -
     shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
     shared |= {"n_trained_on": caveats.seen_photos(photos, model)} if model.seen else {}
-    shared |= _mirror_columns(scores, photos)
+    shared |= _flatten(_mirror_columns(scores, photos))
     rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
         tests = {name: permutation_test(scores[name], protocol, photos.study.seed) for name in tested}
         columns = _retrieval_columns(scores, photos, protocol, tests) | _share_columns(scores, photos, protocol, tests)
         columns |= _swap_columns(scores, photos, protocol, tests["full"], donors) if donors else {}
-        row = _flatten(shared | columns) | {"protocol": protocol.name}
+        row = shared | _flatten(columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
         rows.append(row | {"notes": _notes(row, model, photos, protocol)})
     return rows
