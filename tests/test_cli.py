@@ -2,13 +2,30 @@ import re
 import subprocess
 import sys
 
+import nbformat
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from helpers import ROOT, edit
-from jaguar_utils import audit, cli
+from helpers import ROOT, edit, write_photos
+from jaguar_utils import audit
+from jaguar_utils.cli.options import METHOD_NAMES
 from jaguar_utils.study import METHODS
+
+
+@pytest.fixture
+def few(tmp_path):
+    return write_photos(tmp_path / "photos", animals=2, encounters=2)
+
+
+@pytest.fixture
+def own_book(tmp_path, monkeypatch):
+    """The least that makes the working folder a book, whose chapters and demo rows are then used."""
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"_config.yml": "title: Mine", "book/_toc.yml": "root: intro", "notebooks/.keep": ""}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    return tmp_path
 
 
 def test_check_says_what_was_read(jaguar, manifest):
@@ -17,43 +34,40 @@ def test_check_says_what_was_read(jaguar, manifest):
     for line in ("32  photos", "4  identities", "16  encounters", "Protocols: paper, cross_encounter, cross_site"):
         assert line in printed
     assert ("yes  cross-flank mAP" in printed, "no  a verdict" in printed) == (True, True)
+    assert printed.endswith("No faults.\n")
 
 
 def test_help_loads_no_heavy_library_and_lists_every_method():
     code = "import sys, jaguar_utils.cli; sys.exit(bool({'pydantic', 'numpy', 'pandas'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-    assert cli.METHODS.split(", ") == list(METHODS)
+    assert METHOD_NAMES.split(", ") == list(METHODS)
 
 
-def test_check_does_not_load_torch(manifest):
+def test_check_does_not_load_torch(few):
     code = "import sys; from jaguar_utils import cli; cli.check(sys.argv[1]); sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code, manifest], capture_output=True).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code, few], capture_output=True).returncode == 0
 
 
-def test_audit_writes_the_function_s_table_and_a_report_that_needs_no_network(jaguar, manifest, tmp_path):
-    assert jaguar("audit", manifest, "--models", "thumbnail,sift", "--out", tmp_path / "out", "--controls")[0] == 0
-    written, returned = pd.read_csv(tmp_path / "out/diagnostics.csv"), audit(manifest, "thumbnail,sift", controls=True)
+def test_audit_writes_the_function_s_table_and_a_report_that_needs_no_network_and_runs_no_name(jaguar, few, tmp_path):
+    name = "<script>$^$.png"
+    (few.parent / "0-0-0.png").rename(few.parent / name)
+    edit(few, lambda table: table.replace({"0-0-0.png": name, "cat0": "$^$"}).assign(encounter=table["identity"]))
+    status, printed = jaguar("audit", few, "--models", "thumbnail,sift", "--out", tmp_path / "out", "--controls")
+    assert (status, (tmp_path / "out/masks.html").exists()) == (0, True)
+    written, returned = pd.read_csv(tmp_path / "out/diagnostics.csv"), audit(few, "thumbnail,sift", controls=True)
     pd.testing.assert_frame_equal(written.drop(columns="notes"), returned.drop(columns="notes"), check_dtype=False)
     page = BeautifulSoup((tmp_path / "out/report.html").read_bytes(), "html.parser")
     assert {image["src"][:11] for image in page("img")} == {"data:image/"}
-    assert f"{returned['bg_fg'][0]:.3f}" in page.text
-
-
-def test_a_name_stays_text_in_the_report(jaguar, manifest, tmp_path):
-    name = "<script>$^$.png"
-    (manifest.parent / "0-0-0.png").rename(manifest.parent / name)
-    edit(manifest, lambda table: table.replace({"0-0-0.png": name, "cat0": "$^$"}).head(20).drop(index=range(1, 8)))
-    assert jaguar("audit", manifest, "--models", "thumbnail", "--out", tmp_path)[0] == 0
-    page = BeautifulSoup((tmp_path / "report.html").read_bytes(), "html.parser")
-    assert not page("script")
-    assert name in page.text
+    assert not page("script") and name in page.text
+    assert all(f"{returned['bg_fg'][0]:.3f}" in text for text in (page.text, printed))
+    assert "With all photos, bursts included (paper):" in printed
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("check nowhere.csv", "nowhere.csv: cannot be read"),
-        ("check .", "'photos' is surely no animal"),
+        ("check .", "'photos' is probably not an animal"),
         ("new photos --photos photos", "is not empty"),
         ("new book --photos nowhere", "does not exist"),
         ("audit photos --models resnet81", "There is no model 'resnet81'"),
@@ -71,11 +85,21 @@ def test_a_name_stays_text_in_the_report(jaguar, manifest, tmp_path):
         ("run data -p models sift", "has no parameter 'models'"),
     ],
 )
-def test_a_mistake_exits_2_with_its_cause(jaguar, manifest, monkeypatch, words, message):
-    monkeypatch.chdir(manifest.parent.parent)
+def test_a_mistake_exits_2_with_its_cause(jaguar, few, monkeypatch, words, message):
+    monkeypatch.chdir(few.parent.parent)
     status, printed = jaguar(*words.split())
     assert status == 2
     assert message in printed
+
+
+def test_a_subclass_of_user_error_in_a_chapter_is_a_mistake_and_not_a_crash(jaguar, own_book):
+    mistake = "from jaguar_utils.runtime.errors import UserError\nclass Mine(UserError): ...\nraise Mine('Fix row 7.')"
+    notebook = nbformat.read(ROOT / "notebooks/data.ipynb", 4)
+    parameters = nbformat.v4.new_code_cell('study = "demo"', metadata={"tags": ["parameters"]})
+    notebook.cells = [parameters, nbformat.v4.new_code_cell(mistake)]
+    nbformat.write(notebook, own_book / "notebooks/mine.ipynb")
+    status, printed = jaguar("run", "mine")
+    assert (status, printed.splitlines()[-1]) == (2, "Fix row 7.")
 
 
 def test_the_required_models_are_listed(jaguar):
@@ -83,19 +107,20 @@ def test_the_required_models_are_listed(jaguar):
     assert names >= {"colour-histogram", "sift", "resnet18", "resnet50", "dinov2-small", "vit-base"}
 
 
-def test_simulate_writes_photos_that_the_guide_s_examples_run_on(jaguar, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_simulate_writes_photos_that_the_guide_s_examples_run_on(jaguar, own_book, capsys):
+    rows = pd.read_csv(ROOT / "data_manifest.csv", dtype=str)
+    rows.groupby("identity").head(2).head(4).to_csv("data_manifest.csv", index=False)
     assert jaguar("simulate", "demo-photos")[0] == 0
-    assert [len([*(tmp_path / "demo-photos" / part).iterdir()]) for part in ("photos", "masks", "plates")] == [200] * 3
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "book/guide/python.md").read_text("utf-8"), re.DOTALL):
+    assert [len([*(own_book / "demo-photos" / part).iterdir()]) for part in ("photos", "masks", "plates")] == [4] * 3
+    names, guide = {}, (ROOT / "book/guide/how-to/python.md").read_text("utf-8")
+    for example in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
         exec(example, names)
-    assert names["table"]["n_queries"][0] == 200
+    assert names["table"]["n_queries"][0] == 4
     assert "\n0.75\n" in capsys.readouterr().out
     assert "are simulated" in names["table"].attrs["notes"][0]
     assert names["photos"].label == "Study: demo (simulated photos)"
     assert jaguar("audit", "demo-photos", "--models", "thumbnail")[0] == 0
-    assert "Study: demo-photos (simulated photos)" in (tmp_path / "audit/report.html").read_text("utf-8")
+    assert "Study: demo-photos (simulated photos)" in (own_book / "audit/report.html").read_text("utf-8")
 
 
 def test_check_names_the_models_that_would_be_left_out_and_never_passes_a_mistyped_one(jaguar, manifest):
@@ -111,7 +136,7 @@ def test_check_names_the_models_that_would_be_left_out_and_never_passes_a_mistyp
     assert (status, "swin-base will be left out" in said) == (0, True)
 
 
-def test_slips_in_giving_a_study_name_their_mend(jaguar, manifest):
+def test_slips_in_giving_a_study_name_their_fix(jaguar, manifest):
     assert f"Write `data: {manifest.parent}`" in jaguar("run", "data", "--study", manifest.parent)[1]
     (study := manifest.with_name("study.yml")).write_text("data: .\nmodels: [shortlist: thumbnail+sift]")
     assert "no space after its colon: shortlist:thumbnail+sift" in jaguar("check", study)[1]

@@ -10,17 +10,8 @@ from jaguar_utils.auditing import caveats, verdicts
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.data.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.imaging.variants import KeyedVariant, mirrored_silhouette, variants
-from jaguar_utils.measure import laterality
-from jaguar_utils.measure.background import (
-    Donors,
-    PermutationTest,
-    bounded_scene_share,
-    clipped_share,
-    corrected_ratio,
-    draw_donors,
-    permutation_test,
-    swap_table,
-)
+from jaguar_utils.measure import background, laterality
+from jaguar_utils.measure.background import Donors, PermutationTest, clipped_share, corrected_ratio, permutation_test
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
 from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.measure.protocols import Protocol, protocols, verdict_protocol
@@ -139,16 +130,14 @@ def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Te
     if scene := tests.get("inpainted"):
         columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
         if animal.clear(*draws) or scene.clear(*draws):
-            found = bounded_scene_share(tests["full"].excess, animal.excess, scene.excess, *draws)
+            found = background.bounded_scene_share(tests["full"].excess, animal.excess, scene.excess, *draws)
             columns |= {"scene_share": found, "scene_share_from": "leads"} if pd.notna(found.value) else {}
     return columns
 
 
-def _swap_columns(
-    scores: Scores, photos: Photos, protocol: Protocol, whole: PermutationTest, donors: Donors
-) -> Columns:
-    draws = photos.study.resamples, photos.study.seed
-    table = swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
+def _swap_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, donors: Donors) -> Columns:
+    draws, whole = (photos.study.resamples, photos.study.seed), tests["full"]
+    table = background.swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
     gap = table["own"] - table["stranger"]
     columns: Columns = {"swap_gap": mean_interval(gap, *draws), "swap_near_rate": donors.near[protocol.queries].mean()}
     columns["chance_scene_follow"] = table["follows_by_chance"].mean()
@@ -218,7 +207,7 @@ def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
         tests = {name: permutation_test(scores[name], protocol, photos.study.seed) for name in tested}
         columns = _retrieval_columns(scores, photos, protocol, tests) | _share_columns(scores, photos, protocol, tests)
-        columns |= _swap_columns(scores, photos, protocol, tests["full"], donors) if donors else {}
+        columns |= _swap_columns(scores, photos, protocol, tests, donors) if donors else {}
         row = shared | _flatten(columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
         rows.append(row | {"notes": _notes(row, model, photos, protocol)})
@@ -229,7 +218,7 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[p
     """Compute the table, and find each model's worst queries on whole photos under the verdict's protocol."""
     judged = verdict_protocol(protocols(photos.table))
     # One draw serves every protocol, since each costs two passes of every model.
-    donors = draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
+    donors = background.draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
     pictures, rows, worst = _pictures(photos, controls, donors), [], {}
     for model in models:
         scores = _scores(model, pictures)

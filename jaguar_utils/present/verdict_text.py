@@ -88,8 +88,7 @@ def _why_uncertain(row: Row) -> str:
 
 def _certainty(row: Row) -> list[str]:
     animals = count(row["n_identities"], "animal")
-    more = f"Four times as many animals as these {row['n_identities']:,} would roughly halve the intervals."
-    advice = [more, "More encounters would also help."]
+    advice = [f"To halve the intervals, use about {4 * row['n_identities']:,} animals. More encounters also help."]
     if row["relies_on"] != UNDETERMINED:
         why = _why_uncertain(row)
         return [why, *advice] if why else [f"With {animals}, the 95% intervals allow no other verdict."]

@@ -7,6 +7,7 @@ from jaguar_utils import audit
 DATA = ROOT.parent / "shared" / "data"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (DATA / "reference.csv").exists(), reason="the real photos are not in ../shared/data")
 def test_the_tigers_agree_with_an_independent_program():
     """`benchmarks/reference.py` does the same for both networks on all three sets."""

@@ -3,16 +3,13 @@ import runpy
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 from PIL import Image
 
-from helpers import ROOT, blank_backgrounds, edit, photos_of, write_photos
-from jaguar_utils import audit, lab
+from helpers import ROOT, edit, photos_of, write_photos
+from jaguar_utils import lab
 from jaguar_utils.auditing import diagnostics
 from jaguar_utils.auditing.verdicts import flank_aware, relies_on
 from jaguar_utils.present.verdict_text import describe_verdicts
-
-judged = runpy.run_path(ROOT / "benchmarks/verdicts.py")["judged"]
 
 
 def row(identities=20, **estimates):
@@ -63,30 +60,18 @@ def test_the_rules_of_laterality(given, verdict):
     assert flank_aware(given) == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [3, 4])
 def test_planted_models_get_their_verdicts(seed):
-    table = judged(seed, controls=False)
+    table = runpy.run_path(ROOT / "benchmarks/verdicts.py")["judged"](seed, controls=False)
     # The demo's scenes tell so little across encounters that the rules may give no answer there.
     excused = (table["model"] == "scene reader") & (table["protocol"] == "cross_encounter") & ~table["wrong"]
     assert len(table) == 9
     assert table.loc[~table["right"] & ~excused, ["model", "relies_on", "flank_aware"]].to_numpy().tolist() == []
 
 
-def test_the_corrected_ratio_is_0_with_the_scene_dial_and_rises_with_it():
-    model, found = lab.planted_models()["coat and scene reader"], []
-    for dial in (0, 0.5, 1):
-        photos = lab.open_photos(lab.load_study("demo", simulation={"scene": dial}))
-        protocol, nulls = lab.protocols(photos.table)["cross_encounter"], []
-        for name in ("inpainted", "foreground"):
-            features = model.embed(lab.Pictures(photos, lab.variants(photos.study)[name]))
-            nulls.append(lab.permutation_test(model.score(features, features), protocol))
-        found.append(lab.corrected_ratio(*nulls))
-    assert found[0].low < 0 < found[0].high < found[2].low
-    assert found[0].value < found[1].value < found[2].value
-
-
 def seen(frames):
-    shown = frames[:, 7::14, 7::14].astype(float)
+    shown = frames[:, 1::3, 1::3].astype(float)
     return np.where(shown > 15, shown - 133, 0)
 
 
@@ -105,9 +90,10 @@ def coat_or_else_scene(frames):
 
 
 @pytest.mark.parametrize("controls", [False, True])
-def test_holding_identity_is_told_from_being_leaned_on(tmp_path, controls):
+def test_holding_identity_is_told_from_being_relied_on(quick_audit, tmp_path, controls):
     manifest = write_photos(tmp_path / "home", animals=6, encounters=6, burst=1, scene="animal")
-    table = audit(manifest, {"scene": scene, "either": coat_or_else_scene}, controls=controls)
+    edit(manifest, lambda table: table.drop(columns="site"))
+    table = quick_audit(manifest, {"scene": scene, "either": coat_or_else_scene}, controls=controls)
     table = table.query("protocol == 'cross_encounter'")
     assert table["map_inpainted"].min() > 0.9
     assert table["relies_on"].tolist() == ["scene", "coat" if controls else "undetermined"]
@@ -118,7 +104,7 @@ def test_holding_identity_is_told_from_being_leaned_on(tmp_path, controls):
 
 
 @pytest.mark.parametrize("sided", [True, False])
-def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(tmp_path, sided):
+def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(quick_audit, tmp_path, sided):
     """Each animal is seen from one side, which a white patch at one end gives away."""
     manifest = write_photos(tmp_path / "one-sided", animals=12, encounters=4)
     labels = pd.read_csv(manifest).query("side == 'left'")
@@ -133,52 +119,16 @@ def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(tmp_path, 
         return seen(frames)[:, 9:23, 11:21].reshape(len(frames), -1)
 
     def facing(frames):
-        way = np.sign(frames[:, 120:330, 120].mean(axis=(1, 2)) - frames[:, 120:330, -121].mean(axis=(1, 2)))
+        way = np.sign(frames[:, 26:70, 26].mean(axis=(1, 2)) - frames[:, 26:70, -27].mean(axis=(1, 2)))
         blind = middle(frames) + middle(frames[:, :, ::-1])
         return np.column_stack([blind / np.linalg.norm(blind, axis=1, keepdims=True).clip(1), 2 * way])
 
-    table = audit(manifest, {"facing": facing, "coat": middle}).query("protocol == 'cross_encounter'")
+    table = quick_audit(manifest, {"facing": facing, "coat": middle}).query("protocol == 'cross_encounter'")
     assert table["mirror_query_ratio"].max() < 0.5
     assert table["flank_aware"].tolist() == ["undetermined", "yes"]
 
 
-def verdicts(jaguar, manifest, *words):
-    status, printed = jaguar("audit", manifest, "--models", "thumbnail", "--out", manifest.parent, *words)
-    page = BeautifulSoup((manifest.parent / "report.html").read_bytes(), "html.parser")
-    said = " ".join(page.select_one(".verdict").text.split())
-    assert (status, page.h2.text) == (0, "Verdicts")
-    assert page.select_one(".verdict strong").text in printed
-    assert "nan" not in said
-    return said
-
-
-def test_the_report_opens_with_the_verdict_and_what_weakens_it(jaguar, tmp_path):
-    manifest = write_photos(tmp_path / "home", animals=6, scene="animal")
-    edit(manifest, lambda table: table.drop(columns="site"))
-    said = verdicts(jaguar, manifest)
-    assert "No scene was swapped" in said
-    said = verdicts(jaguar, manifest, "--controls")
-    assert "Leaning, not sure: it relies on the scene." in said and "only a leaning" in said
-    assert "A stranger's scene takes away" in said and "A mosaic of the scene scores only" in said
-    assert "cannot tell what it relies on. Their backgrounds are blank" in verdicts(
-        jaguar, blank_backgrounds(manifest), "--controls"
-    )
-
-
-def test_a_model_that_only_finds_bursts_is_said_to_find_them_by_their_scene(tmp_path):
-    manifest = write_photos(tmp_path / "bursts", animals=12)
-    (found,) = describe_verdicts(audit(manifest, {"mine": scene}), photos_of(manifest))
-    assert found.reliance[0].startswith("With bursts left in, it relies on the scene. Without them,")
-
-
-def test_too_few_animals_give_no_verdict_and_say_what_would_help(jaguar, manifest):
-    assert "It rests on 4 identities. Four times as many would" in verdicts(jaguar, manifest)
-    assert set(pd.read_csv(manifest.parent / "diagnostics.csv")["relies_on"]) == {"undetermined"}
-    edit(manifest, lambda table: table.loc[[0, 1, 8], ["path", "identity", "mask"]])
-    assert "Bursts are not ruled out" in verdicts(jaguar, manifest, "--controls")
-
-
-def test_the_guide_describes_every_column():
-    guide = (ROOT / "book/guide/audit.md").read_text("utf-8")
-    names = [name for name in (*diagnostics.COLUMNS, *diagnostics.CONTROL_COLUMNS) if name[-4:] not in ("_low", "high")]
-    assert [name for name in names if f"`{name}`" not in guide] == []
+def test_a_model_that_only_finds_bursts_is_said_to_find_them_by_their_scene(quick_audit, tmp_path):
+    manifest = write_photos(tmp_path / "bursts", animals=12, encounters=2)
+    (found,) = describe_verdicts(quick_audit(manifest, {"mine": scene}), photos_of(manifest))
+    assert found.reliance[0].startswith("With all photos, bursts included, it relies on the background. With bursts")

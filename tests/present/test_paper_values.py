@@ -3,14 +3,14 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from helpers import photos_of
+from helpers import photos_of, write_photos
 from jaguar_utils import lab
 from jaguar_utils.present.paper_values import caption, compare
 
 
 @pytest.fixture
-def the_paper_s(manifest):
-    photos = photos_of(manifest)
+def the_paper_s(tmp_path):
+    photos = photos_of(write_photos(tmp_path / "photos", animals=2, encounters=1))
     table = pd.DataFrame({"identity": [f"j{n % 31}" for n in range(1895)], "origin": ""})
     return replace(photos, study=lab.load_study("paper"), table=table)
 

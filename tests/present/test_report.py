@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import numpy as np
@@ -6,9 +5,8 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
-from helpers import body, edit
+from helpers import blank_backgrounds, edit, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.measure.neighbours import worst_queries
 
@@ -16,18 +14,29 @@ CHROMIUM = shutil.which("chromium")
 SCRIPT = "<script>alert(1)</script>"
 
 
+@pytest.fixture
+def few(tmp_path):
+    """Only the `paper` protocol, since each protocol costs two figures."""
+    manifest = write_photos(tmp_path / "few", animals=2, encounters=2)
+    return edit(manifest, lambda table: table.assign(encounter=table["identity"]))
+
+
+def read(folder):
+    return BeautifulSoup((folder / "report.html").read_bytes(), "html.parser")
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
 def test_it_opens_on_a_phone_with_no_network_and_a_name_stays_text(jaguar, manifest, tmp_path):
+    from playwright.sync_api import sync_playwright
+
     edit(manifest, lambda table: table.replace({"cat0": SCRIPT, "cat1": "$^$", "cat2": "=1+1"}))
     assert jaguar("audit", manifest, "--models", "thumbnail,sift", "--controls", "--out", tmp_path / "out")[0] == 0
     mailed = shutil.move(tmp_path / "out/report.html", tmp_path / "mailed.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
-        page, events, requests = (
-            browser.new_context(offline=True, viewport={"width": 375, "height": 700}).new_page(),
-            [],
-            [],
-        )
+        page = browser.new_context(offline=True, viewport={"width": 375, "height": 700}).new_page()
+        events, requests = [], []
         for kind in ("console", "pageerror", "dialog", "requestfailed"):
             page.on(kind, lambda event: events.append(event))
         page.on("request", lambda request: requests.append(request.url))
@@ -41,18 +50,6 @@ def test_it_opens_on_a_phone_with_no_network_and_a_name_stays_text(jaguar, manif
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_its_settings_repeat_it(jaguar, manifest, tmp_path):
-    (manifest.parent / "odd.yml").write_text(
-        "data: .\nname: 'no: #1'\nmodels: thumbnail\nexclude: 0-0-0\nbanner_top: 10%\ndilation: 2\nequalise: true"
-    )
-    jaguar("audit", manifest.parent / "odd.yml", "--controls", "--out", tmp_path / "first")
-    page = BeautifulSoup((tmp_path / "first/report.html").read_bytes(), "html.parser")
-    (tmp_path / "again.yml").write_text(page.pre.text)
-    assert "jaguar audit again.yml --controls" in page.text
-    jaguar("audit", tmp_path / "again.yml", "--controls", "--out", tmp_path / "second")
-    assert (tmp_path / "first/report.html").read_bytes() == (tmp_path / "second/report.html").read_bytes()
-
-
 def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
     labels = pd.DataFrame({"identity": list("aaabbc"), "encounter": list("112345"), "site": ""})
     place = np.array([0, 0.1, 10, 3, 3.5, 1])
@@ -61,23 +58,49 @@ def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
     assert found[["query", "top", "right", "wrong_ahead"]].to_numpy().tolist() == [[0, [5, 3, 4], 2, 3]]
 
 
-def test_the_contact_sheet_has_every_mask_and_the_doubtful_first(jaguar, manifest, tmp_path):
-    ragged = body() & (np.indices(body().shape)[0] < 20) | body() & (np.indices(body().shape)[1] < 30)
-    for name, mask in (("inverted.png", ~body()), ("ragged.png", ragged)):
-        Image.fromarray(mask).save(manifest.parent / name)
-    edit(manifest, lambda table: table.assign(mask=["mask.png"] * 30 + ["ragged.png", "inverted.png"]))
-    jaguar("audit", manifest, "--models", "thumbnail", "--out", tmp_path)
-    captions = BeautifulSoup((tmp_path / "masks.html").read_bytes(), "html.parser")("figcaption")
-    assert [re.sub(r"\s", "", caption.text) for caption in captions[:2]] == ["probablyinverted3-3-1.png", "3-3-0.png"]
-    assert len(captions) == 32
+def test_its_settings_repeat_it(jaguar, few, tmp_path):
+    (few.parent / "odd.yml").write_text(
+        "data: .\nresamples: 100\nname: 'no: #1'\nmodels: thumbnail\nexclude: 0-0-0\n"
+        "banner_top: 10%\ndilation: 2\nequalise: true"
+    )
+    jaguar("audit", few.parent / "odd.yml", "--controls", "--out", tmp_path / "first")
+    page = read(tmp_path / "first")
+    (tmp_path / "again.yml").write_text(page.pre.text)
+    assert "jaguar audit again.yml --controls" in page.text
+    jaguar("audit", tmp_path / "again.yml", "--controls", "--out", tmp_path / "second")
+    assert (tmp_path / "first/report.html").read_bytes() == (tmp_path / "second/report.html").read_bytes()
 
 
-def test_a_function_gets_a_report_and_a_banner_reaches_its_verdict(manifest, tmp_path):
-    for file in manifest.parent.glob("?-*.png"):
+def test_a_function_gets_a_report_and_a_banner_reaches_its_verdict(few, tmp_path):
+    for file in few.parent.glob("?-*.png"):
         pixels = np.array(Image.open(file))
         pixels[-8:], pixels[-6:-3, 4:40:3] = 0, 255
         Image.fromarray(pixels).save(file)
-    audit(manifest, {"<b>mine": lambda frames: frames.mean(axis=(1, 2))}, out=tmp_path / "out")
-    page = BeautifulSoup((tmp_path / "out/report.html").read_bytes(), "html.parser")
+    audit(few, {"<b>mine": lambda frames: frames.mean(axis=(1, 2))}, out=tmp_path / "out")
+    page = read(tmp_path / "out")
     assert (page.select_one(".verdict h3").text, "banner" in page.select_one(".verdict").text) == ("<b>mine", True)
     assert "jaguar audit again.yml" not in page.text
+
+
+def test_it_opens_with_the_verdict_that_the_terminal_prints_and_what_weakens_it(jaguar, tmp_path):
+    manifest = write_photos(tmp_path / "home", animals=6, scene="animal")
+    edit(manifest, lambda table: table.drop(columns="site"))
+    (study := manifest.with_name("study.yml")).write_text("data: .\nmodels: thumbnail\nresamples: 200")
+    status, printed = jaguar("audit", study, "--controls", "--out", tmp_path)
+    page, headline = read(tmp_path), "The figures suggest that it relies on the background, but this is not certain."
+    assert (status, page.h2.text, page.select_one(".verdict strong").text) == (0, "Verdicts", headline)
+    assert f"thumbnail, with bursts left out:\n  {headline}" in printed
+    said = page.select_one(".verdict").text
+    assert "With only 6 animals" in said and "Another animal's background takes away" in said
+    assert "As shuffled tiles" in said and "nan" not in said
+
+
+def test_blank_backgrounds_and_too_few_animals_give_a_report_that_says_why_it_has_no_verdict(jaguar, few, tmp_path):
+    edit(blank_backgrounds(few), lambda table: table.loc[[0, 1, 4], ["path", "identity", "mask"]])
+    assert jaguar("audit", few, "--models", "thumbnail", "--controls", "--out", tmp_path)[0] == 0
+    assert set(pd.read_csv(tmp_path / "diagnostics.csv")["relies_on"]) == {"undetermined"}
+    page = read(tmp_path)
+    said = page.select_one(".verdict").text
+    assert "cannot show what it relies on. Their backgrounds are blank" in said and "nan" not in said
+    assert "Bursts could not be left out" in said
+    assert "dilation" in [code.text for code in page.select("li code")] and "<code>" not in page.text

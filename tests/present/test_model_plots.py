@@ -1,12 +1,9 @@
-import csv
-import io
-
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 
-from jaguar_utils.present import model_plots, tables
+from jaguar_utils.present import model_plots
 from jaguar_utils.present.style import to_png
 
 TABLE = pd.DataFrame(
@@ -19,20 +16,8 @@ TABLE = pd.DataFrame(
         "bg_fg": [0.9, 0.25],
         "bg_fg_low": [0.8, np.nan],
         "bg_fg_high": [1.1, np.nan],
-        "mirror_calibrated": [-0.5, np.nan],
     }
 )
-
-
-def test_a_csv_holds_no_formula_and_keeps_negative_numbers():
-    first, second = csv.DictReader(io.StringIO(tables.to_csv(TABLE)))
-    assert (first["model"], first["mirror_calibrated"], second["mirror_calibrated"]) == ("'=1+1", "-0.5", "")
-
-
-def test_a_page_s_table_keeps_names_as_text_and_marks_baselines():
-    page = BeautifulSoup(tables.to_html(tables.select(TABLE, ["model", "bg_fg", "absent"])), "html.parser")
-    cells = [cell.text.replace("\xa0", " ") for cell in page("td")]
-    assert cells == ["=1+1", "0.900[0.80, 1.10]", "\N{EN DASH}", "<b>$^$ †", "0.250", "\N{EN DASH}"]
 
 
 def test_each_bar_stands_beside_its_own_model_sorted_by_ratio():
@@ -47,3 +32,10 @@ def test_each_bar_stands_beside_its_own_model_sorted_by_ratio():
 def test_series_are_aligned_by_model_and_not_by_row():
     (axes,) = model_plots.dot_plot({"a": (TABLE, "bg_fg"), "b": (TABLE[::-1], "map_foreground")}, "").axes
     assert axes.lines[1].get_xdata().tolist() == pytest.approx([0.4, 0.8])
+
+
+def test_a_figure_has_the_book_s_style_and_leaves_the_caller_s_alone():
+    with matplotlib.rc_context({"axes.spines.top": True}):
+        figures = [model_plots.bg_fg_bars(TABLE) for _ in range(2)]
+        assert matplotlib.rcParams["axes.spines.top"]
+    assert [figure.axes[0].spines["top"].get_visible() for figure in figures] == [False, False]

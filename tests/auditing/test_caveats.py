@@ -1,0 +1,29 @@
+from dataclasses import replace
+
+import pytest
+
+from helpers import photos_of, write_photos
+from jaguar_utils import lab
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Two animals, each in two encounters of two photos at one site."""
+    return photos_of(write_photos(tmp_path / "photos", animals=2, encounters=2))
+
+
+def test_a_protocol_that_is_missing_or_loses_queries_is_explained_in_words(photos):
+    encounters = ["a", "a", "b", "", "a", "c", "c", "c"]
+    table = photos.table.assign(encounter=encounters, site=["s"] * 5 + [""] * 3)
+    assert lab.data_notes(replace(photos, table=table))[:3] == [
+        "With bursts left out, 1 of 8 photos cannot be queries, as they have no possible match. "
+        "The encounter is not known for 1 of them.",
+        "With bursts left out, 3 of 7 queries share their encounter with another animal, which lowers the "
+        "background's mAP.",
+        "There are no results across sites: no animal has two different sites, and the site is blank in 3 of 8 photos.",
+    ]
+
+
+def test_one_labelled_encounter_is_said_to_prevent_inferring_the_others(photos):
+    notes = lab.data_notes(replace(photos, table=photos.table.assign(encounter=["a"] + [""] * 7)))
+    assert notes[0].endswith("blank in 7 of 8 photos. Encounters are inferred only if all of them are blank.")
