@@ -40,7 +40,7 @@ def test_an_inpainter_with_weights_cannot_be_given_by_name():
 
 
 @weightless
-@pytest.mark.parametrize("shape", [(241, 323), (64, 96), (9, 300), (5, 7)])
+@pytest.mark.parametrize("shape", [pytest.param((241, 323), marks=pytest.mark.slow), (64, 96), (9, 300), (5, 7)])
 @pytest.mark.parametrize("dilation", [0, 56])
 def test_only_the_hole_changes_and_the_coat_has_no_say(name, shape, dilation, tmp_path, monkeypatch):
     frame = Frame(np.random.default_rng(0).integers(30, 226, (*shape, 3), dtype=np.uint8), oval(*shape))
@@ -52,7 +52,7 @@ def test_only_the_hole_changes_and_the_coat_has_no_say(name, shape, dilation, tm
 
 
 @weightless
-@pytest.mark.parametrize("mask", [oval(), np.zeros_like(oval())])
+@pytest.mark.parametrize("mask", [oval(61, 83), np.zeros((61, 83), bool)])
 def test_each_pixel_of_the_hole_is_the_inpainter_s_own_whatever_the_memory_order(name, mask):
     rgb = np.random.default_rng(0).integers(30, 226, (*mask.shape, 3), dtype=np.uint8)
     hole = dilate(mask, 5)[..., None]
@@ -84,6 +84,6 @@ def test_patches_take_nothing_from_the_blanked_hole():
     np.testing.assert_array_equal(patch_fill(plain * ~oval()[..., None], oval()), plain)
 
 
-def test_patches_fall_back_on_a_smear_when_the_scene_is_a_thin_rim():
+def test_patches_fall_back_on_telea_when_the_scene_is_a_thin_rim():
     frame = Frame(blocks(0), np.pad(np.ones((62, 94), bool), 1))
     np.testing.assert_array_equal(inpaint(frame, "patches", 0), inpaint(frame, "telea", 0))

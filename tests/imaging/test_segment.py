@@ -5,12 +5,14 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from tiny_sam import save_tiny_sam, save_tiny_sam3
 
-from helpers import blocks, edit, entries, photos_of
+from helpers import blocks, body, edit, entries, photos_of
 from jaguar_utils import lab
 from jaguar_utils.data.auto_masks import segment_photo
 from jaguar_utils.data.sources import PhotoSource
-from jaguar_utils.imaging.segment import SEGMENTERS
+from jaguar_utils.imaging.segment import SEGMENTERS, SegmenterSpec
+from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.hub import Repository
 
 
 def segmenter(name, folder, **settings):
@@ -20,6 +22,20 @@ def segmenter(name, folder, **settings):
 @pytest.fixture
 def unmasked(manifest):
     return edit(manifest, lambda table: table.iloc[[0, 1, 8]].assign(mask=["", "", "mask.png"]))
+
+
+def test_one_record_is_all_that_a_new_segmenter_needs(unmasked, tmp_path, jaguar, monkeypatch):
+    def build(folder, device, prompt):
+        return lambda picture: np.load(folder / f"{prompt}.npy")
+
+    (tmp_path / "stencils").mkdir()
+    np.save(tmp_path / "stencils/lynx.npy", stencil := np.roll(body(), 9, axis=1))
+    repository, step = Repository("some/stencils", ("*.npy",)), store.Step("stencil", 1)
+    monkeypatch.setitem(SEGMENTERS, "stencil", SegmenterSpec("A fixed shape", repository, "MIT", build, step, True))
+    photos = photos_of(unmasked, segmenter="Stencil", species="lynx", checkpoints={"stencil": tmp_path / "stencils"})
+    assert photos.table["mask_source"].tolist() == ["stencil", "stencil", "file"]
+    np.testing.assert_array_equal(photos.frame(0).mask, stencil)
+    assert "A fixed shape" in jaguar("models")[1]
 
 
 @torch.no_grad()
@@ -47,7 +63,7 @@ def test_only_photos_without_a_mask_are_segmented_and_only_once(unmasked, tmp_pa
     assert photos.table["mask_source"].tolist() == ["sam-vit-base", "sam-vit-base", "file"]
     assert any("2 masks came from sam-vit-base, unchecked" in note for note in lab.data_notes(photos))
     frames = entries("frames")
-    monkeypatch.setattr("jaguar_utils.imaging.segment.keep_loaded", None)
+    monkeypatch.setattr("jaguar_utils.runtime.hub.keep_loaded", None)
     assert photos_of(unmasked, **settings).key == photos.key
     assert entries("frames") == frames
 
@@ -89,6 +105,7 @@ def test_no_weight_and_no_vocabulary_is_made_up(tmp_path):
         segmenter("sam3", tmp_path / "sam3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "device",
     ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))],

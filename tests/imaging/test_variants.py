@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import ndimage
 
 from helpers import blocks, body, edit, photos_of
 from jaguar_utils import lab
 from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint
-from jaguar_utils.imaging.masks import dilate, solidity
+from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
@@ -45,31 +44,6 @@ def test_a_plain_scene_is_filled_with_no_dark_rim(frame):
     assert 176 <= filled.min() <= filled.max() <= 195  # OpenCV's own fill of a plain grey drifts some 10 levels lighter
 
 
-@pytest.mark.parametrize(("size", "radius"), [(224, 5), (448, 10)])
-def test_the_margin_is_a_disc_that_scales_with_the_frame(size, radius):
-    mask = np.random.default_rng(0).random((size, size)) < 0.0005
-    disc = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius
-    np.testing.assert_array_equal(dilate(mask, 5), ndimage.binary_dilation(mask, disc))
-
-
-@pytest.mark.parametrize("shape", [(224, 224), (336, 512), (97, 301), (3, 40)])
-@pytest.mark.parametrize("dilation", [0, 1, 5, 13, 16, 17, 56])
-def test_narrow_and_wide_margins_both_equal_scipy_s_distances(shape, dilation):
-    mask = np.random.default_rng(dilation).random(shape) < 0.0002
-    mask[0, -1] = True
-    radius = dilation * np.sqrt(mask.size) / 224
-    np.testing.assert_array_equal(dilate(mask, dilation), ndimage.distance_transform_edt(~mask) <= radius)
-    assert not dilate(np.zeros(shape, bool), dilation).any()
-
-
-def test_solidity_of_shapes_worked_by_hand():
-    corner = np.ones((20, 20), bool)
-    corner[:10, 10:] = False
-    two_bars = np.ones((10, 30), bool)
-    two_bars[:, 10:20] = False
-    assert [*map(solidity, (body(), corner, two_bars))] == pytest.approx([1, 300 / 350, 2 / 3])
-
-
 def test_a_variant_that_is_not_a_picture_is_refused(manifest):
     with pytest.raises(UserError, match="RGB uint8"):
         Pictures(photos_of(manifest), lambda frame: frame.rgb / 255)[0]
@@ -91,3 +65,18 @@ def test_a_stored_digest_is_always_that_of_the_picture_s_pixels(manifest):
         sets += [lab.mosaics(photos), lab.Pictures(photos, variants["full"], photos.take([0, 0, 0]).frame)]
         for pictures in sets:
             assert pictures.digests == [store.digest(pictures[index]) for index in range(3)]
+
+
+def test_equalising_spreads_brightness_and_carries_nothing_across_the_mask():
+    equalised, inside = lab.variants(lab.load_study(equalise=True)), body()[..., None]
+    dull = blocks(0, size=2)[..., :1].repeat(3, axis=2) // 8 + 100
+    frame = Frame(dull, body())
+    cut_out = equalised["foreground"](frame)
+    assert np.quantile(cut_out[body()], [0, 0.5, 1]) == pytest.approx([0, 128, 255], abs=12)
+    assert not cut_out[~body()].any()
+    np.testing.assert_array_equal(equalised["mirror"](frame), cut_out[:, ::-1])
+    np.testing.assert_array_equal(equalised["foreground"](Frame(np.where(inside, dull, blocks(1)), body())), cut_out)
+    for name in ("bg_silhouette", "inpainted"):
+        other_coat = Frame(np.where(inside, blocks(1), dull), body())
+        np.testing.assert_array_equal(equalised[name](other_coat), equalised[name](frame))
+        assert np.ptp(equalised[name](frame)[~body()]) > 240

@@ -1,13 +1,26 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import spearmanr
 
 from helpers import sklearn_map
-from jaguar_utils.measure.background import corrected_ratio, permutation_test, shuffled_identities
-from jaguar_utils.measure.protocols import protocols
+from jaguar_utils.measure.background import (
+    bounded_scene_share,
+    clipped_share,
+    corrected_ratio,
+    draw_donors,
+    permutation_test,
+    rank_agreement,
+    shuffled_identities,
+    swap_table,
+)
+from jaguar_utils.measure.protocols import Protocol, protocols
 
 ANIMAL, ENCOUNTER = np.repeat(np.arange(12), 12), np.repeat(np.arange(48), 3)
 LABELS = pd.DataFrame({"identity": ANIMAL.astype(str), "encounter": ENCOUNTER.astype(str), "site": ""})
+WHO = np.arange(120) % 10
 
 
 def scores_from(groups, strength, seed):
@@ -45,7 +58,7 @@ def test_shuffling_keeps_bursts_whole():
     assert (shuffled != ANIMAL).mean() > 0.8
 
 
-def test_a_scene_that_is_only_bursts_counts_under_paper_and_not_across_encounters():
+def test_a_scene_that_is_only_bursts_counts_with_all_photos_and_not_across_encounters():
     bursts, coat = scores_from(ENCOUNTER, 3, seed=0), scores_from(ANIMAL, 1, seed=1)
     assert corrected(bursts, coat, "paper").low > 0.1
     across = corrected(bursts, coat, "cross_encounter")
@@ -61,3 +74,84 @@ def test_a_scene_as_good_as_the_animal_gives_one():
 @pytest.mark.parametrize("foreground", [scores_from(ANIMAL, 0, seed=2), np.ones((144, 144))], ids=["noise", "tied"])
 def test_the_ratio_is_withheld_when_the_animal_gives_nothing(foreground):
     assert np.isnan(corrected(scores_from(ANIMAL, 1, seed=1), foreground, "paper").value)
+
+
+def test_agreement_is_scipy_s_rho_among_other_animals():
+    first, noise = np.random.default_rng(0).integers(5, size=(2, 120, 120))
+    second = first + noise
+    rho = [spearmanr(first[q, WHO[q] != WHO], second[q, WHO[q] != WHO]).statistic for q in range(120)]
+    assert rank_agreement(first, second, WHO).tolist() == pytest.approx(pd.Series(rho).groupby(WHO).mean().tolist())
+    assert rank_agreement(first, np.ones((120, 120)), WHO).tolist() == [0] * 10
+
+
+@pytest.mark.parametrize(
+    ("above_chance", "expected"),
+    [
+        ((0.4, 0.4, 0), (0, 0, 0)),
+        ((0.4, 0, 0.4), (1, 1, 1)),
+        ((0.4, 0.4, 0.4), (0.5, 0, 1)),
+        ((0.4, 0.3, 0.2), (0.4, 0.25, 0.5)),
+    ],
+)
+def test_without_a_swap_the_scene_s_share_is_only_bounded(above_chance, expected):
+    found = bounded_scene_share(*(pd.Series([value] * 10) for value in above_chance), 100)
+    assert (found.value, found.low, found.high) == pytest.approx(expected)
+
+
+def test_a_share_of_noise_is_withheld():
+    noise = pd.Series(np.random.default_rng(0).normal(size=20))
+    noise += 0.05 - noise.mean()
+    assert np.isnan(clipped_share(noise / 2, noise).value)
+    assert clipped_share((noise + 3) / 2, noise + 3).value == pytest.approx(0.5)
+
+
+def drawn(seed):
+    """Three animals, and groups of which some are unknown."""
+    rng = np.random.default_rng(seed)
+    who, groups = np.array(["a", "b", "c"], object)[np.r_[0:3, rng.integers(3, size=15)]], rng.integers(-1, 4, 18)
+    return rng, who, groups, Protocol("any", who, groups)
+
+
+@given(st.integers(0, 999))
+def test_donors_are_whom_they_claim_to_be_and_cost_no_query_its_match(seed):
+    _, who, _, protocol = drawn(seed)
+    donors, leaves = draw_donors(protocol, seed), np.asarray(protocol.exclude)
+    assert (who[donors.own] == who).all() and (who[donors.stranger] != who).all()
+    left = (who[:, None] == who) & ~leaves & ~leaves[donors.own]
+    assert np.flatnonzero(left.any(axis=1)).tolist() == protocol.queries.tolist()
+
+
+def test_a_donor_is_from_another_burst_and_a_common_animal_lends_no_more_than_a_rare_one():
+    who = np.repeat(["query", "common", "rare"], [600, 90, 6]).astype(object)
+    groups = np.arange(len(who)) // 2
+    donors = draw_donors(Protocol("cross_encounter", who, groups))
+    assert (groups[donors.own] != groups).all()
+    assert np.mean(who[donors.stranger[:600]] == "rare") == pytest.approx(0.5, abs=0.06)
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 999))
+def test_the_swap_table_equals_a_plain_loop(seed):
+    rng, who, groups, protocol = drawn(seed)
+    donors, (own, stranger) = draw_donors(protocol, seed), rng.integers(4, size=(2, 18, 18))
+
+    def leaves(query, other, lenders=(donors.own, donors.stranger)):
+        three = query, *(lender[query] for lender in lenders)
+        return any(who[p] == who[other] and (groups[p] == groups[other] or -1 in groups[[p, other]]) for p in three)
+
+    follows = {}
+    for query in range(18):
+        gallery = [other for other in range(18) if not leaves(query, other, [donors.stranger])]
+        if {who[query], who[donors.stranger[query]]} <= set(who[gallery]):
+            top = [other for other in gallery if stranger[query, other] == stranger[query, gallery].max()]
+            follows.setdefault(who[query], []).append(np.mean(who[top] == who[donors.stranger[query]]))
+    table = swap_table(own, stranger, protocol, donors)
+    assert table["own"].mean() == pytest.approx(sklearn_map(own, who, leaves))
+    assert table["stranger"].mean() == pytest.approx(sklearn_map(stranger, who, leaves))
+    assert table["follows_scene"].dropna().to_dict() == pytest.approx({k: np.mean(v) for k, v in follows.items()})
+
+
+def test_a_model_that_sees_nothing_follows_neither():
+    protocol = Protocol("cross_encounter", (np.arange(60) // 6).astype(object), np.arange(60) // 2)
+    table = swap_table(np.ones((60, 60)), np.ones((60, 60)), protocol, draw_donors(protocol))
+    assert table["follows_scene"].tolist() == pytest.approx(table["follows_animal"].tolist())

@@ -24,14 +24,14 @@ LABELS = pd.DataFrame(
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"))
 
 
-@pytest.mark.parametrize("many", [10, 4000])
+@pytest.mark.parametrize("large", [10, 4000])
 @pytest.mark.parametrize("device", ["numpy", "cpu", CUDA])
-def test_every_way_of_ranking_agrees_with_scikit_learn_and_keeps_ties(monkeypatch, many, device):
-    monkeypatch.setattr(matrix, "LARGE", many)
+def test_every_way_of_ranking_agrees_with_scikit_learn_and_keeps_ties(monkeypatch, large, device):
+    monkeypatch.setattr(matrix, "LARGE", large)
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 61 * 9)
     monkeypatch.setattr(matrix, "MIN_ROWS", 1)
-    directions, protocol = UnitVectors.of(VECTORS), protocols(LABELS)["cross_encounter"]
-    scores = cosine_scores(VECTORS) if device == "numpy" else gpu_cosines(directions, directions, device)
+    unit_vectors, protocol = UnitVectors.of(VECTORS), protocols(LABELS)["cross_encounter"]
+    scores = cosine_scores(VECTORS) if device == "numpy" else gpu_cosines(unit_vectors, unit_vectors, device)
     expected, exclude = cosine_similarity(VECTORS).round(9), np.asarray(protocol.exclude)
     np.testing.assert_allclose(scores, expected, atol=1e-6)
     np.testing.assert_array_equal(scores[3][:, None] == scores[3], expected[3][:, None] == expected[3])
@@ -42,8 +42,8 @@ def test_every_way_of_ranking_agrees_with_scikit_learn_and_keeps_ties(monkeypatc
 
 def test_a_device_with_no_room_leaves_the_ranking_to_the_cpu(monkeypatch):
     monkeypatch.setattr(torch, "from_numpy", Mock(side_effect=torch.OutOfMemoryError))
-    directions, who = UnitVectors.of(VECTORS), LABELS["identity"]
-    scores = gpu_cosines(directions, directions, "cpu")
+    unit_vectors, who = UnitVectors.of(VECTORS), LABELS["identity"]
+    scores = gpu_cosines(unit_vectors, unit_vectors, "cpu")
     assert identity_balanced_map(scores, who) == pytest.approx(sklearn_map(np.asarray(scores), who))
 
 

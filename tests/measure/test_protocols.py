@@ -8,7 +8,7 @@ from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import chance_precision
 
 
-@pytest.fixture(params=range(4))
+@pytest.fixture(params=[0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
 def case(request):
     rng = np.random.default_rng(request.param)
     choices = {"identity": "abcd", "encounter": ["", *"12345"], "site": ["", *"xyz"], "side": ["", "left", "right"]}
@@ -44,9 +44,9 @@ def test_seeing_only_which_way_an_animal_faces_is_under_chance_across_flanks_and
     who, side = labels["identity"], np.arange(400) % 2
     scores = np.equal.outer(side, side) + np.random.default_rng(0).random((400, 400))
     rules = protocols(labels)["paper"].flanks(side)
-    lead = {n: identity_balanced_map(scores, who, r) / chance_precision(who, r).mean() for n, r in rules.items()}
-    assert lead["cross_flank"] < 0.5
-    assert lead["opposite_flank"] == pytest.approx(1, abs=0.15)
+    ratio = {n: identity_balanced_map(scores, who, r) / chance_precision(who, r).mean() for n, r in rules.items()}
+    assert ratio["cross_flank"] < 0.5
+    assert ratio["opposite_flank"] == pytest.approx(1, abs=0.15)
 
 
 def test_a_protocol_that_the_labels_cannot_give_is_absent():

@@ -5,7 +5,9 @@ from scipy import stats
 
 from jaguar_utils import spearman_bootstrap
 from jaguar_utils.measure.retrieval import average_precision, per_identity
-from jaguar_utils.measure.statistics import mean_interval, ratio_interval
+from jaguar_utils.measure.statistics import mean_interval, mean_over_seeds, ratio_interval
+
+TOP, BOTTOM = (pd.Series(values) for values in np.random.default_rng(0).uniform(0.1, 1, (2, 20)))
 
 
 def test_the_paper_s_rho_and_p():
@@ -73,8 +75,9 @@ def test_a_ratio_of_different_identities_is_refused():
         ratio_interval(pd.Series({"a": 1, "b": 2}), pd.Series({"b": 1, "a": 2}))
 
 
+@pytest.mark.slow
 def test_intervals_for_bg_fg_cover_the_mean_of_other_sets():
-    """Not the chapter's law: here animals have unequal numbers of photos, and one that is easy is so on both sides."""
+    """Unlike in the chapter, animals have unequal numbers of photos, and an easy one is easy in both variants."""
     rng = np.random.default_rng(0)
     who = np.repeat(np.arange(20), [2, 3, 4, 7] * 5)
 
@@ -86,3 +89,26 @@ def test_intervals_for_bg_fg_cover_the_mean_of_other_sets():
     truth = np.mean([scene.mean() / animal.mean() for scene, animal in (one_set() for _ in range(500))])
     found = [ratio_interval(*one_set(), 1000, seed) for seed in range(1000)]
     assert 0.88 <= np.mean([interval.low <= truth <= interval.high for interval in found]) <= 0.97
+
+
+def test_one_run_has_the_audit_s_interval():
+    assert vars(mean_over_seeds([TOP])) == pytest.approx(vars(mean_interval(TOP)))
+    assert vars(mean_over_seeds([(TOP, BOTTOM)])) == pytest.approx(vars(ratio_interval(TOP, BOTTOM)))
+
+
+def test_what_runs_and_reference_share_cancels_whether_it_is_the_animal_s_or_the_seed_s():
+    runs = [TOP + offset for offset in (0, 0.3, 0.9)]
+    assert list(vars(mean_over_seeds([run + 0.05 for run in runs], runs)).values()) == pytest.approx([0.05] * 3)
+
+
+def test_where_only_the_seeds_vary_the_interval_is_student_s():
+    offsets = [-0.1, 0.3, 0.2]
+    found = mean_over_seeds([TOP + offset for offset in offsets], [TOP], resamples=200_000)
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(offsets, 0).confidence_interval(), abs=0.01)
+
+
+def test_a_figure_that_was_not_measured_stays_empty_and_other_animals_are_refused():
+    for run in (TOP[:0], TOP * np.nan, (TOP * np.nan, BOTTOM), (TOP, BOTTOM * 0)):
+        assert str(mean_over_seeds([run], [run])) == "not measured"
+    with pytest.raises(ValueError, match="same identities"):
+        mean_over_seeds([TOP], [TOP[::-1]])

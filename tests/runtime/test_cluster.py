@@ -19,7 +19,7 @@ from tiny_backbone import save_tiny_backbone
 from tiny_flux import save_tiny_flux
 from tiny_sam import save_tiny_sam
 
-from helpers import edit, photos_of
+from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.data import sources
 from jaguar_utils.runtime import cluster, devices
@@ -37,6 +37,19 @@ def scheduler(tmp_path_factory):
 
 
 @pytest.fixture
+def manifest(tmp_path):
+    return write_photos(tmp_path / "photos", animals=2)
+
+
+@pytest.fixture
+def closed_port():
+    """An address that the test holds, and at which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{closed.getsockname()[1]}"
+
+
+@pytest.fixture
 def elsewhere(monkeypatch, tmp_path):
     """Makes this process unable to decode a photo or to load a network, until the function that it gives is called."""
     with monkeypatch.context() as patch:
@@ -50,14 +63,18 @@ def elsewhere(monkeypatch, tmp_path):
         yield here_again
 
 
-def test_an_audit_on_a_cluster_gives_the_same_table(scheduler, manifest, tmp_path, elsewhere):
-    network = save_tiny_backbone(tmp_path / "tiny")
-    models = {"network": network, "pair": "shortlist:thumbnail+sift", "own": lambda frames: frames.mean(axis=(1, 2))}
-    shared = audit(manifest, models, controls=True, scheduler=scheduler, device="cpu")
+@pytest.mark.parametrize("every_kind", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_audit_on_a_cluster_gives_the_same_table(scheduler, manifest, tmp_path, elsewhere, every_kind):
+    models = {"hand-made": "thumbnail"}
+    if every_kind:
+        models = {"network": save_tiny_backbone(tmp_path / "tiny"), "pair": "shortlist:thumbnail+sift"}
+        models["own"] = lambda frames: frames.mean(axis=(1, 2))
+    shared = audit(manifest, models, controls=every_kind, scheduler=scheduler, device="cpu")
     elsewhere()
-    pd.testing.assert_frame_equal(shared, audit(manifest, models, controls=True, device="cpu"), check_exact=True)
+    pd.testing.assert_frame_equal(shared, audit(manifest, models, controls=every_kind, device="cpu"), check_exact=True)
 
 
+@pytest.mark.slow
 def test_segmenting_and_diffusion_run_on_the_workers(scheduler, manifest, tmp_path, elsewhere):
     edit(manifest, lambda table: table.iloc[[0, 1, 8]].assign(mask=["", "", "mask.png"]))
     folders = {"sam-vit-base": save_tiny_sam(tmp_path / "sam"), "flux-fill": save_tiny_flux(tmp_path / "flux")}
@@ -74,9 +91,10 @@ def test_segmenting_and_diffusion_run_on_the_workers(scheduler, manifest, tmp_pa
         np.testing.assert_allclose(theirs.astype(int), ours, atol=1)
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_while_embedding_changes_nothing(scheduler, manifest, tmp_path):
     photos, died = photos_of(manifest, scheduler=scheduler, models="thumbnail"), tmp_path / "died"
-    fatal, client = photos.frame(20).rgb, os.getpid()
+    fatal, client = photos.frame(10).rgb, os.getpid()
     armed = tmp_path / "armed"
 
     def upside_down(frame):
@@ -86,11 +104,11 @@ def test_a_worker_that_dies_while_embedding_changes_nothing(scheduler, manifest,
         return frame.rgb[::-1]
 
     (model,), pictures = lab.load_models(photos.study), lab.Pictures(photos, upside_down)
-    assert len(pictures.digests) == 32
+    assert len(pictures.digests) == len(photos)
     armed.touch()
     found = model.embed(pictures).values
     assert died.exists()
-    np.testing.assert_array_equal(found, model.extract([pictures[index] for index in range(32)]))
+    np.testing.assert_array_equal(found, model.extract([pictures[index] for index in range(len(photos))]))
 
 
 def test_a_worker_runs_the_user_s_module_as_the_client_has_it(scheduler, tmp_path, monkeypatch):
@@ -152,8 +170,8 @@ def test_losing_the_last_worker_or_the_scheduler_midway_is_said(lost, monkeypatc
                 step.result(60)
 
 
-def test_none_does_without_a_study_s_cluster(manifest, jaguar, tmp_path):
-    (file := tmp_path / "study.yml").write_text(f"data: {manifest}\nmodels: thumbnail\nscheduler: 127.0.0.1:1")
+def test_none_does_without_a_study_s_cluster(manifest, jaguar, tmp_path, closed_port):
+    (file := tmp_path / "study.yml").write_text(f"data: {manifest}\nmodels: thumbnail\nscheduler: {closed_port}")
     assert lab.load_study(file, scheduler="None").scheduler is None
     assert jaguar("check", file, "--scheduler", "none")[0] == 0
     with pytest.raises(UserError, match="must be a Dask scheduler's address"):
@@ -168,18 +186,16 @@ def test_none_does_without_a_study_s_cluster(manifest, jaguar, tmp_path):
         ("tcp", {"require-encryption": True}, "must begin with tls://"),
     ],
 )
-def test_a_fault_in_the_settings_for_tls_is_named(scheme, settings, said):
+def test_a_fault_in_the_settings_for_tls_is_named(scheme, settings, said, closed_port):
     named = {f"distributed.comm.{name}": value for name, value in settings.items()}
     with dask.config.set(named), pytest.raises(UserError, match=said):
-        cluster.map_items(abs, [1], "Testing", f"{scheme}://127.0.0.1:1")
+        cluster.map_items(abs, [1], "Testing", f"{scheme}://{closed_port}")
 
 
-def test_a_scheduler_that_does_not_answer_is_an_error(manifest, monkeypatch):
+def test_a_scheduler_that_does_not_answer_is_an_error(manifest, monkeypatch, closed_port):
     monkeypatch.setattr(cluster, "CONNECT_TIMEOUT", 1)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        with pytest.raises(UserError, match="No Dask scheduler answers"):
-            audit(manifest, "thumbnail", scheduler=f"127.0.0.1:{closed.getsockname()[1]}")
+    with pytest.raises(UserError, match="No Dask scheduler answers"):
+        audit(manifest, "thumbnail", scheduler=closed_port)
 
 
 @pytest.mark.parametrize(
@@ -200,16 +216,10 @@ def test_a_study_file_may_name_only_a_scheduler_nearby(tmp_path, address, nearby
             lab.load_study(file)
 
 
+@pytest.mark.slow
 def test_a_repeated_audit_loads_neither_torch_nor_dask_and_makes_no_picture(manifest, tmp_path, jaguar):
-    words = [
-        "audit",
-        manifest,
-        "--models",
-        save_tiny_backbone(tmp_path / "tiny"),
-        "--controls",
-        "--out",
-        tmp_path / "out",
-    ]
+    network = save_tiny_backbone(tmp_path / "tiny")
+    words = ["audit", manifest, "--models", network, "--controls", "--out", tmp_path / "out"]
     assert jaguar(*words)[0] == 0
     code = """import atexit, sys
 from jaguar_utils import cli, lab

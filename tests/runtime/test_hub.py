@@ -39,7 +39,7 @@ def test_half_a_copy_is_completed(server):
     assert (MODEL.fetch() / "model.safetensors").read_text() == "model.safetensors"
 
 
-def test_each_cause_has_its_mend(server, monkeypatch):
+def test_each_cause_has_its_fix(server, monkeypatch):
     assert "answers 404" in Repository("no/such").missing()[0]
     assert "it has no best.pth" in Repository("some/model", ("best.pth",)).missing()[0]
     server.gated.add("some/model")

@@ -1,6 +1,7 @@
 """An interrupt, a kill, a full disk, and two audits at once."""
 
 import errno
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,26 +9,50 @@ from pathlib import Path
 
 import pytest
 
-from helpers import entries
+from helpers import entries, write_photos
+from jaguar_utils import cli
 from jaguar_utils.runtime import store
+
+INTERRUPT = KeyboardInterrupt(), 130, "Stopped."
+FULL_DISK = OSError(errno.ENOSPC, "No space left on device"), 2, "Make room"
 
 
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
-@pytest.mark.parametrize(
-    ("mishap", "status", "words"),
-    [(KeyboardInterrupt(), 130, "Stopped."), (OSError(errno.ENOSPC, "No space left on device"), 2, "Make room")],
-)
-@pytest.mark.parametrize("during", ["storing", "reporting"])
-def test_earlier_results_stay_and_the_next_run_is_right(
-    jaguar, manifest, tmp_path, monkeypatch, mishap, status, words, during
-):
-    def run(out, model):
-        return jaguar("audit", manifest, "--out", tmp_path / out, "--models", model)
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """Photos, and for each of two models the `out` and `store` of an audit that nothing disturbed."""
+    folder = tmp_path_factory.mktemp("unbroken")
+    manifest = write_photos(folder / "photos", animals=2, encounters=2)
+    for model in ("thumbnail", "colour-histogram"):
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
+            patch.setenv("JAGUAR_CACHE", str(folder / model / "store"))
+            words = ["jaguar", "audit", manifest, "--out", folder / model / "out", "--models", model]
+            patch.setattr("sys.argv", [*map(str, words)])
+            cli.main()
+    return folder
 
-    run("out", "thumbnail")
+
+@pytest.mark.parametrize(
+    ("during", "mishap", "status", "words"),
+    [
+        ("storing", *INTERRUPT),
+        ("reporting", *FULL_DISK),
+        pytest.param("storing", *FULL_DISK, marks=pytest.mark.slow),
+        pytest.param("reporting", *INTERRUPT, marks=pytest.mark.slow),
+    ],
+)
+def test_earlier_results_stay_and_the_next_run_is_right(
+    jaguar, unbroken, tmp_path, monkeypatch, during, mishap, status, words
+):
+    def run(out):
+        manifest = unbroken / "photos/manifest.csv"
+        return jaguar("audit", manifest, "--out", tmp_path / out, "--models", "colour-histogram")
+
+    shutil.copytree(unbroken / "thumbnail", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path / "store"))
     earlier, calls = contents(tmp_path / "out"), []
     owner, name = (store.np, "savez") if during == "storing" else (Path, "write_text")
     write = getattr(owner, name)
@@ -41,15 +66,14 @@ def test_earlier_results_stay_and_the_next_run_is_right(
 
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, half_written)
-        ended, said = run("out", "colour-histogram")
+        ended, said = run("out")
     assert (ended, words in said, contents(tmp_path / "out")) == (status, True, earlier)
     assert not [*store.root().rglob(".*")]
-    run("resumed", "colour-histogram")
-    monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path / "another store"))
-    run("afresh", "colour-histogram")
-    assert contents(tmp_path / "resumed") == contents(tmp_path / "afresh")
+    run("resumed")
+    assert contents(tmp_path / "resumed") == contents(unbroken / "colour-histogram/out")
 
 
+@pytest.mark.slow
 def test_two_audits_share_one_store(manifest, tmp_path):
     command = [sys.executable, "-c", "from jaguar_utils.cli import main; main()", "audit", manifest, "--models", "sift"]
     running = [subprocess.Popen([*command, "--out", tmp_path / out], stdout=subprocess.DEVNULL) for out in "ab"]
@@ -59,7 +83,8 @@ def test_two_audits_share_one_store(manifest, tmp_path):
 
 KILLED_WHILE_STORING = """
 import os, signal, sys
-from jaguar_utils import cli, store
+from jaguar_utils import cli
+from jaguar_utils.runtime import store
 put, left = store.np.savez, [int(sys.argv.pop())]
 def dying(file, **arrays):
     put(file, **arrays)
@@ -72,6 +97,7 @@ cli.main()
 """
 
 
+@pytest.mark.slow
 def test_a_killed_audit_keeps_what_it_stored_and_ends_as_an_unbroken_one(jaguar, manifest, tmp_path, monkeypatch):
     words, kept = ["audit", manifest, "--models", "thumbnail", "--out"], {}
     for entry in (7, 40, 23):

@@ -20,6 +20,16 @@ def test_a_damaged_entry_is_computed_again(kept):
     assert store.fetch("step", "key", pytest.fail)["value"].tolist() == [0, 1]
 
 
+def test_two_writers_of_one_file_at_once_leave_a_whole_one(tmp_path):
+    file = tmp_path / "entry.txt"
+    with replacing(file) as first:
+        first.write_text("the first writer's")
+        with replacing(file) as second:
+            second.write_text("the second's")
+        assert file.read_text() == "the second's"
+    assert file.read_text() == "the first writer's"
+
+
 def test_an_interrupted_write_leaves_the_old_file_and_no_litter(tmp_path):
     file = tmp_path / "result.csv"
     file.write_text("old")
