@@ -8,6 +8,7 @@ import pickle
 import re
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from jaguar_utils.models.checkpoints import (
-    OPEN_CLIP_CONFIG,
-    Checkpoint,
-    Loader,
-    Normalisation,
-    Pooling,
-    Recipe,
-    read_config,
-)
+from jaguar_utils.models.checkpoints import OPEN_CLIP_CONFIG, Checkpoint, Normalisation, Pooling, Recipe, read_config
 
-Weights = dict[str, torch.Tensor]
+Weights = dict[str, Tensor]
+Forward = Callable[[Tensor], Tensor]
 CLASSIFIER = re.compile(r"(head|head\.fc|fc|classifier)\.(weight|bias)")
 TIMM_POOLS = {"class token": "token", "mean": "avg"}
 
@@ -37,26 +31,20 @@ class Encoder:
     `module` holds the weights that it uses.
     """
 
-    forward: Callable[[torch.Tensor], torch.Tensor]
+    forward: Forward
     shape: tuple[int, ...]
     module: Any
 
 
-def _ready(module: Any, device: torch.device) -> Any:
+def _on_device(module: Any, device: torch.device) -> Any:
     return module.eval().to(device, memory_format=torch.channels_last)
 
 
-def _encoder(
-    module: Any,
-    encode: Callable[[torch.Tensor], torch.Tensor],
-    recipe: Recipe,
-    own: dict[str, Any],
-    device: torch.device,
-) -> Encoder:
-    """`own` is the library's word on `mean`, `std` and `input_size`, for where the recipe has none."""
-    normalisation = recipe.normalisation or Normalisation(own["mean"], own["std"])
+def _encoder(module: Any, encode: Forward, recipe: Recipe, defaults: dict[str, Any], device: torch.device) -> Encoder:
+    """`defaults` holds the library's `mean`, `std` and `input_size`, which are used where the recipe has none."""
+    normalisation = recipe.normalisation or Normalisation(defaults["mean"], defaults["std"])
     mean, std = (torch.tensor(part, device=device)[:, None, None] for part in (normalisation.mean, normalisation.std))
-    shape = (recipe.size, recipe.size) if recipe.size else tuple(own["input_size"][-2:])
+    shape = (recipe.size, recipe.size) if recipe.size else tuple(defaults["input_size"][-2:])
     return Encoder(lambda pixels: encode((pixels.to(device) / 255 - mean) / std), shape, module)
 
 
@@ -77,7 +65,7 @@ def _read_weights(file: Path) -> Weights:
     return {key.removeprefix("module."): value for key, value in saved.items()}
 
 
-def _backbone(architecture: str | None, weights: Weights, pool: str) -> Any:
+def _timm_backbone(architecture: str | None, weights: Weights, pool: str) -> Any:
     """A timm network with no classifier. timm translates older layouts of the weights, such as MegaDescriptor's.
 
     It loads strictly only if it expects as many classes as are asked for, so it is told to expect none.
@@ -100,17 +88,17 @@ def _timm(checkpoint: Checkpoint, device: torch.device) -> Encoder:
 
     recipe = checkpoint.recipe
     if recipe.pooling:
-        module = _backbone(recipe.architecture, _read_weights(checkpoint.weights), TIMM_POOLS[recipe.pooling])
+        module = _timm_backbone(recipe.architecture, _read_weights(checkpoint.weights), TIMM_POOLS[recipe.pooling])
     else:
         # The classifier is dropped after loading. Asked for none, timm would also make up any other missing weight.
         name = recipe.architecture or f"local-dir:{checkpoint.folder}"
         overlay = {"file": str(checkpoint.weights), "custom_load": False} if recipe.architecture else None
         module = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
         module.reset_classifier(0)
-    return _encoder(module, _ready(module, device), recipe, module.pretrained_cfg, device)
+    return _encoder(module, _on_device(module, device), recipe, module.pretrained_cfg, device)
 
 
-def _under(prefix: str, weights: Weights) -> Weights:
+def _take(prefix: str, weights: Weights) -> Weights:
     """Take the weights of one part of a network out of the whole."""
     return {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
 
@@ -123,17 +111,17 @@ def _miewid(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     if len(exponents) != 1:
         raise ValueError(f"it must hold one exponent for GeM pooling, and holds {len(exponents)}")
     exponent = exponents[0].float().to(device)
-    backbone = _ready(_backbone(checkpoint.recipe.architecture, _under("backbone.", weights), "avg"), device)
-    norm = torch.nn.BatchNorm1d(backbone.num_features).eval().to(device)
-    norm.load_state_dict(_under("bn.", weights))
+    backbone = _on_device(_timm_backbone(checkpoint.recipe.architecture, _take("backbone.", weights), "avg"), device)
+    norm = nn.BatchNorm1d(backbone.num_features).eval().to(device)
+    norm.load_state_dict(_take("bn.", weights))
     if unknown := [key for key in weights if not key.startswith("final.")]:  # `final` is the training loss's head
-        raise ValueError(f"it holds weights that MiewID has no place for, such as {unknown[0]}")
+        raise ValueError(f"it holds weights that do not fit MiewID, such as {unknown[0]}")
 
-    def encode(pixels: torch.Tensor) -> torch.Tensor:
+    def encode(pixels: Tensor) -> Tensor:
         powers = backbone.forward_features(pixels).clamp(min=1e-6) ** exponent
         return norm(powers.mean(dim=(2, 3)) ** (1 / exponent))
 
-    return _encoder(torch.nn.ModuleDict({"backbone": backbone, "bn": norm}), encode, checkpoint.recipe, {}, device)
+    return _encoder(nn.ModuleDict({"backbone": backbone, "bn": norm}), encode, checkpoint.recipe, {}, device)
 
 
 def _radio(checkpoint: Checkpoint, device: torch.device) -> Encoder:
@@ -145,9 +133,9 @@ def _radio(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     weights = _read_weights(checkpoint.weights)
     chosen = weights["radio_model.summary_idxs"].long().to(device)
     mean, std = (weights[f"radio_model.input_conditioner.norm_{part}"].float().to(device) for part in ("mean", "std"))
-    backbone = _ready(_backbone(checkpoint.recipe.architecture, weights, "token"), device)
+    backbone = _on_device(_timm_backbone(checkpoint.recipe.architecture, weights, "token"), device)
 
-    def encode(pixels: torch.Tensor) -> torch.Tensor:
+    def encode(pixels: Tensor) -> Tensor:
         return backbone.forward_features((pixels - mean) / std)[:, chosen].flatten(1)
 
     return _encoder(backbone, encode, checkpoint.recipe, {}, device)
@@ -166,18 +154,19 @@ def _open_clip(checkpoint: Checkpoint, device: torch.device) -> Encoder:
             # open_clip builds the text half too, and would offer to run its remote code. This refuses it first.
             AutoConfig.from_pretrained(text_model, trust_remote_code=False)
         module = open_clip.create_model(f"local-dir:{checkpoint.folder}", require_pretrained=True)
-    own = open_clip.get_model_preprocess_cfg(module)
-    shape = own["size"] if isinstance(own["size"], Sequence) else (own["size"], own["size"])
-    return _encoder(module, _ready(module, device).encode_image, checkpoint.recipe, own | {"input_size": shape}, device)
+    defaults = open_clip.get_model_preprocess_cfg(module)
+    shape = defaults["size"] if isinstance(defaults["size"], Sequence) else (defaults["size"],) * 2
+    encode = _on_device(module, device).encode_image
+    return _encoder(module, encode, checkpoint.recipe, defaults | {"input_size": shape}, device)
 
 
-def _pooling(module: Any, asked: Pooling | None) -> Callable[[Any], torch.Tensor]:
-    """Unless asked: the library's pooled output, but not ViT's dense layer, which most checkpoints do not hold."""
+def _pooling(module: Any, asked: Pooling | None) -> Callable[[Any], Tensor]:
+    """By default the library's pooled output, but not that of ViT's dense layer, which most checkpoints lack."""
     names = [name for name, _ in module.named_parameters()]
     outputs = () if asked or "pooler.dense.weight" in names else ("summary", "pooler_output")
     class_token = asked == "class token" if asked else any(name.endswith("cls_token") for name in names)
 
-    def pool(output: Any) -> torch.Tensor:
+    def pool(output: Any) -> Tensor:
         for name in outputs:
             if output.get(name) is not None:
                 return output[name].flatten(1)
@@ -210,10 +199,10 @@ def _transformers(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
     if normalisation := recipe.normalisation:
         processor.do_normalize, processor.image_mean, processor.image_std = True, normalisation.mean, normalisation.std
-    module, pool = _ready(module, device), _pooling(module, recipe.pooling)
+    module, pool = _on_device(module, device), _pooling(module, recipe.pooling)
     encode = getattr(module, "get_image_features", module)  # the image half of a model such as CLIP
 
-    def forward(pixels: torch.Tensor) -> torch.Tensor:
+    def forward(pixels: Tensor) -> Tensor:
         prepared = processor(
             pixels.to(device if processor.backend == "torchvision" else "cpu"),
             do_resize=False,
@@ -224,17 +213,11 @@ def _transformers(checkpoint: Checkpoint, device: torch.device) -> Encoder:
         return pool(encode(pixel_values=prepared["pixel_values"].to(device)))
 
     size = dict(processor.crop_size if processor.do_center_crop else processor.size)
-    shape = tuple(recipe.size or size.get(side) or size["shortest_edge"] for side in ("height", "width"))
+    shape = tuple(recipe.size or size.get(axis) or size["shortest_edge"] for axis in ("height", "width"))
     return Encoder(forward, shape, module)
 
 
-LOADERS: dict[Loader, Callable[[Checkpoint, torch.device], Encoder]] = {
-    "timm": _timm,
-    "transformers": _transformers,
-    "open_clip": _open_clip,
-    "miewid": _miewid,
-    "radio": _radio,
-}
+LOADERS = {"timm": _timm, "transformers": _transformers, "open_clip": _open_clip, "miewid": _miewid, "radio": _radio}
 
 
 def blank_picture(encoder: Encoder) -> Tensor:
@@ -242,21 +225,17 @@ def blank_picture(encoder: Encoder) -> Tensor:
 
 
 def in_order_of_use(encoder: Encoder) -> dict[str, nn.Module]:
-    """The modules that a picture passes through, by name."""
+    """The modules that a picture passes through, by name and in that order."""
     used: dict[str, nn.Module] = {}
-    hooks = [
-        module.register_forward_pre_hook(lambda module, _, name=name: used.update({name: module}))
-        for name, module in encoder.module.named_modules()
-    ]
-    with torch.no_grad():
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in encoder.module.named_modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda part, _, name=name: used.update({name: part})))
         encoder.forward(blank_picture(encoder))
-    for hook in hooks:
-        hook.remove()
     return used
 
 
 def block_names(used: dict[str, nn.Module]) -> list[str]:
-    """Every library numbers the blocks that it repeats, as in `layer3.0` or `blocks.11`.
+    """Find a network's repeated blocks. Every library numbers them, as in `layer3.0` or `blocks.11`.
 
     A numbered module is a block if it has parts, unless it is a stage, which is one that holds such blocks.
     """
@@ -264,19 +243,19 @@ def block_names(used: dict[str, nn.Module]) -> list[str]:
     return [name for name in numbered if not any(other.startswith(f"{name}.") for other in numbered)]
 
 
-class _Reached(Exception):
+class _BlockReached(Exception):
     """Carries a block's output out of a forward pass that has no other way to end early."""
 
 
 def truncate(encoder: Encoder, block: str) -> Encoder:
-    """Gives the mean, over the picture, of that block's output. What comes after it is never run."""
+    """End the network at `block`, whose output is averaged over the picture. What comes after it is never run."""
     last = encoder.module.get_submodule(block)
     convolutional = any(isinstance(part, nn.Conv2d) for part in last.modules())
     caller = threading.local()  # several threads may run the network at once, so its hook stays in place
 
     def stop(module: nn.Module, inputs: Any, output: Any) -> None:
         if vars(caller).get("stops"):
-            raise _Reached(output if isinstance(output, Tensor) else output[0])
+            raise _BlockReached(output if isinstance(output, Tensor) else output[0])
 
     last.register_forward_hook(stop)
 
@@ -284,7 +263,7 @@ def truncate(encoder: Encoder, block: str) -> Encoder:
         caller.stops = True
         try:
             encoder.forward(pixels)
-        except _Reached as reached:
+        except _BlockReached as reached:
             (output,) = reached.args
             # A transformer has its channels last, whether its tokens lie in a row or on a grid.
             channels_last = output.movedim(1, -1) if convolutional and output.ndim == 4 else output

@@ -17,7 +17,7 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import in_parallel, prefetch, progress, progress_bar
 
 BATCH = 16
-TASK = 512  # the pictures that a worker is given at once: enough steps for one to overlap the next
+TASK = 512  # the pictures that a worker is given at once: enough batches for one to overlap the next
 Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
 BASELINES = ("untrained", "hand-made")
 Embed = Callable[[list[Picture]], ArrayLike]
@@ -25,29 +25,26 @@ Embed = Callable[[list[Picture]], ArrayLike]
 
 @dataclass(frozen=True)
 class Features:
-    """What a model made of each picture: a vector, or a matcher's keypoints. `digests` name the pictures.
-
-    `device` is where many vectors may be ranked.
-    """
+    """A vector or a matcher's keypoints for each picture, named by `digests`. Many are ranked on `device`."""
 
     digests: Sequence[str]
     values: Sequence[NDArray[Any]]
     device: str = field(default="cpu", kw_only=True)
 
     @cached_property
-    def directions(self) -> UnitVectors:
+    def unit_vectors(self) -> UnitVectors:
         return UnitVectors.of(self.values)
 
 
 @dataclass(frozen=True)
 class Batching:
-    """How a model is best fed: `step` pictures at a time, each put through `fit` while the step before it runs.
+    """A model's batches have `size` pictures, each put through `prepare` while the batch before it runs.
 
-    With `overlap`, a step is also stored while the next one runs, so that a GPU never waits for the disk.
+    With `overlap`, a batch is also stored while the next one runs, so that a GPU never waits for the disk.
     """
 
-    step: int = BATCH
-    fit: Callable[[Picture], Picture] = np.asarray
+    size: int = BATCH
+    prepare: Callable[[Picture], Picture] = np.asarray
     overlap: bool = False
 
 
@@ -56,9 +53,9 @@ class Model:
     """Anything that scores pictures against each other. Higher is closer.
 
     `key` covers all that the features depend on besides the picture. A model with no key is never stored.
-    A model that pays for each pair has `compare_some`, which scores each query against only the columns listed for it.
+    A matcher also has `compare_some`, which scores each query against only the columns that are listed for it.
     `seen` holds the SHA-256 of each photo that it is known to have been trained or chosen on, and
-    `equalised` says whether those were, if that is known.
+    `equalised` says whether those photos were equalised, if that is known.
     """
 
     name: str
@@ -74,43 +71,41 @@ class Model:
 
     @property
     def baseline(self) -> bool:
+        """Whether it is hand-made or untrained."""
         return self.kind in BASELINES
 
     def embed(self, pictures: Pictures) -> Features:
-        """The features of every picture. Each batch is stored as it ends, so an interrupted run loses one at most."""
+        """Compute every picture's features. Each batch is stored as it ends, so an interruption loses one at most."""
         index_of, study = {digest: index for index, digest in enumerate(pictures.digests)}, pictures.photos.study
-        found = self._stored(pictures, list(index_of.values()))
-        missing, work = [index for index in index_of.values() if index not in found], partial(self._made, pictures)
+        found = self._read_stored(pictures, list(index_of.values()))
+        missing, work = [index for index in index_of.values() if index not in found], partial(self._compute, pictures)
         # A model with no key is the user's own function, which stays in the user's process.
         if study.scheduler and self.key:
             found |= zip(missing, cluster.map_chunks(work, missing, self.name, study.scheduler, TASK), strict=True)
         else:
             found |= zip(missing, work(missing), strict=True)
-        return Features(
-            pictures.digests, [found[index_of[digest]] for digest in pictures.digests], device=study.own_device
-        )
+        values = [found[index_of[digest]] for digest in pictures.digests]
+        return Features(pictures.digests, values, device=study.own_device)
 
-    def _stored(self, pictures: Pictures, indices: Sequence[int]) -> dict[int, NDArray[Any]]:
+    def _read_stored(self, pictures: Pictures, indices: Sequence[int]) -> dict[int, NDArray[Any]]:
         keys = {index: store.digest(self.key, pictures.digests[index]) for index in indices if self.key}
         entries = ((index, store.get("features", keys[index])) for index in progress(keys, "Reading the store"))
         return {index: entry["features"] for index, entry in entries if entry}
 
-    def _made(self, pictures: Pictures, indices: Sequence[int]) -> list[NDArray[Any]]:
-        """The store is asked again, since a worker that died may have done some of these."""
-        found = self._stored(pictures, indices)
+    def _compute(self, pictures: Pictures, indices: Sequence[int]) -> list[NDArray[Any]]:
+        """Compute and store these pictures' features. A worker that died may have stored some already."""
+        found = self._read_stored(pictures, indices)
         missing = [index for index in indices if index not in found]
         batching = self.batching() if missing else Batching()
-        steps = [missing[start : start + batching.step] for start in range(0, len(missing), batching.step)]
-        shown = prefetch(
-            in_parallel(lambda index: batching.fit(pictures[index]), step, "Making variants") for step in steps
-        )
-        answers = map(self.extract, shown)
-        with progress_bar(self.name, len(missing), 0, "picture") as done:
-            for step, values in zip(steps, prefetch(answers) if batching.overlap else answers, strict=True):
-                found |= zip(step, values, strict=True)
-                for index in step if self.key else ():
+        batches = [missing[start : start + batching.size] for start in range(0, len(missing), batching.size)]
+        prepared = (in_parallel(lambda i: batching.prepare(pictures[i]), batch, "Making variants") for batch in batches)
+        outputs = map(self.extract, prefetch(prepared))
+        with progress_bar(self.name, len(missing), 0, "picture") as bar:
+            for batch, values in zip(batches, prefetch(outputs) if batching.overlap else outputs, strict=True):
+                found |= zip(batch, values, strict=True)
+                for index in batch if self.key else ():
                     store.put("features", store.digest(self.key, pictures.digests[index]), {"features": found[index]})
-                done.update(len(step))
+                bar.update(len(batch))
         return [found[index] for index in indices]
 
     def score(self, queries: Features, gallery: Features) -> LazyMatrix:
@@ -119,28 +114,21 @@ class Model:
 
 
 def refuse_constant(model: Model, features: Sequence[Features]) -> None:
-    """Such a model ties every pair. Its table would be chance throughout, and would pass for a result."""
-    values = [value for variant in features for value in variant.values]
-    if (
-        model.kind == "supplied"
-        and model.unit == "cosine"
-        and all(
-            value.shape == values[0].shape and np.abs(value - values[0]).max() <= 1e-6 * np.abs(values[0]).max()
-            for value in values
-        )
-    ):
+    """Refuse a user's model whose output never changes. Its table would be chance, and could pass for a result."""
+    if model.kind != "supplied" or model.unit != "cosine":
+        return
+    first, *rest = (value for variant in features for value in variant.values)
+    if all(value.shape == first.shape and np.abs(value - first).max() <= 1e-6 * np.abs(first).max() for value in rest):
         fix = "Check that its weights are loaded, and that it scales the pixels as it did in training."
-        raise UserError(
-            f"The model {model.name!r} gives the same vector for every picture: its output never changes. {fix}"
-        )
+        raise UserError(f"The model {model.name!r} gives the same vector for every picture. {fix}")
 
 
 def compare_by_cosine(queries: Features, gallery: Features, name: str) -> LazyMatrix:
     if len({value.shape for value in (*queries.values, *gallery.values)}) > 1:
         raise UserError(f"The model {name!r} gave vectors of different lengths. Each must be as long as the others.")
     if is_large(gallery.values) and gallery.device != "cpu" and (device := pick_device(gallery.device)).type == "cuda":
-        return gpu_cosines(queries.directions, gallery.directions, device)
-    return cosines(queries.directions, gallery.directions)
+        return gpu_cosines(queries.unit_vectors, gallery.unit_vectors, device)
+    return cosines(queries.unit_vectors, gallery.unit_vectors)
 
 
 def embedding_model(
@@ -165,7 +153,7 @@ def embedding_model(
 
 
 def gpu_cosines(queries: UnitVectors, gallery: UnitVectors, device: Any) -> LazyMatrix:
-    """One gallery is on the device at a time, in a network's place. What does not fit there is done on the CPU."""
+    """Compute cosines on a GPU, where the gallery replaces any network. What does not fit is done on the CPU."""
     import torch
 
     on_cpu = cosines(queries, gallery)
@@ -185,15 +173,12 @@ def gpu_cosines(queries: UnitVectors, gallery: UnitVectors, device: Any) -> Lazy
         except torch.OutOfMemoryError:
             return on_cpu[rows]
 
-    def sort(rows: slice, leaves: NDArray[np.bool_]) -> Sorted:
+    def sort(rows: slice, exclude: NDArray[np.bool_]) -> Sorted:
         try:
             found = product(rows)
-            ordered = found.masked_fill(torch.from_numpy(leaves).to(device), torch.nan).sort(dim=1).values
+            ordered = found.masked_fill(torch.from_numpy(exclude).to(device), torch.nan).sort(dim=1).values
             return found.cpu().numpy(), ordered.cpu().numpy()
         except torch.OutOfMemoryError:
-            return sorted_block(on_cpu, rows, leaves)
+            return sorted_block(on_cpu, rows, exclude)
 
     return LazyMatrix(on_cpu.shape, block, sort)
-
-
-# The installed packages whose versions a library's answers depend on, besides torch and Pillow.

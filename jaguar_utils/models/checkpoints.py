@@ -13,6 +13,17 @@ from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, m
 
 Loader = Literal["timm", "transformers", "open_clip", "miewid", "radio"]
 Pooling = Literal["class token", "mean", "GeM", "summary", "projection"]
+CONFIG = "config.json"
+SAFETENSORS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+PROCESSOR = "*processor_config.json"
+OPEN_CLIP_CONFIG = "open_clip_config.json"
+# In the order in which open_clip itself chooses among them.
+OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_pytorch_model.bin")
+# timm records these among a saved network's arguments, even when they are the architecture's own or only set its use.
+IGNORED_TIMM_ARGUMENTS = ("in_chans", "img_size", "num_classes", "global_pool", "drop_rate", "drop_path_rate")
+# Names are checked in threads, and two threads that import one library at once can find it only partly loaded.
+_import_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ UNCHANGED = Normalisation((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
 
 @dataclass(frozen=True)
 class Recipe:
-    """A setting that is None is the checkpoint's own. transformers always takes the architecture from config.json."""
+    """How to run a network. None means the checkpoint's own setting, as transformers' architecture always is."""
 
     loader: Loader
     architecture: str | None = None
@@ -46,21 +57,6 @@ class Recipe:
 
 
 MIEWID = Recipe("miewid", "efficientnetv2_rw_m", 440, IMAGENET, "GeM")
-
-
-CONFIG = "config.json"
-SAFETENSORS = "model.safetensors"
-INDEX = "model.safetensors.index.json"
-PROCESSOR = "*processor_config.json"
-OPEN_CLIP_CONFIG = "open_clip_config.json"
-# In the order in which open_clip itself chooses among them.
-OPEN_CLIP_WEIGHTS = (
-    "open_clip_model.safetensors",
-    "open_clip_pytorch_model.safetensors",
-    "open_clip_pytorch_model.bin",
-)
-# timm records these among a saved network's arguments, even when they are the architecture's own or only set its use.
-INCIDENTAL = ("in_chans", "img_size", "num_classes", "global_pool", "drop_rate", "drop_path_rate")
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Checkpoint:
 
     @property
     def files(self) -> list[Path]:
-        """Every file that is read."""
+        """Every file that is read to build the network."""
         patterns = [] if self.recipe.architecture else ["*.json"]
         if self.recipe.loader == "transformers":
             patterns.append("*.safetensors")
@@ -91,120 +87,16 @@ class Checkpoint:
 
     @property
     def key(self) -> str:
-        """Covers how it is run, and the content of the files, wherever they lie."""
+        """A digest of how the network is run, and of the content of its files but not their location."""
         settings = astuple(self.recipe), self.size, self.last_block
         return store.digest(hub.content_key(self.files), settings, *self.tuned, *self.tuned.values())
 
 
-def read_config(file: Path) -> dict[str, Any]:
-    """The settings in a JSON file. A file that is not there has none."""
-    try:
-        config = json.loads(file.read_bytes()) if file.is_file() else {}
-        if not isinstance(config, dict):
-            raise ValueError("it is not a table of settings")
-    except ValueError as error:
-        raise UserError(f"{file.parent}: {file.name} cannot be read ({error}). Save the model again.") from error
-    return config
-
-
-def first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
-    return next((folder / name for name in names if (folder / name).is_file()), None)
-
-
-def _open_clip_weights(folder: Path) -> Path | None:
-    """Many repositories hold one network for several libraries. open_clip, an optional one, is the last choice."""
-    others = (folder / CONFIG).is_file() and first_file(folder, (SAFETENSORS, INDEX))
-    return first_file(folder, OPEN_CLIP_WEIGHTS) if (folder / OPEN_CLIP_CONFIG).is_file() and not others else None
-
-
-def _is_miewid(config: dict[str, Any]) -> bool:
-    return config.get("model_type") == "miewid" or "MiewIdNet" in (config.get("architectures") or ())
-
-
-def architecture_of(folder: Path) -> str | None:
-    """What the folder says that it holds, if it says: timm's name, or `family widthxdepth/patch`."""
-    if _open_clip_weights(folder):
-        model = read_config(folder / OPEN_CLIP_CONFIG).get("model_cfg", {})
-        width, depth, patch = map(model.get("vision_cfg", {}).get, ("width", "layers", "patch_size"))
-        return f"open_clip {width}x{depth}/{patch}{' quickgelu' if model.get('quick_gelu') else ''}"
-    config = read_config(folder / CONFIG)
-    if _is_miewid(config):
-        return config.get("model_name", MIEWID.architecture)
-    if "architecture" in config:
-        changed = sorted(set(config.get("model_args") or ()).difference(INCIDENTAL))
-        return f"{config['architecture']} with its own {', '.join(changed)}" if changed else config["architecture"]
-    # NVIDIA's config.json is written for its remote code, and need not give the network's shape.
-    if not config.get("model_type") or "RADIOModel" in (config.get("architectures") or ()):
-        return None
-    width, depth, patch = map(config.get, ("hidden_size", "num_hidden_layers", "patch_size"))
-    return f"{config['model_type']} {width}x{depth}/{patch}"
-
-
-def needs_processor(folder: Path) -> bool:
-    """Whether this is a transformers network whose size and normalisation are still unknown."""
-    config = read_config(folder / CONFIG)
-    return "architecture" not in config and not _is_miewid(config) and not any(folder.glob(PROCESSOR))
-
-
-def read_checkpoint(folder: Path) -> Checkpoint:
-    """A folder that describes itself, as timm, transformers, open_clip or MiewID's authors save one."""
-    if weights := _open_clip_weights(folder):
-        return Checkpoint(weights, Recipe("open_clip"))
-    names = sorted(file.name for file in folder.glob("*.safetensors"))
-    if not names or not (folder / CONFIG).is_file():
-        raise UserError(f"{folder}: a model needs config.json and weights as .safetensors. Save it in that form.")
-    if absent := hub.Repository(str(folder)).lacks(folder):
-        raise UserError(f"{folder}: the weights come in parts, and {absent[0]} is not there. Copy the folder again.")
-    if needs_processor(folder):
-        raise UserError(f"{folder}: there is no preprocessor_config.json. Save the model's image processor beside it.")
-    config = read_config(folder / CONFIG)
-    if _is_miewid(config):
-        recipe = replace(MIEWID, architecture=architecture_of(folder))
-    else:
-        recipe = Recipe("timm" if "architecture" in config else "transformers")
-    # Left to choose, timm would prefer a pickle beside the weights, which the key does not cover.
-    weights = first_file(folder, (SAFETENSORS, INDEX) if recipe.loader == "transformers" else (SAFETENSORS,))
-    if not weights:
-        raise UserError(f"{folder}: the weights must be named {SAFETENSORS}. Rename {names[0]}.")
-    return Checkpoint(weights, recipe)
-
-
-# Names are checked in threads, and two threads that import one large library at once can find it half made.
-_importing = threading.Lock()
-
-
-@dataclass(frozen=True)
-class HubSource:
-    """A network on the hub. `copies` differ in the file of weights that they require first, and any one will do."""
-
-    copies: tuple[hub.Repository, ...]
-    recipe: Recipe | None = None
-
-    def _choose(self) -> tuple[hub.Repository, list[str]]:
-        """The first copy that can be had, or else what stands in the way."""
-        with _importing:
-            import_module("huggingface_hub.file_download")
-        if cached := next((copy for copy in self.copies if copy.cached()), None):
-            return cached, []
-        with ThreadPoolExecutor(len(self.copies)) as pool:
-            answers = list(zip(self.copies, pool.map(hub.Repository.missing, self.copies), strict=True))
-        return next((answer for answer in answers if not answer[1]), answers[0])
-
-    def missing(self) -> list[str]:
-        return (missing_libraries(self.recipe.library) if self.recipe else []) + self._choose()[1]
-
-    def fetch(self) -> Checkpoint:
-        copy, problems = self._choose()
-        raise_any(problems)
-        folder = copy.fetch()
-        return Checkpoint(folder / copy.required[0], self.recipe) if self.recipe else read_checkpoint(folder)
-
-
 @dataclass(frozen=True)
 class NetworkSpec:
-    """A named network. `source` is its repository on the hub. The first of `weights` that it holds is used.
+    """The registry's record of a network. `source` is its repository, and the first of `weights` in it is used.
 
-    `known_as` is what `architecture_of` says of a copy of the repository, where that is not the recipe's own word.
+    `known_as` is what `architecture_of` returns for a copy of the repository, if not the recipe's `architecture`.
     """
 
     description: str
@@ -215,18 +107,86 @@ class NetworkSpec:
     known_as: str | None = None
     kind: ClassVar[str] = "pretrained"
 
-    def on_hub(self) -> HubSource:
-        if self.recipe.loader == "transformers":
-            return HubSource(_whole_or_in_parts(self.source), self.recipe)
-        return HubSource(_one_file(self.source, self.weights), self.recipe)
+
+def read_config(file: Path) -> dict[str, Any]:
+    """Read the settings in a JSON file. A file that does not exist has none."""
+    try:
+        config = json.loads(file.read_bytes()) if file.is_file() else {}
+        if not isinstance(config, dict):
+            raise ValueError("it is not a table of settings")
+    except ValueError as error:
+        raise UserError(f"{file.parent}: {file.name} cannot be read ({error}). Save the model again.") from error
+    return config
+
+
+def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _open_clip_weights(folder: Path) -> Path | None:
+    """Many repositories hold one network for several libraries. open_clip, an optional one, is the last choice."""
+    others = (folder / CONFIG).is_file() and _first_file(folder, (SAFETENSORS, INDEX))
+    return _first_file(folder, OPEN_CLIP_FILES) if (folder / OPEN_CLIP_CONFIG).is_file() and not others else None
+
+
+def _is_miewid(config: dict[str, Any]) -> bool:
+    return config.get("model_type") == "miewid" or "MiewIdNet" in (config.get("architectures") or ())
+
+
+def architecture_of(folder: Path) -> str | None:
+    """The architecture that the folder's config describes, if any: timm's name, or `family widthxdepth/patch`."""
+    if _open_clip_weights(folder):
+        model = read_config(folder / OPEN_CLIP_CONFIG).get("model_cfg", {})
+        width, depth, patch = map(model.get("vision_cfg", {}).get, ("width", "layers", "patch_size"))
+        return f"open_clip {width}x{depth}/{patch}{' quickgelu' if model.get('quick_gelu') else ''}"
+    config = read_config(folder / CONFIG)
+    if _is_miewid(config):
+        return config.get("model_name", MIEWID.architecture)
+    if "architecture" in config:
+        changed = sorted(set(config.get("model_args") or ()).difference(IGNORED_TIMM_ARGUMENTS))
+        return f"{config['architecture']} with its own {', '.join(changed)}" if changed else config["architecture"]
+    # NVIDIA's config.json is written for its remote code, and need not give the network's shape.
+    if not config.get("model_type") or "RADIOModel" in (config.get("architectures") or ()):
+        return None
+    width, depth, patch = map(config.get, ("hidden_size", "num_hidden_layers", "patch_size"))
+    return f"{config['model_type']} {width}x{depth}/{patch}"
+
+
+def _needs_processor(folder: Path) -> bool:
+    """Whether this is a transformers network whose size and normalisation are still unknown."""
+    config = read_config(folder / CONFIG)
+    return "architecture" not in config and not _is_miewid(config) and not any(folder.glob(PROCESSOR))
+
+
+def read_checkpoint(folder: Path) -> Checkpoint:
+    """Read a folder that has its own config, as saved by timm, transformers, open_clip or MiewID's authors."""
+    if weights := _open_clip_weights(folder):
+        return Checkpoint(weights, Recipe("open_clip"))
+    names = sorted(file.name for file in folder.glob("*.safetensors"))
+    if not names or not (folder / CONFIG).is_file():
+        raise UserError(f"{folder}: a model needs config.json and weights as .safetensors. Save it in that form.")
+    if absent := hub.Repository(str(folder)).lacks(folder):
+        raise UserError(f"{folder}: the weights come in parts, and {absent[0]} is not there. Copy the folder again.")
+    if _needs_processor(folder):
+        raise UserError(f"{folder}: there is no preprocessor_config.json. Save the model's image processor beside it.")
+    config = read_config(folder / CONFIG)
+    if _is_miewid(config):
+        recipe = replace(MIEWID, architecture=architecture_of(folder))
+    else:
+        recipe = Recipe("timm" if "architecture" in config else "transformers")
+    # Left to choose, timm would prefer a pickle beside the weights, which the key does not cover.
+    weights = _first_file(folder, (SAFETENSORS, INDEX) if recipe.loader == "transformers" else (SAFETENSORS,))
+    if not weights:
+        raise UserError(f"{folder}: the weights must be named {SAFETENSORS}. Rename {names[0]}.")
+    return Checkpoint(weights, recipe)
 
 
 @dataclass(frozen=True)
 class FolderSource:
-    """A network on disk, perhaps in place of a published one."""
+    """A network on disk. With a `spec`, the folder is used in place of that named network's repository."""
 
     path: Path
-    instead_of: NetworkSpec | None = None
+    spec: NetworkSpec | None = None
 
     def missing(self) -> list[str]:
         try:
@@ -235,51 +195,71 @@ class FolderSource:
             return [str(error)]
 
     def fetch(self) -> Checkpoint:
-        """A copy of the published network is run by its record, and any other by its own config."""
+        """A copy of the named network is run as its record says, and any other as its own config says."""
         if not self.path.is_dir():
             raise UserError(f"{self.path}: is not a folder. Correct it under `checkpoints` in the study.")
-        spec = self.instead_of
+        spec = self.spec
         if not spec or architecture_of(self.path) not in (None, spec.known_as or spec.recipe.architecture):
             return read_checkpoint(self.path)
         if spec.recipe.loader == "transformers":
             return Checkpoint(read_checkpoint(self.path).weights, spec.recipe)
-        if weights := first_file(self.path, (*spec.weights, SAFETENSORS)):
+        if weights := _first_file(self.path, (*spec.weights, SAFETENSORS)):
             return Checkpoint(weights, spec.recipe)
         raise UserError(f"{self.path}: there is no {' or '.join(spec.weights)}. Copy it from {spec.source}.")
 
 
-CheckpointSource = HubSource | FolderSource
-
-
-class _SelfDescribing(hub.Repository):
-    """Only its config.json can tell whether a whole copy includes an image processor."""
+class _SelfDescribingRepository(hub.Repository):
+    """A repository whose config.json decides whether a complete copy includes an image processor."""
 
     def lacks(self, folder: Path) -> list[str]:
-        return super().lacks(folder) or ([PROCESSOR] if needs_processor(folder) else [])
+        return super().lacks(folder) or ([PROCESSOR] if _needs_processor(folder) else [])
 
 
-def _whole_or_in_parts(repository: str) -> tuple[hub.Repository, ...]:
-    layouts = ((SAFETENSORS, CONFIG), (INDEX, CONFIG, "model-*.safetensors"))
-    return tuple(_SelfDescribing(repository, required) for required in layouts)
+@dataclass(frozen=True)
+class HubSource:
+    """A network on the hub. Any one of the files `weights` will do. With no `recipe`, its own config is used."""
 
+    repository: str
+    recipe: Recipe | None = None
+    weights: tuple[str, ...] = (SAFETENSORS,)
 
-def _one_file(repository: str, names: tuple[str, ...]) -> tuple[hub.Repository, ...]:
-    return tuple(hub.Repository(repository, (name,), ()) for name in names)
+    def _choose(self) -> tuple[hub.Repository, list[str]]:
+        """The first layout of the repository's files that is available. If none is, the first, and the reasons."""
+        layouts = [hub.Repository(self.repository, (file,), ()) for file in self.weights]
+        if not self.recipe or self.recipe.loader == "transformers":
+            whole, in_parts = (SAFETENSORS, CONFIG), (INDEX, CONFIG, "model-*.safetensors")
+            layouts = [_SelfDescribingRepository(self.repository, required) for required in (whole, in_parts)]
+        with _import_lock:
+            import_module("huggingface_hub.file_download")
+        if cached := next((layout for layout in layouts if layout.cached()), None):
+            return cached, []
+        with ThreadPoolExecutor(len(layouts)) as pool:
+            answers = list(zip(layouts, pool.map(hub.Repository.missing, layouts), strict=True))
+        return next((answer for answer in answers if not answer[1]), answers[0])
+
+    def missing(self) -> list[str]:
+        return (missing_libraries(self.recipe.library) if self.recipe else []) + self._choose()[1]
+
+    def fetch(self) -> Checkpoint:
+        layout, problems = self._choose()
+        raise_any(problems)
+        folder = layout.fetch()
+        return Checkpoint(folder / layout.required[0], self.recipe) if self.recipe else read_checkpoint(folder)
 
 
 def _hf(repository: str) -> HubSource:
-    with _importing:
+    with _import_lock:
         from huggingface_hub.utils import validate_repo_id
 
     try:
         validate_repo_id(repository)
     except ValueError:
         raise UnknownModelError(f"{repository!r} is not the name of a repository. Write hf:OWNER/NAME.") from None
-    return HubSource(_whole_or_in_parts(repository))
+    return HubSource(repository)
 
 
 def _timm(name: str) -> HubSource:
-    with _importing:
+    with _import_lock:
         import timm
 
     try:
@@ -290,12 +270,12 @@ def _timm(name: str) -> HubSource:
         fix = "`timm.list_pretrained()` lists its names."
         raise UnknownModelError(f"timm has no pretrained weights named {name!r}. {fix}")
     # The name, not the repository's config.json, gives the architecture: timm gives one file to several.
-    return HubSource(_one_file(settings.hf_hub_id, (SAFETENSORS,)), Recipe("timm", name))
+    return HubSource(settings.hf_hub_id, Recipe("timm", name))
 
 
 def _open_clip(name: str) -> HubSource:
     raise_any(missing_libraries("open_clip"))
-    with _importing:
+    with _import_lock:
         import open_clip
 
     architecture, _, tag = name.rpartition("/")
@@ -311,7 +291,8 @@ def _open_clip(name: str) -> HubSource:
     repository, _, file = settings["hf_hub"].rpartition("/")
     normalisation = Normalisation(tuple(settings["mean"]), tuple(settings["std"]))
     recipe = Recipe("open_clip", architecture, normalisation=normalisation)
-    return HubSource(_one_file(repository, (file,) if file else OPEN_CLIP_WEIGHTS), recipe)
+    return HubSource(repository, recipe, (file,) if file else OPEN_CLIP_FILES)
 
 
+Source = FolderSource | HubSource
 HUB_SCHEMES = {"timm": _timm, "hf": _hf, "open_clip": _open_clip}

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -22,39 +23,37 @@ from jaguar_utils.runtime.devices import pick_device
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.parallel import announce
 
+CORE_BATCH = 4  # the pictures that one core takes at a time
+GPU_BATCH = 128
 
-def _pairs(module: nn.Module, run: Callable[[], Tensor]) -> tuple[list[tuple[str, str]], Tensor]:
+
+def _conv_norm_pairs(module: nn.Module, run: Callable[[], Tensor]) -> tuple[list[tuple[str, str]], Tensor]:
     """The names of each convolution and of the batch norm that is given its output; and what `run` returns."""
     last: dict[str, Any] = {}
-    pairs, hooks = [], []
+    pairs = []
 
-    def watch(name: str) -> Callable[[nn.Module, Any, Tensor], None]:
-        def seen(layer: nn.Module, inputs: Any, output: Tensor) -> None:
-            if isinstance(layer, nn.Conv2d):
-                last.update(name=name, output=output)
-            elif inputs[0] is last.get("output"):
-                pairs.append((last["name"], name))
+    def watch(name: str, layer: nn.Module, inputs: Any, output: Tensor) -> None:
+        if isinstance(layer, nn.Conv2d):
+            last.update(name=name, output=output)
+        elif inputs[0] is last.get("output"):
+            pairs.append((last["name"], name))
 
-        return seen
-
-    # Not their subclasses, which do more: timm's hold an activation, or standardise their weights.
-    for name, layer in module.named_modules():
-        if type(layer) is nn.Conv2d or (type(layer) is nn.BatchNorm2d and layer.track_running_stats):
-            hooks.append(layer.register_forward_hook(watch(name)))
-    answer = run()
-    for hook in hooks:
-        hook.remove()
-    return pairs, answer
+    with ExitStack() as hooks:
+        for name, layer in module.named_modules():
+            # Not their subclasses, which do more: timm's hold an activation, or standardise their weights.
+            if type(layer) is nn.Conv2d or (type(layer) is nn.BatchNorm2d and layer.track_running_stats):
+                hooks.enter_context(layer.register_forward_hook(partial(watch, name)))
+        return pairs, run()
 
 
 @torch.no_grad()
 def fuse_batch_norms(encoder: Encoder) -> None:
-    """In place, for scoring only. It is undone if the answer changes, as when a convolution feeds a shortcut too."""
+    """Merge batch norms into convolutions. Undone if the output changes, as when a convolution feeds a shortcut."""
     module = encoder.module
     if not any(type(layer) is nn.BatchNorm2d for layer in module.modules()):
         return
     probe = torch.randint(256, (1, 3, *encoder.shape), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    pairs, before = _pairs(module, lambda: encoder.forward(probe))
+    pairs, before = _conv_norm_pairs(module, lambda: encoder.forward(probe))
     original = {name: module.get_submodule(name) for pair in pairs for name in pair}
     for convolution, norm in pairs:
         module.set_submodule(convolution, fuse_conv_bn_eval(original[convolution], original[norm]))
@@ -64,12 +63,8 @@ def fuse_batch_norms(encoder: Encoder) -> None:
             module.set_submodule(name, layer)
 
 
-CORE_BATCH = 4  # the pictures that one core takes at a time
-GPU_BATCH = 128
-
-
 @cache
-def _streams(process: int, cores: int) -> ThreadPoolExecutor:
+def _single_core_threads(process: int, cores: int) -> ThreadPoolExecutor:
     """Threads in which torch uses one core each.
 
     Cores that share a layer wait for each other at its end, and round in a way that depends on how many they are.
@@ -87,20 +82,20 @@ def _streams(process: int, cores: int) -> ThreadPoolExecutor:
     return pool
 
 
-def _fitted(picture: Picture, shape: tuple[int, ...]) -> Picture:
+def _resized(picture: Picture, shape: tuple[int, ...]) -> Picture:
     return picture if picture.shape[:2] == shape else resize(picture, *shape)
 
 
 @dataclass
 class Network:
-    """Pictures of any size to one vector each. `half` is mixed precision, and `most` the batch that fits a GPU."""
+    """Turns pictures of any size into vectors. `half` is mixed precision, and `batch_size` is what fits the GPU."""
 
     encoder: Encoder
     half: bool = False
-    most: int = GPU_BATCH
+    batch_size: int = GPU_BATCH
 
     def for_scoring(self, precision: str) -> "Network":
-        """It cannot be trained afterwards."""
+        """Make the network faster. It cannot be trained afterwards."""
         fuse_batch_norms(self.encoder)
         return Network(self.encoder, half=precision == "mixed")
 
@@ -110,35 +105,37 @@ class Network:
 
     @property
     def batching(self) -> Batching:
-        fit = partial(_fitted, shape=self.encoder.shape)
+        prepare = partial(_resized, shape=self.encoder.shape)
         if self.device.type == "cuda":
-            return Batching(GPU_BATCH, fit, overlap=True)
-        return Batching(max(BATCH, CORE_BATCH * torch.get_num_threads()), fit)
+            return Batching(GPU_BATCH, prepare, overlap=True)
+        return Batching(max(BATCH, CORE_BATCH * torch.get_num_threads()), prepare)
 
     def __call__(self, batch: list[Picture]) -> NDArray[np.float32]:
         if self.device.type == "cuda":
             return self.within_memory(batch).numpy()
         parts = [batch[start : start + CORE_BATCH] for start in range(0, len(batch), CORE_BATCH)]
-        return torch.cat(list(_streams(os.getpid(), torch.get_num_threads()).map(self._vectors, parts))).numpy()
+        threads = _single_core_threads(os.getpid(), torch.get_num_threads())
+        return torch.cat(list(threads.map(self._vectors, parts))).numpy()
 
     def within_memory(self, batch: list[Picture]) -> Tensor:
-        """The batch is halved until it fits, and stays so."""
+        """Embed the pictures, halving `batch_size` until it fits in memory."""
         while True:
+            size = self.batch_size
             try:
-                return torch.cat([self._vectors(batch[at : at + self.most]) for at in range(0, len(batch), self.most)])
+                return torch.cat([self._vectors(batch[start : start + size]) for start in range(0, len(batch), size)])
             except torch.OutOfMemoryError as error:
-                if not (smaller := min(self.most, len(batch)) // 2):
+                if not (smaller := min(size, len(batch)) // 2):
                     fix = "Stop whatever else is using it, or use `device: cpu`."
                     raise UserError(f"The GPU has too little free memory for even one picture. {fix}") from error
-            self.most = smaller
+            self.batch_size = smaller
             torch.cuda.empty_cache()  # only here, where the error no longer holds on to the failed pass
-            announce(f"The GPU ran out of memory. Going on with batches of {self.most}.")
+            announce(f"The GPU ran out of memory. Going on with batches of {self.batch_size}.")
 
     @torch.inference_mode()
     def _vectors(self, batch: list[Picture]) -> Tensor:
         device, shape = self.device, self.encoder.shape
         staged = torch.empty((len(batch), *shape, 3), dtype=torch.uint8, pin_memory=device.type == "cuda")
-        np.stack([_fitted(picture, shape) for picture in batch], out=staged.numpy())
+        np.stack([_resized(picture, shape) for picture in batch], out=staged.numpy())
         pixels = staged.to(device, non_blocking=True).permute(0, 3, 1, 2)
         with torch.autocast(device.type, torch.float16, enabled=self.half):
             vectors = self.encoder.forward(pixels).float()
@@ -152,18 +149,19 @@ def load_network(name: str, checkpoint: Checkpoint, device_name: str) -> Network
     device = pick_device(device_name)
     probe = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
     try:
-        network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
+        with torch.random.fork_rng(devices=[]):  # building draws random weights, which would move the caller's seed on
+            network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
         first, second = network([probe, probe])
         if np.linalg.norm(first - second) > 0.01 * np.linalg.norm(first):
             raise ValueError("it gives two different answers for one picture")
-    except Exception as error:  # whatever the library makes of files that are not an image encoder of its own
+    except Exception as error:  # a library can raise anything for files that are not one of its image encoders
         cause = f"{checkpoint.recipe.library} ({one_line(error)})"
         raise UserError(f"The model {name!r} cannot be run by {cause}. Check {checkpoint.folder}.") from error
     weights = network.encoder.module.state_dict()
     for key, value in checkpoint.tuned.items():
         if key not in weights or weights[key].shape != value.shape:
             fix = "Copy the whole folder again, or install the versions in its training.json."
-            raise UserError(f"The model {name!r} holds weights that its backbone has no place for: {key}. {fix}")
+            raise UserError(f"The model {name!r} holds weights that do not fit its backbone: {key}. {fix}")
         weights[key].copy_(torch.tensor(value))
     encoder = replace(network.encoder, shape=checkpoint.size or network.encoder.shape)
     return Network(truncate(encoder, checkpoint.last_block) if checkpoint.last_block else encoder)

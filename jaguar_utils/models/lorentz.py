@@ -10,13 +10,13 @@ from torch import Tensor
 RADIUS = 4.0
 # Slows the radius down. Left free, it comes to mark the training photos that are easy, and spoils every ranking.
 DAMPING = 10.0
-LOG_VARIANCE = 3.0  # its bound, either way
+MAX_LOG_VARIANCE = 3.0  # in either direction
 # Under a square root, so that a distance of zero has a gradient.
-TINY = 1e-24
+EPSILON = 1e-24
 
 
 def _length(vectors: Tensor) -> Tensor:
-    return (vectors.square().sum(dim=-1, keepdim=True) + TINY).sqrt()
+    return (vectors.square().sum(dim=-1, keepdim=True) + EPSILON).sqrt()
 
 
 def from_tangent(vectors: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ def on_hyperboloid(outputs: Tensor) -> tuple[Tensor, Tensor]:
     """
     direction, outward, spread = outputs.double().split([outputs.shape[1] - 2, 1, 1], dim=1)
     points = from_tangent(RADIUS * (outward / DAMPING).sigmoid() * direction / _length(direction))
-    return points, LOG_VARIANCE * torch.tanh(spread[:, 0] / LOG_VARIANCE)
+    return points, MAX_LOG_VARIANCE * torch.tanh(spread[:, 0] / MAX_LOG_VARIANCE)
 
 
 def radius(points: Tensor) -> Tensor:
@@ -52,4 +52,4 @@ def distances(first: Tensor, second: Tensor) -> Tensor:
     across, down = _length(first[:, 1:]), _length(second[:, 1:])
     apart = torch.cdist(first[:, 1:] / across, second[:, 1:] / down, compute_mode="donot_use_mm_for_euclid_dist")
     radial = torch.sinh((across.asinh() - down.asinh().T) / 2)
-    return 2 * (radial.square() + across * down.T * apart.square() / 4 + TINY).sqrt().asinh()
+    return 2 * (radial.square() + across * down.T * apart.square() / 4 + EPSILON).sqrt().asinh()

@@ -12,12 +12,12 @@ from jaguar_utils.runtime.devices import keep_loaded
 from jaguar_utils.runtime.errors import missing_libraries, raise_any
 
 EMBEDDINGS = store.Step("networks", 1, ("torch", "pillow"))
-# The other installed packages that a library's answers depend on.
+# The other installed packages that a library's embeddings depend on.
 PACKAGES = {"timm": ("timm",), "transformers": ("transformers",), "open_clip": ("open_clip_torch", "timm")}
 
 
 def network_model(name: str, kind: Kind, checkpoint: Checkpoint, device: str, precision: str = "full") -> Model:
-    """The checkpoint's embeddings, scored by cosine."""
+    """Load a checkpoint as a model whose embeddings are scored by cosine."""
     raise_any(missing_libraries(library := checkpoint.recipe.library))
     key = EMBEDDINGS.key(checkpoint.key, precision, store.library_versions(PACKAGES[library]))
 

@@ -35,7 +35,7 @@ RANDOM_WEIGHTS = store.Step("random weights", 1, ("torch", "timm"))
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A named model. `missing` lists what `load` would fail without. A `pairwise` model can rerank a shortlist."""
+    """The record of a model with its own `load`. `missing` lists what that lacks. A `pairwise` one is a matcher."""
 
     kind: Kind
     description: str
@@ -55,17 +55,15 @@ def _transformers(about: str, name: str, licence: str, shape: str, norm: Normali
 
 
 def _miewid(version: str) -> NetworkSpec:
-    description = "EfficientNetV2-M, trained to re-identify animals"
-    return NetworkSpec(
-        description, f"conservationxlabs/miewid-{version}", "none stated", checkpoints.MIEWID, EITHER_FORMAT
-    )
+    about = "EfficientNetV2-M, trained to re-identify animals"
+    return NetworkSpec(about, f"conservationxlabs/miewid-{version}", "none stated", checkpoints.MIEWID, EITHER_FORMAT)
 
 
 def _megadescriptor(variant: str, architecture: str) -> NetworkSpec:
     # The cards' examples normalise by 0.5. Training, and the repositories' config.json, use ImageNet's values.
     recipe = Recipe("timm", architecture, int(variant[-3:]), IMAGENET, "mean")
-    description = f"Swin-{variant[0]}, trained to re-identify animals"
-    return NetworkSpec(description, f"BVRA/MegaDescriptor-{variant}", NON_COMMERCIAL, recipe, EITHER_FORMAT)
+    about = f"Swin-{variant[0]}, trained to re-identify animals"
+    return NetworkSpec(about, f"BVRA/MegaDescriptor-{variant}", NON_COMMERCIAL, recipe, EITHER_FORMAT)
 
 
 def _dinov3_vit(scale: str) -> NetworkSpec:
@@ -75,22 +73,20 @@ def _dinov3_vit(scale: str) -> NetworkSpec:
 
 
 def _dinov3_convnext(scale: str) -> NetworkSpec:
-    description = f"ConvNeXt-{scale[0].upper()}, distilled from DINOv3"
-    return _timm(description, f"convnext_{scale}.dinov3_lvd1689m", DINOV3, 224, IMAGENET, "mean")
+    about = f"ConvNeXt-{scale[0].upper()}, distilled from DINOv3"
+    return _timm(about, f"convnext_{scale}.dinov3_lvd1689m", DINOV3, 224, IMAGENET, "mean")
 
 
 def _radio(variant: str, architecture: str, known_as: str) -> NetworkSpec:
-    description = f"ViT-{variant}/16, distilled from several foundation models"
+    about = f"ViT-{variant}/16, distilled from several foundation models"
     recipe = Recipe("radio", architecture, 512, checkpoints.UNCHANGED, "summary")
-    return NetworkSpec(
-        description, f"nvidia/C-RADIOv4-{variant}", "NVIDIA Open Model License", recipe, known_as=known_as
-    )
+    return NetworkSpec(about, f"nvidia/C-RADIOv4-{variant}", "NVIDIA Open Model License", recipe, known_as=known_as)
 
 
 def _mefem(variant: str, architecture: str) -> NetworkSpec:
     recipe = Recipe("timm", architecture, 224, IMAGENET, "class token")
-    description = f"ViT-{variant}/16, self-supervised on human faces"
-    return NetworkSpec(description, "boretsyury/MeFEm", "CC BY 4.0", recipe, (f"MeFEm-{variant}.pth.tar",))
+    about = f"ViT-{variant}/16, self-supervised on human faces"
+    return NetworkSpec(about, "boretsyury/MeFEm", "CC BY 4.0", recipe, (f"MeFEm-{variant}.pth.tar",))
 
 
 def _learned(about: str, load: Callable[..., Model], weights: learned.Weights, licence: str) -> ModelSpec:
@@ -107,7 +103,7 @@ def _baseline(about: str, describe: Callable[[Picture], ArrayLike], version: int
 
 
 def _random_checkpoint() -> checkpoints.Checkpoint:
-    """A ResNet-18 with the same random weights every time, as a file in the store."""
+    """A ResNet-18 with the same random weights every time, kept as a file in the store."""
     if not (file := store.location("untrained", RANDOM_WEIGHTS.key(), ".safetensors")).exists():
         import timm
         import torch
@@ -153,7 +149,7 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
         "timm/vit_base_patch16_clip_224.openai",
         "MIT",
         Recipe("open_clip", "ViT-B-16-quickgelu", 224, CLIP, "projection"),
-        checkpoints.OPEN_CLIP_WEIGHTS,
+        checkpoints.OPEN_CLIP_FILES,
         known_as="open_clip 768x12/16 quickgelu",
     ),
     "eva02-large": _timm(
@@ -186,16 +182,15 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "gradient-histogram": _baseline("directions of edges, on a grid", baselines.gradient_histogram),
     "thumbnail": _baseline("the picture at 16 x 16", baselines.thumbnail),
 }
-NETWORKS = {name: spec for name, spec in MODELS.items() if isinstance(spec, NetworkSpec)}
-MATCHERS = [name for name, spec in MODELS.items() if isinstance(spec, ModelSpec) and spec.pairwise]
 
 
-def _source(name: str, folders: Mapping[str, Path], known: Iterable[str]) -> checkpoints.CheckpointSource:
-    """Where a network's weights are. `folders` take the place of the hub for named networks."""
+def _source(name: str, folders: Mapping[str, Path], known: Iterable[str]) -> checkpoints.Source:
+    """Find a network's weights. A named network that is in `folders` is read from there, and not from the hub."""
     (scheme, _, rest), path = name.partition(":"), Path(name).expanduser()
-    if spec := NETWORKS.get(name.casefold()):
-        folder = folders.get(name.casefold())
-        return checkpoints.FolderSource(folder.expanduser().absolute(), spec) if folder else spec.on_hub()
+    if isinstance(spec := MODELS.get(name.casefold()), NetworkSpec):
+        if folder := folders.get(name.casefold()):
+            return checkpoints.FolderSource(folder.expanduser().absolute(), spec)
+        return checkpoints.HubSource(spec.source, spec.recipe, spec.weights)
     if scheme in checkpoints.HUB_SCHEMES:
         return checkpoints.HUB_SCHEMES[scheme](rest)
     if path.is_dir():
@@ -214,29 +209,29 @@ def _trained(name: str) -> Trained | None:
     return Trained.read(folder) if name.casefold() not in MODELS and (folder / RECORD).is_file() else None
 
 
-def _parse_joined(name: str) -> tuple[str, str, str]:
+def _find_joined(name: str, study: Study) -> tuple[Callable[[], Model], list[str]]:
     scheme, _, rest = name.partition(":")
-    overall, _, local = (part.strip() for part in rest.rpartition("+"))  # a folder's name may hold a plus
-    if not overall or not local:
+    first, _, second = (part.strip() for part in rest.rpartition("+"))  # a folder's name may hold a plus
+    matchers = [known for known, spec in MODELS.items() if isinstance(spec, ModelSpec) and spec.pairwise]
+    if not first or not second:
         raise UnknownModelError(f"{name!r} must name a global model and a matcher, as in {scheme}:dinov2-small+sift.")
-    if overall.casefold() in MATCHERS or overall.partition(":")[0] in two_stage.JOIN_SCHEMES:
-        fix = "Put a model that gives one vector a picture first, such as dinov2-small or vlad."
-        raise UnknownModelError(f"In {name!r}, {overall!r} cannot pick the shortlist. {fix}")
-    if local.casefold() not in MATCHERS:
-        raise UnknownModelError(f"In {name!r}, {local!r} is not a matcher. {choices(local, MATCHERS)}")
-    return scheme, overall, local
+    if first.casefold() in matchers or first.partition(":")[0] in two_stage.JOIN_SCHEMES:
+        fix = "Put first a model that gives one vector for each picture, such as dinov2-small or vlad."
+        raise UnknownModelError(f"In {name!r}, {first!r} cannot pick the shortlist. {fix}")
+    if second.casefold() not in matchers:
+        raise UnknownModelError(f"In {name!r}, {second!r} is not a matcher. {choices(second, matchers)}")
+    (load_first, missing), (load_second, also_missing) = _find(first, study), _find(second, study)
+    missing = missing + also_missing + (two_stage.calibration_problems(study) if scheme == "fusion" else [])
+    return lambda: two_stage.join_models(name, scheme, load_first(), load_second(), study), missing
 
 
 def _find(name: str, study: Study) -> tuple[Callable[[], Model], list[str]]:
-    """A function that loads the model, and what it would fail without. Nothing is downloaded yet."""
+    """A function that loads the model, and a list of what it lacks. Nothing is downloaded yet."""
     name = name.casefold() if name.casefold() in MODELS else name
     if isinstance(spec := MODELS.get(name), ModelSpec):
         return partial(spec.load, name, study), spec.missing(name, study)
     if name.partition(":")[0] in two_stage.JOIN_SCHEMES:
-        scheme, *parts = _parse_joined(name)
-        (overall, first), (local, second) = (_find(part, study) for part in parts)
-        missing = first + second + (two_stage.missing_rows(study) if scheme == "fusion" else [])
-        return lambda: two_stage.join_models(name, scheme, overall(), local(), study), missing
+        return _find_joined(name, study)
     if trained := _trained(name):
         missing = missing_libraries(trained.backbone.recipe.library)
         return partial(trained.model, name, study.device, study.precision), missing
@@ -246,14 +241,14 @@ def _find(name: str, study: Study) -> tuple[Callable[[], Model], list[str]]:
 
 
 def load_model(name: str, study: Study) -> Model:
-    """A model from the registry, `timm:NAME`, `hf:NAME`, `open_clip:ARCH/TAG`, a folder, or two models joined."""
+    """Load a named model, `timm:NAME`, `hf:NAME`, `open_clip:ARCH/TAG`, a folder, or two models joined."""
     load, missing = _find(name, study)
     raise_any(missing)
     return load()
 
 
 def _check(find: Callable[[], list[str]]) -> tuple[list[str], bool]:
-    """What is missing, and whether that is because the name means nothing."""
+    """What is missing, and whether that is because the name is unknown."""
     try:
         return find(), False
     except UserError as error:
@@ -261,7 +256,7 @@ def _check(find: Callable[[], list[str]]) -> tuple[list[str], bool]:
 
 
 def check_models(study: Study) -> tuple[dict[str, list[str]], list[str]]:
-    """The result of `missing_models`, and the names in it that mean nothing. No study may go on without those."""
+    """The result of `missing_models`, and the unknown names in it. A study may never go on without those."""
     with ThreadPoolExecutor(len(study.models)) as pool:  # they wait on the hub, not on the processor
         answers = pool.map(lambda name: _check(lambda: _find(name, study)[1]), study.models)
         found = dict(zip(study.models, answers, strict=True))
@@ -269,35 +264,53 @@ def check_models(study: Study) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def missing_models(study: Study) -> dict[str, list[str]]:
-    """For each of the study's models that is not available, the causes and their fixes. Nothing is downloaded."""
+    """Find which of a study's models are not available, and why. Nothing is downloaded.
+
+    Parameters:
+        study: Its `models` are checked.
+    Returns:
+        For each model that is not available, a list of sentences that give the causes and their fixes.
+    Example:
+        >>> missing_models(study.replace(models=["thumbnail", "resnet-18"]))
+        {'resnet-18': ["There is no model 'resnet-18'. Did you mean 'resnet18'? ..."]}
+    """
     return check_models(study)[0]
 
 
 def load_models(study: Study) -> list[Model]:
-    """The study's models, less unavailable ones if it allows that. All are checked before any is fetched."""
+    """Load a study's models. All are checked before any is downloaded.
+
+    Parameters:
+        study: Its `models` are loaded. One that is not available is an error, unless it has `allow_missing_models`.
+    Returns:
+        The models, in order. Each has `name`, `kind`, `baseline`, `embed(pictures)` and `score(queries, gallery)`.
+    Example:
+        >>> [(model.name, model.unit) for model in load_models(study.replace(models=["thumbnail", "sift"]))]
+        [('thumbnail', 'cosine'), ('sift', 'matches')]
+    """
     if study.own_device.startswith("cuda"):
         pick_device(study.own_device)
-    missing, misnamed = check_models(study)
+    missing, unknown = check_models(study)
     lines = [f"{name}: {cause}" for name, causes in missing.items() for cause in causes]
-    if len(missing) > len(misnamed) and len(missing) == len(study.models):
+    if len(missing) > len(unknown) and len(missing) == len(study.models):
         raise_any([*lines, "None of the study's models is available."])
-    if len(missing) > len(misnamed) and not study.allow_missing_models:
+    if len(missing) > len(unknown) and not study.allow_missing_models:
         raise_any([*lines, OR_WITHOUT])
-    raise_any(lines if misnamed else [])
+    raise_any(lines if unknown else [])
     for line in lines:
         announce(f"Going on without {line}")
     return [load_model(name, study) for name in study.models if name not in missing]
 
 
-def _backbone_source(name: str, folders: Mapping[str, Path]) -> checkpoints.CheckpointSource:
+def _backbone_source(name: str, folders: Mapping[str, Path]) -> checkpoints.Source:
     joined = name.partition(":")[0] in two_stage.JOIN_SCHEMES
     if isinstance(MODELS.get(name.casefold()), ModelSpec) or joined or _trained(name):
-        raise UnknownModelError(f"{name!r} cannot be a backbone. Name a network not trained here, such as resnet18.")
-    return _source(name, folders, NETWORKS)
+        raise UnknownModelError(f"{name!r} cannot be a backbone. Name a pretrained network, such as resnet18.")
+    return _source(name, folders, (known for known, spec in MODELS.items() if isinstance(spec, NetworkSpec)))
 
 
 def check_backbone(name: str, folders: Mapping[str, Path]) -> tuple[list[str], bool]:
-    """What `backbone_checkpoint` would fail on, and whether the name means nothing. Nothing is downloaded."""
+    """What `backbone_checkpoint` would fail on, and whether the name is unknown. Nothing is downloaded."""
     return _check(lambda: [] if name.casefold() == UNTRAINED else _backbone_source(name, folders).missing())
 
 

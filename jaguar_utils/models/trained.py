@@ -1,7 +1,9 @@
 """A model that was trained here: its record, its folder, and how it scores pictures."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -33,9 +35,9 @@ class Epoch(BaseModel):
 
 
 class TrainingRecord(BaseModel):
-    """`training.json`. The fields down to `size` say how to run the weights, and the rest how they came about.
+    """`training.json`. The fields down to `size` say how to run the weights, and the rest how they were trained.
 
-    `discriminant_map` is the validation score of a head that was narrowed to its discriminants, if it was.
+    `discriminant_map` is the validation score of a head that was projected onto its discriminants, if it was.
     The two lists of photos hold the SHA-256 of each file.
     """
 
@@ -77,8 +79,36 @@ def lorentz_scores(queries: Features, gallery: Features) -> LazyMatrix:
     return LazyMatrix((len(left), len(right)), block)
 
 
-def scorer(score: Score, name: str) -> Any:
-    return lorentz_scores if score == "distance" else lambda queries, gallery: compare_by_cosine(queries, gallery, name)
+def lorentz_points(features: Features) -> pd.DataFrame:
+    """Find where a model trained by the `lorentz` method puts each picture on the hyperboloid.
+
+    Parameters:
+        features: What that model's `embed` returned.
+    Returns:
+        One row for each picture: its `radius` (0 to 4) from the origin, its `variance`, and its unit `direction`.
+    Example:
+        >>> embed = train(split, method="lorentz").model("mine").embed
+        >>> lorentz_points(embed(Pictures(split.test, variants(study)["foreground"]))).columns.tolist()
+        ['radius', 'variance', 'direction']
+    """
+    import torch
+
+    from jaguar_utils.models import lorentz
+
+    points, log_variance = lorentz.on_hyperboloid(torch.from_numpy(np.array(features.values)))
+    directions = torch.nn.functional.normalize(points[:, 1:]).numpy()
+    columns = {"radius": lorentz.radius(points).numpy(), "variance": log_variance.exp().numpy()}
+    return pd.DataFrame(columns | {"direction": list(directions)})
+
+
+def scorer(score: Score, name: str) -> Callable[[Features, Features], LazyMatrix]:
+    return lorentz_scores if score == "distance" else partial(compare_by_cosine, name=name)
+
+
+def apply_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float32]]:
+    """Apply the affine head in double precision and then round, so that equal pictures stay exactly tied."""
+    outputs = np.array(features, dtype=np.float64) @ weights["head.weight"].T.astype(np.float64) + weights["head.bias"]
+    return list(outputs.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -93,15 +123,9 @@ class ModelWithHead(Model):
         return replace(features, values=apply_head(self.weights, features.values))
 
 
-def apply_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float32]]:
-    """In double precision and then rounded, so that equal pictures stay exactly tied."""
-    outputs = np.array(features, dtype=np.float64) @ weights["head.weight"].T.astype(np.float64) + weights["head.bias"]
-    return list(outputs.astype(np.float32))
-
-
 @dataclass(frozen=True)
 class Trained:
-    """`weights` holds `head.weight`, `head.bias`, and under `backbone.` whatever training changed in the backbone."""
+    """A finished run. `weights` holds `head.weight`, `head.bias`, and under `backbone.` whatever was tuned there."""
 
     record: TrainingRecord
     weights: store.Arrays
@@ -109,7 +133,7 @@ class Trained:
 
     @property
     def history(self) -> pd.DataFrame:
-        """One row an epoch: `epoch`, `loss`, `validation_map` where it was measured, its `chance`, and `kept`."""
+        """One row for each epoch: `epoch`, `loss`, `validation_map` if measured, its `chance`, and `kept`."""
         table = pd.DataFrame(map(dict, self.record.history)).astype({"validation_map": float})
         return table.assign(chance=self.record.validation_chance, kept=table["epoch"] == self.record.best_epoch)
 
@@ -134,14 +158,14 @@ class Trained:
         return ModelWithHead(name, "supplied", *scoring, seen, record.equalised, network=network, weights=weights)
 
     def untrained(self, name: str, device: str = "auto") -> Model:
-        """Its backbone as training found it, but cut short and resized as it is here. Scored by cosine."""
+        """Load the backbone as it was before training, but with this run's `depth` and `size`. Scored by cosine."""
         width = self.weights["head.weight"].shape[1]
         no_head: store.Arrays = {"head.weight": np.eye(width), "head.bias": np.zeros(width)}
         record = self.record.model_copy(update={"score": "cosine", "training_photos": [], "validation_photos": []})
         return Trained(record, no_head, self.backbone).model(name, device)
 
     def save(self, folder: Path) -> None:
-        """With a copy of the backbone, so that the folder needs no hub, and no later release's word on that name."""
+        """Write the model and a copy of its backbone, so that it needs neither the hub nor a later registry."""
         (folder / BACKBONE).mkdir(parents=True)
         for file in self.backbone.files:
             shutil.copyfile(file, folder / BACKBONE / file.name)
@@ -151,6 +175,7 @@ class Trained:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read a folder that `save` wrote."""
         written = read_config(folder / RECORD)
         if (version := written.get("format_version", FORMAT)) != FORMAT:
             raise UserError(f"{folder}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
@@ -161,17 +186,5 @@ class Trained:
             if not {"head.weight", "head.bias"} <= weights.keys():
                 raise OSError(f"{SAFETENSORS} holds no head")
         except (ValidationError, SafetensorError, OSError) as error:
-            raise UserError(f"{folder}: is not a whole trained model ({one_line(error)}). Copy it again.") from error
+            raise UserError(f"{folder}: is not a complete model ({one_line(error)}). Copy it again.") from error
         return cls(record, weights, backbone)
-
-
-def lorentz_points(features: Features) -> pd.DataFrame:
-    """For a Lorentz model's features, one row a picture: its `radius`, its `variance`, and its unit `direction`."""
-    import torch
-
-    from jaguar_utils.models import lorentz
-
-    points, log_variance = lorentz.on_hyperboloid(torch.from_numpy(np.array(features.values)))
-    directions = torch.nn.functional.normalize(points[:, 1:]).numpy()
-    columns = {"radius": lorentz.radius(points).numpy(), "variance": log_variance.exp().numpy()}
-    return pd.DataFrame(columns | {"direction": list(directions)})

@@ -1,4 +1,4 @@
-"""Fine-tune a network. `train` is the way in: a run is resumed if it was cut short, and kept in the store."""
+"""Fine-tune a network. `train` resumes a run that was interrupted, and keeps the result in the store."""
 
 from dataclasses import replace
 from importlib import metadata
@@ -22,16 +22,26 @@ from jaguar_utils.train.training_set import TrainingSet, Views
 LIBRARIES = ("torch", "timm", "transformers", "pytorch-metric-learning", "geoopt", "numpy", "scikit-learn")
 TRAINING = store.Step("training", 1, LIBRARIES)
 VIEWS = store.Step("views", 1, ("numpy", "pillow", store.OPENCV))
-# A frozen backbone's views are made at this size at least, and it squashes them to its own.
-STORED_SIZE = 224
+# A frozen backbone's views are made at this size if its recipe gives none. It resizes them to its own.
+DEFAULT_VIEW_SIZE = 224
 
 
 def why_no_training(study: Study, hold_out: str | None = None, backbone: str | None = None) -> str:
-    """Why this study can train and test nothing; empty if it can. Faults in its photos are still errors."""
+    """Say why a study cannot train and test a model. Faults in its photos are still errors.
+
+    Parameters:
+        study: It needs `methods`, a backbone that is available, and enough photos to split.
+        hold_out, backbone: Used in place of the study's own settings, if given.
+    Returns:
+        The reason, or an empty string if it can.
+    Example:
+        >>> why_no_training(study), why_no_training(study.replace(methods=[]))
+        ('', 'This study names no training methods. ...')
+    """
     if not study.methods:
         return "This study names no training methods. To train, give it a line such as `methods: [arcface, lorentz]`."
-    missing, misnamed = check_backbone(backbone or study.training.backbone, study.checkpoints)
-    raise_any(missing if misnamed else [])
+    missing, unknown = check_backbone(backbone or study.training.backbone, study.checkpoints)
+    raise_any(missing if unknown else [])
     if study.allow_missing_models and missing:
         return f"The backbone is left out, as the study allows. {' '.join(missing)}"
     try:
@@ -42,26 +52,43 @@ def why_no_training(study: Study, hold_out: str | None = None, backbone: str | N
 
 
 def why_no_method(split: Split, method: str, **changes: Any) -> str:
-    """Why these photos cannot give this method; empty if they can."""
+    """Say why a method cannot be trained on these photos: some methods need backgrounds that are not blank.
+
+    Parameters:
+        split, method, **changes: As for `train`.
+    Returns:
+        The reason, or an empty string if it can.
+    Example:
+        >>> why_no_method(split, "background-swap")
+        ''
+    """
     photos, training = split.known, split.known.study.training.replace(method=method, **changes)
-    sited = TrainingSet(photos, split.validation).sited
-    needs_scenes = training.shown != "foreground" or (METHODS[training.method].loss == "groupdro" and not sited)
-    return f"{method} needs backgrounds, and these are blank." * (needs_scenes and not photos.has_backgrounds)
+    has_sites = TrainingSet(photos, split.validation).has_sites
+    needs_scenes = training.shown != "foreground" or (METHODS[training.method].loss == "groupdro" and not has_sites)
+    return f"{method} needs backgrounds, and these are blank." if needs_scenes and not photos.has_backgrounds else ""
 
 
 def augmented_views(split: Split, row: int, shown: str, number: int) -> list[Picture]:
-    """Examples of how training shows the photo `split.known.frame(row)`: as `foreground`, `full` or `swapped`."""
+    """Make examples of how training shows one photo: in other light, at another angle, and sometimes partly hidden.
+
+    Parameters:
+        split, row: The photo is `split.known.frame(row)`.
+        shown, number: `foreground`, `full` or `swapped` (into a training photo's scene), and how many views to make.
+    Returns:
+        The views, each RGB uint8 (h, w, 3).
+    Example:
+        >>> [view.shape for view in augmented_views(split, 0, "foreground", 2)]
+        [(64, 96, 3), (64, 96, 3)]
+    """
     rows = np.flatnonzero(~split.validation).tolist()
     views = Views(split.known, shown, split.known.frame(row).mask.shape, rows)
     return [views.training(row, np.random.default_rng([copy, row]))[0] for copy in range(1, number + 1)]
 
 
 def _views_key(training_set: TrainingSet, shown: str) -> str:
-    study = training_set.photos.study
+    photos, study = training_set.photos, training_set.photos.study
     scenes = shown == "swapped" and (load_inpainter(study).key, study.dilation)
-    return VIEWS.key(
-        [source.key for source in training_set.photos.sources], training_set.held, shown, scenes, study.equalise
-    )
+    return VIEWS.key([source.key for source in photos.sources], training_set.held, shown, scenes, study.equalise)
 
 
 def _feature_source(training: Training, backbone: Checkpoint, training_set: TrainingSet, device: Any) -> Any:
@@ -71,7 +98,7 @@ def _feature_source(training: Training, backbone: Checkpoint, training_set: Trai
     photos, rows = training_set.photos, training_set.rows.tolist()
     if training.tune == "head":
         frozen = network_model(training.backbone, "pretrained", backbone, photos.study.own_device)
-        views = Views(photos, training.shown, (backbone.recipe.size or STORED_SIZE,) * 2, rows)
+        views = Views(photos, training.shown, (backbone.recipe.size or DEFAULT_VIEW_SIZE,) * 2, rows)
         return FrozenBackbone(frozen, views, training.copies, _views_key(training_set, training.shown))
     free_memory()
     encoder = load_network(training.backbone, backbone, photos.study.own_device).encoder
@@ -80,7 +107,7 @@ def _feature_source(training: Training, backbone: Checkpoint, training_set: Trai
         return TunedBackbone(encoder, training, Views(photos, training.shown, encoder.shape, rows), device)
     except (AssertionError, RuntimeError, ValueError) as error:  # each library has its own way to refuse a size
         fix = "Leave out `size` and `depth`, or choose another `tune`."
-        raise UserError(f"The backbone {training.backbone!r} cannot be tuned so ({one_line(error)}). {fix}") from error
+        raise UserError(f"The backbone {training.backbone!r} cannot be tuned ({one_line(error)}). {fix}") from error
 
 
 def _fit(
@@ -92,19 +119,18 @@ def _fit(
 
     photos, device = training_set.photos, pick_device(training_set.photos.study.own_device)
     try:
-        run = TrainingLoop(
-            training, seed, training_set, _feature_source(training, backbone, training_set, device), device
-        )
+        source = _feature_source(training, backbone, training_set, device)
+        run = TrainingLoop(training, seed, training_set, source, device)
         weights = run.fit(store.location("unfinished", key, ".pt"), label)
     except torch.OutOfMemoryError as error:
         raise UserError(f"The GPU has no room for batches of {training.batch}. Lower `batch`, or tune less.") from error
-    files = np.array([source.photo_digest for source in photos.sources])
+    files = np.array([photo.photo_digest for photo in photos.sources])
     record = TrainingRecord(
         score=run.score,
         backbone_weights=backbone.weights.name,
         backbone_recipe=backbone.recipe,
         size=training.size,
-        last_block=run.source.last_block,
+        last_block=source.last_block,
         training=training.model_dump(mode="json"),
         seed=seed,
         device=device.type,
@@ -122,9 +148,17 @@ def _fit(
 
 
 def train(split: Split, seed: int = 0, **changes: Any) -> Trained:
-    """Train on the split's training photos, as its study's `training` says but for `changes`, such as `method`.
+    """Fine-tune a network on the training set, and keep the epoch that is best on the validation set.
 
-    The epoch that is kept is the best on the validation photos. Nothing here is given the test photos.
+    Parameters:
+        split: What `split_photos` returned. Its study's `training` gives the settings. Its test photos are never read.
+        seed: The seed of the batches, the augmentation and the loss's starting weights.
+        **changes: Training settings that replace the study's, such as `method` or `epochs`.
+    Returns:
+        The run, with `history`, `validation_map`, `model(name)` to load it and `untrained(name)` to compare it with.
+    Example:
+        >>> train(split, method="arcface", epochs=3).history["epoch"].tolist()
+        [1, 2, 3]
     """
     from jaguar_utils.train.backbones import training_dtype
 

@@ -1,8 +1,7 @@
-"""Where a step's features come from: a backbone that is being tuned, or a frozen one's stored answers."""
+"""Where a step's features come from: a backbone that is being tuned, or a frozen one's stored features."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,34 +14,15 @@ from jaguar_utils.models.base import BATCH, Model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel, progress
 from jaguar_utils.study import Training
-from jaguar_utils.train.training_set import Views
+from jaguar_utils.train.training_set import Rows, Views
 
-Rows = NDArray[np.intp]
 Flips = NDArray[np.bool_]
 # Validation is disturbed in the same way for every method and seed.
-DISTURBANCE = 1 << 40
-
-
-class FeatureSource(Protocol):
-    """`tuned` holds the backbone's parameters and buffers that training changes. It ends at `last_block`, if any."""
-
-    tuned: dict[str, Tensor]
-    last_block: str | None
-
-    @property
-    def width(self) -> int: ...
-
-    def batch(self, rows: Rows, flips: Flips, mirrors: int, rng: np.random.Generator) -> tuple[Tensor, list[float]]:
-        """Features of a view of each row, then of the mirror images of the first `mirrors`; and the views' solidity.
-
-        Under `torch.no_grad`, nothing is learned from them.
-        """
-
-    def validation(self, rows: Rows, disturbed: bool) -> NDArray[np.float32]: ...
+VALIDATION_SEED = 1 << 40
 
 
 def _for_validation(views: Views, row: int, disturbed: bool) -> Picture:
-    return views.disturbed(row, np.random.default_rng([DISTURBANCE, row])) if disturbed else views.plain(row)
+    return views.disturbed(row, np.random.default_rng([VALIDATION_SEED, row])) if disturbed else views.plain(row)
 
 
 def training_dtype(device: torch.device) -> torch.dtype:
@@ -57,7 +37,7 @@ def _pixels(pictures: list[Picture]) -> Tensor:
 
 
 def _tuned_parts(encoder: Encoder, training: Training) -> list[nn.Module]:
-    """For `last`: the last `blocks` blocks, by default half of them, and every module that runs after them."""
+    """What is tuned. For `last`: the last `blocks` blocks, by default half, and every module after them."""
     if training.tune == "all":
         return [encoder.module]
     used = in_order_of_use(encoder)
@@ -68,7 +48,10 @@ def _tuned_parts(encoder: Encoder, training: Training) -> list[nn.Module]:
 
 
 class TunedBackbone:
-    """Runs the backbone at every step. Its tuned batch norms follow the batch. Dropout stays off."""
+    """Runs the backbone at every step. Its tuned batch norms follow the batch. Dropout stays off.
+
+    `tuned` holds the parameters and buffers that training changes. The backbone ends at `last_block`, if that is set.
+    """
 
     def __init__(self, encoder: Encoder, training: Training, views: Views, device: torch.device) -> None:
         self.last_block = None
@@ -97,6 +80,10 @@ class TunedBackbone:
         self.tuned |= {name: buffer for name, buffer in whole.named_buffers() if id(buffer) in statistics}
 
     def batch(self, rows: Rows, flips: Flips, mirrors: int, rng: np.random.Generator) -> tuple[Tensor, list[float]]:
+        """Features of a view of each row, then of the first `mirrors` views' mirror images; and each view's solidity.
+
+        Under `torch.no_grad`, nothing is learned from them.
+        """
         drawn = in_parallel(lambda job: self.views.training(*job), [*zip(rows, rng.spawn(len(rows)), strict=True)], "")
         pictures = [picture[:, ::-1] if flip else picture for (picture, _), flip in zip(drawn, flips, strict=True)]
         pictures += [picture[:, ::-1] for picture in pictures[:mirrors]]
@@ -140,9 +127,9 @@ class FrozenBackbone:
         def compute() -> store.Arrays:
             features: list[NDArray[np.float32]] = []
             solidities: list[float] = []
-            step = self.backbone.batching().step
-            for start in progress(range(0, len(rows), step), self.backbone.name, unit="batch"):
-                pictures, solidity = zip(*in_parallel(draw, rows[start : start + step], "Making views"), strict=True)
+            size = self.backbone.batching().size
+            for start in progress(range(0, len(rows), size), self.backbone.name, unit="batch"):
+                pictures, solidity = zip(*in_parallel(draw, rows[start : start + size], "Making views"), strict=True)
                 features += self.backbone.extract([np.ascontiguousarray(picture) for picture in pictures])
                 solidities += solidity
             return {"features": np.array(features), "solidity": np.array(solidities)}
@@ -156,22 +143,22 @@ class FrozenBackbone:
             picture, solidity = self.views.training(row, np.random.default_rng([copy, row]), augment=copy > 0)
             return picture[:, ::-1] if flip else picture, solidity
 
-        table, place = (
-            self._table((copy, flip), self.views.training_rows, draw),
-            np.searchsorted(self.views.training_rows, row),
-        )
+        table = self._table((copy, flip), self.views.training_rows, draw)
+        place = np.searchsorted(self.views.training_rows, row)
         return table["features"][place], float(table["solidity"][place])
 
     def batch(self, rows: Rows, flips: Flips, mirrors: int, rng: np.random.Generator) -> tuple[Tensor, list[float]]:
-        wanted = [
-            *zip(rows.tolist(), rng.integers(self.copies + 1, size=len(rows)).tolist(), flips.tolist(), strict=True)
-        ]
+        """As `TunedBackbone.batch`, but each view is one of the stored ones."""
+        copies = rng.integers(self.copies + 1, size=len(rows))
+        wanted = list(zip(rows.tolist(), copies.tolist(), flips.tolist(), strict=True))
         wanted += [(row, copy, not flip) for row, copy, flip in wanted[:mirrors]]
         features, solidity = zip(*(self._view(*view) for view in wanted), strict=True)
         return torch.from_numpy(np.stack(features)), list(solidity[: len(rows)])
 
     def validation(self, rows: Rows, disturbed: bool) -> NDArray[np.float32]:
         name = f"validation {disturbed}"
-        return self._table(name, rows.tolist(), lambda row: (_for_validation(self.views, row, disturbed), 0))[
-            "features"
-        ]
+        table = self._table(name, rows.tolist(), lambda row: (_for_validation(self.views, row, disturbed), 0))
+        return table["features"]
+
+
+FeatureSource = TunedBackbone | FrozenBackbone

@@ -1,4 +1,4 @@
-"""A last, closed-form step of training: keep only the directions in which the training animals differ."""
+"""The training loop: steps, validation, resuming, and a last projection of the head onto its discriminants."""
 
 import math
 import pickle
@@ -21,8 +21,19 @@ from jaguar_utils.runtime.files import replacing
 from jaguar_utils.runtime.parallel import announce, progress_bar
 from jaguar_utils.study import METHODS, Training
 from jaguar_utils.train import losses
-from jaguar_utils.train.backbones import FeatureSource, Flips, Rows, training_dtype
-from jaguar_utils.train.training_set import TrainingSet
+from jaguar_utils.train.backbones import FeatureSource, Flips, training_dtype
+from jaguar_utils.train.training_set import Rows, TrainingSet
+
+HEAD_RATE = 1e-4  # beside a backbone that is tuned
+EXTRA_RATE = 1e-3  # for a Lorentz head's radius and variance
+CENTRE_RATE = 4e-3
+PROTOTYPE_RATE = 0.1
+WEIGHT_DECAY = 0.05
+WARM_UP = 0.15  # the share of all steps
+VALIDATIONS = 10  # in a run, at most
+MIRRORED = 0.25  # the share of each batch whose mirror images are embedded too
+DISCRIMINANT_VIEWS = 2
+SAVE_EVERY = 20  # seconds
 
 
 def discriminants(vectors: ArrayLike, animals: ArrayLike) -> NDArray[np.float64]:
@@ -44,23 +55,6 @@ def project_head(weights: store.Arrays, kept: NDArray[np.float64]) -> store.Arra
     return weights | {name: (mixing @ weights[name]).astype(np.float32) for name in ("head.weight", "head.bias")}
 
 
-HEAD_RATE = 1e-4  # beside a backbone that is tuned
-EXTRA_RATE = 1e-3
-CENTRE_RATE = 4e-3
-PROTOTYPE_RATE = 0.1
-WEIGHT_DECAY = 0.05
-WARM_UP = 0.15
-VALIDATIONS = 10
-# Of each batch, the share whose mirror images are embedded too.
-MIRRORED = 0.25
-DISCRIMINANT_VIEWS = 2
-SAVE_EVERY = 20  # seconds
-
-
-def score_of(training: Training) -> Score:
-    return "distance" if METHODS[training.method].loss == "lorentz" else "cosine"
-
-
 def _arrays(weights: dict[str, Tensor]) -> store.Arrays:
     return {name: value.numpy() for name, value in weights.items()}
 
@@ -78,40 +72,36 @@ class Head(nn.Module):
         return self.norm(features) @ torch.cat([self.weight, self.extra]).T
 
     def folded(self) -> dict[str, Tensor]:
-        """The affine map that it is, outside training."""
+        """The head as one affine map, which is how it acts outside training."""
         weight = torch.cat([self.weight, self.extra]).detach() / (self.norm.running_var + self.norm.eps).sqrt()
         return {"head.weight": weight, "head.bias": -weight @ self.norm.running_mean}
 
 
-def rate_share(step: int, steps: int) -> float:
+def rate_schedule(step: int, steps: int) -> float:
     """The share of the full learning rate: up along a line, then down along a cosine."""
     done = (step + 0.5) / steps
     return done / WARM_UP if done < WARM_UP else (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
 class TrainingLoop:
-    """`training` is complete: it has no setting left to its default."""
+    """One run of training. `training` must have its defaults filled in, by `Training.completed`."""
 
     def __init__(
         self, training: Training, seed: int, training_set: TrainingSet, source: FeatureSource, device: torch.device
     ) -> None:
-        self.training, self.seed, self.training_set, self.source, self.device = (
-            training,
-            seed,
-            training_set,
-            source,
-            device,
-        )
-        self.method, self.score = METHODS[training.method], score_of(training)
-        self.groups = training_set.groups() if self.method.loss == "groupdro" else np.zeros_like(training_set.animals)
+        self.training, self.seed, self.training_set, self.animals = training, seed, training_set, training_set.animals
+        self.source, self.device, self.method = source, device, METHODS[training.method]
+        self.score: Score = "distance" if self.method.loss == "lorentz" else "cosine"
+        self.groups = training_set.groups() if self.method.loss == "groupdro" else np.zeros_like(self.animals)
         self.epochs, self.steps = training.epochs or 0, math.ceil(len(training_set.rows) / training.batch)
         width = source.width
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
-            loss = losses.objective(training, int(training_set.animals.max()) + 1, int(self.groups.max()) + 1, width)
-        self.own = nn.ModuleDict({"head": Head(width, 2 * (self.score == "distance")), "loss": loss}).to(device)
+            loss = losses.objective(training, int(self.animals.max()) + 1, int(self.groups.max()) + 1, width)
+        self.head, self.loss = Head(width, 2 if self.score == "distance" else 0).to(device), loss.to(device)
         self.optimisers = self._optimisers()
         self.scaler = torch.amp.GradScaler(device.type, enabled=training_dtype(device) == torch.float16)
+        self.stateful: list[Any] = [self.head, self.loss, self.scaler, *self.optimisers]
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         self.discriminant_map: float | None = None
@@ -121,55 +111,47 @@ class TrainingLoop:
             return {"params": list(weights), "lr": rate, "full_rate": rate, "weight_decay": decay}
 
         tuned = [weight for weight in self.source.tuned.values() if weight.requires_grad]
-        groups = [group([self.own["head"].weight], HEAD_RATE if tuned else self.training.learning_rate)]
+        groups = [group([self.head.weight], HEAD_RATE if tuned else self.training.learning_rate)]
         groups += [group(tuned, self.training.learning_rate, WEIGHT_DECAY)] if tuned else []
         if self.score == "cosine":
-            return [torch.optim.AdamW([*groups, group(self.own["loss"].parameters(), CENTRE_RATE)], fused=True)]
-        geoopt = losses.geoopt_library()
-        prototypes = group(self.own["loss"].parameters(), PROTOTYPE_RATE)
-        groups.append(group([self.own["head"].extra], EXTRA_RATE))
-        return [
-            torch.optim.AdamW(groups, fused=True),
-            geoopt.optim.RiemannianAdam([prototypes], PROTOTYPE_RATE, stabilize=1),
-        ]
+            return [torch.optim.AdamW([*groups, group(self.loss.parameters(), CENTRE_RATE)], fused=True)]
+        prototypes = group(self.loss.parameters(), PROTOTYPE_RATE)
+        riemannian = losses.geoopt_library().optim.RiemannianAdam([prototypes], PROTOTYPE_RATE, stabilize=1)
+        return [torch.optim.AdamW([*groups, group([self.head.extra], EXTRA_RATE)], fused=True), riemannian]
 
     def _flips(self, rows: Rows, rng: np.random.Generator) -> Flips:
         return (rng.random(len(rows)) < 0.5) & self.method.flips
 
-    def _loss(self, step: int) -> Tensor:
+    def _batch_loss(self, step: int) -> Tensor:
         """Every method gets the same photos at the same step, in the same light and at the same angle."""
         picking, flipping, viewing = np.random.default_rng([self.seed, step]).spawn(3)
         rows = self.training_set.batch(self.training.batch, picking)
         mirrors = math.ceil(MIRRORED * len(rows)) if self.training.antisymmetry else 0
         features, solidity = self.source.batch(rows, self._flips(rows, flipping), mirrors, viewing)
-        self.own["head"].norm.momentum = max(0.1, 1 / (step + 1))  # so that its start at variance 1 leaves no trace
-        outputs = self.own["head"](features.to(self.device))
-        labels = (self.training_set.animals[rows], self.groups[rows], solidity)
-        loss = self.own["loss"](
-            outputs[: len(rows)], losses.Labels(*(torch.tensor(x, device=self.device) for x in labels))
-        )
+        self.head.norm.momentum = max(0.1, 1 / (step + 1))  # so that its start at variance 1 leaves no trace
+        outputs = self.head(features.to(self.device))
+        labels = (torch.tensor(x, device=self.device) for x in (self.animals[rows], self.groups[rows], solidity))
+        loss = self.loss(outputs[: len(rows)], losses.Labels(*labels))
         if mirrors:
-            directions = outputs[:, : features.shape[1]]  # without a Lorentz head's radius and variance
-            loss = loss + self.training.antisymmetry * losses.antisymmetry(
-                directions[:mirrors], directions[len(rows) :]
-            )
+            vectors = outputs[:, : features.shape[1]]  # without a Lorentz head's radius and variance
+            loss = loss + self.training.antisymmetry * losses.antisymmetry(vectors[:mirrors], vectors[len(rows) :])
         return loss
 
     def _step(self, step: int) -> float:
-        loss = self._loss(step)
+        loss = self._batch_loss(step)
         if not loss.isfinite():
             raise UserError(f"Training diverged at step {step + 1}. Lower the learning rate, or any weight you raised.")
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = group["full_rate"] * rate_share(step, self.epochs * self.steps)
+                group["lr"] = group["full_rate"] * rate_schedule(step, self.epochs * self.steps)
             self.scaler.step(optimiser)
             optimiser.zero_grad()
         self.scaler.update()
         return loss.item()
 
     def _weights(self) -> dict[str, Tensor]:
-        weights = self.own["head"].folded() | {f"backbone.{name}": value for name, value in self.source.tuned.items()}
+        weights = self.head.folded() | {f"backbone.{name}": value for name, value in self.source.tuned.items()}
         return {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}
 
     def _validate(self, head: store.Arrays) -> float:
@@ -199,43 +181,35 @@ class TrainingLoop:
             value.detach().copy_(tuned[prefix + name])
 
     @torch.no_grad()
-    def _narrowed(self) -> store.Arrays:
+    def _projected(self) -> store.Arrays:
         """The best weights, with a head that keeps only the discriminants of the method's own training views."""
         self._restore(self.best, "backbone.")
         rows, rng = np.tile(self.training_set.rows, DISCRIMINANT_VIEWS), np.random.default_rng([self.seed, 0, 1])
         batches = np.array_split(rows, DISCRIMINANT_VIEWS * self.steps)
         features = torch.cat([self.source.batch(some, self._flips(some, rng), 0, rng)[0].cpu() for some in batches])
         outputs = np.array(apply_head(best := _arrays(self.best), features.numpy()))[:, : self.source.width]
-        return project_head(best, discriminants(outputs, self.training_set.animals[rows]))
+        return project_head(best, discriminants(outputs, self.animals[rows]))
 
     def _finish(self) -> store.Arrays:
-        """A few animals' discriminants tell only those apart. So they must validate better, and on other animals."""
-        if self.training.discriminant and self.training_set.validates_on_strangers:
-            narrowed = self._narrowed()
-            if (score := self._validate(narrowed)) > (self.history[self.best_epoch - 1].validation_map or 0):
+        """The final weights. Discriminants may fit only the training animals, so they must do better on others."""
+        if self.training.discriminant and self.training_set.validates_on_other_animals:
+            projected = self._projected()
+            if (score := self._validate(projected)) > (self.history[self.best_epoch - 1].validation_map or 0):
                 self.discriminant_map = score
-                return narrowed
+                return projected
         return _arrays(self.best)
 
-    def _stateful(self) -> list[Any]:
-        return [self.own, self.scaler, *self.optimisers]
-
     def _save(self, file: Path) -> None:
-        states, history = [part.state_dict() for part in self._stateful()], [*map(dict, self.history)]
+        states, history = [part.state_dict() for part in self.stateful], [*map(dict, self.history)]
         with replacing(file) as temporary:
             torch.save({"states": states, "tuned": self.source.tuned, "history": history, "best": self.best}, temporary)
 
     def _resume(self, file: Path) -> None:
         try:
             saved = torch.load(file, map_location="cpu", weights_only=True)
-        except (
-            FileNotFoundError,
-            EOFError,
-            RuntimeError,
-            pickle.UnpicklingError,
-        ):  # as in the store: damaged is absent
-            return
-        for part, state in zip(self._stateful(), saved["states"], strict=True):
+        except (FileNotFoundError, EOFError, RuntimeError, pickle.UnpicklingError):
+            return  # as in the store, a damaged file counts as absent
+        for part, state in zip(self.stateful, saved["states"], strict=True):
             part.load_state_dict(state)
         for riemannian in self.optimisers[1:]:
             for moments in riemannian.state.values():
@@ -246,17 +220,17 @@ class TrainingLoop:
         announce(f"Resuming after epoch {len(self.history)} of {self.epochs}.")
 
     def fit(self, state: Path, label: str) -> store.Arrays:
-        """Train to the end, from `state` if a run was cut short, and return the weights of the best epoch."""
+        """Train to the end, from `state` if a run was interrupted, and return the weights of the best epoch."""
         self._resume(state)
         saved = time.monotonic()
-        with progress_bar(label, self.epochs * self.steps, len(self.history) * self.steps, "step") as shown:
+        with progress_bar(label, self.epochs * self.steps, len(self.history) * self.steps, "step") as bar:
             for epoch in range(len(self.history), self.epochs):
                 values = []
                 for step in range(epoch * self.steps, (epoch + 1) * self.steps):
                     values.append(self._step(step))
-                    shown.update()
+                    bar.update()
                 self._end_epoch(epoch + 1, float(np.mean(values)))
-                shown.set_postfix_str(f"loss {np.mean(values):.2f}", refresh=False)
+                bar.set_postfix_str(f"loss {np.mean(values):.2f}", refresh=False)
                 if time.monotonic() - saved >= SAVE_EVERY:
                     self._save(state)
                     saved = time.monotonic()

@@ -20,7 +20,7 @@ TEMPERATURE = 0.1
 SUB_CENTRES = 3
 GROUP_STEP = 0.01
 # By how much a parent's log variance is to exceed its child's, and its radius to fall short, per unit of solidity.
-WIDER, NEARER = 2.0, 0.5
+VARIANCE_GAP, RADIUS_GAP = 2.0, 0.5
 PROTOTYPE_RADIUS = 2.0
 
 
@@ -40,7 +40,7 @@ class Labels:
     solidity: Tensor
 
 
-class Plain(nn.Module):
+class IdentityLoss(nn.Module):
     """A loss that needs only the identities."""
 
     def __init__(self, loss: nn.Module) -> None:
@@ -77,8 +77,8 @@ def hierarchy(points: Tensor, log_variance: Tensor, labels: Labels) -> Tensor:
     gap = labels.solidity[None, :] - labels.solidity[:, None]  # child - parent
     pairs = (labels.identity[:, None] == labels.identity[None, :]) & (gap > 0)
     radius = lorentz.radius(points)
-    wider = (WIDER * gap - (log_variance[:, None] - log_variance[None, :])).relu()
-    nearer = (NEARER * gap - (radius[None, :] - radius[:, None])).relu()
+    wider = (VARIANCE_GAP * gap - (log_variance[:, None] - log_variance[None, :])).relu()
+    nearer = (RADIUS_GAP * gap - (radius[None, :] - radius[:, None])).relu()
     return ((wider + nearer) * pairs).sum() / pairs.sum().clamp(min=1)
 
 
@@ -104,27 +104,26 @@ class Lorentz(nn.Module):
 
 
 def antisymmetry(embeddings: Tensor, mirrored: Tensor) -> Tensor:
-    """The mean of max(0, cosine) between pictures and their mirror images: a mirror image is to be a stranger."""
+    """The mean of max(0, cosine) between pictures and their mirror images: a mirror image is to look unrelated."""
     return functional.cosine_similarity(embeddings, mirrored).relu().mean()
 
 
 def objective(training: Training, animals: int, groups: int, width: int) -> nn.Module:
-    """The method's loss, with whatever it learns of its own."""
-    # The library takes the margin in degrees.
+    """Build the method's loss, which may have weights of its own."""
     arc = {
         "num_classes": animals,
         "embedding_size": width,
-        "margin": math.degrees(training.margin),
+        "margin": math.degrees(training.margin),  # the library takes degrees
         "scale": training.scale,
         # Its own centres are so long that Adam's steps would hardly turn them.
         "weight_init_func": partial(nn.init.normal_, std=0.05),
     }
     cosine = distances.CosineSimilarity()
     makers: dict[str, Callable[[], nn.Module]] = {
-        "arcface": lambda: Plain(losses.ArcFaceLoss(**arc)),
-        "subcenter": lambda: Plain(losses.SubCenterArcFaceLoss(sub_centers=SUB_CENTRES, **arc)),
-        "triplet": lambda: Plain(losses.TripletMarginLoss(TRIPLET_MARGIN, distance=cosine)),
-        "supcon": lambda: Plain(losses.SupConLoss(TEMPERATURE)),
+        "arcface": lambda: IdentityLoss(losses.ArcFaceLoss(**arc)),
+        "subcenter": lambda: IdentityLoss(losses.SubCenterArcFaceLoss(sub_centers=SUB_CENTRES, **arc)),
+        "triplet": lambda: IdentityLoss(losses.TripletMarginLoss(TRIPLET_MARGIN, distance=cosine)),
+        "supcon": lambda: IdentityLoss(losses.SupConLoss(TEMPERATURE)),
         "groupdro": lambda: GroupDRO(losses.ArcFaceLoss(reducer=reducers.DoNothingReducer(), **arc), groups),
         "lorentz": lambda: Lorentz(animals, width, training.margin),
     }

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from hub_server import serving
 
+from helpers import write_photos
+
 
 @pytest.fixture
 def fake_hub(tmp_path_factory, monkeypatch):
@@ -11,3 +13,9 @@ def fake_hub(tmp_path_factory, monkeypatch):
     with serving(root, monkeypatch) as hub:
         yield hub
     shutil.rmtree(root)
+
+
+@pytest.fixture
+def few_photos(tmp_path):
+    """A manifest of 16 photos, which is one batch."""
+    return write_photos(tmp_path / "few", encounters=2)

@@ -18,10 +18,10 @@ def small_network():
 
 
 @pytest.mark.parametrize("from_timm", [False, True])
-def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(manifest, from_timm):
+def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(few_photos, from_timm):
     network = timm.create_model("test_vit", num_classes=0) if from_timm else small_network()
     size, mean, std = (160, [0.5] * 3, [0.5] * 3) if from_timm else (224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-    photos, before = photos_of(manifest), {name: value.clone() for name, value in network.state_dict().items()}
+    photos, before = photos_of(few_photos), {name: value.clone() for name, value in network.state_dict().items()}
     model, (note,) = callable_model("net", network, photos.study.frame_size)
     found = model.extract([photos.frame(0).rgb, photos.frame(9).rgb])
     assert (network.training, f"(n, 3, {size}, {size})" in note) == (True, True)
@@ -32,17 +32,17 @@ def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(mani
     assert found[1] == pytest.approx(expected.detach().numpy(), abs=1e-4)
 
 
-def test_functions_modules_and_names_go_together(manifest):
+def test_functions_modules_and_names_go_together(few_photos):
     def means(frames):
         return torch.tensor(frames, dtype=torch.float32, requires_grad=True).mean(dim=(1, 2))
 
     class TakesFrames(torch.nn.Module):
         forward = staticmethod(means)
 
-    table = audit(manifest, [means, "thumbnail", TakesFrames()]).set_index("model")
+    table = audit(few_photos, [means, "thumbnail", TakesFrames()]).set_index("model")
     assert table.index.unique().tolist() == ["means", "thumbnail", "TakesFrames"]
     assert table.loc["means", "bg_fg"].tolist() == table.loc["TakesFrames", "bg_fg"].tolist()
-    relabelled = audit(manifest, {"small": "thumbnail"}).set_index("model")
+    relabelled = audit(few_photos, {"small": "thumbnail"}).set_index("model")
     pd.testing.assert_frame_equal(relabelled, table.loc[["thumbnail"]].rename(index={"thumbnail": "small"}))
 
 
@@ -59,13 +59,13 @@ def test_functions_modules_and_names_go_together(manifest):
         (7, "'mine' is no name, folder, function or torch module"),
     ],
 )
-def test_a_broken_model_is_named(manifest, model, message):
+def test_a_broken_model_is_named(few_photos, model, message):
     with pytest.raises((ValueError, KeyError, TypeError), match=message):
-        audit(manifest, {"mine": model})
+        audit(few_photos, {"mine": model})
 
 
-def test_a_study_s_settings_stand_and_it_may_go_on_without_a_model(manifest):
-    study = manifest.with_name("study.yml")
+def test_a_study_s_settings_are_used_and_it_may_go_on_without_a_model(few_photos):
+    study = few_photos.with_name("study.yml")
     study.write_text("data: .\ninpainter: patches\nallow_missing_models: true\ncheckpoints: {swin-base: nowhere}")
     table = audit(study, ["swin-base", "Thumbnail"])
     assert ({*table["model"]}, {*table["inpainter"]}) == ({"thumbnail"}, {"patches"})

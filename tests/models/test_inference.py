@@ -36,15 +36,15 @@ class Shortcut(nn.Module):
         return self.norm(found) + found
 
 
-@pytest.mark.parametrize(("name", "folds"), [("test_resnet", True), ("test_efficientnet", False), ("shortcut", False)])
+@pytest.mark.parametrize(("name", "fused"), [("test_resnet", True), ("test_efficientnet", False), ("shortcut", False)])
 @torch.no_grad()
-def test_folding_changes_no_answer(name, folds):
+def test_fusing_batch_norms_changes_no_answer(name, fused):
     encoder = encoder_of(Shortcut() if name == "shortcut" else timm.create_model(name, num_classes=0))
     pixels = torch.from_numpy(np.stack(PICTURES)).permute(0, 3, 1, 2)
     before = encoder.forward(pixels)
     fuse_batch_norms(encoder)
     torch.testing.assert_close(encoder.forward(pixels), before, rtol=1e-4, atol=1e-5)
-    assert any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.module.modules()) != folds
+    assert any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.module.modules()) != fused
 
 
 def test_the_number_of_cores_changes_no_bit_and_is_left_as_it_was():
@@ -90,15 +90,15 @@ def embedded(manifest, model, **settings):
     return np.array(lab.load_models(photos.study)[0].embed(lab.Pictures(photos, lambda frame: frame.rgb)).values)
 
 
-def test_mixed_precision_is_close_and_is_stored_apart(manifest, tmp_path):
+def test_mixed_precision_is_close_and_is_stored_apart(few_photos, tmp_path):
     folder = save_tiny_backbone(tmp_path / "tiny")
-    full, mixed = (embedded(manifest, folder, precision=precision) for precision in ("full", "mixed"))
+    full, mixed = (embedded(few_photos, folder, precision=precision) for precision in ("full", "mixed"))
     assert 0 < np.abs(full - mixed).max() < 0.01 * np.abs(full).max()
     assert len(entries("features")) == 2 * len(full)
-    assert audit(manifest, folder, precision="mixed")["notes"].str.contains("Mixed precision").all()
+    assert audit(few_photos, folder, precision="mixed")["notes"].str.contains("Mixed precision").all()
 
 
-def test_a_gpu_s_pace_keeps_each_vector_with_its_picture(manifest):
+def test_overlapping_batches_keep_each_vector_with_its_picture(manifest):
     pictures = lab.Pictures(photos_of(manifest), lambda frame: frame.rgb)
     batching = Batching(5, lambda picture: picture[0, :4], overlap=True)
     model = embedding_model(
@@ -128,4 +128,4 @@ def test_cuda_backs_off_when_its_memory_really_runs_out():
         return pixels.flatten(1)
 
     network = Network(Encoder(greedy, (64, 96), nn.Linear(1, 1).cuda()))
-    assert (len(network(PICTURES)), network.most) == (11, 2)
+    assert (len(network(PICTURES)), network.batch_size) == (11, 2)

@@ -1,19 +1,26 @@
-"""Which models can be had, and what a study does about the others."""
+"""Which models are available, and what a study does about the others."""
 
 import os
 import re
 import subprocess
 import sys
-import time
+import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from tiny_backbone import save_tiny_backbone
 
-from jaguar_utils.models.checkpoints import HALF, Checkpoint
-from jaguar_utils.models.registry import NETWORKS, load_models, missing_models
+from helpers import blocks
+from jaguar_utils import audit
+from jaguar_utils.models.checkpoints import HALF, Checkpoint, NetworkSpec, Recipe
+from jaguar_utils.models.matchers import matcher
+from jaguar_utils.models.registry import MODELS, ModelSpec, backbone_checkpoint, load_models, missing_models
 from jaguar_utils.runtime import hub
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import load_study
+
+NETWORKS = {name: spec for name, spec in MODELS.items() if isinstance(spec, NetworkSpec)}
 
 
 @pytest.fixture
@@ -25,7 +32,36 @@ def server(fake_hub):
     return fake_hub
 
 
-def test_each_model_that_cannot_be_had_gets_its_cause_and_nothing_is_downloaded(server, tmp_path):
+def test_one_record_is_all_that_a_new_network_needs(fake_hub, few_photos, jaguar, monkeypatch):
+    save_tiny_backbone(fake_hub.folder("our/network"))
+    recipe = Recipe("timm", "test_resnet", 32, HALF, "mean")
+    monkeypatch.setitem(MODELS, "ours", NetworkSpec("a new network", "our/network", "MIT", recipe))
+    assert re.search(r"(?m)^ours .*a new network", jaguar("models")[1])
+    assert "Did you mean 'ours'" in missing_models(load_study(models="ourz"))["ourz"][0]
+    row = audit(few_photos, "Ours").iloc[0]
+    assert (row["model"], row["kind"], row["map_foreground"] > row["chance_map"]) == ("ours", "pretrained", True)
+    assert backbone_checkpoint("ours", {}).recipe == recipe
+    (copy,) = load_models(load_study(models="ours", checkpoints={"ours": fake_hub.folder("our/network")}))
+    assert (copy.kind, copy.extract([blocks(0)])[0].ndim) == ("supplied", 1)
+
+
+def test_one_record_is_all_that_a_new_matcher_needs(few_photos, jaguar, monkeypatch):
+    def extract(batch):
+        return [picture[::8, ::8].astype(int) for picture in batch]
+
+    def load(name, settings):
+        return matcher(name, "hand-made", "key", extract, lambda a, b: np.mean(np.abs(a - b) < 12))
+
+    monkeypatch.setitem(MODELS, "pixels", ModelSpec("hand-made", "counts equal pixels", load, pairwise=True))
+    assert re.search(r"(?m)^pixels .*counts equal pixels", jaguar("models")[1])
+    table = audit(few_photos, "pixels,shortlist:thumbnail+pixels").query("protocol == 'paper'")
+    assert table["score"].tolist() == ["matches", "reranked"]
+    assert (table["map_foreground"] > table["chance_map"]).all()
+    with pytest.raises(UserError, match="'pixels' cannot pick the shortlist"):
+        load_models(load_study(models="shortlist:pixels+sift"))
+
+
+def test_each_model_that_is_not_available_gets_its_cause_and_nothing_is_downloaded(server, tmp_path):
     (server.folder("only/pickle") / "config.json").write_text("{}")
     causes = {
         "dinov3-base": "it is gated",
@@ -47,7 +83,7 @@ def test_each_model_that_cannot_be_had_gets_its_cause_and_nothing_is_downloaded(
     assert not server.downloads
 
 
-def test_a_missing_library_is_named_with_its_mend(server, monkeypatch):
+def test_a_missing_library_is_named_with_its_fix(server, monkeypatch):
     monkeypatch.setattr(
         "jaguar_utils.runtime.errors.find_spec", lambda module: None if module == "open_clip" else module
     )
@@ -56,12 +92,24 @@ def test_a_missing_library_is_named_with_its_mend(server, monkeypatch):
     assert all("Not installed: open_clip" in first and "pip install" in first for first, *_ in missing.values())
 
 
-def test_a_silent_hub_is_waited_for_once_and_not_for_each_model(server, monkeypatch):
+def test_a_silent_hub_makes_a_model_unavailable(server, monkeypatch):
     server.silent = True
-    monkeypatch.setattr(hub, "TIMEOUT", 1)
-    start = time.monotonic()
-    assert list(missing_models(load_study(models=list(NETWORKS)))) == list(NETWORKS)
-    assert time.monotonic() - start < len(NETWORKS) / 4
+    monkeypatch.setattr(hub, "TIMEOUT", 0.2)
+    assert "Check its name and the connection" in missing_models(load_study(models="resnet18"))["resnet18"][0]
+
+
+def test_all_models_wait_for_the_hub_at_once(monkeypatch):
+    """Each request is held until all have been made. Made one after another, they would break the barrier."""
+    layouts = [2 if spec.recipe.loader == "transformers" else len(spec.weights) for spec in NETWORKS.values()]
+    barrier = threading.Barrier(sum(layouts))
+
+    def missing(repository):
+        barrier.wait(timeout=120)
+        return ["no answer"]
+
+    monkeypatch.setattr(hub.Repository, "cached", lambda repository: None)
+    monkeypatch.setattr(hub.Repository, "missing", missing)
+    assert missing_models(load_study(models=list(NETWORKS))) == {name: ["no answer"] for name in NETWORKS}
 
 
 def test_one_error_names_every_missing_model_before_any_download(server):
@@ -119,9 +167,9 @@ def test_no_published_network_imports_torch_until_it_has_to_embed(tmp_path):
         (tmp_path / file).write_text("{}")
     script = f"""
 import sys
-from jaguar_utils.models.registry import NETWORKS, load_models
+from jaguar_utils.models.registry import load_models
 from jaguar_utils.studies import load_study
-study = load_study(models=list(NETWORKS), checkpoints=dict.fromkeys(NETWORKS, {str(tmp_path)!r}))
+study = load_study(models={list(NETWORKS)!r}, checkpoints={dict.fromkeys(NETWORKS, str(tmp_path))!r})
 assert all(model.key for model in load_models(study)) and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})

@@ -3,12 +3,17 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import ROOT, blocks, edit
+from helpers import ROOT, blocks, edit, photos_of
 from jaguar_utils import audit, lab
 from jaguar_utils.models.base import Features
+from jaguar_utils.models.trained import Trained
+from jaguar_utils.study import METHODS, Training
+
+FORMAT_1 = ROOT / "tests/train/format-1"
 
 
 @pytest.fixture
@@ -17,19 +22,33 @@ def train(jaguar, divided, backbone, tmp_path, monkeypatch):
     return lambda *more: jaguar("train", divided, "--backbone", backbone, "--epochs", 2, "--out", "my model", *more)
 
 
-@pytest.mark.parametrize(("method", "score"), [("ArcFace", "cosine"), ("lorentz", "distance")])
-def test_the_audit_that_train_suggests_runs_without_the_backbone_s_folder(train, jaguar, backbone, method, score):
+@pytest.mark.parametrize(
+    ("method", "score"), [("lorentz", "distance"), pytest.param("ArcFace", "cosine", marks=pytest.mark.slow)]
+)
+def test_a_trained_folder_is_audited_without_the_backbone_s_folder(train, backbone, method, score):
     status, said = train("--method", method)
     assert status == 0, said
-    suggested = next(line for line in said.splitlines() if line.startswith("  jaguar audit"))
-    assert jaguar(*shlex.split(suggested)[1:])[0] == 0
-    assert set(pd.read_csv("audit/diagnostics.csv")["model"]) == {"./my model", str(backbone)}
     shutil.rmtree(backbone)
     assert len({file.stat().st_mode for file in Path("my model").rglob("*.*")}) == 1
     row = audit("my model/split.csv", "my model", split="test").iloc[0]
     assert (row["score"], row["n_queries"], row["n_trained_on"]) == (score, 16, 0)
 
 
+@pytest.mark.slow
+def test_the_audit_that_train_suggests_runs(train, jaguar, backbone):
+    suggested = next(line for line in train()[1].splitlines() if line.startswith("  jaguar audit"))
+    assert jaguar(*shlex.split(suggested)[1:])[0] == 0
+    assert set(pd.read_csv("audit/diagnostics.csv")["model"]) == {"./my model", str(backbone)}
+
+
+def test_a_model_knows_the_photos_that_it_has_learned_from(divided, split_of, tmp_path):
+    lab.train(split_of(divided, tune="head", epochs=1, copies=0)).save(folder := tmp_path / "mine")
+    photos = photos_of(divided, models=[folder, f"shortlist:{folder}+sift", "thumbnail"])
+    notes = [" ".join(lab.training_overlap_notes(photos, model)) for model in lab.load_models(photos.study)]
+    assert ["trained or validated on 48 of these 64 photos" in note for note in notes] == [True, True, False]
+
+
+@pytest.mark.slow
 def test_an_audit_counts_the_photos_that_a_model_has_learned_from(train, jaguar, divided, tmp_path):
     train("--tune", "head")
     status, said = jaguar("audit", divided, "--models", "my model,shortlist:my model+sift,thumbnail")
@@ -45,13 +64,14 @@ def test_test_photos_are_not_even_opened(train, divided):
     assert train()[0] == 0
 
 
-def test_other_weights_in_one_folder_give_other_results(train, divided, tmp_path):
-    found = []
+def test_other_weights_in_one_folder_give_other_results(divided, split_of, tmp_path):
+    split, folder, found = split_of(divided, epochs=1), tmp_path / "mine", []
     for seed in (0, 1):
-        shutil.rmtree("my model", ignore_errors=True)
-        train("--seed", seed)
-        found.append(audit(divided, "my model", split="test")["mirror_similarity"][0])
-    assert found[0] != found[1]
+        shutil.rmtree(folder, ignore_errors=True)
+        lab.train(split, seed).save(folder)
+        (model,) = lab.load_models(split.known.study.replace(models=[folder]))
+        found.append(model.embed(lab.Pictures(split.test, lambda frame: frame.rgb)).values)
+    assert not np.allclose(*found)
 
 
 @pytest.mark.parametrize(
@@ -67,45 +87,41 @@ def test_other_weights_in_one_folder_give_other_results(train, divided, tmp_path
         (["--out", "eight"], "is not empty"),
     ],
 )
-def test_a_mistake_names_its_mend(train, words, message):
+def test_a_mistake_names_its_fix(train, words, message):
     status, said = train(*words)
     assert (status, message in said) == (2, True), said
 
 
 def test_a_finished_model_is_never_overwritten_and_a_half_saved_one_is(train, tmp_path):
-    train()
+    assert train("--seed", 1)[0] == 0
+    assert Trained.read(tmp_path / "my model").record.seed == 1
     assert "holds a trained model already" in train()[1]
     (tmp_path / "my model/.unfinished").touch()
     assert train()[0] == 0
 
 
 @pytest.mark.parametrize("lost", ["model.safetensors", "backbone/model.safetensors", "training.json"])
-def test_a_damaged_folder_is_named(train, jaguar, divided, tmp_path, lost):
-    train()
-    (tmp_path / "my model" / lost).write_text("{}")
-    status, said = jaguar("audit", divided, "--models", "my model")
+def test_a_damaged_folder_is_named(jaguar, manifest, tmp_path, lost):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "my model")
+    (folder / lost).write_text("{}")
+    status, said = jaguar("audit", manifest, "--models", folder, "--out", tmp_path / "audit")
     assert (status, "my model" in said) == (2, True)
 
 
-def test_a_later_format_is_not_guessed_at(train, jaguar, divided, tmp_path):
-    train()
-    record = tmp_path / "my model/training.json"
+def test_a_later_format_is_not_guessed_at(jaguar, manifest, tmp_path):
+    record = shutil.copytree(FORMAT_1, tmp_path / "my model") / "training.json"
     record.write_text(json.dumps(json.loads(record.read_bytes()) | {"format_version": 2}))
-    assert "Try upgrading" in jaguar("audit", divided, "--models", "my model")[1]
+    assert "Try upgrading" in jaguar("audit", manifest, "--models", record.parent, "--out", tmp_path / "audit")[1]
 
 
 def test_the_guide_describes_every_method_and_setting():
-    from jaguar_utils.study import METHODS
-
-    guide = (ROOT / "book/guide/training.md").read_text("utf-8")
-    assert [
-        name for name in (*METHODS, *type(lab.load_study().training).model_fields) if f"`{name}`" not in guide
-    ] == []
+    guide = (ROOT / "book/guide/reference/training.md").read_text("utf-8")
+    assert [name for name in (*METHODS, *Training.model_fields) if f"`{name}`" not in guide] == []
 
 
 def test_a_folder_of_format_1_still_gives_the_scores_that_it_gave():
     """`format-1` is a random network that was trained briefly on this suite's squares. Never make it anew."""
-    (model,) = lab.load_models(lab.load_study(models=[ROOT / "tests/train/format-1"], device="cpu"))
+    (model,) = lab.load_models(lab.load_study(models=[FORMAT_1], device="cpu"))
     features = Features((), model.extract([blocks(seed) for seed in range(3)]))
     assert model.score(features, features)[0] == pytest.approx([0, -0.131446, -0.148868], abs=1e-4)
     assert lab.lorentz_points(features)["variance"].tolist() == pytest.approx([0.99394, 0.99333, 0.99374], abs=1e-4)

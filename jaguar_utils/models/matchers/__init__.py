@@ -22,7 +22,7 @@ Columns = Sequence[NDArray[np.intp]]
 
 
 def distinct_pairs(queries: Features, gallery: Features, columns: Columns) -> dict[str, set[str]]:
-    """Each pair once, under the picture whose digest sorts first."""
+    """List each pair once, under the picture whose digest sorts first."""
     partners = defaultdict(set)
     for query, chosen in zip(queries.digests, columns, strict=True):
         for column in chosen.tolist():
@@ -31,8 +31,8 @@ def distinct_pairs(queries: Features, gallery: Features, columns: Columns) -> di
     return partners
 
 
-def _stored(key: str, first: str, others: set[str], match: Callable[[str, str], float]) -> dict[str, float]:
-    """One growing entry a picture, which holds its scores with the pictures that sort after it."""
+def _stored_scores(key: str, first: str, others: set[str], match: Callable[[str, str], float]) -> dict[str, float]:
+    """Match `first` with `others`. Each picture has one growing entry, of its scores with those that sort later."""
     entry = store.get("matches", store.digest(key, first))
     scores = dict(zip(entry["others"].astype(str).tolist(), entry["scores"].tolist(), strict=True)) if entry else {}
     if missing := sorted(others - scores.keys()):
@@ -49,25 +49,25 @@ def matcher(name: str, kind: Kind, key: str, extract: Extract, match: Match, thr
     `threaded` is for a `match` too small to use several cores by itself.
     """
 
-    def some(queries: Features, gallery: Features, columns: Columns) -> list[NDArray[Any]]:
+    def compare_some(queries: Features, gallery: Features, columns: Columns) -> list[NDArray[Any]]:
         values = dict(zip([*queries.digests, *gallery.digests], [*queries.values, *gallery.values], strict=True))
         partners = distinct_pairs(queries, gallery, columns)
         firsts, label = sorted(partners), f"{name}, matching"
 
         def row(first: str) -> dict[str, float]:
-            return _stored(key, first, partners[first], lambda a, b: match(values[a], values[b]))
+            return _stored_scores(key, first, partners[first], lambda a, b: match(values[a], values[b]))
 
         with threadpool_limits(1, "blas") if threaded else nullcontext():
             found = in_parallel(row, firsts, label) if threaded else map(row, progress(firsts, label))
             known = dict(zip(firsts, found, strict=True))
-        shown = np.array(gallery.digests, dtype=object)
+        digests = np.array(gallery.digests, dtype=object)
         return [
-            np.array([known[min(query, other)][max(query, other)] for other in shown[chosen]], np.float32)
+            np.array([known[min(query, other)][max(query, other)] for other in digests[chosen]], np.float32)
             for query, chosen in zip(queries.digests, columns, strict=True)
         ]
 
-    def every(queries: Features, gallery: Features) -> LazyMatrix:
-        table = np.array(some(queries, gallery, [np.arange(len(gallery.digests))] * len(queries.digests)))
+    def compare(queries: Features, gallery: Features) -> LazyMatrix:
+        table = np.array(compare_some(queries, gallery, [np.arange(len(gallery.digests))] * len(queries.digests)))
         return LazyMatrix((len(queries.digests), len(gallery.digests)), table.__getitem__)
 
-    return Model(name, kind, "matches", key, extract, every, some)
+    return Model(name, kind, "matches", key, extract, compare, compare_some)

@@ -20,9 +20,16 @@ from jaguar_utils.runtime.devices import keep_loaded, pick_device
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
 from jaguar_utils.study import ModelSettings
 
-CONFIDENT = 0.5  # a pair's score is the number of its matches above this confidence, as in WildFusion
+MIN_CONFIDENCE = 0.5  # a pair's score is the number of its matches above this confidence, as in WildFusion
 LIBRARIES = ("torch", "kornia", "pillow", store.OPENCV)
+KEYPOINTS = 512  # the most that ALIKED finds in a picture
+CELL = 8  # the pixels across one of LoFTR's cells
+# LoFTR compares every cell of one picture with every cell of the other, so memory grows with the square of the area.
+LOFTR_PIXELS = 512 * 512
 State = dict[str, Any]
+Grey = NDArray[np.uint8]
+# One row a keypoint: x, y, the picture's width and height, then the descriptor.
+Keypoints = NDArray[np.float32]
 
 
 def _folder(name: str, settings: ModelSettings) -> Path | None:
@@ -40,15 +47,15 @@ class Weights:
         return [hub.Repository(source, (file,), ()) for source, file in self.files.items()]
 
     def missing(self, name: str, settings: ModelSettings) -> list[str]:
-        faults = missing_libraries("kornia")
+        problems = missing_libraries("kornia")
         if folder := _folder(name, settings):
-            return faults + [
+            return problems + [
                 f"checkpoints: {name}: {folder} holds no {file}. Put it there, from https://huggingface.co/{source}."
                 for source, file in self.files.items()
                 if not (folder / file).is_file()
             ]
         fix = f"Or put {' and '.join(self.files.values())} in a folder, and name it under `checkpoints: {name}:`."
-        return faults + [f"{fault} {fix}" for source in self._repositories() for fault in source.missing()]
+        return problems + [f"{problem} {fix}" for source in self._repositories() for problem in source.missing()]
 
     def locate(self, name: str, settings: ModelSettings) -> tuple[Kind, list[Path], str]:
         """The files in order, downloaded unless the study names a folder for them, and the model's key."""
@@ -58,8 +65,14 @@ class Weights:
         return "supplied" if folder else "pretrained", files, self.step.key([hub.content_key([file]) for file in files])
 
 
-def restore(network: Any, file: Path, adapt: Callable[[State], State] = dict) -> Any:
-    """The network, with every one of its weights from the file and ready for inference. No code in the file is run."""
+ALIKED_WEIGHTS = Weights(
+    {"kornia/aliked": "aliked-n16.pth", "kornia/lightglue": "aliked_lightglue.pth"}, store.Step("aliked", 1, LIBRARIES)
+)
+LOFTR_WEIGHTS = Weights({"kornia/loftr": "loftr_outdoor.ckpt"}, store.Step("loftr", 1, LIBRARIES))
+
+
+def _load_weights(network: Any, file: Path, adapt: Callable[[State], State] = dict) -> Any:
+    """Load every one of the network's weights from the file, ready for inference. No code in the file is run."""
     import torch
 
     try:
@@ -74,7 +87,7 @@ def restore(network: Any, file: Path, adapt: Callable[[State], State] = dict) ->
     return network.eval()
 
 
-def on_pattern(grey: NDArray[np.uint8], points: NDArray[Any]) -> NDArray[np.bool_]:
+def _has_texture(grey: Grey, points: NDArray[Any]) -> NDArray[np.bool_]:
     """Which points, as (x, y), have more than one shade within 4 pixels.
 
     These networks know where a point lies, so they could match the blank parts of two cut-outs by position alone.
@@ -82,14 +95,6 @@ def on_pattern(grey: NDArray[np.uint8], points: NDArray[Any]) -> NDArray[np.bool
     varied = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((9, 9), np.uint8)) > 0
     x, y = np.clip(np.round(points).astype(int), 0, np.array(grey.shape[::-1]) - 1).T
     return varied[y, x]
-
-
-ALIKED_WEIGHTS = Weights(
-    {"kornia/aliked": "aliked-n16.pth", "kornia/lightglue": "aliked_lightglue.pth"}, store.Step("aliked", 1, LIBRARIES)
-)
-KEYPOINTS = 512
-# One row a keypoint: x, y, the picture's width and height, then the descriptor.
-Keypoints = NDArray[np.float32]
 
 
 def _current_names(state: State, network: Any) -> State:
@@ -101,10 +106,10 @@ def _current_names(state: State, network: Any) -> State:
 def _build_aliked(files: list[Path], device: str) -> tuple[Any, Any]:
     from kornia.feature import ALIKED, LightGlue
 
-    detector = restore(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), files[0])
+    detector = _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), files[0])
     # kornia prunes keypoints on a CPU and, at this number, not on a GPU. With pruning off, the two work alike.
     glue = LightGlue(None, input_dim=128, width_confidence=-1)
-    glue = restore(glue, files[1], partial(_current_names, network=glue))
+    glue = _load_weights(glue, files[1], partial(_current_names, network=glue))
     return detector.to(pick_device(device)), glue.to(pick_device(device))
 
 
@@ -116,21 +121,21 @@ def _keypoints(detector: Any, picture: Picture) -> Keypoints:
         (found,) = detector(rgb)
     points, descriptors = found.keypoints.cpu().numpy(), found.descriptors.cpu().numpy()
     rows = np.hstack([points, np.tile(picture.shape[1::-1], (len(points), 1)), descriptors], dtype=np.float32)
-    return rows[on_pattern(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), points)]
+    return rows[_has_texture(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), points)]
 
 
 def _aliked_matches(glue: Any, first: Keypoints, second: Keypoints) -> float:
     import torch
 
-    def given(points: Keypoints) -> dict[str, Any]:
+    def inputs(points: Keypoints) -> dict[str, Any]:
         rows = torch.tensor(points, device=next(glue.parameters()).device)[None]
         return {"keypoints": rows[..., :2], "image_size": rows[:, 0, 2:4], "descriptors": rows[..., 4:]}
 
     if not len(first) or not len(second):
         return 0.0
     with torch.inference_mode():
-        (confidence,) = glue({"image0": given(first), "image1": given(second)})["scores"]
-    return float((confidence > CONFIDENT).sum())
+        (confidence,) = glue({"image0": inputs(first), "image1": inputs(second)})["scores"]
+    return float((confidence > MIN_CONFIDENCE).sum())
 
 
 def load_aliked(name: str, settings: ModelSettings) -> Model:
@@ -148,24 +153,17 @@ def load_aliked(name: str, settings: ModelSettings) -> Model:
     return matcher(name, kind, key, extract, match)
 
 
-LOFTR_WEIGHTS = Weights({"kornia/loftr": "loftr_outdoor.ckpt"}, store.Step("loftr", 1, LIBRARIES))
-CELL = 8
-# Every cell of one picture is compared with every cell of the other, so memory grows with the square of the area.
-LOFTR_PIXELS = 512 * 512
-Grey = NDArray[np.uint8]
-
-
 def loftr_input(picture: Picture) -> Grey:
     """The picture in grey, in whole cells. This is what is stored: the network's own maps take 30 MB a picture."""
     scale = min(1, math.sqrt(LOFTR_PIXELS / math.prod(picture.shape[:2])))
-    height, width = (CELL * max(1, round(side * scale / CELL)) for side in picture.shape[:2])
+    height, width = (CELL * max(1, round(length * scale / CELL)) for length in picture.shape[:2])
     return cv2.cvtColor(resize(picture, height, width), cv2.COLOR_RGB2GRAY)
 
 
 def _build_loftr(file: Path, device: str) -> Any:
     from kornia.feature import LoFTR
 
-    return restore(LoFTR(pretrained=None), file, lambda saved: saved["state_dict"]).to(pick_device(device))
+    return _load_weights(LoFTR(pretrained=None), file, lambda saved: saved["state_dict"]).to(pick_device(device))
 
 
 def _loftr_matches(network: Any, first: Grey, second: Grey) -> float:
@@ -175,8 +173,8 @@ def _loftr_matches(network: Any, first: Grey, second: Grey) -> float:
     with torch.inference_mode():
         here, there = (torch.tensor(grey, device=device)[None, None] / 255 for grey in (first, second))
         found = {name: values.cpu().numpy() for name, values in network({"image0": here, "image1": there}).items()}
-    patterned = on_pattern(first, found["keypoints0"]) & on_pattern(second, found["keypoints1"])
-    return float(np.count_nonzero(patterned & (found["confidence"] > CONFIDENT)))
+    textured = _has_texture(first, found["keypoints0"]) & _has_texture(second, found["keypoints1"])
+    return float(np.count_nonzero(textured & (found["confidence"] > MIN_CONFIDENCE)))
 
 
 def load_loftr(name: str, settings: ModelSettings) -> Model:

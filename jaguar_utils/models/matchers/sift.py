@@ -24,9 +24,11 @@ from jaguar_utils.study import ModelSettings
 SIFT = store.Step("sift", 1, (store.OPENCV,))
 VLAD = store.Step("vlad", 1, ("numpy", "scikit-learn", store.OPENCV))
 RATIO = 0.85  # a match's distance must be under this share of the runner-up's, in both pictures
-SLACK = 0.15  # an animal bends: a match may miss by this share of its distance from the anchor...
-SLACK_SIZES = 1.5  # ...plus this many keypoint diameters
-SCALE_SLACK = np.log(1.5)
+TOLERANCE = 0.15  # an animal bends: a match may miss by this share of its distance from the anchor...
+TOLERANCE_DIAMETERS = 1.5  # ...plus this many keypoint diameters
+SCALE_TOLERANCE = np.log(1.5)
+WORDS = 64  # in VLAD's vocabulary
+DRAWINGS, DRAWING_SIZE, ELLIPSES = 24, 256, 1500  # the pictures that it is learned from
 # One row a keypoint: x, y, diameter, then the descriptor.
 Keypoints = NDArray[np.float32]
 
@@ -46,8 +48,8 @@ def keypoints(picture: Picture, most: int) -> Keypoints:
     return np.hstack([[(*point.pt, point.size) for point in points], root], dtype=np.float32)
 
 
-def _distinctive(first: Keypoints, second: Keypoints) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[Any]]:
-    """Pairs that are nearest to each other by a margin, and for each, 1 - its distance over the runner-up's."""
+def _ratio_test(first: Keypoints, second: Keypoints) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[Any]]:
+    """Pairs that are clearly nearest to each other, and for each, 1 - its distance over the runner-up's."""
     similarity = first[:, 3:] @ second[:, 3:].T
     every, nearest = np.arange(len(first)), similarity.argmax(axis=1)
     best = similarity[every, nearest]
@@ -69,15 +71,15 @@ def match(first: Keypoints, second: Keypoints) -> float:
     """
     if min(len(first), len(second)) < 2:
         return 0.0
-    ours, theirs, weight = _distinctive(first, second)
+    ours, theirs, weight = _ratio_test(first, second)
     if not len(ours):
         return 0.0
     a, b = first[ours, :3], second[theirs, :3]
     # Each match in turn is the anchor. Offsets from it are measured in its keypoint's diameter, in either picture.
     here, there = (((z := p[:, 0] + 1j * p[:, 1]) - z[:, None]) / p[:, 2:] for p in (a, b))
     zoom = np.log(b[:, 2] / a[:, 2])
-    fits = np.abs(here - there) < SLACK_SIZES + SLACK * (np.abs(here) + np.abs(there)) / 2
-    fits &= np.abs(zoom - zoom[:, None]) < SCALE_SLACK
+    fits = np.abs(here - there) < TOLERANCE_DIAMETERS + TOLERANCE * (np.abs(here) + np.abs(there)) / 2
+    fits &= np.abs(zoom - zoom[:, None]) < SCALE_TOLERANCE
     return float((fits @ weight).max() / np.sqrt(len(first) * len(second)))
 
 
@@ -87,18 +89,12 @@ def load_sift(name: str, settings: ModelSettings) -> Model:
     return matcher(name, "hand-made", key, extract, match, threaded=True)
 
 
-WORDS = 64
-DRAWINGS = 24
-SIDE = 256
-LEAVES = 1500
-
-
 def dead_leaves(seed: int) -> Picture:
     """Grey ellipses that hide one another, most of them small: edges and blobs at every scale, as in a photo."""
-    rng, canvas = np.random.default_rng(seed), np.full((SIDE, SIDE, 3), 128, np.uint8)
-    for radius in np.minimum(3 / np.sqrt(1 - rng.random(LEAVES)), SIDE / 4):
+    rng, canvas = np.random.default_rng(seed), np.full((DRAWING_SIZE, DRAWING_SIZE, 3), 128, np.uint8)
+    for radius in np.minimum(3 / np.sqrt(1 - rng.random(ELLIPSES)), DRAWING_SIZE / 4):
         axes = (2 * radius * rng.uniform(1, 3), 2 * radius)
-        leaf = (rng.uniform(0, SIDE, 2).tolist(), axes, rng.uniform(0, 180))
+        leaf = (rng.uniform(0, DRAWING_SIZE, 2).tolist(), axes, rng.uniform(0, 180))
         cv2.ellipse(canvas, leaf, [int(rng.integers(256))] * 3, cv2.FILLED, cv2.LINE_AA)
     return canvas
 

@@ -18,20 +18,25 @@ from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.measure.matrix import LazyMatrix, row_blocks
 from jaguar_utils.models.base import Features, Kind, Model
-from jaguar_utils.runtime.errors import UserError, count, problems_of, raise_any
+from jaguar_utils.runtime.errors import UserError, count, problems_of
 from jaguar_utils.study import Study
 
 Scores = NDArray[np.float64]
-# From global and local scores to the model's own. It must rise with each.
+# From global and local scores to the joined model's own. It must rise with each.
 Join = Callable[[Scores, Scores], Scores]
+JOIN_SCHEMES = ("shortlist", "fusion")
+# Two models joined are of the first kind here that either has. So they are a baseline only if both are.
+KINDS: tuple[Kind, ...] = ("supplied", "pretrained", "untrained", "hand-made")
 TIE_BREAK = 1e-9
+SLOPE = 1e-6  # keeps a calibration curve rising beyond its first and last points
+FIX = "Name a manifest of other animals under `calibration` in a study, or score one `split` of a larger manifest."
 
 
 @dataclass(frozen=True)
 class TwoStageFeatures(Features):
     """The matcher's features, with the global model's. `photos` name the photo that each picture is a variant of."""
 
-    overall: Features
+    global_features: Features
     photos: NDArray[np.str_]
 
 
@@ -40,81 +45,127 @@ class Shortlists:
     """For each query: the gallery's columns that were matched, and the two models' scores with them."""
 
     columns: list[NDArray[np.intp]]
-    overall: list[NDArray[Any]]
-    local: list[NDArray[Any]]
+    global_scores: list[NDArray[Any]]
+    local_scores: list[NDArray[Any]]
 
 
-def candidates(scores: NDArray[Any], own: NDArray[np.bool_], places: int) -> NDArray[np.intp]:
-    """The `places` best of one query's row, all that tie with the last of them, and the query's own photo.
+def shortlist(scores: NDArray[Any], own: NDArray[np.bool_], length: int) -> NDArray[np.intp]:
+    """The `length` best columns of one query's row, all that tie with the last of them, and the query's `own` photo.
 
     Its own photo leaves every ranking, so it takes no place. It is matched all the same, however low it scores, because
     that entry is read as the photo's score with itself or with its mirror image.
     """
     others = scores[~own]
-    last = np.partition(others, -places)[-places] if len(others) > places else -np.inf
+    last = np.partition(others, -length)[-length] if len(others) > length else -np.inf
     return np.flatnonzero(own | (scores >= last))
-
-
-def rerank(overall: Scores, local: Scores) -> Scores:
-    """The local score. The global one is too small to show in a mean, and only orders what would otherwise be tied."""
-    return local + TIE_BREAK * np.arctan(overall)
 
 
 @dataclass(frozen=True)
 class Stages:
-    overall: Model
-    local: Model
-    places: int
+    global_model: Model
+    matcher: Model
+    length: int
 
     def embed(self, pictures: Pictures) -> TwoStageFeatures:
-        overall, local = self.overall.embed(pictures), self.local.embed(pictures)
+        vectors, keypoints = self.global_model.embed(pictures), self.matcher.embed(pictures)
         photos = np.array([source.key for source in pictures.photos.sources])
-        return TwoStageFeatures(local.digests, local.values, overall, photos)
+        return TwoStageFeatures(keypoints.digests, keypoints.values, vectors, photos)
 
     def shortlists(self, queries: TwoStageFeatures, gallery: TwoStageFeatures) -> Shortlists:
-        assert self.local.compare_some, "the second stage must be a matcher"
-        matrix = self.overall.score(queries.overall, gallery.overall)
-        columns, overall = [], []
+        assert self.matcher.compare_some, "the second stage must be a matcher"
+        matrix = self.global_model.score(queries.global_features, gallery.global_features)
+        columns, scores = [], []
         for block in row_blocks(*matrix.shape):
             for photo, row in zip(queries.photos[block], matrix[block], strict=True):
-                columns.append(candidates(row, gallery.photos == photo, self.places))
-                overall.append(row[columns[-1]])
-        return Shortlists(columns, overall, self.local.compare_some(queries, gallery, columns))
+                columns.append(shortlist(row, gallery.photos == photo, self.length))
+                scores.append(row[columns[-1]])
+        return Shortlists(columns, scores, self.matcher.compare_some(queries, gallery, columns))
 
     def score(self, queries: Features, gallery: Features, join: Join) -> LazyMatrix:
-        """A pair that was not matched counts as having no match, the least that a matcher gives.
+        """Join the two scores of every pair. One that was not matched gets 0, the least that a matcher gives.
 
         So it ranks below the shortlist, in the global order, and on the shortlist's scale. A large offset would rank
-        alike, but would drag down the mean score of strangers, against which a mirror image is measured.
+        alike, but would drag down the mean score of other animals, against which a mirror image is measured.
         """
-        assert isinstance(queries, TwoStageFeatures) and isinstance(gallery, TwoStageFeatures), (
-            "use this model's own `embed`"
-        )
-        matrix, found = self.overall.score(queries.overall, gallery.overall), self.shortlists(queries, gallery)
+        assert isinstance(queries, TwoStageFeatures) and isinstance(gallery, TwoStageFeatures), "use its own `embed`"
+        matrix = self.global_model.score(queries.global_features, gallery.global_features)
+        found = self.shortlists(queries, gallery)
 
         def block(rows: slice) -> Scores:
-            overall = matrix[rows].astype(np.float64)
-            local = np.zeros_like(overall)
-            for row, columns, scores in zip(local, found.columns[rows], found.local[rows], strict=True):
+            global_scores = matrix[rows].astype(np.float64)
+            local_scores = np.zeros_like(global_scores)
+            for row, columns, scores in zip(local_scores, found.columns[rows], found.local_scores[rows], strict=True):
                 row[columns] = scores
-            return join(overall, local)
+            return join(global_scores, local_scores)
 
         return LazyMatrix(matrix.shape, block)
 
 
-FIX = "Name a manifest of other animals under `calibration` in a study, or score one `split` of a larger manifest."
+@dataclass(frozen=True)
+class Composite(Model):
+    """A two-stage model. It has no key, since each stage stores its own work. `check` may refuse a set of photos."""
+
+    stages: Stages = field(kw_only=True)
+    check: Callable[[Photos], None] = lambda photos: None
+
+    def embed(self, pictures: Pictures) -> TwoStageFeatures:
+        self.check(pictures.photos)
+        return self.stages.embed(pictures)
 
 
-def _pool(study: Study) -> Study:
-    """The study of every row that might calibrate. Corrections are to the study's own rows, not another manifest's."""
-    if study.calibration:
-        return study.replace(data=study.calibration, split=None, simulation=None, exclude=(), masks=None)
-    if not study.split or study.competition:
+def rerank(global_scores: Scores, local_scores: Scores) -> Scores:
+    """Rank by the local score. The global one is too small to show in a mean, and only breaks ties."""
+    return local_scores + TIE_BREAK * np.arctan(global_scores)
+
+
+def fit_curve(scores: NDArray[Any], same: NDArray[np.bool_]) -> Callable[[Scores], Scores]:
+    """Fit a curve from a pair's score to the probability that it shows the `same` animal.
+
+    Isotonic regression gives a staircase. Joining its steps at their mean scores gives a curve that makes no ties.
+    """
+    from sklearn.isotonic import IsotonicRegression
+
+    scores = scores.astype(np.float64)
+    fitted = IsotonicRegression().fit_transform(scores, same.astype(np.float64))
+    shares, step = np.unique(fitted.round(12), return_inverse=True)  # unrounded, one step could count as two
+    means = np.bincount(step, scores) / np.bincount(step)
+    return lambda score: (1 - SLOPE) * np.interp(score, means, shares) + SLOPE * (np.arctan(score) / np.pi + 0.5)
+
+
+def fit_fusion(global_scores: NDArray[Any], local_scores: NDArray[Any], same: NDArray[np.bool_]) -> Join:
+    """Fit a curve to each score. The fusion is the mean of their two probabilities."""
+    global_curve, local_curve = fit_curve(global_scores, same), fit_curve(local_scores, same)
+    return lambda first, second: (global_curve(first) + local_curve(second)) / 2
+
+
+def calibrate(stages: Stages, photos: Photos) -> Join:
+    """Fit a fusion to the shortlisted pairs of these photos' cut-outs.
+
+    One fit serves every variant. With one each, BG/FG would compare two different models.
+    """
+    features = stages.embed(Pictures(photos, variants(photos.study)["foreground"]))
+    matched = stages.shortlists(features, features)
+    query = np.repeat(np.arange(len(photos)), [len(columns) for columns in matched.columns])
+    other = np.concatenate(matched.columns)
+    kept = features.photos[query] != features.photos[other]
+    same = (photos.identities[query] == photos.identities[other])[kept]
+    if same.all() or not same.any():
+        what = f"{'every' if same.any() else 'no'} shortlisted pair of the calibration photos shows one animal"
+        fix = "Raise `shortlist`, or calibrate on more animals."
+        raise UserError(f"{photos.manifest.file}: {what}, so a fusion has nothing to learn from them. {fix}")
+    return fit_fusion(np.concatenate(matched.global_scores)[kept], np.concatenate(matched.local_scores)[kept], same)
+
+
+def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
+    """The rows of `study.calibration`, or else those outside `study.split`, without the animals that are scored."""
+    if study.calibration:  # the study's corrections are to its own rows, and not to another manifest's
+        source = study.replace(data=study.calibration, split=None, simulation=None, exclude=(), masks=None)
+    elif study.split and not study.competition:
+        source = study.replace(split=None)
+    else:
         raise UserError(f"A fusion must be calibrated on other animals than it is scored on, and there are none. {FIX}")
-    return study.replace(split=None)
-
-
-def _without(pool: Manifest, scored: set[str]) -> Manifest:
+    pool = study_manifest(source)
+    scored = set(study_manifest(study).table["identity"].str.casefold()) if exclude_scored else set()
     table = pool.table[~pool.table["identity"].str.casefold().isin(scored)].reset_index(drop=True)
     photos_of = table["identity"].value_counts()
     if len(photos_of) < 2 or photos_of.max() < 2:
@@ -124,117 +175,36 @@ def _without(pool: Manifest, scored: set[str]) -> Manifest:
     return replace(pool, table=table)
 
 
-def calibration_rows(study: Study) -> Manifest:
-    """The rows of `study.calibration`, or else those outside `study.split`, less every identity that is scored."""
-    pool = study_manifest(_pool(study))
-    return _without(pool, set(study_manifest(study).table["identity"].str.casefold()))
-
-
-def missing_rows(study: Study) -> list[str]:
-    """What `calibration_rows` would fail on, as far as that is known without drawing or downloading a photo."""
-    if study.competition:
-        return problems_of(lambda: _without(study_manifest(_pool(study)), set()))
-    return problems_of(lambda: calibration_rows(study.replace(simulation=None)))
+def calibration_problems(study: Study) -> list[str]:
+    """Why a fusion cannot be calibrated, as far as that is known without drawing or downloading a photo."""
+    return problems_of(lambda: _calibration_rows(study.replace(simulation=None), exclude_scored=not study.competition))
 
 
 def calibration_photos(study: Study) -> Photos:
-    return read_photos(study.replace(infer_encounters=False), calibration_rows(study))
+    return read_photos(study.replace(infer_encounters=False), _calibration_rows(study))
 
 
-def refuse_overlap(calibrating: Photos, scored: Photos) -> None:
+def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:
     """A model may be given other photos than its study's, and two manifests may name one animal differently."""
     names = set(scored.table["identity"].str.casefold())
     files = {(source.photo_digest, source.box) for source in scored.sources}
-    for row, source in zip(calibrating.table.itertuples(), calibrating.sources, strict=True):
+    for row, source in zip(calibration.table.itertuples(), calibration.sources, strict=True):
         if row.identity.casefold() in names or (source.photo_digest, source.box) in files:
             what = f"a fusion is calibrated on this photo of {row.identity!r}, and is also being scored on that animal"
             fix = "Give each animal one name throughout, and load the model with the study that it is to score."
-            raise UserError(f"{calibrating.manifest.file}, row {row.row}: {what}. {fix}")
+            raise UserError(f"{calibration.manifest.file}, row {row.row}: {what}. {fix}")
 
 
-SLOPE = 1e-6
-
-
-@dataclass(frozen=True)
-class Curve:
-    """From a score to a probability, through the points (`scores`, `shares`). It always rises, so it makes no ties."""
-
-    scores: Scores
-    shares: Scores
-
-    def __call__(self, scores: Scores) -> Scores:
-        # Beyond its last point on either side the curve would be flat, but for the slope.
-        return (1 - SLOPE) * np.interp(scores, self.scores, self.shares) + SLOPE * (np.arctan(scores) / np.pi + 0.5)
-
-
-def fit_curve(scores: NDArray[Any], same: NDArray[np.bool_]) -> Curve:
-    """Isotonic regression gives a staircase. Joining its steps at their mean scores gives a curve that rises."""
-    from sklearn.isotonic import IsotonicRegression
-
-    scores = scores.astype(np.float64)
-    fitted = IsotonicRegression().fit_transform(scores, same.astype(np.float64))
-    shares, step = np.unique(fitted.round(12), return_inverse=True)  # unrounded, one step could count as two
-    return Curve(np.bincount(step, scores) / np.bincount(step), shares)
-
-
-@dataclass(frozen=True)
-class Fusion:
-    overall: Curve
-    local: Curve
-
-    def __call__(self, overall: Scores, local: Scores) -> Scores:
-        return (self.overall(overall) + self.local(local)) / 2
-
-
-def calibrate(stages: Stages, photos: Photos) -> Fusion:
-    """Fit both curves to the shortlisted pairs of these photos' cut-outs.
-
-    One fit serves every variant. With one each, BG/FG would compare two different models.
-    """
-    features = stages.embed(Pictures(photos, variants(photos.study)["foreground"]))
-    found = stages.shortlists(features, features)
-    query = np.repeat(np.arange(len(photos)), [len(columns) for columns in found.columns])
-    other = np.concatenate(found.columns)
-    kept = features.photos[query] != features.photos[other]
-    same = (photos.identities[query] == photos.identities[other])[kept]
-    if same.all() or not same.any():
-        what = f"{'every' if same.any() else 'no'} shortlisted pair of the calibration photos shows one animal"
-        fix = "Raise `shortlist`, or calibrate on more animals."
-        raise UserError(f"{photos.manifest.file}: {what}, so a fusion has nothing to learn from them. {fix}")
-    return Fusion(
-        fit_curve(np.concatenate(found.overall)[kept], same), fit_curve(np.concatenate(found.local)[kept], same)
-    )
-
-
-JOIN_SCHEMES: tuple[str, ...] = ("shortlist", "fusion")
-# A pair of models is of the first kind here that either of them has. So it is a baseline only if both are.
-KINDS: tuple[Kind, ...] = ("supplied", "pretrained", "untrained", "hand-made")
-
-
-@dataclass(frozen=True)
-class Composite(Model):
-    """It has no key, because each of its stages stores its own work. `admit` may refuse a set of photos."""
-
-    stages: Stages = field(kw_only=True)
-    admit: Callable[[Photos], None] | None = None
-
-    def embed(self, pictures: Pictures) -> TwoStageFeatures:
-        if self.admit:
-            self.admit(pictures.photos)
-        return self.stages.embed(pictures)
-
-
-def join_models(name: str, scheme: str, overall: Model, local: Model, study: Study) -> Composite:
-    """A fusion reads its calibration photos, and fits its curves, when they are first needed."""
-    stages, kind = Stages(overall, local, study.shortlist), min(overall.kind, local.kind, key=KINDS.index)
-    joined = partial(Composite, name, kind, key=None, extract=local.extract, seen=overall.seen, stages=stages)
+def join_models(name: str, scheme: str, global_model: Model, matcher: Model, study: Study) -> Composite:
+    """Join two models. A fusion reads its calibration photos, and fits its curves, when they are first needed."""
+    stages, kind = Stages(global_model, matcher, study.shortlist), min(global_model.kind, matcher.kind, key=KINDS.index)
+    joined = partial(Composite, name, kind, key=None, extract=matcher.extract, seen=global_model.seen, stages=stages)
     if scheme == "shortlist":
         return joined(unit="reranked", compare=partial(stages.score, join=rerank))
-    raise_any(missing_rows(study))
     photos = cache(partial(calibration_photos, study))
-    curves = cache(lambda: calibrate(stages, photos()))
+    fusion = cache(lambda: calibrate(stages, photos()))
     return joined(
         unit="fused",
-        compare=lambda queries, gallery: stages.score(queries, gallery, curves()),
-        admit=lambda scored: refuse_overlap(photos(), scored),
+        compare=lambda queries, gallery: stages.score(queries, gallery, fusion()),
+        check=lambda scored: _refuse_shared_animals(photos(), scored),
     )

@@ -11,7 +11,7 @@ from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.variants import foreground, mirror
 from jaguar_utils.measure import laterality, matrix
 from jaguar_utils.models.matchers import sift, two_stage
-from jaguar_utils.models.matchers.two_stage import Fusion, calibrate, candidates, fit_curve
+from jaguar_utils.models.matchers.two_stage import calibrate, fit_curve, fit_fusion, shortlist
 from jaguar_utils.models.registry import load_model, missing_models
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import study_from_data
@@ -41,10 +41,10 @@ def split(tmp_path):
 
 def test_the_own_photo_takes_no_place_and_ties_enter_together():
     row, own = np.array([0.9, 0.1, 0.5, 0.7, 0.5, 0.2]), np.eye(6, dtype=bool)
-    assert candidates(row, own[0], 1).tolist() == [0, 3]
-    assert candidates(row, own[1], 2).tolist() == [0, 1, 3]
-    assert candidates(row, own[0], 2).tolist() == [0, 2, 3, 4]
-    assert candidates(row, own[0], 9).tolist() == [0, 1, 2, 3, 4, 5]
+    assert shortlist(row, own[0], 1).tolist() == [0, 3]
+    assert shortlist(row, own[1], 2).tolist() == [0, 1, 3]
+    assert shortlist(row, own[0], 2).tolist() == [0, 2, 3, 4]
+    assert shortlist(row, own[0], 9).tolist() == [0, 1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("queries", [foreground, mirror])
@@ -120,7 +120,7 @@ def test_fusion_follows_the_score_that_tells_identity():
     same = rng.random(5000) < 0.3
     noise, signal = 100 * rng.normal(size=5000), 0.01 * (same + rng.normal(0, 0.1, 5000))
     for first, second in ((noise, signal), (signal, noise)):
-        fused = Fusion(fit_curve(first, same), fit_curve(second, same))(first, second)
+        fused = fit_fusion(first, second, same)(first, second)
         assert np.quantile(fused[same], 0.01) > np.quantile(fused[~same], 0.99)
 
 
@@ -158,7 +158,7 @@ def test_a_fusion_with_nothing_to_calibrate_on_says_so(split, monkeypatch):
     with pytest.raises(UserError, match=r"every shortlisted pair .* Raise `shortlist`"):
         scores(FUSION, photos_of(split, split="test", shortlist=1))
     monkeypatch.setattr(two_stage, "study_manifest", lambda study: pytest.fail("would download"))
-    competition = study_from_data(split, split="train").model_copy(update={"data": "kaggle:jaguar-re-id"})
+    competition = study_from_data(split, split="train").replace(data="kaggle:jaguar-re-id")
     assert "under `calibration`" in missing(FUSION, competition)
 
 

@@ -7,15 +7,22 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.linalg import subspace_angles
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.preprocessing import normalize
 
 from helpers import blank_backgrounds, blocks, edit
 from jaguar_utils import lab
-from jaguar_utils.models.trained import Trained
+from jaguar_utils.models.trained import Trained, apply_head
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study import METHODS
 from jaguar_utils.train import backbones, loop, losses
 from jaguar_utils.train.training_set import TrainingSet
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def same(first, second):
@@ -32,7 +39,7 @@ def scores(model, photos, query="foreground"):
     return np.asarray(model.score(asked, plain))
 
 
-@pytest.mark.parametrize("tune", ["head", "last"])
+@pytest.mark.parametrize("tune", ["head", slow("last")])
 def test_every_method_and_seed_gives_weights_of_its_own(divided, split_of, tune):
     split = split_of(divided, tune=tune)
     runs = [lab.train(split, method=method) for method in METHODS] + [lab.train(split, 1)]
@@ -40,7 +47,7 @@ def test_every_method_and_seed_gives_weights_of_its_own(divided, split_of, tune)
     assert all(np.isfinite(value).all() for run in runs for value in run.weights.values())
 
 
-@pytest.mark.parametrize("method", ["arcface", "lorentz", "triplet", "supcon"])
+@pytest.mark.parametrize("method", ["arcface", "lorentz", slow("triplet"), slow("supcon")])
 def test_training_learns_that_two_unlike_flanks_are_one_animal(manifest, split_of, method, monkeypatch):
     """A frozen network cannot know it. The test photos are the second frames of the training bursts."""
     monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: 0.0)
@@ -70,7 +77,7 @@ def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(div
     assert min(np.diff(found)) > 0.1, found
 
 
-@pytest.mark.parametrize(("method", "tune"), [("arcface", "last"), ("lorentz", "all"), ("groupdro", "head")])
+@pytest.mark.parametrize(("method", "tune"), [("arcface", "last"), ("groupdro", "head"), slow("lorentz", "all")])
 def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_of, tmp_path, method, tune, monkeypatch):
     monkeypatch.setattr(backbones, "_for_validation", lambda views, row, disturbed: views.plain(row))
     monkeypatch.setattr(loop.TrainingLoop, "best_epoch", 2)
@@ -85,9 +92,9 @@ def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_o
     )
     trained = lab.train(split)
     trained.save(tmp_path / "saved")
-    (model,) = lab.load_models(split.known.study.model_copy(update={"models": (str(tmp_path / "saved"),)}))
-    lesson = TrainingSet(split.known, split.validation)
-    again = lesson.validation_map(scores(model, split.known)[np.ix_(lesson.gallery, lesson.gallery)])
+    (model,) = lab.load_models(split.known.study.replace(models=[tmp_path / "saved"]))
+    training_set = TrainingSet(split.known, split.validation)
+    again = training_set.validation_map(scores(model, split.known)[np.ix_(training_set.gallery, training_set.gallery)])
     assert trained.history["validation_map"].nunique() > 1
     assert again == pytest.approx(trained.history["validation_map"][1], abs=1e-6)
 
@@ -98,8 +105,10 @@ def test_the_last_of_the_best_epochs_is_kept(divided, split_of, monkeypatch):
     assert lab.train(split_of(divided, epochs=4)).history["kept"].tolist() == [False, False, True, False]
 
 
-@pytest.mark.parametrize("method", ["background-swap", "groupdro"])
-@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize(
+    ("method", "given"),
+    [("background-swap", True), ("groupdro", False), slow("background-swap", False), slow("groupdro", True)],
+)
 def test_other_test_photos_give_the_very_same_model(divided, split_of, forget, method, given):
     """These two methods look furthest: at other photos' scenes, and at clusters of them."""
     edit(divided, lambda table: table.drop(columns=["site"] if given else ["site", "split"]))
@@ -125,7 +134,9 @@ def test_validation_photos_give_no_gradient(divided, split_of):
     assert same(after.weights, before.weights) and after.record.history != before.record.history
 
 
-@pytest.mark.parametrize(("method", "tune"), [("lorentz", "all"), ("groupdro", "head"), ("antisymmetry", "last")])
+@pytest.mark.parametrize(
+    ("method", "tune"), [("lorentz", "all"), slow("groupdro", "head"), slow("antisymmetry", "last")]
+)
 def test_an_interrupted_run_goes_on_to_the_same_weights(divided, split_of, forget, monkeypatch, method, tune):
     split = split_of(divided, method=method, tune=tune, epochs=4)
     unbroken, step, taken = lab.train(split), loop.TrainingLoop._step, []
@@ -152,12 +163,13 @@ KILLED = """
 import os, signal
 from jaguar_utils.cli import main
 from jaguar_utils.train import loop
-step, loop.SAVE_EVERY = loop.Run._step, 0
-loop.Run._step = lambda run, number: os.kill(os.getpid(), signal.SIGKILL) if number == 2 else step(run, number)
+step, loop.SAVE_EVERY = loop.TrainingLoop._step, 0
+loop.TrainingLoop._step = lambda run, n: os.kill(os.getpid(), signal.SIGKILL) if n == 2 else step(run, n)
 main()
 """
 
 
+@pytest.mark.slow
 def test_the_command_survives_a_kill(divided, backbone, tmp_path, forget, jaguar):
     words = ["train", divided, "--backbone", backbone, "--epochs", "4", "--device", "cpu", "--out"]
     assert jaguar(*words, tmp_path / "unbroken")[0] == 0
@@ -180,7 +192,7 @@ def test_lorentz_prototypes_move_and_stay_on_the_manifold(divided, split_of, mon
     assert (points[-1] - points[0]).abs().max() > 0.1
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("dtype", [slow(torch.bfloat16), torch.float16])
 def test_mixed_precision_as_far_as_a_cpu_can_show_it(divided, split_of, forget, monkeypatch, dtype):
     split = split_of(divided, method="lorentz", epochs=1)
     exact = lab.train(split)
@@ -210,3 +222,51 @@ def test_methods_that_need_scenes_refuse_blank_ones(divided, split_of):
     ]
     with pytest.raises(UserError, match="needs backgrounds"):
         lab.train(split, pictures="full")
+
+
+def test_the_discriminants_are_scikit_learn_s():
+    rng, animals = np.random.default_rng(0), np.arange(60) % 5
+    vectors = rng.normal(size=(5, 12))[animals] + rng.normal(size=(60, 12)) * np.geomspace(0.2, 5, 12)
+    oracle = LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.5).fit(normalize(vectors), animals)
+    centres = np.cov(oracle.means_, rowvar=False)
+    values, expected = np.linalg.eig(np.linalg.solve(oracle.covariance_, centres))
+    expected = expected.real[:, np.argsort(-values.real)[:4]]
+    found = loop.discriminants(vectors, animals).T
+    assert found.shape == (12, 4)
+    assert max(subspace_angles(found[:, [k]], expected[:, [k]])[0] for k in range(4)) < 1e-6
+
+
+def test_a_lorentz_head_keeps_its_radius_and_variance():
+    rng = np.random.default_rng(0)
+    head = {"head.weight": rng.normal(size=(8, 6)), "head.bias": rng.normal(size=8)}
+    kept, features = rng.normal(size=(3, 6)), rng.normal(size=(4, 6))
+    before, after = (np.array(apply_head(one, features)) for one in (head, loop.project_head(head, kept)))
+    np.testing.assert_allclose(after, np.hstack([before[:, :6] @ kept.T, before[:, 6:]]), atol=1e-4)
+
+
+@pytest.mark.parametrize(("method", "extra"), [slow("arcface", 0), ("lorentz", 2)])
+def test_a_projected_model_scores_what_its_record_says(divided, split_of, monkeypatch, method, extra):
+    validate = loop.TrainingLoop._validate
+    calls = iter([0.02, 0.01])  # so that the first epoch is the best, and is beaten
+    monkeypatch.setattr(backbones, "_for_validation", lambda views, row, disturbed: views.plain(row))
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *given: next(calls, None) or validate(*given))
+    split = split_of(divided, method=method, discriminant=True, learning_rate=0.01)
+    trained, training_set = lab.train(split), TrainingSet(split.known, split.validation)
+    model = trained.model("projected")
+    features = model.embed(lab.Pictures(split.known, lab.variants(split.known.study)["foreground"]))
+    scores = np.asarray(model.score(features, features))[np.ix_(training_set.gallery, training_set.gallery)]
+    assert len(features.values[0]) == training_set.animals.max() + extra
+    assert training_set.validation_map(scores) == pytest.approx(trained.validation_map, abs=1e-6)
+
+
+def test_discriminants_that_validate_no_better_are_not_kept(divided, split_of, monkeypatch):
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: 0.5)
+    plain, tried = (lab.train(split_of(divided, discriminant=wanted)) for wanted in (False, True))
+    assert tried.record.discriminant_map is None
+    np.testing.assert_equal(tried.weights, plain.weights)
+
+
+def test_validation_on_the_training_animals_cannot_vouch_for_discriminants(manifest, split_of, monkeypatch):
+    rising = iter([0.1, 0.2, 0.3])
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: next(rising))
+    assert lab.train(split_of(manifest, discriminant=True)).record.discriminant_map is None

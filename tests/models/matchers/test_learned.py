@@ -76,14 +76,15 @@ def scores(model, query, *gallery):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_moved_pattern_matches_and_a_stranger_or_a_blank_does_not(name, folder):
+def test_a_moved_pattern_matches_and_another_or_a_blank_does_not(name, folder):
     model, blank = load(name, folder), 0 * grain(0)
-    own, moved, stranger, nothing = scores(model, grain(0), grain(0), grain(0)[:, 32:].copy(), grain(1), blank)
-    assert own > moved > stranger >= nothing == 0
+    own, moved, other, nothing = scores(model, grain(0), grain(0), grain(0)[:, 32:].copy(), grain(1), blank)
+    assert own > moved > other >= nothing == 0
     assert scores(model, blank, blank) == 0
     assert (model.kind, model.unit) == ("supplied", "matches")
 
 
+@pytest.mark.slow
 def test_counts_are_those_of_kornias_own_pretrained_classes(folder, monkeypatch):
     def from_folder(urls, **_):
         source, file = urls[0].removeprefix("https://huggingface.co/").split("/resolve/main/")

@@ -5,7 +5,6 @@ from PIL import Image
 
 from helpers import blocks, photos_of
 from jaguar_utils import lab
-from jaguar_utils.models import baselines
 from jaguar_utils.models.matchers import sift
 from jaguar_utils.models.registry import load_model
 
@@ -27,7 +26,7 @@ def test_sift_finds_a_pattern_moved_scaled_and_dimmed():
 
 
 @pytest.mark.parametrize("other", [pattern(1), np.fliplr(pattern(0)), 0 * pattern(0)], ids=["other", "mirror", "blank"])
-def test_sift_finds_nothing_in_a_stranger_a_mirror_image_or_a_blank(other):
+def test_sift_finds_nothing_in_another_pattern_a_mirror_image_or_a_blank(other):
     assert score(pattern(0), other) < 0.01
 
 
@@ -68,25 +67,10 @@ def test_vlad_reads_a_pattern_alike_in_any_study_and_is_keyed_on_its_words(monke
     study = lab.load_study()
     model = load_model("vlad", study)
     pictures = [pattern(0), pattern(0)[20:, 30:] // 2, pattern(1), np.fliplr(pattern(0)).copy(), 0 * pattern(0)]
-    own, moved, stranger, mirrored, blank = model.extract(pictures)
-    assert own @ moved > max(own @ stranger, own @ mirrored) + 0.1 * (own @ own)
+    own, moved, other, mirrored, blank = model.extract(pictures)
+    assert own @ moved > max(own @ other, own @ mirrored) + 0.1 * (own @ own)
     assert not blank.any()
-    elsewhere = load_model("vlad", study.model_copy(update={"data": "other.csv", "seed": 5}))
+    elsewhere = load_model("vlad", study.replace(data="other.csv", seed=5))
     np.testing.assert_array_equal(elsewhere.extract(pictures[:1]), [own])
     monkeypatch.setattr(sift, "WORDS", 8)
     assert elsewhere.key == model.key != load_model("vlad", study).key
-
-
-@pytest.mark.parametrize(
-    ("describe", "sees_a_flip"),
-    [
-        (baselines.colour_histogram, False),
-        (baselines.texture_histogram, False),
-        (baselines.gradient_histogram, True),
-        (baselines.thumbnail, True),
-    ],
-)
-def test_which_baselines_see_a_flip(describe, sees_a_flip):
-    plain, flipped = describe(pattern(0)), describe(np.fliplr(pattern(0)))
-    cosine = plain @ flipped / np.linalg.norm(plain) / np.linalg.norm(flipped)
-    assert cosine < 0.99 if sees_a_flip else cosine > 0.9999
