@@ -101,11 +101,12 @@ def why_no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
     if (sides == "").all():
         return ["Same-flank and cross-flank mAP cannot be measured: no photo's side (left or right) is given."]
     apart = f" in different {GROUPED_BY[protocol.name]}s" if protocol.name in GROUPED_BY else ""
-    cases = {
-        f"Same-flank mAP cannot be measured: no animal shows the same side twice{apart}.": protocol.same_flank(sides),
-        f"Cross-flank mAP cannot be measured: no animal shows both sides{apart}.": protocol.cross_flank(sides),
-    }
-    return [why for why, exclude in cases.items() if not _matchable(photos, exclude)]
+    cases = (("same", "the same side twice", protocol.same_flank), ("cross", "both sides", protocol.cross_flank))
+    return [
+        f"{PROTOCOL_WORDS[protocol.name]}, {kind}-flank mAP cannot be measured: no animal shows {shown}{apart}."
+        for kind, shown, rule in cases
+        if not _matchable(photos, rule(sides))
+    ]
 
 
 def _protocol_notes(photos: Photos, name: str, protocol: Protocol | None) -> list[str]:
@@ -209,7 +210,7 @@ def data_notes(photos: Photos) -> list[str]:
         The notes on masks, backgrounds, protocols, sample size and flanks.
     Example:
         >>> data_notes(photos.take(photos.table["side"] == "left"))[-1]
-        'Cross-flank mAP cannot be measured: no animal shows both sides.'
+        'With all photos, bursts included, cross-flank mAP cannot be measured: no animal shows both sides.'
     """
     available = protocols(photos.table)
     notes = ["These photos are simulated, so the results say nothing about real animals."] if photos.simulated else []

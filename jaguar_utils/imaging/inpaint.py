@@ -34,21 +34,22 @@ class InpainterSpec:
     description: str
     source: str
     licence: str
+    step: store.Step
     fill: Fill | None = None
-    step: store.Step = diffusion.DIFFUSION
 
 
 INPAINTERS = {
     "telea": InpainterSpec(
-        "Spreads the colours at the hole's edge inwards", "OpenCV", "Apache-2.0", telea_fill, store.Step("telea", 1)
+        "Spreads the colours at the hole's edge inwards", "OpenCV", "Apache-2.0", store.Step("telea", 1), telea_fill
     ),
     "patches": InpainterSpec(
-        "Fills the hole with squares copied from the scene", "this project", "MIT", patch_fill, store.Step("patches", 1)
+        "Fills the hole with squares copied from the scene", "this project", "MIT", store.Step("patches", 1), patch_fill
     ),
     FLUX: InpainterSpec(
         "FLUX.1-Fill, the paper's diffusion model: gated, and for a GPU",
         "black-forest-labs/FLUX.1-Fill-dev",
         "FLUX.1 [dev] Non-Commercial License",
+        diffusion.DIFFUSION,
     ),
 }
 

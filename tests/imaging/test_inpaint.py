@@ -19,7 +19,8 @@ def oval(height=241, width=323):
 
 
 def test_one_record_is_all_that_a_new_inpainter_needs(monkeypatch):
-    monkeypatch.setitem(INPAINTERS, "grey", InpainterSpec("Grey", "here", "MIT", lambda picture, hole: picture + 128))
+    spec = InpainterSpec("Grey", "here", "MIT", INPAINTERS["telea"].step, lambda picture, hole: picture + 128)
+    monkeypatch.setitem(INPAINTERS, "grey", spec)
     frame = Frame(np.full((8, 8, 3), 9, np.uint8), np.eye(8, dtype=bool))
     filled = inpaint(frame, load_inpainter(load_study(inpainter="Grey")), 0)
     np.testing.assert_array_equal(filled[..., 0], np.where(frame.mask, 128, 9))
