@@ -22,7 +22,7 @@ from jaguar_utils.measure.retrieval import average_precision, identity_balanced_
 from jaguar_utils.measure.statistics import mean_interval
 from jaguar_utils.models.base import Features, Model
 from jaguar_utils.models.matchers import Columns, distinct_pairs, sift
-from jaguar_utils.models.matchers.two_stage import Composite, calibration_photos
+from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
 from jaguar_utils.models.registry import load_models
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.studies import study_from_data
@@ -39,7 +39,7 @@ def cut_outs(photos: Photos) -> Pictures:
 
 def matched(model: Model, pictures: Pictures) -> tuple[Features, Columns]:
     """The columns that each query is matched with, whether or not the store already holds their scores."""
-    if isinstance(model, Composite):
+    if isinstance(model, TwoStageModel):
         described = model.stages.embed(pictures)
         return described, model.stages.shortlists(described, described).columns
     return model.embed(pictures), [np.arange(len(pictures) if model.compare_some else 0)] * len(pictures)

@@ -15,14 +15,14 @@ KILLS = 20
 HERE = "127.0.0.1:0"  # Dask would otherwise open its status pages to the network
 # Makes the audit add a byte to a file for each picture that it gives the network.
 COUNTING = """
-from jaguar_utils.models import base, embedders
+from jaguar_utils.models import base, networks
 def counted(name, kind, key, embed, batching):
     def count(batch):
         with open({log!r}, "ab") as log:
             log.write(b"." * len(batch))
         return embed(batch)
-    return base.embedder(name, kind, key, count, batching)
-embedders.embedder = counted
+    return base.embedding_model(name, kind, key, count, batching)
+networks.embedding_model = counted
 """
 
 

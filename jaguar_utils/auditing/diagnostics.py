@@ -114,7 +114,7 @@ def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
     """
     exclude = protocol.same_flank(photos.table["side"])
     if not _enough_identities(_chance(photos, exclude), _chance(photos, protocol.exclude)):
-        exclude = laterality.beyond_the_nearest(scores["foreground"], protocol.exclude)
+        exclude = laterality.exclude_far_photos(scores["foreground"], protocol.exclude)
     plain, flipped = (ap_by_identity(scores[name], photos.identities, exclude) for name in ("foreground", "mirror"))
     return clipped_share(plain - flipped, plain - _chance(photos, exclude), photos.study.resamples, photos.study.seed)
 

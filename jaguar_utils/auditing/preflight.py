@@ -10,7 +10,7 @@ from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
 from jaguar_utils.models.base import Model
-from jaguar_utils.models.registry import MODELS, OR_WITHOUT, check_backbone, check_models, missing_models
+from jaguar_utils.models.registry import ALLOW_MISSING, MODELS, check_backbone, check_models, missing_models
 from jaguar_utils.runtime.errors import choices, count, raise_any
 from jaguar_utils.study import Study
 
@@ -68,7 +68,7 @@ def require(study: Study, *parts: str) -> None:
         for part, sentences in found.items():
             lines += ["", f"{part.capitalize()}:", *(f"- {sentence}" for sentence in sentences)] if sentences else []
         if found.get("models") and not study.allow_missing_models and not check_models(study)[1]:
-            lines.append(OR_WITHOUT)
+            lines.append(ALLOW_MISSING)
         if study.competition:
             lines += ["", "To change a setting, write a study that starts with `extends: paper`."]
         raise_any(lines)

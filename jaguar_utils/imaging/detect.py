@@ -90,7 +90,7 @@ def load_detector(folder: Path | None, device: str) -> Detector:
         weights = folder or REPOSITORY.fetch()
     except UserError as error:
         raise UserError(f"{error} If your photos are cropped round the animal, set `detector: none`.") from error
-    if absent := REPOSITORY.lacks(weights):
+    if absent := REPOSITORY.absent_files(weights):
         raise UserError(f"{weights}: has no {', '.join(absent)}. Save the model and its processor there.")
     key = DETECTIONS.key(content_key(weights / file for file in FILES))
     notice = f"Finding the animals with {DETECTOR}. Segmenting comes next, and takes longer."

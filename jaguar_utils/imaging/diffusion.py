@@ -61,7 +61,7 @@ class PipelineRepository(Repository):
     required: tuple[str, ...] = (INDEX,)
     optional: tuple[str, ...] = FILES
 
-    def lacks(self, folder: Path) -> list[str]:
+    def absent_files(self, folder: Path) -> list[str]:
         if not read_index(folder):
             return [INDEX]
         wanted = []
@@ -69,7 +69,7 @@ class PipelineRepository(Repository):
             for group in next((needs for word, needs in PART_FILES.items() if word in kind), NETWORK_FILES):
                 found = [pattern for pattern in group if any((folder / part).glob(pattern))]
                 wanted.append(f"{part}/{(found or group)[0]}")
-        return Repository(self.name, tuple(wanted)).lacks(folder)
+        return Repository(self.name, tuple(wanted)).absent_files(folder)
 
 
 def pipeline_files(folder: Path) -> list[Path]:
@@ -80,7 +80,7 @@ def pipeline_files(folder: Path) -> list[Path]:
 
 def check_pipeline(folder: Path) -> None:
     """Refuse a folder that is not a whole checkpoint, or one that would run code of its own."""
-    if absent := PipelineRepository(str(folder)).lacks(folder):
+    if absent := PipelineRepository(str(folder)).absent_files(folder):
         fix = "Give a whole diffusers checkpoint with safetensors weights, as `save_pretrained` writes it."
         raise UserError(f"The inpainter's folder {folder} has no readable {', '.join(absent)}. {fix}")
     own_class = not isinstance(read_index(folder)["_class_name"], str)

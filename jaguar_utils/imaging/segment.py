@@ -186,7 +186,7 @@ def missing_segmenter(study: SegmenterSettings) -> list[str]:
     repository, folder = SEGMENTERS[study.segmenter].repository, study.checkpoints.get(study.segmenter)
     if folder is None:
         return repository.missing()
-    absent = repository.lacks(folder)
+    absent = repository.absent_files(folder)
     return [f"{folder}: has no {', '.join(absent)}. Save the model and its processor there."] if absent else []
 
 

@@ -95,7 +95,7 @@ def danger_rate(table: pd.DataFrame) -> float:
     return float((table["danger_margin"] > 0).mean())
 
 
-def beyond_the_nearest(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
+def exclude_far_photos(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
     """`exclude`, and also all but the third of the photos that score highest with the query.
 
     It replaces unknown sides: to a model that cares which way an animal faces, that third faces the query's way.

@@ -165,7 +165,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     names = sorted(file.name for file in folder.glob("*.safetensors"))
     if not names or not (folder / CONFIG).is_file():
         raise UserError(f"{folder}: a model needs config.json and weights as .safetensors. Save it in that form.")
-    if absent := hub.Repository(str(folder)).lacks(folder):
+    if absent := hub.Repository(str(folder)).absent_files(folder):
         raise UserError(f"{folder}: the weights come in parts, and {absent[0]} is not there. Copy the folder again.")
     if _needs_processor(folder):
         raise UserError(f"{folder}: there is no preprocessor_config.json. Save the model's image processor beside it.")
@@ -211,8 +211,8 @@ class FolderSource:
 class _SelfDescribingRepository(hub.Repository):
     """A repository whose config.json decides whether a complete copy includes an image processor."""
 
-    def lacks(self, folder: Path) -> list[str]:
-        return super().lacks(folder) or ([PROCESSOR] if _needs_processor(folder) else [])
+    def absent_files(self, folder: Path) -> list[str]:
+        return super().absent_files(folder) or ([PROCESSOR] if _needs_processor(folder) else [])
 
 
 @dataclass(frozen=True)

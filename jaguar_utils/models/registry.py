@@ -29,7 +29,7 @@ from jaguar_utils.study import ModelSettings, Study
 APACHE, NON_COMMERCIAL, DINOV3 = "Apache-2.0", "CC BY-NC 4.0", "DINOv3 License"
 EITHER_FORMAT = (checkpoints.SAFETENSORS, "pytorch_model.bin")
 UNTRAINED = "resnet18-untrained"
-OR_WITHOUT = "With `allow_missing_models: true`, a study goes on without the models that are not available."
+ALLOW_MISSING = "With `allow_missing_models: true`, a study goes on without the models that are not available."
 RANDOM_WEIGHTS = store.Step("random weights", 1, ("torch", "timm"))
 
 
@@ -295,7 +295,7 @@ def load_models(study: Study) -> list[Model]:
     if len(missing) > len(unknown) and len(missing) == len(study.models):
         raise_any([*lines, "None of the study's models is available."])
     if len(missing) > len(unknown) and not study.allow_missing_models:
-        raise_any([*lines, OR_WITHOUT])
+        raise_any([*lines, ALLOW_MISSING])
     raise_any(lines if unknown else [])
     for line in lines:
         announce(f"Going on without {line}")

@@ -20,7 +20,7 @@ MAX_SHOWN = 2000
 THUMBNAILS = store.Step("thumbnails", 1, ("pillow", store.OPENCV))
 
 
-def masks_by_doubt(photos: Photos) -> pd.DataFrame:
+def rank_masks(photos: Photos) -> pd.DataFrame:
     """List each photo's `name`, `mask_source`, `flags` and `solidity`: flagged masks first, then the least plausible.
 
     A mask that includes scenery tends to be ragged, or to run along the frame's edge. The index is the photo's number.
@@ -37,7 +37,7 @@ def masks_by_doubt(photos: Photos) -> pd.DataFrame:
 
 
 def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
-    """Turn rows of `masks_by_doubt` into thumbnails with captions."""
+    """Turn rows of `rank_masks` into thumbnails with captions."""
 
     def card(index: int) -> dict[str, str]:
         name, flags = listed.loc[index, ["name", "flags"]]
@@ -57,7 +57,7 @@ def contact_sheet(photos: Photos, listed: pd.DataFrame) -> str:
 
 def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
     """Write `masks.csv`, `masks.html` and each mask, white on the animal at its photo's size. Returns their list."""
-    names, listed = mask_names(photos.table), masks_by_doubt(photos)
+    names, listed = mask_names(photos.table), rank_masks(photos)
 
     def write(index: int) -> None:
         source = photos.sources[index]

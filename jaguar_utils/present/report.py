@@ -14,7 +14,7 @@ from jaguar_utils.auditing import Audit, caveats
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.present import model_plots, photo_plots, render, tables
-from jaguar_utils.present.mask_sheet import cards, contact_sheet, masks_by_doubt
+from jaguar_utils.present.mask_sheet import cards, contact_sheet, rank_masks
 from jaguar_utils.present.style import to_png
 from jaguar_utils.present.verdict_text import describe_verdicts
 from jaguar_utils.runtime import store
@@ -43,7 +43,7 @@ def _mistake(photos: Photos, case: Any) -> list[dict[str, str]]:
 
 
 def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
-    """`masks` is the result of `masks_by_doubt`."""
+    """`masks` is the result of `rank_masks`."""
     photos, table, study = audit.photos, audit.table, audit.photos.study
 
     def image(draw: Callable[[], Figure], *content: object) -> str:
@@ -82,7 +82,7 @@ def _report(audit: Audit, masks: pd.DataFrame, from_python: bool) -> str:
 
 
 def write_results(audit: Audit, folder: Path, from_python: bool = False) -> None:
-    masks = masks_by_doubt(audit.photos)
+    masks = rank_masks(audit.photos)
     files = {
         "report.html": _report(audit, masks, from_python),
         "diagnostics.csv": tables.to_csv(audit.table),

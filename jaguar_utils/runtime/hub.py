@@ -28,7 +28,7 @@ class Repository:
     optional: tuple[str, ...] = ("*.json",)
     files: tuple[str, ...] = ()
 
-    def lacks(self, folder: Path) -> list[str]:
+    def absent_files(self, folder: Path) -> list[str]:
         """List the files that a copy is missing. Weights that come in parts need every part, and their index."""
         absent = [pattern for pattern in self.required if not any(folder.glob(pattern))]
         for pattern in self.required:
@@ -43,7 +43,7 @@ class Repository:
 
         file = try_to_load_from_cache(self.name, self.required[0])
         folder = Path(file).parents[self.required[0].count("/")] if isinstance(file, str) else None
-        return folder if folder and not self.lacks(folder) else None
+        return folder if folder and not self.absent_files(folder) else None
 
     def missing(self) -> list[str]:
         """Why the checkpoint is not available, and the fix; empty if it is. Nothing is downloaded."""
@@ -69,7 +69,7 @@ class Repository:
             folder = named[0] if named else Path(snapshot_download(self.name, allow_patterns=patterns))
         except Exception as error:
             raise UserError(self._explain(error)) from error
-        if absent := self.lacks(folder):
+        if absent := self.absent_files(folder):
             raise UserError(f"The checkpoint {self.name} has no {', '.join(absent)}. Try again, or choose another.")
         return folder
 

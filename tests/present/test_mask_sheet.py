@@ -5,7 +5,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from helpers import body, edit, photos_of
-from jaguar_utils.present.mask_sheet import contact_sheet, masks_by_doubt
+from jaguar_utils.present.mask_sheet import contact_sheet, rank_masks
 
 
 def test_the_contact_sheet_has_every_mask_and_the_doubtful_first(manifest):
@@ -14,6 +14,6 @@ def test_the_contact_sheet_has_every_mask_and_the_doubtful_first(manifest):
         Image.fromarray(mask).save(manifest.parent / name)
     edit(manifest, lambda table: table.assign(mask=["mask.png"] * 30 + ["ragged.png", "inverted.png"]))
     photos = photos_of(manifest)
-    captions = BeautifulSoup(contact_sheet(photos, masks_by_doubt(photos)), "html.parser")("figcaption")
+    captions = BeautifulSoup(contact_sheet(photos, rank_masks(photos)), "html.parser")("figcaption")
     assert [re.sub(r"\s", "", caption.text) for caption in captions[:2]] == ["probablyinverted3-3-1.png", "3-3-0.png"]
     assert len(captions) == 32

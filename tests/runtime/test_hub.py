@@ -59,11 +59,11 @@ def test_weights_in_parts_need_every_part_and_the_index(tmp_path):
     first, second = (f"model-0000{part}-of-00002.safetensors" for part in (1, 2))
     for name in ("config.json", first):
         (tmp_path / name).touch()
-    assert MODEL.lacks(tmp_path) == ["model.safetensors.index.json"]
+    assert MODEL.absent_files(tmp_path) == ["model.safetensors.index.json"]
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": first, "b": second}}))
-    assert MODEL.lacks(tmp_path) == [second]
+    assert MODEL.absent_files(tmp_path) == [second]
     (tmp_path / second).touch()
-    assert MODEL.lacks(tmp_path) == []
+    assert MODEL.absent_files(tmp_path) == []
 
 
 def test_the_key_is_the_content_s_in_the_cache_and_out_of_it(server, tmp_path):

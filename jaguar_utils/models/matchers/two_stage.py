@@ -102,7 +102,7 @@ class Stages:
 
 
 @dataclass(frozen=True)
-class Composite(Model):
+class TwoStageModel(Model):
     """A two-stage model. It has no key, since each stage stores its own work. `check` may refuse a set of photos."""
 
     stages: Stages = field(kw_only=True)
@@ -195,10 +195,12 @@ def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:
             raise UserError(f"{calibration.manifest.file}, row {row.row}: {what}. {fix}")
 
 
-def join_models(name: str, scheme: str, global_model: Model, matcher: Model, study: Study) -> Composite:
+def join_models(name: str, scheme: str, global_model: Model, matcher: Model, study: Study) -> TwoStageModel:
     """Join two models. A fusion reads its calibration photos, and fits its curves, when they are first needed."""
     stages, kind = Stages(global_model, matcher, study.shortlist), min(global_model.kind, matcher.kind, key=KINDS.index)
-    joined = partial(Composite, name, kind, key=None, extract=matcher.extract, seen=global_model.seen, stages=stages)
+    joined = partial(
+        TwoStageModel, name, kind, key=None, extract=matcher.extract, seen=global_model.seen, stages=stages
+    )
     if scheme == "shortlist":
         return joined(unit="reranked", compare=partial(stages.score, join=rerank))
     photos = cache(partial(calibration_photos, study))
