@@ -92,13 +92,12 @@ def same_on_every_processor():
 
 @contextmanager
 def scratch_folder():
-    """With an empty store in it, and with torch seeded."""
+    """With an empty store in it."""
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, JAGUAR_CACHE=f"{folder}/store"),
         torch.random.fork_rng(devices=[]),
     ):
-        torch.manual_seed(0)
         gc.freeze()  # loading a network collects garbage, which would otherwise take longer than the tiny network
         try:
             yield Path(folder)

@@ -1,7 +1,7 @@
 """What the samples are given: pictures, photo sets and tiny random checkpoints.
 
 Pictures are made with whole numbers only. Some steps take their seed from a picture's bytes, so no pixel may depend on
-how a processor rounds.
+how a processor rounds. Each checkpoint seeds torch itself, since loading a network draws random numbers too.
 """
 
 import json
@@ -88,14 +88,16 @@ def stirred(network):
 
 
 def save_timm(folder, architecture="test_resnet", size=32, **options):
+    torch.manual_seed(0)
     network = stirred(timm.create_model(architecture, **options))
     network.pretrained_cfg |= {"input_size": (3, size, size), "mean": MEAN, "std": STD}
     save_for_hf(network, str(folder), safe_serialization=True)
     return folder
 
 
-def save_transformers(folder, network):
-    stirred(network).save_pretrained(folder)
+def save_transformers(folder, config):
+    torch.manual_seed(0)
+    stirred(transformers.AutoModel.from_config(config)).save_pretrained(folder)
     transformers.ViTImageProcessor(size=32, image_mean=MEAN, image_std=STD).save_pretrained(folder)
     return folder
 
@@ -103,6 +105,7 @@ def save_transformers(folder, network):
 def save_open_clip(folder):
     import open_clip
 
+    torch.manual_seed(0)
     config = {
         "embed_dim": 8,
         "vision_cfg": {"image_size": 32, "layers": 2, "width": 64, "patch_size": 8},
@@ -116,6 +119,7 @@ def save_open_clip(folder):
 
 
 def save_miewid(folder):
+    torch.manual_seed(0)
     backbone = timm.create_model("test_efficientnet", num_classes=0, global_pool="")
     network = stirred(torch.nn.ModuleDict({"backbone": backbone, "bn": torch.nn.BatchNorm1d(backbone.num_features)}))
     folder.mkdir()
@@ -126,6 +130,7 @@ def save_miewid(folder):
 
 def save_radio(folder, width):
     """transformers writes NVIDIA's names for the weights. NVIDIA's network has no layer scales."""
+    torch.manual_seed(0)
     shape = {"hidden_size": width, "num_hidden_layers": 1, "num_attention_heads": 2, "mlp_ratio": 2.0}
     stirred(transformers.RadioModel(transformers.RadioConfig(**shape, summary_idxs=[0, 2]))).save_pretrained(folder)
     weights = {key: value for key, value in load_file(folder / "model.safetensors").items() if "layer_scale" not in key}
@@ -136,6 +141,7 @@ def save_radio(folder, width):
 @torch.no_grad()
 def save_detr(folder):
     """Its queries disagree, so that some pass for animals and some do not."""
+    torch.manual_seed(0)
     kinds = ["bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe"]
     labels = [*kinds, "person", "boat", *(f"thing {number}" for number in range(14))]
     backbone = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4] * 3, depths=[1] * 3, layer_type="basic")
@@ -167,6 +173,7 @@ def save_aliked(folder):
     """Layers that change little, and a sharp last projection, make LightGlue match descriptors that are alike."""
     from kornia.feature import ALIKED, LightGlue
 
+    torch.manual_seed(0)
     detector, glue = _fitted(ALIKED(), picture(9)), {}
     detector["desc_head.agg_weights"] -= 0.5
     coarse = {name: 0 * detector[name] for name in ("conv3.weight", "conv4.weight")}
@@ -183,6 +190,7 @@ def save_aliked(folder):
 def save_loftr(folder):
     from kornia.feature import LoFTR
 
+    torch.manual_seed(0)
     network = LoFTR(None)
     _fitted(network.backbone, picture(9)[..., :1])
     weights = {f"matcher.{name}": values for name, values in network.state_dict().items()}

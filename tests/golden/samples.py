@@ -219,10 +219,10 @@ def diffusion(folder):
 @sample("variants", PIXELS)
 def variants(folder):
     photos = lab.open_photos(study(write_manifest(folder / "photos", 2), dilation=4, seed=1)).take([0, 3, 5])
-    # A frame of another size, with so little scene that the mosaic's tiles are halved and the hole is large.
-    wide = source(
-        saved(np.dstack([picture(0, 150, 200), np.pad(np.full((134, 184), 255, "uint8"), 8)]), folder / "w.png")
-    )
+    # A frame of another size, with so little scene that the mosaic's tiles are halved.
+    rows, columns = np.indices((150, 200))
+    alpha = np.pad(np.full((134, 184), 255, np.uint8), 8) * (2 * rows + columns > 50)
+    wide = source(saved(np.dstack([picture(0, 150, 200), alpha]), folder / "wide.png"))
     photos = replace(photos, sources=(*photos.sources[:2], wide))
     with plain_inpainter():
         for label, equalise in (("", False), ("equalised ", True)):
@@ -313,8 +313,7 @@ def tiny_checkpoints(folder):
         "CLIP": transformers.CLIPConfig(text_config=text, vision_config=TINY, projection_dim=8),
     }
     for name, config in configs.items():
-        found = read_checkpoint(inputs.save_transformers(folder / name, transformers.AutoModel.from_config(config)))
-        yield f"transformers {name}", found
+        yield f"transformers {name}", read_checkpoint(inputs.save_transformers(folder / name, config))
     for pooling in ("class token", "mean"):
         recipe = Recipe("transformers", None, 32, IMAGENET, pooling)
         yield f"transformers {pooling}", replace(read_checkpoint(folder / "ViT"), recipe=recipe)
@@ -359,7 +358,9 @@ def matched(matcher, pictures):
 
 @sample("sift", PIXELS)
 def sift(folder):
-    pictures = [*related_pictures(128, 160), np.zeros((64, 64, 3), np.uint8)]
+    pictures = related_pictures(128, 160)
+    # Half of it stays and half moves, so that the matches fit one shift only if they lie far enough apart.
+    pictures += [np.delete(pictures[0], np.s_[70:92], axis=1), np.zeros((64, 64, 3), np.uint8)]
     keypoints, scores = matched(model("sift", sift_keypoints=150), pictures)
     yield "places", np.vstack(keypoints)[:, :3]
     yield "descriptors", np.vstack(keypoints)[:, 3:]
@@ -396,14 +397,14 @@ def aliked(folder):
     yield "numbers of keypoints", [len(points) for points in keypoints]
     yield "mean places", [points[:, :4].mean(axis=0) for points in keypoints]
     yield "mean descriptors", [points[:, 4:].mean(axis=0) for points in keypoints]
-    yield "scores", scores
+    yield "scores", scores, 0.02  # about two matches
 
 
 @sample("loftr", CHOICES)
 def loftr(folder):
     matcher = model("loftr", checkpoints={"loftr": inputs.save_loftr(folder)})
-    first, moved, _, _, noisy, cut_out, _ = related_pictures(64, 96)
-    yield "scores", matched(matcher, [first, moved, noisy, cut_out])[1], 0.06  # a match or two
+    first, moved, _, _, noisy, cut_out, _ = related_pictures(96, 128)
+    yield "scores", matched(matcher, [first, moved, noisy, cut_out])[1]
     for name, shape in (("small", (61, 99)), ("downscaled", (500, 620))):
         yield name, matcher.extract([picture(0, *shape)]), PIXELS
 
