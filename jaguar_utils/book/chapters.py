@@ -204,5 +204,8 @@ def _run(notebook: Path, study: str, given: Mapping[str, str], out: Path, prefix
 def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
     """Execute one chapter into `out`, and return the notebooks and the tables that were written."""
     notebook = find(chapter)
-    parts = filter(None, (notebook, notebooks().get(_continuation(notebook) or "")))
-    return [file for part in parts for file in _run(part, study, given, out, out / notebook.name)]
+    files = _run(notebook, study, given, out, out / notebook.name)
+    if second := notebooks().get(_continuation(notebook) or ""):
+        shared = {name: text for name, text in given.items() if name in declared_parameters(second)}
+        files += _run(second, study, shared, out, out / notebook.name)
+    return files

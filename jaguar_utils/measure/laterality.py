@@ -115,7 +115,7 @@ def mirror_band(mirror_query_ratio: float, above_chance: bool = True) -> str:
         mirror_query_ratio: The mAP with mirrored queries, divided by the mAP with the queries as they are.
         above_chance: Whether the model is better than chance. If not, it has nothing to lose by a flip, and no band.
     Returns:
-        `pattern-aware` below 0.90, `moderate` from 0.90 to 0.95, `flip-tolerant` above, or `none: not above chance`.
+        `pattern-aware` below 0.90, `moderate` from 0.90 to 0.95, and `flip-tolerant` above, or else no band.
     Example:
         >>> mirror_band(0.6), mirror_band(0.99)
         ('pattern-aware', 'flip-tolerant')

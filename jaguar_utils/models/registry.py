@@ -97,7 +97,8 @@ def _baseline(about: str, describe: Callable[[Picture], ArrayLike], version: int
     step = store.Step(describe.__name__, version, ("pillow", "scikit-image", store.OPENCV))
 
     def load(name: str, settings: ModelSettings) -> Model:
-        return embedding_model(name, "hand-made", step.key(), lambda some: np.array(in_parallel(describe, some, name)))
+        key = step.key(name)  # two functions may have one `__name__`
+        return embedding_model(name, "hand-made", key, lambda batch: np.array(in_parallel(describe, batch, name)))
 
     return ModelSpec("hand-made", about, load)
 

@@ -55,7 +55,7 @@ def why_no_method(split: Split, method: str, **changes: Any) -> str:
     """Say why a method cannot be trained on these photos: some methods need backgrounds that are not blank.
 
     Parameters:
-        split, method, **changes: As for `train`.
+        split, method, changes: As for `train`.
     Returns:
         The reason, or an empty string if it can.
     Example:

@@ -66,12 +66,12 @@ def test_a_copy_of_a_chapter_can_be_run_and_does_not_hide_the_original(project):
 
 
 def test_a_chapter_in_two_parts_gives_both_its_parameters_and_its_name(write_chapter, jaguar, plain_study, no_kernel):
-    first = write_chapter('label = ""', TABLE.format("one"))
+    first = write_chapter('label = ""\nown = 1', TABLE.format("one"))
     write_chapter('label = ""', TABLE.format("two"), name="sequel")
     notebook = nbformat.read(first, 4)
     notebook.metadata["jaguar"] = {"continued_in": "sequel"}
     nbformat.write(notebook, first)
-    assert jaguar("run", "mine", "--study", plain_study, "-p", "label", "given")[0] == 0
+    assert jaguar("run", "mine", "--study", plain_study, "-p", "label", "given", "-p", "own", 2)[0] == 0
     assert {file.name for file in Path("runs").glob("*.ipynb")} == {"mine.ipynb", "sequel.ipynb"}
     written = {file.name: file.read_text() for file in Path("runs").glob("*.csv")}
     assert written == {"mine.one.csv": "label\ngiven\n", "mine.two.csv": "label\ngiven\n"}
