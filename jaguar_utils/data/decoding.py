@@ -174,6 +174,8 @@ def plain_numbers(text: str) -> str:
 def _parse_literal(text: str) -> Any:
     try:
         return ast.literal_eval(plain_numbers(text))
+    except SystemError:  # Python 3.11 can fail so if another thread parses anything meanwhile, as np.load does
+        return _parse_literal(text)
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         raise UserError(f"the mask starts {text[:30]!r} and cannot be read. It may be cut short. {FIX}") from None
 

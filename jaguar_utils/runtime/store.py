@@ -65,10 +65,12 @@ def location(step: str, key: str, suffix: str = ".npz") -> Path:
 
 def get(step: str, key: str) -> Arrays | None:
     """Read the stored arrays, if any. A damaged entry counts as absent, and so is computed again."""
-    try:  # Python 3.11 can raise SystemError when two threads parse a header at once
+    try:
         with location(step, key).open("rb") as file, np.load(file) as entry:
             return dict(entry)
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile, SystemError):
+    except SystemError:  # Python 3.11 can fail so when two threads parse a header at once
+        return get(step, key)
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
         return None
 
 

@@ -87,7 +87,7 @@ def sample_for(step):
         if spec.fill and spec.step == step:
             return Sample(partial(weightless_fills, name), PIXELS, (store.OPENCV,))
     for name, spec in MODELS.items():
-        if spec.kind == "hand-made" and name not in SAMPLES and model(name).key == step.key():
+        if spec.kind == "hand-made" and name not in SAMPLES and model(name).key == step.key(name):
             return Sample(partial(baseline_features, name))
     raise LookupError(
         f"The step {step.name!r} has no sample. Add one to tests/golden/samples.py, and run `make golden`."

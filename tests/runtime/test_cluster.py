@@ -154,7 +154,8 @@ def test_losing_the_last_worker_or_the_scheduler_midway_is_said(lost, monkeypatc
     monkeypatch.setattr(cluster, "announce", said.put)
     monkeypatch.setattr(cluster, "_unpacked", lambda _: lambda items: (begun.set(), finish.wait(60), list(items))[-1])
     options = {"processes": False, "protocol": "tcp", **LOOPBACK}
-    with ThreadPoolExecutor(1) as pool, LocalCluster(n_workers=1, **options) as local:
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})  # or the worker takes 30 s to close
+    with impatient, ThreadPoolExecutor(1) as pool, LocalCluster(n_workers=1, **options) as local:
         step = pool.submit(cluster.map_items, abs, [1], "Testing", local.scheduler_address)
         assert begun.wait(60)
         if lost == "worker":

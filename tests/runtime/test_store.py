@@ -1,3 +1,5 @@
+from unittest.mock import DEFAULT, Mock
+
 import numpy as np
 import pytest
 
@@ -43,3 +45,9 @@ def test_a_step_s_key_follows_its_name_version_libraries_and_inputs():
     steps = [store.Step("a", 1), store.Step("b", 1), store.Step("a", 2), store.Step("a", 1, ("numpy",))]
     assert len({step.key(given) for step in steps for given in (0, 1)}) == 8
     assert steps[0].key(0) == store.Step("a", 1).key(0)
+
+
+def test_an_entry_is_not_lost_when_python_fails_to_parse_its_header(monkeypatch):
+    store.put("step", "key", {"value": np.arange(3)})
+    monkeypatch.setattr(np, "load", Mock(wraps=np.load, side_effect=[SystemError, DEFAULT]))
+    assert store.fetch("step", "key", pytest.fail)["value"].tolist() == [0, 1, 2]

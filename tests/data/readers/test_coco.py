@@ -1,5 +1,7 @@
 """Masks in a cell, COCO files, and the same photos in every form that they are stored in."""
 
+import ast
+import gc
 import json
 from itertools import groupby
 
@@ -175,3 +177,20 @@ def test_a_labelling_tool_s_date_is_no_date(manifest, stamp):
     photos = photos_of(as_coco(manifest, exported))
     assert (photos.table["encounter"].nunique(), photos.table["date"].any()) == (16, False)
     assert "turned by a `theta`" in " ".join(photos.notes)
+
+
+def test_a_polygon_is_read_while_something_else_parses():
+    """A garbage collection in the middle of a parse is where another thread gets in."""
+    polygon, intrusions = str(OUTLINE + OUTLINE[-2:] * 2000), []
+
+    def intrude(*_):
+        if len(intrusions) < 3:
+            intrusions.append(ast.literal_eval("(1, 2)"))
+
+    gc.collect()
+    gc.callbacks.append(intrude)
+    try:
+        file = inline_mask_file(polygon, WIDTH, HEIGHT)
+    finally:
+        gc.callbacks.remove(intrude)
+    assert len(intrusions) == 3 and np.array_equal(read_mask(file), body())
