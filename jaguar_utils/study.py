@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -255,9 +255,9 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
         """A checked copy with these settings changed. New `models` all get their controls, and drop the `note`."""
         return super().replace(**({"control_models": None, "note": ""} if "models" in changes else {}) | changes)
 
-    def as_yaml(self, names: Sequence[str]) -> str:
+    def as_yaml(self, names: Iterable[str]) -> str:
         """These settings, as the text of a study file. Those that are not set are left out."""
-        written = self.model_dump(mode="json", include=set(names), exclude_none=True)
+        written = self.model_dump(mode="json", exclude_none=True)
         settings = {name: written[name] for name in names if written.get(name, "") not in ("", [], {})}
         return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=1000)
 

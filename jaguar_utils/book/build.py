@@ -15,6 +15,7 @@ from jaguar_utils.data.photos import Photos, open_photos, read_unlabelled
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.models.base import Model
+from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
 from jaguar_utils.models.registry import backbone_checkpoint, check_backbone, load_models
 from jaguar_utils.present import METADATA
 from jaguar_utils.runtime import store
@@ -55,7 +56,10 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     backbones = [
         check_backbone(n, study.checkpoints)[0] or backbone_checkpoint(n, study.checkpoints).key for n in trained_from
     ]
-    weights = [model.key for model in models], load_inpainter(study).key, segmenter, backbones
+    stages = [model.stages for model in models if isinstance(model, TwoStageModel)]
+    keys = [model.key for model in models], [(both.global_model.key, both.matcher.key) for both in stages]
+    calibration = any(model.unit == "fused" for model in models) and calibration_photos(study).key
+    weights = keys, calibration, load_inpainter(study).key, segmenter, backbones
     code = package_digest(), status.versions()
     return store.digest(study.model_dump_json(), photos.key, unlabelled, weights, code)
 

@@ -183,29 +183,26 @@ def _table_files(executed: nbformat.NotebookNode, prefix: Path) -> dict[Path, st
     return {prefix.with_suffix(f".{record['table']}.csv"): record["csv"] for record in records}
 
 
-def _run(notebook: Path, study: str, given: Mapping[str, str], out: Path, prefix: Path) -> list[Path]:
-    settings, values = resolve_parameters(notebook, study, given)
-    preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
-    target = out / notebook.name
-    earlier = nbformat.read(target, 4) if target.exists() else None
-    if earlier and "papermill" not in earlier.metadata:
-        raise UserError(f"{target} is not the result of an earlier run, and would be lost. Choose another --out.")
-    try:
-        tables = _table_files(execute(notebook, values, target), prefix)
-    finally:
-        # An earlier run's tables go when its notebook does, and an interrupt leaves both.
-        if earlier and nbformat.read(target, 4) != earlier:
-            for stale in _table_files(earlier, prefix):
-                stale.unlink(missing_ok=True)
-    write_together(tables)
-    return [target, *tables]
-
-
 def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
     """Execute one chapter into `out`, and return the notebooks and the tables that were written."""
     notebook = find(chapter)
-    files = _run(notebook, study, given, out, out / notebook.name)
+    settings, values = resolve_parameters(notebook, study, given)
+    preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
+    parts, first = {notebook: values}, out / notebook.name
     if second := notebooks().get(_continuation(notebook) or ""):
-        shared = {name: text for name, text in given.items() if name in declared_parameters(second)}
-        files += _run(second, study, shared, out, out / notebook.name)
-    return files
+        parts[second] = {name: value for name, value in values.items() if name in declared_parameters(second)}
+    earlier = {target: nbformat.read(target, 4) for part in parts if (target := out / part.name).exists()}
+    if foreign := [target for target, executed in earlier.items() if "papermill" not in executed.metadata]:
+        raise UserError(f"{foreign[0]} is not the result of an earlier run, and would be lost. Choose another --out.")
+    tables = {}
+    try:
+        for part in parts:
+            tables |= _table_files(execute(part, parts[part], out / part.name), first)
+    finally:
+        # An earlier run's tables go when any of its notebooks does, and an interrupt before that leaves them all.
+        if any(nbformat.read(target, 4) != executed for target, executed in earlier.items()):
+            for target, executed in earlier.items():
+                for stale in _table_files(executed, first) | _table_files(executed, target):
+                    stale.unlink(missing_ok=True)
+    write_together(tables)
+    return [*(out / part.name for part in parts), *tables]

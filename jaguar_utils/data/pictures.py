@@ -26,7 +26,7 @@ class Pictures:
         photos: From `open_photos`.
         variant: A function from a `Frame` to a picture: one of `variants(study)`, or your own.
         frames: A function from a row to the frame to use instead of that photo's own.
-        frame_key: A function from a row to a value that changes whenever `frames` of it does. It only saves time.
+        frame_key: From a row to a value that tells this `frames` from every other. Leave it out if in doubt.
     Example:
         >>> frame.rgb.shape, Pictures(photos, lambda frame: frame.rgb[:32])[0].shape  # the top half
         ((64, 96, 3), (32, 96, 3))
@@ -67,8 +67,8 @@ class Pictures:
         """Empty if nothing can tell when the variant or its frames have changed."""
         if not isinstance(self.variant, KeyedVariant) or (self.frames and not self.frame_key):
             return []
-        key, frame_key = self.variant.key, self.frame_key or (lambda index: self.photos.sources[index].key)
-        return [store.digest(key, frame_key(index)) for index in range(len(self))]
+        key, frame_key = self.variant.key, self.frame_key or (lambda index: None)
+        return [store.digest(key, source.key, frame_key(index)) for index, source in enumerate(self.photos.sources)]
 
 
 def mosaics(photos: Photos) -> Pictures:

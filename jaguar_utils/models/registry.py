@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from safetensors import SafetensorError, safe_open
 
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.models import baselines, checkpoints
@@ -105,15 +106,18 @@ def _baseline(about: str, describe: Callable[[Picture], ArrayLike], version: int
 
 def _random_checkpoint() -> checkpoints.Checkpoint:
     """A ResNet-18 with the same random weights every time, kept as a file in the store."""
-    if not (file := store.location("untrained", RANDOM_WEIGHTS.key(), ".safetensors")).exists():
+    file = store.location("untrained", RANDOM_WEIGHTS.key(), ".safetensors")
+    try:
+        safe_open(file, "numpy")
+    except (FileNotFoundError, SafetensorError):  # a file that was cut short is made again
         import timm
         import torch
-        from safetensors.torch import save_file
+        from safetensors.torch import save
 
         with torch.random.fork_rng(devices=[]), replacing(file) as temporary:
             torch.default_generator.manual_seed(0)
             # timm starts each residual branch at zero, which would leave nothing but the shortcuts.
-            save_file(timm.create_model("resnet18", num_classes=0, zero_init_last=False).state_dict(), temporary)
+            temporary.write_bytes(save(timm.create_model("resnet18", num_classes=0, zero_init_last=False).state_dict()))
     return checkpoints.Checkpoint(file, Recipe("timm", "resnet18", 224, IMAGENET, "mean"))
 
 

@@ -70,7 +70,8 @@ def file_digest(path: Path) -> str:
 def package_digest() -> str:
     """Hash this package's code, templates and tables. Nothing in the store depends on it."""
     files = [file for suffix in ("py", "html", "js", "csv") for file in sorted(PACKAGE.rglob(f"*.{suffix}"))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    own = (file for file in files if not file.is_relative_to(PACKAGE / "_project"))  # only a wheel has that folder
+    return hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()
 
 
 @contextmanager

@@ -33,10 +33,10 @@ class Settings(BaseModel):
     )
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any], source: str) -> Self:
+    def checked(cls, settings: Mapping[str, Any], source: str) -> Self:
         """Validate the settings, or raise an error that lists each wrong one after the name of their `source`."""
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(settings)
         except ValidationError as error:
             raise UserError("\n".join(f"{source}: {_explain(wrong, cls)}" for wrong in error.errors())) from None
 

@@ -172,10 +172,12 @@ def train(split: Split, seed: int = 0, **changes: Any) -> Trained:
     device = (found := pick_device(study.own_device)).type, training_dtype(found)
     # The frozen network's key covers its weights, and the versions of its libraries.
     frozen = network_model(training.backbone, "pretrained", backbone, study.own_device).key
-    key = TRAINING.key(dict(training), seed, frozen, _views_key(training_set, training.shown), labels, device)
+    settings = training.model_dump(exclude={"backbone"})  # so that its folder may move
+    key = TRAINING.key(settings, seed, frozen, _views_key(training_set, training.shown), labels, device)
     label = f"{asked.method}, seed {seed}"
     entry = store.fetch("trained", key, lambda: _fit(training, seed, backbone, training_set, key, label))
     store.location("unfinished", key, ".pt").unlink(missing_ok=True)
     record = TrainingRecord.model_validate_json(entry.pop("record").item())
-    named = {"study": training_set.photos.label, "training": record.training | {"method": asked.method}}
+    names = {"method": asked.method, "backbone": asked.backbone}
+    named = {"study": training_set.photos.label, "training": record.training | names}
     return Trained(record.model_copy(update=named), entry, backbone)

@@ -9,9 +9,12 @@ import nbformat
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
+from tiny_backbone import save_tiny_backbone
 
-from helpers import ROOT, blocks, entries
-from jaguar_utils import audit, book
+from helpers import ROOT, blocks, edit, entries
+from jaguar_utils import audit, book, lab
+from jaguar_utils.book.build import _inputs_digest
+from jaguar_utils.studies import study_from_data
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
 MEASURE = """
@@ -132,3 +135,18 @@ def test_a_mistake_in_the_photos_stops_the_build_with_its_row(build, write_chapt
     built = build()
     assert (built.status, "Traceback" in built.log) == (2, False)
     assert "row 2" in built.log
+
+
+def test_a_fusion_s_weights_and_calibration_photos_are_among_a_build_s_inputs(manifest, tmp_path):
+    edit(manifest, lambda table: table.assign(split=["test"] * 16 + ["train"] * 16))
+    net = save_tiny_backbone(tmp_path / "net")
+    study = study_from_data(manifest, split="test", models=[f"fusion:{net}+sift"], methods=[], segment_sample=0)
+
+    def inputs():
+        return _inputs_digest(study, lab.open_photos(study), lab.load_models(study))
+
+    found = [inputs(), inputs()]
+    save_tiny_backbone(net, seed=1)
+    found.append(inputs())
+    Image.fromarray(blocks(9)).save(manifest.with_name("3-0-0.png"))
+    assert found[0] == found[1] != found[2] != inputs()

@@ -184,10 +184,12 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
         }
 
 
-def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, outlines, undrawn, tmp_path):
-    tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", "arcface:2")
+@pytest.mark.parametrize("method", ["arcface", pytest.param("lorentz", marks=pytest.mark.slow)])
+def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, outlines, undrawn, tmp_path, method):
+    tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", f"{method}:2")
     for seed in (0, 1):
-        assert jaguar("train", study, "--tune", "head", "--seed", seed, "--out", tmp_path / str(seed))[0] == 0
+        words = ["--method", method, "--tune", "head", "--seed", seed, "--out", tmp_path / str(seed)]
+        assert jaguar("train", study, *words)[0] == 0
     (test_set := tmp_path / "test-set.yml").write_text("data: 0/split.csv\nsplit: test\nresamples: 100")
     audited = audit(test_set, [study.parent / "net", tmp_path / "0", tmp_path / "1"], controls=True)
     audited = audited.query("protocol == 'cross_encounter'")
@@ -200,7 +202,7 @@ def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, 
         assert table[name].tolist() == pytest.approx([frozen, trained], abs=1e-5), name
         if name in names:
             assert tables["differences"][name][0] == pytest.approx(trained - frozen, abs=1e-5), name
-    for name in ("cmc_1", "cmc_5", "cmc_10"):
+    for name in ("cmc_1", "cmc_5", "cmc_10") if method == "arcface" else ():  # the tiers are always ArcFace's
         over_tiers = np.average(tables["tiers"][name], weights=tables["tiers"]["n_identities"])
         assert over_tiers == pytest.approx(audited[name].iloc[1:].mean(), abs=1e-5), name
 

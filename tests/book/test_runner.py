@@ -75,6 +75,9 @@ def test_a_chapter_in_two_parts_gives_both_its_parameters_and_its_name(write_cha
     assert {file.name for file in Path("runs").glob("*.ipynb")} == {"mine.ipynb", "sequel.ipynb"}
     written = {file.name: file.read_text() for file in Path("runs").glob("*.csv")}
     assert written == {"mine.one.csv": "label\ngiven\n", "mine.two.csv": "label\ngiven\n"}
+    plain_study.with_name("mask.png").unlink()
+    assert jaguar("run", "mine", "--study", plain_study)[0] == 2
+    assert not list(Path("runs").glob("*.csv"))
 
 
 def test_earlier_tables_outlast_an_interrupt_and_not_a_failed_run(

@@ -48,3 +48,10 @@ def test_the_controls_are_equalised_if_the_study_is(manifest):
     photos = photos_of(manifest, equalise=True)
     for made in (lab.mosaics(photos), lab.background_swaps(photos, range(32)), lab.sham_holes(photos, range(32))):
         assert np.ptp(made[0].mean(axis=2)) > 215  # the photos span under 208
+
+
+def test_one_frame_key_does_not_mix_up_different_photos(manifest):
+    photos = photos_of(manifest)
+    full = lab.variants(photos.study)["full"]
+    first, second = (lab.Pictures(some, full, some.frame, str) for some in (photos.take([0]), photos.take([9])))
+    assert first.digests != second.digests

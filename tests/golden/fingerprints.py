@@ -113,9 +113,7 @@ def run_sample(step, sample):
             assert name not in parts, f"the sample of {step.name!r} has two parts called {name!r}"
             parts[name], tolerances[name] = fingerprint(value), own[0] if own else sample.tolerance
     # Without what follows a plus, as in 2.1.0+cpu, which differs between installations of one release.
-    libraries = {
-        name: metadata.version(name).partition("+")[0] for name in sorted({*step.libraries, *sample.libraries})
-    }
+    libraries = {name: metadata.version(name).partition("+")[0] for name in sorted(step.libraries)}
     return {"version": step.version, "libraries": libraries, "parts": parts}, tolerances
 
 

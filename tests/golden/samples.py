@@ -61,11 +61,8 @@ CHOICES = 3e-2  # for masks and counts, in which a value near a threshold may fa
 
 @dataclass(frozen=True)
 class Sample:
-    """`libraries` are those that the sample's result depends on, besides the step's own."""
-
     run: Callable
     tolerance: float = NUMBERS
-    libraries: tuple[str, ...] = ()
 
 
 SAMPLES = {}
@@ -85,7 +82,7 @@ def sample_for(step):
         return SAMPLES[step.name]
     for name, spec in INPAINTERS.items():
         if spec.fill and spec.step == step:
-            return Sample(partial(weightless_fills, name), PIXELS, (store.OPENCV,))
+            return Sample(partial(weightless_fills, name), PIXELS)
     for name, spec in MODELS.items():
         if spec.kind == "hand-made" and name not in SAMPLES and model(name).key == step.key(name):
             return Sample(partial(baseline_features, name))
@@ -167,7 +164,7 @@ def inline_masks(folder):
         yield name, np.asarray(Image.open(inline_mask_file(json.dumps(shape), 96, 64)))
 
 
-@sample("frame stats", libraries=("pillow", "scipy"))
+@sample("frame stats")
 def stats(folder):
     rgb, mask = picture(0, 120, 160), animal(0, 120, 160)
     rng, columns = np.random.default_rng(0), np.arange(160)
@@ -208,7 +205,7 @@ def weightless_fills(name, folder):
     yield from fills(name, frames)
 
 
-@sample("diffusion", 5e-3, ("torch",))
+@sample("diffusion", 5e-3)
 def diffusion(folder):
     flux = study(inpainter=str(save_tiny_flux(folder / "flux")), inpaint_steps=2, inpaint_prompt="a bank", seed=3)
     yield from fills(lab.load_inpainter(flux), {"FLUX": frame(0, 61, 91)})
@@ -251,7 +248,7 @@ def watched(owner, method):
     return mock.patch.object(owner, method, autospec=True, side_effect=getattr(owner, method))
 
 
-@sample("sam-vit-base", 0.1, ("torch",))
+@sample("sam-vit-base", 0.1)
 def sam(folder):
     """A random network prefers the same prompt in every picture, so its masks say nothing of the other prompts."""
     with watched(transformers.SamModel, "forward") as forward:
@@ -260,7 +257,7 @@ def sam(folder):
         yield name, joined(call.kwargs[name].numpy() for call in forward.call_args_list), NUMBERS
 
 
-@sample("sam3", CHOICES, ("torch",))
+@sample("sam3", CHOICES)
 def sam3(folder):
     """The random network is sure of everything, so its masks say nothing of the threshold."""
     with watched(transformers.Sam3Processor, "post_process_instance_segmentation") as choose:
@@ -268,7 +265,7 @@ def sam3(folder):
     yield "threshold", choose.call_args.kwargs["threshold"], NUMBERS
 
 
-@sample("detections", 1e-3, ("torch",))
+@sample("detections", 1e-3)
 def detections(folder):
     detector, photo = load_detector(inputs.save_detr(folder / "detr"), "cpu"), saved(picture(0), folder / "photo.png")
     for name, box in (("whole", None), ("box", (10, 20, 80, 30))):
@@ -328,7 +325,7 @@ def tiny_checkpoints(folder):
         yield "C-RADIO", radio
 
 
-@sample("networks", libraries=("timm", "transformers", "open_clip_torch"))
+@sample("networks")
 def networks(folder):
     unused = set(LOADERS)
     for name, checkpoint in tiny_checkpoints(folder):
@@ -416,7 +413,7 @@ def training_study(folder, **settings):
     return study(write_manifest(folder / "photos", 9), training=training, **settings)
 
 
-@sample("views", 5e-3, ("torch", "timm"))
+@sample("views", 5e-3)
 def views(folder):
     plain = training_study(folder)
     with plain_inpainter():
@@ -507,7 +504,7 @@ def thumbnails(folder):
         yield name, decoded(card["src"])
 
 
-@sample("figures", PIXELS, ("pillow",))
+@sample("figures", PIXELS)
 def figures(folder):
     """The report's, from a table of seeded numbers: a change to a measure is no change to how it is drawn."""
     settings = study(write_manifest(folder / "photos", 3), models="colour-histogram,thumbnail", resamples=10)

@@ -173,3 +173,11 @@ study = load_study(models={list(NETWORKS)!r}, checkpoints={dict.fromkeys(NETWORK
 assert all(model.key for model in load_models(study)) and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+
+
+def test_the_untrained_network_s_file_is_made_again_if_it_is_cut_short(tmp_path):
+    whole = (file := backbone_checkpoint("resnet18-untrained", {}).weights).read_bytes()
+    file.write_bytes(whole[: len(whole) // 2])
+    assert backbone_checkpoint("resnet18-untrained", {}).weights.read_bytes() == whole
+    (tmp_path / "plain").touch()
+    assert file.stat().st_mode == (tmp_path / "plain").stat().st_mode

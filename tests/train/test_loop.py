@@ -11,7 +11,7 @@ from scipy.linalg import subspace_angles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import normalize
 
-from helpers import blank_backgrounds, blocks, edit
+from helpers import blank_backgrounds, blocks, edit, entries
 from jaguar_utils import lab
 from jaguar_utils.models.trained import Trained, apply_head
 from jaguar_utils.runtime import store
@@ -270,3 +270,11 @@ def test_validation_on_the_training_animals_cannot_vouch_for_discriminants(manif
     rising = iter([0.1, 0.2, 0.3])
     monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: next(rising))
     assert lab.train(split_of(manifest, discriminant=True)).record.discriminant_map is None
+
+
+def test_a_backbone_that_was_moved_is_not_trained_again(divided, split_of, backbone):
+    split = split_of(divided, tune="head")
+    lab.train(split)
+    stored, moved = entries("trained"), backbone.rename(backbone.with_name("moved"))
+    assert lab.train(split, backbone=str(moved)).record.training["backbone"] == str(moved)
+    assert entries("trained") == stored

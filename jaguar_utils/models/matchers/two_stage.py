@@ -156,12 +156,17 @@ def calibrate(stages: Stages, photos: Photos) -> Join:
     return fit_fusion(np.concatenate(matched.global_scores)[kept], np.concatenate(matched.local_scores)[kept], same)
 
 
+def _changed(study: Study, **changes: Any) -> Study:
+    """Unchecked, since a caller may have changed `models` with `model_copy`, which leaves `control_models` wrong."""
+    return study.model_copy(update=changes)
+
+
 def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
     """The rows of `study.calibration`, or else those outside `study.split`, without the animals that are scored."""
     if study.calibration:  # the study's corrections are to its own rows, and not to another manifest's
-        source = study.replace(data=study.calibration, split=None, simulation=None, exclude=(), masks=None)
+        source = _changed(study, data=study.calibration, split=None, simulation=None, exclude=(), masks=None)
     elif study.split and not study.competition:
-        source = study.replace(split=None)
+        source = _changed(study, split=None)
     else:
         raise UserError(f"A fusion must be calibrated on other animals than it is scored on, and there are none. {FIX}")
     pool = study_manifest(source)
@@ -177,11 +182,13 @@ def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
 
 def calibration_problems(study: Study) -> list[str]:
     """Why a fusion cannot be calibrated, as far as that is known without drawing or downloading a photo."""
-    return problems_of(lambda: _calibration_rows(study.replace(simulation=None), exclude_scored=not study.competition))
+    return problems_of(
+        lambda: _calibration_rows(_changed(study, simulation=None), exclude_scored=not study.competition)
+    )
 
 
 def calibration_photos(study: Study) -> Photos:
-    return read_photos(study.replace(infer_encounters=False), _calibration_rows(study))
+    return read_photos(_changed(study, infer_encounters=False), _calibration_rows(study))
 
 
 def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:

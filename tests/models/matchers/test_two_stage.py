@@ -192,3 +192,8 @@ def test_the_audit_takes_composites(split):
     columns = ["mirror_similarity", "mirror_calibrated"]
     pd.testing.assert_series_equal(table.loc[SHORTLIST, columns], table.loc["sift", columns], check_names=False)
     assert table.loc[FUSION, "map_foreground"] > table.loc[FUSION, "chance_map"]
+
+
+def test_a_fusion_loads_from_a_study_whose_models_were_changed_by_model_copy(split):
+    study = study_from_data(split, split="test", models="thumbnail", control_models="thumbnail")
+    assert missing_models(study.model_copy(update={"models": (FUSION,)})) == {}
