@@ -9,6 +9,7 @@ import pandas as pd
 from jaguar_utils.auditing import AnyModel, run_audit
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import DEFAULT_MODELS, study_for
+from jaguar_utils.study import Study
 
 Models = AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]
 
@@ -34,7 +35,7 @@ def _by_name(models: Models) -> dict[str, AnyModel]:
 
 
 def audit(
-    data: str | os.PathLike[str],
+    data: str | os.PathLike[str] | Study,
     models: Models = DEFAULT_MODELS,
     inpainter: str | None = None,
     controls: bool = False,
@@ -53,7 +54,8 @@ def audit(
     A mistake in the input raises `ValueError`, with a message that says how to fix it.
 
     Parameters:
-        data: A folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study.
+        data: A folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study
+            (its name, its file, or what `lab.load_study` returns).
         models: A list, or a dictionary that labels them. Each is a name, a folder, a torch module, or a function from
             whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). A study's own `models` are not used.
         inpainter: What fills the hole where the animal was (telea).

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from helpers import write_photos
-from jaguar_utils import audit
+from jaguar_utils import audit, lab
 
 PROMISED = """model protocol n_queries chance_map map_full map_foreground map_silhouette map_bg_silhouette map_inpainted
 bg_fg bg_fg_low bg_fg_high bg_sil_fg bg_fg_corrected bg_fg_corrected_low bg_fg_corrected_high mirror_similarity
@@ -84,3 +84,10 @@ def test_seed_0_gives_the_table_of_seed_0_whatever_the_study_says(few):
     given, kept = audit(file, "thumbnail", seed=0), audit(file, "thumbnail")
     pd.testing.assert_frame_equal(given, audit(few, "thumbnail"))
     assert not given.equals(kept)
+
+
+def test_a_changed_study_is_audited_as_its_file_would_be(manifest):
+    (file := manifest.with_name("study.yml")).write_text("data: manifest.csv\nresamples: 100")
+    changed = audit(lab.load_study(file).replace(dilation=20, seed=7), "thumbnail", seed=0)
+    file.write_text("data: manifest.csv\nresamples: 100\ndilation: 20")
+    pd.testing.assert_frame_equal(changed, audit(file, "thumbnail"))

@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.speed.harness import Bench, afresh, timed
 from benchmarks.speed.sets import paper_sized
 from jaguar_utils import lab
-from jaguar_utils.data import sources
+from jaguar_utils.data import photo_source
 from jaguar_utils.data.decoding import decode
 from jaguar_utils.runtime.parallel import cores
 from jaguar_utils.studies import study_from_data
@@ -119,7 +119,7 @@ def _added(manifest: Path, store: Path) -> dict[str, float]:
     study, found = study_from_data(manifest, models=["thumbnail", *NETWORKS]), dict[str, float]()
     first, *later = lab.load_models(study)
     _embed(lab.open_photos(study), first)
-    with mock.patch.object(sources, "decode", wraps=decode) as decoding:
+    with mock.patch.object(photo_source, "decode", wraps=decode) as decoding:
         photos = lab.open_photos(study)
         for model in later:
             model.batching()  # loads the network

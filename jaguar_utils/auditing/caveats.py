@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES
-from jaguar_utils.data import sources
+from jaguar_utils.data import photo_source
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols, verdict_protocol
@@ -19,10 +19,10 @@ PROTOCOL_WORDS = {
     "cross_site": "Across sites",
 }
 MASK_SOURCES = {
-    sources.FILE: "masks from files",
-    sources.ALPHA: "masks from alpha",
-    sources.REPLACED: "masks replaced by the study",
-    sources.NONE: "photos with no mask yet",
+    photo_source.FILE: "masks from files",
+    photo_source.ALPHA: "masks from alpha",
+    photo_source.REPLACED: "masks replaced by the study",
+    photo_source.NONE: "photos with no mask yet",
 }
 SERIOUS_FLAGS = {
     "nearly full": "The mask is nearly full",
@@ -177,7 +177,7 @@ def training_overlap_notes(photos: Photos, model: Model) -> list[str]:
 def _mask_notes(photos: Photos) -> list[str]:
     """Notes on masks that are missing, unchecked or probably wrong."""
     notes, origins = [], photos.table["mask_source"]
-    if missing := int((origins == sources.NONE).sum()):
+    if missing := int((origins == photo_source.NONE).sum()):
         notes.append(f"{photos.study.segmenter} will make the missing masks, for {count(missing, 'photo')}.")
     if len(made := origins[~origins.isin(["", *MASK_SOURCES])]):
         notes.append(f"{count(len(made), 'mask')} came from {made.iloc[0]}, unchecked. To check, run `jaguar masks`.")

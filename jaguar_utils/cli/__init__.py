@@ -90,7 +90,7 @@ def _print_audit(result: "Audit") -> None:
 @app.command()
 @with_options("split", *PHOTO_OPTIONS, "scheduler")
 def check(data: Data, **settings: Any) -> None:
-    """Say what was read and what can be measured, and list every fault by row. For a study, also what is missing."""
+    """Say what was read, and list every fault by row. It also says what can be measured, and what a study lacks."""
     from jaguar_utils.auditing import caveats, preflight
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
@@ -118,7 +118,7 @@ def check(data: Data, **settings: Any) -> None:
 @with_options("models", "inpainter", "split", "seed", "device", "precision", "scheduler", *PHOTO_OPTIONS)
 def audit(
     data: Data,
-    out: Annotated[Path, typer.Option(help="The folder for report.html and diagnostics.csv.")] = Path("audit"),
+    out: Annotated[Path, typer.Option(help="For report.html, masks.html and diagnostics.csv.")] = Path("audit"),
     controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
     **settings: Any,
 ) -> None:
@@ -141,7 +141,7 @@ def new(
     photos: Annotated[Path, typer.Option(metavar="DATA", help="Their folder, manifest or COCO annotations.")],
     **settings: Any,
 ) -> None:
-    """Make a book of your own for these photos, with a study file to edit."""
+    """Make a book of your own for these photos. It has a study file to edit."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.book.new_book import STUDY, write_book
     from jaguar_utils.data.photos import read_photos, study_manifest
@@ -222,7 +222,7 @@ def simulate(
     scene: Annotated[float, typer.Option(help="How well the scene predicts the animal, from 0 to 1.")] = 0.8,
     flank: Annotated[float, typer.Option(help="How alike an animal's two flanks are, from 0 to 1.")] = 0.0,
 ) -> None:
-    """Draw the demo's photos, masks and clean plates, with their manifest."""
+    """Draw the demo's photos, masks and clean plates. A manifest lists them."""
     from jaguar_utils.data.readers.table import read_manifest
     from jaguar_utils.data.simulator import export, simulate
     from jaguar_utils.study import Study
@@ -238,7 +238,7 @@ def simulate(
 @app.command()
 @with_options("segmenter", "species", "device", "scheduler", *PHOTO_OPTIONS)
 def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty folder.")], **settings: Any) -> None:
-    """Write every photo's mask as a file to correct, segmenting the photos that have none."""
+    """Write every photo's mask as a file to correct. Photos that have none are segmented."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.data.photos import open_masks
     from jaguar_utils.present.mask_sheet import write_masks

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from jaguar_utils.data.decoding import FRAMES, read_photo
+from jaguar_utils.data.photo_source import NONE, SMALL_ANIMAL, InspectedPhoto, PhotoSource, inspect
 from jaguar_utils.data.readers.megadetector import read_detections
-from jaguar_utils.data.sources import NONE, WIDE, InspectedPhoto, PhotoSource, inspect
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.frames import Box, box_slices, pad_box
 from jaguar_utils.imaging.segment import Segmenter, load_segmenter
@@ -46,7 +46,7 @@ def _box_to_segment(source: PhotoSource, animal: detect.Detection | None) -> Box
         return source.box
     box = tuple(share * side for share, side in zip(animal.box, source.size_of_photo() * 2, strict=True))
     near, area = pad_box(box, PADDING, source.area), source.area
-    return near if min(near[2:]) >= 2 and box[2] * box[3] < 2 * WIDE * area[2] * area[3] else source.box
+    return near if min(near[2:]) >= 2 and box[2] * box[3] < 2 * SMALL_ANIMAL * area[2] * area[3] else source.box
 
 
 def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detect.Detection]:

@@ -12,10 +12,10 @@ from jaguar_utils.data.corrections import PhotoIndex, apply_corrections
 from jaguar_utils.data.encounters import date_faults, exif_date, infer_encounters
 from jaguar_utils.data.frame_stats import banner_notes, blank_backgrounds
 from jaguar_utils.data.manifest import Manifest
+from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource
 from jaguar_utils.data.readers import read_data
 from jaguar_utils.data.readers.kaggle import fetch_competition
 from jaguar_utils.data.simulator import simulate
-from jaguar_utils.data.sources import InspectedPhoto, PhotoSource
 from jaguar_utils.data.validation import Validation, why_too_few
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.segment import Segmenter

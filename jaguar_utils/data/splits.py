@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from jaguar_utils.data.decoding import is_inline_mask
 from jaguar_utils.data.manifest import Fault, Manifest
+from jaguar_utils.data.photo_source import InspectedPhoto, inspect_rows
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
-from jaguar_utils.data.sources import InspectedPhoto, inspect_rows
 from jaguar_utils.data.validation import why_too_few
 from jaguar_utils.runtime.errors import UserError, choices, count
 from jaguar_utils.study import Study

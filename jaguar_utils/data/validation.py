@@ -7,7 +7,7 @@ from itertools import compress
 import pandas as pd
 
 from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.data.sources import InspectedPhoto, inspect_rows
+from jaguar_utils.data.photo_source import InspectedPhoto, inspect_rows
 from jaguar_utils.runtime.errors import UserError, count, first_few
 from jaguar_utils.study import FrameSettings
 

@@ -92,6 +92,8 @@ def _explain(error: Any, kind: type[Settings]) -> str:
     if error["type"] == "string_type" and isinstance(error["input"], dict) and len(error["input"]) == 1:
         ((before, after),) = error["input"].items()
         return f"{error['loc'][0]} holds `{before}: {after}`. A name has no space after its colon: {before}:{after}."
+    if error["type"] == "bool_parsing":
+        return f"{name} is {error['input']!r}, but it must be true or false."
     if name == "version":
         return f"version {error['input']} is not one that this release reads. It reads version 1; try upgrading."
     return f"{name} is {error['input']!r}, but {error['msg'].removeprefix('Value error, ').replace('Input', 'it')}."

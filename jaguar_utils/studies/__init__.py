@@ -154,8 +154,9 @@ def is_study(data: object) -> bool:
     return path.suffix.lower() in (".yml", ".yaml") or (not path.exists() and (STUDIES / f"{data}.yml").is_file())
 
 
-def study_for(data: str | os.PathLike[str], **options: Any) -> Study:
+def study_for(data: str | os.PathLike[str] | Study, **options: Any) -> Study:
     """Load `data` if it is a study, or else make one of it. An option that is None keeps the study's own setting."""
-    if is_study(data):
-        return load_study(data, **options)
-    return study_from_data(data, **{"models": DEFAULT_MODELS} | {k: v for k, v in options.items() if v is not None})
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(data, Study):
+        return data.replace(**given)
+    return load_study(data, **given) if is_study(data) else study_from_data(data, **{"models": DEFAULT_MODELS} | given)

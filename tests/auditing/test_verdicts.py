@@ -20,7 +20,7 @@ def row(identities=20, **estimates):
     return found
 
 
-LOW, MIDDLE, HIGH, WIDE = (0.1, 0, 0.4), (0.5, 0.2, 0.6), (0.8, 0.6, 1), (0.1, 0, 0.7)
+LOW, MIDDLE, HIGH, SMALL_ANIMAL = (0.1, 0, 0.4), (0.5, 0.2, 0.6), (0.8, 0.6, 1), (0.1, 0, 0.7)
 
 
 @pytest.mark.parametrize(
@@ -29,11 +29,11 @@ LOW, MIDDLE, HIGH, WIDE = (0.1, 0, 0.4), (0.5, 0.2, 0.6), (0.8, 0.6, 1), (0.1, 0
         (row(scene_share=LOW, outline_share=LOW), "coat"),
         (row(scene_share=LOW, outline_share=HIGH), "outline"),
         (row(scene_share=LOW, outline_share=MIDDLE), "mixed"),
-        (row(scene_share=LOW, outline_share=WIDE), "undetermined"),
+        (row(scene_share=LOW, outline_share=SMALL_ANIMAL), "undetermined"),
         (row(scene_share=LOW), "undetermined"),
         (row(scene_share=MIDDLE), "mixed"),
         (row(scene_share=HIGH), "scene"),
-        (row(scene_share=WIDE, outline_share=LOW), "undetermined"),
+        (row(scene_share=SMALL_ANIMAL, outline_share=LOW), "undetermined"),
         (row(4, scene_share=HIGH), "undetermined"),
         (row(), "nothing"),
         (row(lead_foreground=(0.02, -0.02, 0.06)), "undetermined"),

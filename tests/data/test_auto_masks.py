@@ -12,7 +12,7 @@ from jaguar_utils import lab
 from jaguar_utils.data import auto_masks
 from jaguar_utils.data.decoding import read_mask
 from jaguar_utils.data.frame_stats import banner_shares
-from jaguar_utils.data.sources import PhotoSource
+from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.splits import split_manifest
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.detect import Detection, main_animal

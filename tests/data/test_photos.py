@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from helpers import blank_backgrounds, blocks, edit, photos_of
-from jaguar_utils.data import sources
+from jaguar_utils.data import photo_source
 from jaguar_utils.data.decoding import decode
 from jaguar_utils.runtime.errors import UserError
 
@@ -31,7 +31,7 @@ def test_a_repeated_photo_of_one_animal_is_noted(manifest):
 
 def test_each_photo_is_decoded_once(manifest, monkeypatch):
     decoded = []
-    monkeypatch.setattr(sources, "decode", lambda photo, *rest: decoded.append(photo) or decode(photo, *rest))
+    monkeypatch.setattr(photo_source, "decode", lambda photo, *rest: decoded.append(photo) or decode(photo, *rest))
     photos_of(manifest).frame(3)
     photos_of(manifest).frame(3)
     assert len(decoded) == len(set(decoded)) == 32

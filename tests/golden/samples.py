@@ -37,9 +37,9 @@ from jaguar_utils.data import simulator
 from jaguar_utils.data.auto_masks import detect_animals, segment_photo
 from jaguar_utils.data.decoding import inline_mask_file
 from jaguar_utils.data.frame_stats import frame_stats
+from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.simulator.cat import POSTURES, Build, Pose, draw_head, skeleton
 from jaguar_utils.data.simulator.coat import coat
-from jaguar_utils.data.sources import PhotoSource
 from jaguar_utils.imaging.detect import load_detector
 from jaguar_utils.imaging.inpaint import INPAINTERS
 from jaguar_utils.models.architectures import LOADERS

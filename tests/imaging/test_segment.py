@@ -8,7 +8,7 @@ from tiny_sam import save_tiny_sam, save_tiny_sam3
 from helpers import blocks, body, edit, entries, photos_of
 from jaguar_utils import lab
 from jaguar_utils.data.auto_masks import segment_photo
-from jaguar_utils.data.sources import PhotoSource
+from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.imaging.segment import SEGMENTERS, SegmenterSpec
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError

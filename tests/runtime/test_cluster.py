@@ -21,7 +21,7 @@ from tiny_sam import save_tiny_sam
 
 from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit, lab
-from jaguar_utils.data import sources
+from jaguar_utils.data import photo_source
 from jaguar_utils.runtime import cluster, devices
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import announce
@@ -53,7 +53,7 @@ def closed_port():
 def elsewhere(monkeypatch, tmp_path):
     """Makes this process unable to decode a photo or to load a network, until the function that it gives is called."""
     with monkeypatch.context() as patch:
-        patch.setattr(sources, "decode", None)
+        patch.setattr(photo_source, "decode", None)
         patch.setattr(devices, "_lock", None)
 
         def here_again():

@@ -10,9 +10,9 @@ from PIL import Image
 
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.data.simulator import scene
+from jaguar_utils.data.simulator.brushes import mix, seeded_rng, to_bytes
 from jaguar_utils.data.simulator.cat import Build, Placement, Pose, draw_cat
 from jaguar_utils.data.simulator.coat import coat
-from jaguar_utils.data.simulator.drawing import mix, seeded_rng, to_bytes
 from jaguar_utils.imaging.frames import Mask, Picture
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError

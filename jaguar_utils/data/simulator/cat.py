@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jaguar_utils.data.simulator.brushes import Field, blob, curve, mix, patch, ramp, stroke
 from jaguar_utils.data.simulator.coat import BLACK, CREAM, OVERHANG, TEXELS
-from jaguar_utils.data.simulator.drawing import Field, blob, curve, mix, patch, ramp, stroke
 from jaguar_utils.imaging.frames import Mask, Picture
 
 Shape = tuple[int, int]  # height and width

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from jaguar_utils.data.simulator.drawing import blob, clouds, mix, ramp, seeded_rng, to_bytes
+from jaguar_utils.data.simulator.brushes import blob, clouds, mix, ramp, seeded_rng, to_bytes
 from jaguar_utils.imaging.frames import Picture
 
 TEXELS = 256  # per torso length

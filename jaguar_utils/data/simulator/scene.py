@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from jaguar_utils.data.simulator.drawing import blob, clouds, curve, mix, patch, ramp, seeded_rng, stroke, to_bytes
+from jaguar_utils.data.simulator.brushes import blob, clouds, curve, mix, patch, ramp, seeded_rng, stroke, to_bytes
 from jaguar_utils.imaging.frames import Picture
 
 HEIGHT, WIDTH = 480, 900

@@ -1,4 +1,4 @@
-"""From a manifest's rows to frames in the store, each with its mask: given, replaced by the study, or segmented."""
+"""`PhotoSource`: the files, box and mask that a manifest's row names, checked and decoded into the store."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from jaguar_utils.runtime.files import file_digest
 from jaguar_utils.runtime.parallel import announce, in_parallel
 from jaguar_utils.study import FrameSettings
 
-WIDE = 0.25  # a frame is wide if the box round its animal covers less of it than this
+SMALL_ANIMAL = 0.25  # a frame is cropped if the box round its animal covers less of it than this
 SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
 # Where a mask came from. For one that a segmenter made, it is the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
@@ -74,7 +74,7 @@ class PhotoSource:
     def cropped_to_animal(self, stats: FrameStats) -> "PhotoSource":
         """Crop a wide frame to the animal and the scene near it."""
         found = np.array(stats.box)
-        if not stats.animal or found[2] * found[3] >= WIDE:
+        if not stats.animal or found[2] * found[3] >= SMALL_ANIMAL:
             return self
         area = self.area
         box = tuple(found * np.tile(area[2:], 2) + (*area[:2], 0, 0))
@@ -121,8 +121,8 @@ def _source_of(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSo
 
     box = parse_box(row.bbox) if row.bbox else None
     source = PhotoSource(*located("path"), box, settings.frame_size, boxed=bool(box))
-    if (drawn := manifest.sizes.get(row.row)) and (box or row.mask) and drawn != (size := source.size_of_photo()):
-        sizes = "was annotated at {} x {}, but is {} x {} when upright".format(*drawn, *size)
+    if (stated := manifest.sizes.get(row.row)) and (box or row.mask) and stated != (size := source.size_of_photo()):
+        sizes = "was annotated at {} x {}, but is {} x {} when upright".format(*stated, *size)
         raise UserError(f"{source.photo.name} {sizes}, so its box and mask do not fit. Use the annotated photo.")
     if is_inline_mask(row.mask):
         source = source.with_mask(inline_mask_file(row.mask, *source.size_of_photo()))
@@ -130,10 +130,10 @@ def _source_of(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSo
         mask, digest = located("mask")
         source = replace(source, mask=mask, mask_digest=digest)
     if settings.banner_top or settings.banner_bottom:
-        left = without_banner(source.box, source.size_of_photo(), settings.banner_top, settings.banner_bottom)
-        if min(left[2:]) < 2:
+        rest = without_banner(source.box, source.size_of_photo(), settings.banner_top, settings.banner_bottom)
+        if min(rest[2:]) < 2:
             raise UserError("bbox is entirely in the banner. Correct it, or reduce `banner_top` or `banner_bottom`.")
-        source = source.within(left)
+        source = source.within(rest)
     if not row.plate:
         return source
     if not row.mask:
@@ -144,22 +144,23 @@ def _source_of(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSo
 
 def _inspect_row(manifest: Manifest, row: Any, settings: FrameSettings) -> InspectedPhoto:
     """The study's own mask counts as a replacement only if it differs, since a folder may hold every photo's."""
-    origin = FILE if row.mask else ALPHA
+    mask_source = FILE if row.mask else ALPHA
     if not row.replacement:
-        return inspect(_source_of(manifest, row, settings), origin, settings)
+        return inspect(_source_of(manifest, row, settings), mask_source, settings, had_no_mask=False)
     replacement = _source_of(manifest, SimpleNamespace(**vars(row) | {"mask": row.replacement}), settings)
     try:
         given = _source_of(manifest, row, settings).frame()
         unmasked, same = not given.masked, given.masked and np.array_equal(given.mask, replacement.frame().mask)
     except UserError:  # a mask that cannot be read is a good one to replace
         unmasked = same = False
-    return inspect(replacement, origin if same else REPLACED, settings, had_no_mask=unmasked)
+    return inspect(replacement, mask_source if same else REPLACED, settings, had_no_mask=unmasked)
 
 
-def _why_unusable(source: PhotoSource, origin: str, stats: FrameStats) -> str:
+def _why_unusable(source: PhotoSource, mask_source: str, stats: FrameStats) -> str:
     name = f"the mask {source.mask.name}" if source.mask else f"the alpha of {source.photo.name}"
     name = "the mask" if source.mask and source.mask.is_relative_to(store.root() / "shapes") else name
-    name = name if origin in (FILE, ALPHA, REPLACED) else f"the mask that {origin} made of {source.photo.name}"
+    if mask_source not in (FILE, ALPHA, REPLACED):
+        name = f"the mask that {mask_source} made of {source.photo.name}"
     fix = "Correct it (see `jaguar masks`), or leave the photo out."
     if stats.animal < MIN_PIXELS:
         state = "covers only a few pixels" if stats.animal else "is empty"
@@ -167,7 +168,7 @@ def _why_unusable(source: PhotoSource, origin: str, stats: FrameStats) -> str:
     return f"{name} is full: it leaves no background. {fix}" if stats.scene < MIN_PIXELS else ""
 
 
-def inspect(source: PhotoSource, origin: str, settings: FrameSettings, had_no_mask: bool = False) -> InspectedPhoto:
+def inspect(source: PhotoSource, mask_source: str, settings: FrameSettings, had_no_mask: bool) -> InspectedPhoto:
     """Unless the study says otherwise, only a photo that came without a mask or a box is cropped to its animal."""
     whole = source.stats(settings.dilation)
     if not whole.masked:
@@ -180,7 +181,8 @@ def inspect(source: PhotoSource, origin: str, settings: FrameSettings, had_no_ma
     stats = source.stats(settings.dilation) if source.cropped else whole
     if source.plate:
         source.plate.stats(settings.dilation)
-    return InspectedPhoto(source, origin, whole, stats.flags, _why_unusable(source, origin, stats), stats.flat_colour)
+    unusable = _why_unusable(source, mask_source, stats)
+    return InspectedPhoto(source, mask_source, whole, stats.flags, unusable, stats.flat_colour)
 
 
 def inspect_rows(manifest: Manifest, settings: FrameSettings) -> list[InspectedPhoto | Fault]:
