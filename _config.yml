@@ -22,6 +22,7 @@ sphinx:
     myst_heading_anchors: 3
     default_role: code  # for the docstrings in the API reference
     autodoc_typehints: none
+    napoleon_use_param: false  # parameters that share a description stay together
     add_module_names: false
     html_theme_options:
       navbar_persistent: []  # the sidebar has the search box

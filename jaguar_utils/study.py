@@ -252,7 +252,16 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
         return kaggle_competition(str(self.data))
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with these settings changed. New `models` all get their controls, and drop the `note`."""
+        """Change some settings, with the same checks as for a study file.
+
+        Parameters:
+            **changes: New values by name. New `models` also reset `control_models` and `note`.
+        Returns:
+            A copy of the study. An unknown name or an impossible value raises `ValueError`.
+        Example:
+            >>> study.replace(dilation=10).dilation, study.dilation
+            (10, 5)
+        """
         return super().replace(**({"control_models": None, "note": ""} if "models" in changes else {}) | changes)
 
     def as_yaml(self, names: Iterable[str]) -> str:
