@@ -194,7 +194,7 @@ def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[P
     earlier = {target: nbformat.read(target, 4) for part in parts if (target := out / part.name).exists()}
     if foreign := [target for target, executed in earlier.items() if "papermill" not in executed.metadata]:
         raise UserError(f"{foreign[0]} is not the result of an earlier run, and would be lost. Choose another --out.")
-    tables = {}
+    tables: dict[Path, str] = {}
     try:
         for part in parts:
             tables |= _table_files(execute(part, parts[part], out / part.name), first)
