@@ -20,7 +20,7 @@ test-slow: install  ## whole books, the browser, and the released notebooks
 test-large: install  ## the largest networks at their real size, with random weights
 	$(BIN)/pytest -m large
 
-coverage: install  ## the lines of the package that `test` and `test-slow` run in their own processes
+coverage: install  ## the lines of the package that `test` and `test-slow` reach, not counting subprocesses
 	$(PYTEST) --dist loadgroup -m "not large" --cov jaguar_utils
 
 golden: install  ## record what each stored step gives, after raising its version

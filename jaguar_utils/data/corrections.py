@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from jaguar_utils.data.manifest import PICTURES, Manifest, parse_box
-from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.errors import UserError, count, raise_any
 from jaguar_utils.runtime.files import fold_case
 
 
@@ -79,8 +79,7 @@ def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) ->
                 table.at[row, "replacement"] = str(file)
         except UserError as error:
             faults.append(str(error))
-    if faults:
-        raise UserError("\n".join(faults))
+    raise_any(faults)
     return table.assign(excluded=table.index.isin(dropped)).set_index(["row", "name"], drop=False)
 
 

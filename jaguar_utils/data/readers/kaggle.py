@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaguar_utils.data.manifest import Manifest, from_rows
 from jaguar_utils.data.readers.table import read_rows
-from jaguar_utils.runtime.errors import UserError, count, missing_libraries, one_line
+from jaguar_utils.runtime.errors import UserError, count, missing_libraries, one_line, raise_any
 from jaguar_utils.runtime.parallel import announce
 
 LABELS = ("filename", "ground_truth")
@@ -48,8 +48,7 @@ def missing_competition(competition: str) -> list[str]:
 
 def fetch_competition(competition: str) -> Path:
     """The folder of the competition's files, downloaded once."""
-    if absent := missing_competition(competition):
-        raise UserError("\n".join(absent))
+    raise_any(missing_competition(competition))
     import kagglehub
 
     if folder := _cached(competition):
