@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaguar_utils.api import audit
+    from jaguar_utils.measure.correlation import spearman_bootstrap
     from jaguar_utils.measure.matrix import cosine_scores
     from jaguar_utils.measure.retrieval import identity_balanced_map
-    from jaguar_utils.measure.statistics import spearman_bootstrap
+
 
 __all__ = ["audit", "cosine_scores", "identity_balanced_map", "spearman_bootstrap"]
 
@@ -16,7 +17,7 @@ _MODULES = {
     "audit": "api",
     "cosine_scores": "measure.matrix",
     "identity_balanced_map": "measure.retrieval",
-    "spearman_bootstrap": "measure.statistics",
+    "spearman_bootstrap": "measure.correlation",
 }
 
 

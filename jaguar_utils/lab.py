@@ -24,6 +24,7 @@ from jaguar_utils.imaging.masks import convex_hull, dilate, iou, solidity
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.measure.background import corrected_ratio, draw_donors, permutation_test, rank_agreement, swap_table
+from jaguar_utils.measure.correlation import spearman_bootstrap
 from jaguar_utils.measure.laterality import danger_rate, mirror_band, mirror_calibrated, mirror_similarity, mirror_table
 from jaguar_utils.measure.neighbours import hard_cases, near_duplicates, neighbours_kept
 from jaguar_utils.measure.protocols import protocols
@@ -37,7 +38,7 @@ from jaguar_utils.measure.retrieval import (
     identity_balanced_map,
     per_identity,
 )
-from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval, spearman_bootstrap
+from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval
 from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.registry import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points

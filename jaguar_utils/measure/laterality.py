@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
 from jaguar_utils.measure.retrieval import identity_codes
-from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval
+from jaguar_utils.measure.statistics import RESAMPLES, Estimate, weighted_interval
 
 # The paper's bands of the mirrored-query ratio (Fig. 10). The name of the third is ours.
 BAND_EDGES = (0.90, 0.95)
@@ -45,9 +45,9 @@ def mirror_table(scores: Matrix, mirrored: Matrix, identities: ArrayLike) -> pd.
 
 
 def _ratio_of_sums(top: pd.Series, bottom: pd.Series, table: pd.DataFrame, resamples: int, seed: int) -> Estimate:
-    """A ratio of sums over photos, whose interval resamples whole identities."""
-    above, below = (values.groupby(table["identity"], sort=False).sum() for values in (top, bottom))
-    return ratio_interval(above, below, resamples, seed)
+    """A ratio of sums over photos, whose interval is over identities."""
+    above, below = (values.groupby(table["identity"], sort=False) for values in (top, bottom))
+    return weighted_interval(above.mean(), below.mean(), above.size(), resamples, seed)
 
 
 def mirror_similarity(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
@@ -58,8 +58,8 @@ def mirror_similarity(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int
     Returns:
         An `Estimate` of the mean over photos.
     Example:
-        >>> print(mirror_similarity(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])))
-        0.500 [0.100, 0.900]
+        >>> mirror_similarity(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])).value
+        0.5
     """
     return _ratio_of_sums(table["mirror"], pd.Series(1.0, index=table.index), table, resamples, seed)
 
@@ -72,8 +72,8 @@ def mirror_calibrated(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int
     Returns:
         An `Estimate` of (mirror - s) / (own - s), where s is the mean score between different animals.
     Example:
-        >>> print(mirror_calibrated(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])))
-        0.375 [-0.125, 0.875]
+        >>> round(mirror_calibrated(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])).value, 3)
+        0.375
     """
     stranger = np.average(table["stranger"], weights=table["strangers"])
     if table["own"].mean() - stranger < RESOLUTION:

@@ -1,7 +1,7 @@
-"""Bootstrap intervals: over identities, over training seeds, and over models for Spearman's rho."""
+"""95% intervals over identities, and over training seeds. `benchmarks/intervals.py` measures their coverage."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -13,7 +13,9 @@ from jaguar_utils.measure.matrix import BLOCK_ENTRIES
 
 RESAMPLES = 20_000
 TAILS = (0.025, 0.975)
+MAX_STRETCH = 2  # times Student's margin. A resample of nearly equal values would stretch an interval without limit
 MAX_CACHED = 100_000_000  # bytes of draws, which an audit would otherwise repeat for each of its intervals
+Values: TypeAlias = NDArray[np.float64]
 # One model's result: a value per identity, which is averaged, or two, whose means are divided.
 Measurement: TypeAlias = pd.Series | tuple[pd.Series, pd.Series]
 
@@ -56,7 +58,7 @@ def _cached_times_drawn(identities: int, resamples: int, seed: int) -> list[NDAr
     return list(_times_drawn(identities, resamples, seed))
 
 
-def resampled_means(values: ArrayLike, resamples: int, seed: int) -> NDArray[np.float64]:
+def resampled_means(values: ArrayLike, resamples: int, seed: int) -> Values:
     """The mean of each bootstrap resample of one value per identity, shape (resamples,).
 
     The draws depend on the seed and the number of identities alone, so every variant and model gets the same ones.
@@ -67,73 +69,105 @@ def resampled_means(values: ArrayLike, resamples: int, seed: int) -> NDArray[np.
     return np.concatenate(sums) / len(sample)
 
 
+def _student(number: int) -> float:
+    """Student's t for a 95% interval of the mean of this many values."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(number - 1, TAILS[1]))
+
+
+def _margins(top: Values, bottom: Values, resamples: int, seed: int) -> Values:
+    """How far the interval of mean(top) / mean(bottom) reaches down and up: by Student's t, or bootstrap-t if further.
+
+    AP is skewed. A few animals are easy and most are not, so a sample that misses those few has both a low mean and a
+    low spread. The bootstrap-t sees that, and Student's t does not. Standard errors are by the delta method.
+    """
+    n, student = len(top), _student(len(top))
+    residual = top - bottom * top.mean() / bottom.mean()
+    moments = residual, bottom, residual**2, residual * bottom, bottom**2
+    e, b, ee, eb, bb = (resampled_means(values, resamples, seed) for values in moments)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spread = np.sqrt(np.maximum(ee - 2 * eb * e / b + bb * (e / b) ** 2, 0) / (n - 1))
+        pivots = np.nan_to_num(e / spread).clip(-MAX_STRETCH * student, MAX_STRETCH * student)
+    low, high = np.quantile(pivots, TAILS)
+    return np.maximum([high, -low], student) * residual.std(ddof=1) / np.sqrt(n) / bottom.mean()
+
+
+def _as_share(found: Estimate, values: Values) -> Estimate:
+    """If the values are shares, as AP is, keep the interval between 0 and 1.
+
+    Ten perfect scores have no spread, and yet the next animal may fail. So it also takes in the mean with one more
+    animal that scores 0, and, if any scores 0, with one more that scores 1.
+    """
+    if values.min() < 0 or values.max() > 1:
+        return found
+    n = values.shape[-1]
+    low, high = found.value * n / (n + 1), (found.value * n + (values.min() == 0)) / (n + 1)
+    return Estimate(found.value, max(0.0, min(found.low, low)), min(1.0, max(found.high, float(high))))
+
+
+def _as_ratio(found: Estimate, tops: Values, bottoms: Values) -> Estimate:
+    """A ratio of values that are never negative is not negative."""
+    return found if min(tops.min(), bottoms.min()) < 0 else replace(found, low=max(0.0, found.low))
+
+
 def ratio_interval(top: pd.Series, bottom: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
-    """Estimate mean(top) / mean(bottom), with a 95% percentile interval over identities.
+    """Estimate mean(top) / mean(bottom), with a 95% interval over identities.
+
+    Each end is that of Student's t or of the bootstrap-t, whichever is further out.
 
     Parameters:
         top, bottom: One value per identity, with the same index.
         resamples, seed: The number of bootstrap resamples of the identities, and their seed.
     Returns:
-        An `Estimate`, NaN unless mean(bottom) is positive. Resamples in which it is not positive are left out.
+        An `Estimate`, NaN unless mean(bottom) is positive. With one identity, it has no interval.
     Example:
-        >>> print(ratio_interval(pd.Series([1, 3]), pd.Series([4, 4])))
-        0.500 [0.250, 0.750]
+        >>> print(ratio_interval(pd.Series([1, 2, 2, 3] * 3), pd.Series([4] * 12)))
+        0.500 [0.383, 0.617]
     """
-    if not top.index.equals(bottom.index):
-        raise ValueError("top and bottom must list the same identities in the same order")
-    if not bottom.mean() > 0:
-        return Estimate()
-    value = float(top.mean() / bottom.mean())
-    if len(top) < 2:
-        return Estimate(value)
-    above, below = resampled_means(top, resamples, seed), resampled_means(bottom, resamples, seed)
-    low, high = np.quantile(above[below > 0] / below[below > 0], TAILS)
-    return Estimate(value, float(low), float(high))
+    return mean_over_seeds([(top, bottom)], (), resamples, seed)
 
 
 def mean_interval(values: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
-    """Estimate the mean of one value per identity, with a 95% percentile interval over identities.
+    """Estimate the mean of one value per identity, with a 95% interval over identities.
 
     Parameters:
         values, resamples, seed: One value per identity; the number of bootstrap resamples; and their seed.
     Returns:
-        An `Estimate`. With one identity, it has no interval.
+        An `Estimate`, as from `ratio_interval`. If all values are between 0 and 1, so is its interval.
     Example:
-        >>> print(mean_interval(pd.Series([0.2, 0.6])))
-        0.400 [0.200, 0.600]
+        >>> print(mean_interval(pd.Series([1.0] * 9)))  # the tenth animal may fail
+        1.000 [0.900, 1.000]
     """
-    return ratio_interval(values, pd.Series(1.0, index=values.index), resamples, seed)
+    return mean_over_seeds([values], (), resamples, seed)
 
 
-def _as_ratio(run: Measurement) -> tuple[pd.Series, pd.Series]:
+def weighted_interval(top: pd.Series, bottom: pd.Series, weights: pd.Series, resamples: int, seed: int) -> Estimate:
+    """As `ratio_interval`, of weighted means. All identities tell the spread, or a heavy one would have to alone."""
+    shares = weights / weights.sum()
+    above, below = float(shares @ top), float(shares @ bottom)
+    if not below > 0:
+        return Estimate()
+    if len(top) < 2:
+        return Estimate(above / below)
+    residual = (top - bottom * above / below).to_numpy(float) / below
+    down, up = _margins(residual, np.ones(len(top)), resamples, seed) * np.sqrt(len(top) * (shares @ shares))
+    return Estimate(above / below, float(above / below - down), float(above / below + up))
+
+
+def _pair(run: Measurement) -> tuple[pd.Series, pd.Series]:
     return run if isinstance(run, tuple) else (run, pd.Series(1.0, index=run.index))
 
 
-def _run_values(runs: Sequence[Measurement]) -> NDArray[np.float64]:
-    means = [(top.mean(), bottom.mean()) for top, bottom in map(_as_ratio, runs)]
-    return np.array([top / bottom if bottom > 0 else np.nan for top, bottom in means])
-
-
-def _resampled_runs(runs: Sequence[Measurement], resamples: int, seed: int) -> NDArray[np.float64]:
-    """The mean over the runs, in each resample of the identities."""
-    draws = np.full((len(runs), resamples), np.nan)
-    for run, (top, bottom) in enumerate(map(_as_ratio, runs)):
-        above, below = resampled_means(top, resamples, seed), resampled_means(bottom, resamples, seed)
-        np.divide(above, below, out=draws[run], where=below > 0)
-    return draws.mean(axis=0)
-
-
-def _seed_noise(values: NDArray[np.float64], resamples: int, rng: np.random.Generator) -> NDArray[np.float64]:
+def _seed_margin(values: Values) -> float:
     """How far the mean of these seeds may be off, by Student's t. Resampling so few would understate it."""
-    if len(values) < 2:
-        return np.zeros(resamples)
-    return rng.standard_t(len(values) - 1, resamples) * values.std(ddof=1) / np.sqrt(len(values))
+    return _student(len(values)) * float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
 def mean_over_seeds(
     runs: Sequence[Measurement], reference: Sequence[Measurement] = (), resamples: int = RESAMPLES, seed: int = 0
 ) -> Estimate:
-    """Estimate a mean over training seeds, or its difference from a reference, with a 95% percentile interval.
+    """Estimate a mean over training seeds, or its difference from a reference, with a 95% interval.
 
     Parameters:
         runs: For each seed, one value per identity, which is averaged, or a pair of them, whose means are divided.
@@ -146,68 +180,27 @@ def mean_over_seeds(
         >>> print(mean_over_seeds([run + 0.1 for run in before], before))  # the same gain for every seed and animal
         0.100 [0.100, 0.100]
     """
-    identities = [part.index for run in (*runs, *reference) for part in _as_ratio(run)]
-    if not all(index.equals(identities[0]) for index in identities):
-        raise ValueError("every run must list the same identities in the same order")
-    if identities[0].empty:
+    pairs = [_pair(run) for run in (*runs, *reference)]
+    if not all(part.index.equals(pairs[0][0].index) for pair in pairs for part in pair):
+        raise ValueError("every series of values must list the same identities in the same order")
+    tops, bottoms = np.array(pairs, dtype=float).swapaxes(0, 1)  # each (runs, identities)
+    if not tops.size or np.isnan(tops).all(axis=1).any() or not all(bottom.mean() > 0 for _, bottom in pairs):
         return Estimate()
-    values, draws = [_run_values(runs)], _resampled_runs(runs, resamples, seed)
-    if reference:
-        values, draws = [*values, -_run_values(reference)], draws - _resampled_runs(reference, resamples, seed)
-    values = [values[0] + values[1]] if len(runs) == len(reference) else values
-    value, rng = float(sum(part.mean() for part in values)), np.random.default_rng([seed, 1])
-    draws += sum(_seed_noise(part, resamples, rng) for part in values)
-    if len(identities[0]) < 2 or np.isnan(value):
+    values = np.array([top.mean() / bottom.mean() for top, bottom in pairs])
+    weights = np.array([1 / len(runs)] * len(runs) + [-1 / len(reference) for _ in reference])
+    value = float(weights @ values)
+    if tops.shape[1] < 2 or np.isnan([tops, bottoms]).any():
         return Estimate(value)
-    low, high = np.nanquantile(draws, TAILS)
-    return Estimate(value, float(low), float(high))
 
-
-@dataclass(frozen=True)
-class Spearman:
-    """The result of `spearman_bootstrap`, which describes the fields."""
-
-    rho: float
-    p: float
-    low: float
-    high: float
-    degenerate: int
-    draws: NDArray[np.float64]
-
-    def __repr__(self) -> str:
-        numbers = ", ".join(f"{name}={getattr(self, name):.4g}" for name in ("rho", "p", "low", "high"))
-        return f"Spearman({numbers}, degenerate={self.degenerate})"
-
-
-def spearman_bootstrap(x: ArrayLike, y: ArrayLike, resamples: int = RESAMPLES, seed: int = 0) -> Spearman:
-    """Compute Spearman's rank correlation, with a 95% percentile interval from resampling the pairs.
-
-    Parameters:
-        x, y: Paired values, both of shape (n,), with n at least 3.
-        resamples, seed: The number of bootstrap resamples, and their seed.
-    Returns:
-        `.rho`; its two-sided `.p`, from Student's t with n - 2 degrees of freedom as in SciPy; `.low` and `.high`; each
-        resample's rho in `.draws`; and `.degenerate`, the number of resamples with no rho because x or y was constant.
-    Example:
-        >>> round(spearman_bootstrap([1, 2, 3, 4], [1, 3, 2, 4]).rho, 3)
-        0.8
-    """
-    first, second = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
-    if first.ndim != 1 or first.shape != second.shape or len(first) < 3:
-        raise ValueError(f"x and y must be equally long lists of 3 or more values, not {first.shape}, {second.shape}")
-    if np.isnan(first).any() or np.isnan(second).any():
-        raise ValueError("x or y holds NaN; leave out the pairs that lack a value")
-    if (first == first[0]).all() or (second == second[0]).all():
-        raise ValueError("x or y takes one value only, so it has no ranks to correlate")
-    if resamples < 1:
-        raise ValueError(f"resamples must be at least 1, not {resamples}")
-
-    from scipy import stats  # a second to import, which an audit need not pay
-
-    picks = np.random.default_rng(seed).integers(len(first), size=(resamples, len(first)))
-    a, b = (stats.rankdata(values[picks], axis=1) - (len(first) + 1) / 2 for values in (first, second))
-    spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-    draws = (a * b).sum(axis=1)[spread > 0] / spread[spread > 0]
-    low, high = np.quantile(draws, TAILS) if len(draws) else (np.nan, np.nan)
-    rho, p = stats.spearmanr(first, second)
-    return Spearman(float(rho), float(p), float(low), float(high), resamples - len(draws), draws)
+    # The runs become one ratio, in which each identity moves the value as much as it does through all of them.
+    scale = bottoms.mean(axis=1, keepdims=True)
+    bottom = np.ones(tops.shape[1]) if reference else (bottoms / scale).mean(axis=0)
+    top = value * bottom + weights @ ((tops - values[:, None] * bottoms) / scale)
+    ours, theirs = np.split(values, [len(runs)])
+    paired = len(ours) == len(theirs)
+    seeds = _seed_margin(ours - theirs) if paired else np.hypot(_seed_margin(ours), _seed_margin(theirs))
+    down, up = np.hypot(_margins(top, bottom, resamples, seed), seeds).tolist()
+    found = Estimate(value, value - down, value + up)
+    if reference:
+        return found
+    return _as_ratio(found, tops, bottoms) if isinstance(runs[0], tuple) else _as_share(found, tops)

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from jaguar_utils import spearman_bootstrap
 from jaguar_utils.measure.retrieval import average_precision, per_identity
-from jaguar_utils.measure.statistics import mean_interval, mean_over_seeds, ratio_interval
+from jaguar_utils.measure.statistics import mean_interval, mean_over_seeds, ratio_interval, weighted_interval
 
 TOP, BOTTOM = (pd.Series(values) for values in np.random.default_rng(0).uniform(0.1, 1, (2, 20)))
 
@@ -52,16 +54,43 @@ def test_what_has_no_rho_is_refused(x, y, message):
         spearman_bootstrap(x, y)
 
 
-def test_a_ratio_s_interval_agrees_with_scipy_s_paired_bootstrap():
+def test_the_mean_of_symmetric_values_has_student_s_interval():
+    values = stats.norm.ppf(np.linspace(0.01, 0.99, 30))
+    found = mean_interval(pd.Series(values))
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), abs=0.01)
+
+
+def test_a_skewed_ratio_reaches_as_far_as_a_plain_bootstrap_t_and_no_less_far_than_student_s():
     rng = np.random.default_rng(0)
-    bottom = rng.uniform(0.1, 0.9, 20)
-    top = bottom * rng.uniform(0.4, 0.8, 20)
-    oracle = stats.bootstrap(
-        (top, bottom), lambda a, b, axis: a.mean(axis) / b.mean(axis), paired=True, method="percentile", rng=1
-    )
+    bottom = rng.uniform(0.3, 0.9, 20)
+    top = bottom * rng.lognormal(-1, 0.8, 20)
+
+    def ratio_and_error(a, b):
+        ratio = a.mean() / b.mean()
+        return ratio, stats.sem(a - ratio * b) / b.mean()
+
+    ratio, error = ratio_and_error(top, bottom)
+    drawn = np.array([ratio_and_error(top[picks], bottom[picks]) for picks in rng.integers(20, size=(3000, 20))])
+    upwards = -np.quantile((drawn[:, 0] - ratio) / drawn[:, 1], 0.025)
     found = ratio_interval(pd.Series(top), pd.Series(bottom))
-    assert found.value == pytest.approx(top.mean() / bottom.mean())
-    assert (found.low, found.high) == pytest.approx(oracle.confidence_interval, abs=0.004)
+    assert upwards > 1.1 * stats.t.ppf(0.975, 19)
+    assert (found.value, found.low) == pytest.approx((ratio, ratio - stats.t.ppf(0.975, 19) * error))
+    assert found.high - ratio == pytest.approx(upwards * error, rel=0.1)
+
+
+@given(st.lists(st.floats(0, 1, width=16), min_size=2, max_size=12))
+def test_the_interval_of_shares_holds_their_mean_and_stays_between_0_and_1(values):
+    found = mean_interval(pd.Series(values), 200)
+    assert 0 <= found.low <= found.value <= found.high <= 1
+    assert found.low < found.high
+
+
+def test_equal_weights_change_nothing_and_a_heavy_identity_widens_the_interval():
+    ones = pd.Series(np.ones(20))
+    even, heavy = (weighted_interval(TOP, ones, weights, 2000, 0) for weights in (ones, pd.Series([19] + [1] * 19)))
+    assert vars(even) == pytest.approx(vars(ratio_interval(TOP, ones, 2000)))
+    # The variance of a weighted mean is that of one value times the sum of the squared weights.
+    assert heavy.high - heavy.low == pytest.approx((even.high - even.low) * np.sqrt(20 * (1 / 4 + 1 / 76)))
 
 
 def test_one_identity_has_a_value_and_no_interval():
@@ -88,7 +117,7 @@ def test_intervals_for_bg_fg_cover_the_mean_of_other_sets():
 
     truth = np.mean([scene.mean() / animal.mean() for scene, animal in (one_set() for _ in range(500))])
     found = [ratio_interval(*one_set(), 1000, seed) for seed in range(1000)]
-    assert 0.88 <= np.mean([interval.low <= truth <= interval.high for interval in found]) <= 0.97
+    assert 0.92 <= np.mean([interval.low <= truth <= interval.high for interval in found]) <= 0.98
 
 
 def test_one_run_has_the_audit_s_interval():
