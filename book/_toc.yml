@@ -42,6 +42,7 @@ parts:
   - caption: Reference
     chapters:
       - file: guide/reference/photos
+      - file: guide/reference/labels
       - file: guide/reference/masks
       - file: guide/reference/models
       - file: guide/reference/training

@@ -1,6 +1,7 @@
 """`audit`: every diagnostic for some models, from Python."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -75,9 +76,12 @@ def audit(
     running = {"seed": seed, "device": device, "precision": precision, "scheduler": scheduler}
     study = study_for(data, models=list(chosen), inpainter=inpainter, split=split, skip_bad=skip_bad, **running)
     result = run_audit(study, controls, chosen)
+    notes = [*result.warnings, *result.notes]
     if out is not None:
         from jaguar_utils.present.report import write_results
 
-        write_results(result, Path(out).expanduser(), from_python=True)
-    result.table.attrs |= {"notes": result.notes, "skipped": list(result.photos.manifest.skipped)}
+        notes += write_results(result, Path(out).expanduser(), from_python=True)
+    for warning in result.warnings:
+        warnings.warn(warning, stacklevel=2)
+    result.table.attrs |= {"notes": notes, "skipped": list(result.photos.manifest.skipped)}
     return result.table

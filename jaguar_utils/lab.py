@@ -6,6 +6,7 @@ import warnings
 from jaguar_utils.auditing.caveats import (
     data_notes,
     data_summary,
+    label_notes,
     sample_size_notes,
     training_overlap_notes,
     why_no_background,
@@ -39,6 +40,7 @@ from jaguar_utils.measure.retrieval import (
     per_identity,
 )
 from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval
+from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.registry import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points

@@ -186,6 +186,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     skip_bad: bool = False
     masks: Path | None = None
     segment_sample: Integer = Field(12, ge=0)
+    infer_sides: bool = True
     infer_encounters: bool = True
     encounter_minutes: Integer = Field(30, ge=0)
     models: tuple[str, ...] = SWEEP_MODELS

@@ -14,6 +14,13 @@ def empty_store(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("JAGUAR_STUDY", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def no_flank_network(request, monkeypatch):
+    """Running DINOv2 on every test's coloured squares would take minutes, and finds no side in them."""
+    if not request.node.get_closest_marker("infers_sides"):
+        monkeypatch.setattr("jaguar_utils.data.photos.infer_sides", lambda table, *_: (table, []))
+
+
 @pytest.fixture
 def manifest(tmp_path):
     return write_photos(tmp_path / "photos")

@@ -1,7 +1,8 @@
-"""A small timm network with random weights, saved as a folder."""
+"""Small networks with random weights, saved as folders."""
 
 import timm
 import torch
+import transformers
 from timm.models._hub import save_for_hf
 
 
@@ -10,4 +11,12 @@ def save_tiny_backbone(folder, seed=0):
     network = timm.create_model("test_resnet", zero_init_last=False)
     network.pretrained_cfg |= {"input_size": (3, 32, 32)}
     save_for_hf(network, str(folder), safe_serialization=True)
+    return folder
+
+
+def save_tiny_dinov2(folder):
+    """As wide as DINOv2-small, with one block."""
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1)
+    transformers.Dinov2Model(config).save_pretrained(folder)
     return folder

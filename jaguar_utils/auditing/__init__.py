@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from jaguar_utils.auditing import caveats, diagnostics, preflight
+from jaguar_utils.auditing import caveats, diagnostics, model_checks, preflight
 from jaguar_utils.data.photos import Photos, open_photos
 from jaguar_utils.models.callables import FrameFunction, callable_model
 from jaguar_utils.models.registry import load_models
@@ -21,6 +21,13 @@ class Audit:
     table: pd.DataFrame
     notes: list[str]
     worst: dict[str, pd.DataFrame]  # each model's worst queries
+    suspects: pd.DataFrame  # the photos whose identity may be wrong
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notes on models whose figures cannot be trusted."""
+        effects = self.table.drop_duplicates("model")[["model", "batch_effect"]]
+        return [note for pair in effects.to_numpy() for note in model_checks.batch_warnings(*pair)]
 
 
 def run_audit(study: Study, controls: bool, chosen: Mapping[str, AnyModel] | None = None) -> Audit:
@@ -40,6 +47,6 @@ def run_audit(study: Study, controls: bool, chosen: Mapping[str, AnyModel] | Non
         elif found := loaded.get(names[label], loaded.get(names[label].casefold())):  # unless it is left out
             models.append(found if label == names[label] else replace(found, name=label))
     photos = open_photos(study)
-    table, worst = diagnostics.diagnose(models, photos, controls)
+    table, worst, suspects = diagnostics.diagnose(models, photos, controls)
     on_models = preflight.model_notes(named, list(loaded.values()), photos) if listed else []
-    return Audit(photos, table, [*caveats.data_notes(photos), *on_models, *assumptions], worst)
+    return Audit(photos, table, [*caveats.data_notes(photos), *on_models, *assumptions], worst, suspects)

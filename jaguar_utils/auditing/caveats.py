@@ -13,6 +13,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.runtime.errors import count
 
 FEW_IDENTITIES = 10
+BG_FG_DOUBT = 0.2  # the largest relative gap of `benchmarks/inference.py`, rounded up. The guide gives them all
 PROTOCOL_WORDS = {
     "paper": "With all photos, bursts included",
     "cross_encounter": "With bursts left out",
@@ -30,6 +31,40 @@ SERIOUS_FLAGS = {
     "no animal detected": "The mask may be wrong, because no animal was detected,",
     "several animals": "The mask may be wrong, because there are several animals,",
 }
+
+
+def protocol_words(photos: Photos) -> dict[str, str]:
+    """What to call each protocol. Encounters that were guessed from appearance do not leave all bursts out."""
+    guessed = {"cross_encounter": "Across inferred encounters"} if photos.encounters_from == "appearance" else {}
+    return PROTOCOL_WORDS | guessed
+
+
+def label_notes(photos: Photos, protocol: str) -> list[str]:
+    """Warn of copies, and of inferred labels, on which the results under one protocol rest.
+
+    Parameters:
+        photos, protocol: The result of `open_photos`, and the name of one of their `protocols`.
+    Returns:
+        The warnings, if any.
+    Example:
+        >>> label_notes(photos, "cross_encounter")
+        []
+    """
+    notes = []
+    if photos.copies:
+        copies = f"{photos.copies:,} of {count(len(photos), 'photo')}"
+        notes.append(f"Copies of another photo can raise every mAP: {copies} here. Remove them, and run again.")
+    if protocol == "cross_encounter" and photos.encounters_from == "dates":
+        notes.append("The encounters were inferred from dates, so some bursts may remain.")
+    if protocol == "cross_encounter" and photos.encounters_from == "appearance":
+        notes.append(
+            "The encounters were inferred from how the photos look, so some bursts remain. Joining photos by their "
+            "scenery also lowers the background's mAP. So BG/FG may be too high or too low, beyond its interval: "
+            f"on photos with known encounters, by up to {BG_FG_DOUBT:.0%} of its value."
+        )
+    if photos.inferred_sides:
+        notes.append(f"The results by flank use model-labelled sides for {count(photos.inferred_sides, 'photo')}.")
+    return notes
 
 
 def data_summary(photos: Photos) -> pd.DataFrame:
@@ -53,6 +88,7 @@ def data_summary(photos: Photos) -> pd.DataFrame:
         "photos of the left side": (table["side"] == "left").sum(),
         "photos of the right side": (table["side"] == "right").sum(),
         "photos of no known side": len(table) - len(sided),
+        **({"photos whose side is model-labelled": photos.inferred_sides} if photos.inferred_sides else {}),
         "identities seen from both sides": (sided.groupby("identity")["side"].nunique() == 2).sum(),
         "encounters, inferred" if photos.inferred_encounters else "encounters": len(set(table["encounter"]) - {""}),
         "sites": len(set(table["site"]) - {""}),
@@ -99,11 +135,15 @@ def why_no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
     """
     sides = photos.table["side"]
     if (sides == "").all():
-        return ["Same-flank and cross-flank mAP cannot be measured: no photo's side (left or right) is given."]
+        why = "no photo's side (left or right) is given"
+        if photos.sides_pending:
+            return [f"Same-flank and cross-flank mAP will depend on inferred sides, since {why}."]
+        return [f"Same-flank and cross-flank mAP cannot be measured: {why}."]
     apart = f" in different {GROUPED_BY[protocol.name]}s" if protocol.name in GROUPED_BY else ""
+    words = protocol_words(photos)[protocol.name]
     cases = (("same", "the same side twice", protocol.same_flank), ("cross", "both sides", protocol.cross_flank))
     return [
-        f"{PROTOCOL_WORDS[protocol.name]}, {kind}-flank mAP cannot be measured: no animal shows {shown}{apart}."
+        f"{words}, {kind}-flank mAP cannot be measured: no animal shows {shown}{apart}."
         for kind, shown, rule in cases
         if not _matchable(photos, rule(sides))
     ]
@@ -111,7 +151,7 @@ def why_no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
 
 def _protocol_notes(photos: Photos, name: str, protocol: Protocol | None) -> list[str]:
     """Why the protocol is not available, or else which photos it cannot use."""
-    column, words, total = GROUPED_BY.get(name), PROTOCOL_WORDS[name], count(len(photos), "photo")
+    column, words, total = GROUPED_BY.get(name), protocol_words(photos)[name], count(len(photos), "photo")
     blank = int((photos.table[column] == "").sum()) if column else 0
     if protocol is None:
         why = f"no photo's {column} is given" if blank == len(photos) else f"no animal has two different {column}s"
@@ -140,11 +180,11 @@ def sample_size_notes(photos: Photos) -> list[str]:
         >>> sample_size_notes(photos)[1]
         'With bursts left out, only 4 animals can be matched, so treat the figures and their intervals as rough.'
     """
-    notes = []
+    notes, words = [], protocol_words(photos)
     for name, protocol in protocols(photos.table).items():
         if (animals := len(set(photos.identities[protocol.queries]))) < FEW_IDENTITIES:
             effect = "there are no intervals" if animals == 1 else "treat the figures and their intervals as rough"
-            notes.append(f"{PROTOCOL_WORDS[name]}, only {count(animals, 'animal')} can be matched, so {effect}.")
+            notes.append(f"{words[name]}, only {count(animals, 'animal')} can be matched, so {effect}.")
     return notes
 
 
@@ -187,17 +227,25 @@ def _mask_notes(photos: Photos) -> list[str]:
     return notes
 
 
-def measurable(photos: Photos) -> dict[str, bool]:
-    """Whether each diagnostic can be measured on these photos. `data_notes` says why not."""
-    available, sides = protocols(photos.table), photos.table["side"]
+def measurable(photos: Photos) -> dict[str, str]:
+    """Whether each diagnostic can be measured: `yes`, `no`, or `maybe` once labels are inferred. See `data_notes`."""
+    available, sides, words = protocols(photos.table), photos.table["side"], protocol_words(photos)
     enough = len(set(photos.identities[verdict_protocol(available).queries])) >= MIN_IDENTITIES
+    unmasked = (photos.table["mask_source"] == photo_source.NONE).any()
+    pending = {"cross_encounter": unmasked and photos.study.infer_encounters and not photos.encounters_from}
+
+    def answer(can: bool, may: bool = False) -> str:
+        return "yes" if can else "maybe" if may else "no"
+
     return {
-        "BG/FG": photos.has_backgrounds,
-        "mirror similarity": True,
-        "same-flank mAP": _matchable(photos, available["paper"].same_flank(sides)),
-        "cross-flank mAP": _matchable(photos, available["paper"].cross_flank(sides)),
-        **{f"results {PROTOCOL_WORDS[name].lower()} ({name})": name in available for name in GROUPED_BY},
-        f"a verdict, which needs {MIN_IDENTITIES} animals that can be matched": photos.has_backgrounds and enough,
+        "BG/FG": answer(photos.has_backgrounds),
+        "mirror similarity": "yes",
+        "same-flank mAP": answer(_matchable(photos, available["paper"].same_flank(sides)), photos.sides_pending),
+        "cross-flank mAP": answer(_matchable(photos, available["paper"].cross_flank(sides)), photos.sides_pending),
+        **{f"results {words[n].lower()} ({n})": answer(n in available, pending.get(n, False)) for n in GROUPED_BY},
+        f"a verdict, which needs {MIN_IDENTITIES} animals that can be matched": answer(
+            photos.has_backgrounds and enough
+        ),
     }
 
 

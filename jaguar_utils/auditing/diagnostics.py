@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaguar_utils.auditing import caveats, verdicts
+from jaguar_utils.auditing import caveats, model_checks, verdicts
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.data.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.imaging.variants import KeyedVariant, mirrored_silhouette, variants
@@ -17,7 +17,8 @@ from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.measure.protocols import Protocol, protocols, verdict_protocol
 from jaguar_utils.measure.retrieval import ap_by_identity, chance_precision, cmc, per_identity
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
-from jaguar_utils.models.base import Model, refuse_constant
+from jaguar_utils.measure.suspects import label_margins, label_suspects
+from jaguar_utils.models.base import Model
 from jaguar_utils.runtime.parallel import progress
 
 Scores = Mapping[str, LazyMatrix]  # by variant
@@ -45,7 +46,7 @@ COLUMNS = [
     "danger_rate",
     *_with_intervals("map_same_flank", "map_cross_flank", "map_opposite_flank"),
     *("chance_same_flank", "chance_cross_flank", "chance_opposite_flank"),
-    *("inpainter", "equalised", "n_trained_on"),
+    *("inpainter", "equalised", "n_trained_on", "batch_effect", "encounters_from", "n_inferred_sides", "n_copies"),
     *_with_intervals(*verdicts.ABOVE_CHANCE, "scene_share", "outline_share", "flip_cost"),
     *("scene_share_from", "relies_on", "flank_aware"),
 ]
@@ -162,12 +163,12 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     """The `notes` column: why a quantity in this row is empty, or should not be trusted."""
     notes = caveats.why_no_background(photos) + caveats.why_no_flanks(photos, protocol)
     notes += caveats.training_overlap_notes(photos, model)
+    notes += model_checks.batch_warnings(model.name, row["batch_effect"])
     if row["map_foreground"] <= row["chance_map"]:
         notes.append("mAP on the animal alone is not above chance, so ignore BG/FG and the other ratios.")
     if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]):
         notes.append("Corrected BG/FG is empty: mAP on the animal alone is not clearly above chance.")
-    if protocol.name == "cross_encounter" and photos.inferred_encounters:
-        notes.append("The encounters were inferred, so some bursts may remain.")
+    notes += caveats.label_notes(photos, protocol.name)
     if pd.isna(row["mirror_calibrated"]):
         notes.append("Calibrated mirror similarity is empty: a cut-out is no closer to itself than to other animals.")
     if math.isnan(row.get("scene_follow_rate", 0)):
@@ -189,19 +190,23 @@ def _pictures(photos: Photos, controls: bool, donors: Donors | None) -> dict[str
     return pictures
 
 
-def _scores(model: Model, pictures: Mapping[str, Pictures]) -> Scores:
+def _scores(model: Model, pictures: Mapping[str, Pictures]) -> tuple[Scores, Columns]:
+    """Each variant's scores, and the columns that describe the model itself."""
     names = progress(pictures, f"{model.name}, all variants", unit="variant")
     features = {name: model.embed(pictures[name]) for name in names}
-    refuse_constant(model, list(features.values()))
-    return {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
+    scores = {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
+    model_checks.refuse_tied(model, features)
+    return scores, {"batch_effect": model_checks.batch_effect(model, pictures["full"], features["full"])}
 
 
-def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -> list[dict[str, Any]]:
-    """One row for each protocol that the photos allow."""
+def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors | None, **known: Any) -> list[Columns]:
+    """One row for each protocol that the photos allow. Each also gets the `known` columns."""
     shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
+    shared |= {"encounters_from": photos.encounters_from, "n_inferred_sides": photos.inferred_sides}
+    shared |= {"n_copies": photos.copies}
     shared |= {"n_trained_on": caveats.seen_photos(photos, model)} if model.seen else {}
-    shared |= _flatten(_mirror_columns(scores, photos))
+    shared |= _flatten(_mirror_columns(scores, photos)) | known
     rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
@@ -214,16 +219,25 @@ def _rows(model: Model, scores: Scores, photos: Photos, donors: Donors | None) -
     return rows
 
 
-def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """Compute the table, and find each model's worst queries on whole photos under the verdict's protocol."""
+class Diagnosis(NamedTuple):
+    """`worst` holds each model's worst queries on whole photos, under the verdict's protocol."""
+
+    table: pd.DataFrame
+    worst: dict[str, pd.DataFrame]
+    suspects: pd.DataFrame
+
+
+def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> Diagnosis:
     judged = verdict_protocol(protocols(photos.table))
     # One draw serves every protocol, since each costs two passes of every model.
     donors = background.draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
-    pictures, rows, worst = _pictures(photos, controls, donors), [], {}
+    pictures, rows, worst, margins = _pictures(photos, controls, donors), [], {}, []
     for model in models:
-        scores = _scores(model, pictures)
-        rows += _rows(model, scores, photos, donors)
+        scores, known = _scores(model, pictures)
+        rows += measure_scores(model, scores, photos, donors, **known)
         worst[model.name] = worst_queries(scores["full"], photos.identities, judged.exclude)
+        margins.append(label_margins([scores["full"], scores["foreground"]], photos.identities))
         del scores  # or its features would stay in memory beside the next model's
     columns = COLUMNS + CONTROL_COLUMNS if controls else COLUMNS
-    return pd.DataFrame(rows, columns=[*columns, "notes", "format_version"]), worst
+    table = pd.DataFrame(rows, columns=[*columns, "notes", "format_version"])
+    return Diagnosis(table, worst, label_suspects(margins, photos.identities))

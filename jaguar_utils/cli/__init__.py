@@ -71,18 +71,19 @@ def _print_notes(notes: Iterable[str], skipped: Iterable[str] = ()) -> None:
 
 
 def _print_audit(result: "Audit") -> None:
-    from jaguar_utils.auditing.caveats import PROTOCOL_WORDS
+    from jaguar_utils.auditing.caveats import protocol_words
     from jaguar_utils.present.verdict_text import describe_verdicts
 
+    words = protocol_words(result.photos)
     for protocol, rows in result.table.groupby("protocol", sort=False):
-        print(f"{PROTOCOL_WORDS[protocol]} ({protocol}):")
+        print(f"{words[protocol]} ({protocol}):")
         print(rows[[*SUMMARY]].rename(columns=SUMMARY).to_string(index=False, float_format="%.3f", na_rep="-"))
         at_chance = rows.query("map_foreground <= chance_map")["model"]
         _print_notes(f"{name} is not above chance on the animal alone, so ignore its ratios." for name in at_chance)
         print()
     _print_notes(result.notes)
     for verdict in describe_verdicts(result.table, result.photos):
-        print(f"\n{verdict.row['model']}, {PROTOCOL_WORDS[verdict.row['protocol']].lower()}:")
+        print(f"\n{verdict.row['model']}, {words[verdict.row['protocol']].lower()}:")
         for paragraph in filter(None, (verdict.reliance, verdict.flanks, verdict.caveats)):
             print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
 
@@ -108,7 +109,7 @@ def check(data: Data, **settings: Any) -> None:
         print(f"{row.value:>7,}  {row.quantity}")
     print(f"\nProtocols: {', '.join(protocols(photos.table))}\n\nThese photos can give:")
     for diagnostic, can in caveats.measurable(photos).items():
-        print(f"{'yes' if can else 'no':>7}  {diagnostic}")
+        print(f"{can:>7}  {diagnostic}")
     print()
     _print_notes([*caveats.data_notes(photos), *preflight.to_be_left_out(study)], skipped)
     print("\nNo other faults." if skipped else "\nNo faults.")
@@ -118,7 +119,7 @@ def check(data: Data, **settings: Any) -> None:
 @with_options("models", "inpainter", "split", "seed", "device", "precision", "scheduler", *PHOTO_OPTIONS)
 def audit(
     data: Data,
-    out: Annotated[Path, typer.Option(help="For report.html, masks.html and diagnostics.csv.")] = Path("audit"),
+    out: Annotated[Path, typer.Option(help="For the report and its tables.")] = Path("audit"),
     controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
     **settings: Any,
 ) -> None:
@@ -128,10 +129,12 @@ def audit(
 
     study = _study(data, **settings)
     with _output_folder(out):
-        write_results(result := run_audit(study, controls), out)
+        kept = write_results(result := run_audit(study, controls), out)
     _print_audit(result)
     print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}. They give intervals and explain any gaps.")
     print(f"Before you trust the results, check the masks in {out / 'masks.html'}. The doubtful ones come first.")
+    print(f"The labels that were used are in {out / 'photos.csv'}, and doubtful identities in {out / 'suspects.csv'}.")
+    _print_notes(kept)
 
 
 @app.command()

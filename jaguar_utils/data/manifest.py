@@ -16,6 +16,9 @@ from jaguar_utils.runtime.errors import UserError, choices, count
 Rows = list[tuple[int, list[str]]]  # each row's number, and its cells
 REQUIRED = ("path", "identity")
 COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin")
+GIVEN, INFERRED = "given", "inferred"
+SOURCES = {"side": "side_source", "encounter": "encounter_source"}  # each label that can be inferred, and which it is
+READ = (*COLUMNS, *SOURCES.values())
 SORT_ORDER = ["identity", "path", "mask", "bbox"]
 ALIASES = {
     "path": ("file_path", "filepath", "image_path", "file_name", "filename", "file", "image", "photo"),
@@ -53,7 +56,7 @@ class Fault:
 class Manifest:
     """The rows that were read from `file`, with their faults and notes.
 
-    `table` has `row` and every name in `COLUMNS`, as text, with "" for what is not given. It also has `name`, which is
+    `table` has `row` and every name in `READ`, as text, with "" for what is not given. It also has `name`, which is
     what a page calls the photo, and `replacement`, the study's own mask for it. It is sorted by identity and path, so
     that the order of the file's rows can change no result.
     """
@@ -124,7 +127,7 @@ def _standard_header(file: Path, header: list[str], rows: Rows) -> tuple[list[st
     if twice := [name for name in COLUMNS if header.count(name) > 1]:
         raise UserError(f"{file}: the header names `{twice[0]}` twice. Rename or delete one of the two columns.")
     has_box = {*BOX} <= {*header} and "bbox" not in header and not {*REQUIRED} <= {*header}
-    names = [title if title in COLUMNS or (has_box and title in BOX) else "" for title in header]
+    names = [title if title in READ or (has_box and title in BOX) else "" for title in header]
     notes = ["The columns `x`, `y`, `w` and `h` are read as the bbox."] if has_box else []
     if "theta" in header and _why_unsuitable(rows, header.index("theta"), "theta"):
         notes.append("Some boxes are turned by a `theta`. It is ignored, so they may cut off part of the animal.")
@@ -170,6 +173,12 @@ def _clean_row(cells: dict[str, str]) -> dict[str, str]:
     day = re.sub(r"[ T]0?0:00(:00)?$", "", record["date"])  # as a spreadsheet may save a day
     if day and cells.get("time", "").casefold() not in BLANK and not re.search(r"[ T]\d\d?:\d\d", day):
         record["date"] = f"{day} {cells['time']}"
+    for name, source in SOURCES.items():
+        stated = cells.get(source, "").casefold()
+        # A view from the front is given too, though it has no side. So it is never inferred.
+        record[source] = (INFERRED if stated == INFERRED else GIVEN) if record[name] else ""
+    if not side and cells.get("side_source", "").casefold() == GIVEN:
+        record["side_source"] = GIVEN
     return record | {"side": side, "split": record["split"].casefold()}
 
 
@@ -219,7 +228,7 @@ def from_rows(origin: Manifest, header: list[str], rows: Rows, split: str | None
         except UserError as error:
             faults.append(Fault(row, str(error)))
 
-    table = pd.DataFrame(records, columns=["row", *COLUMNS]).astype(dict.fromkeys(COLUMNS, "str"))
+    table = pd.DataFrame(records, columns=["row", *READ]).astype(dict.fromkeys(READ, "str"))
     table = table.assign(name=table["path"], replacement="")
     boxes = table["mask"].map(polygon_as_box).astype("str")
     if number := int((boxes != "").sum()):

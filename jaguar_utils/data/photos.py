@@ -7,12 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from jaguar_utils.data.appearance import describe_frames
 from jaguar_utils.data.auto_masks import listed_detections, segment_missing, segment_photo
+from jaguar_utils.data.copies import mark_copies
 from jaguar_utils.data.corrections import PhotoIndex, apply_corrections
-from jaguar_utils.data.encounters import date_faults, exif_date, infer_encounters
+from jaguar_utils.data.dates import Timestamp, date_faults, fill_dates
+from jaguar_utils.data.decoding import is_inline_mask
+from jaguar_utils.data.encounters import infer_encounters, read_times
+from jaguar_utils.data.flanks import infer_sides
 from jaguar_utils.data.frame_stats import banner_notes, blank_backgrounds
-from jaguar_utils.data.manifest import Manifest
-from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource
+from jaguar_utils.data.manifest import GIVEN, INFERRED, Manifest
+from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource, inspect_rows
 from jaguar_utils.data.readers import read_data
 from jaguar_utils.data.readers.kaggle import fetch_competition
 from jaguar_utils.data.simulator import simulate
@@ -26,13 +31,14 @@ from jaguar_utils.study import Study
 
 # Above this share of blank backgrounds, a background mAP would describe the blanking and not the scenery.
 MAX_BLANK = 0.1
+MAX_UNDATED = 0.1  # above this share of photos, inferred encounters are said to come from appearance
 
 
 @dataclass(frozen=True)
 class Photos:
     """A study's photos. `table` has one row for each, and `frame(i)` is the picture and mask of row i.
 
-    The table's columns are the manifest's, and `name`, `mask_source`, `flags` and `blank_background`.
+    The table's columns are those of the manifest, and those that `open_photos` lists.
     """
 
     study: Study
@@ -40,8 +46,9 @@ class Photos:
     table: pd.DataFrame
     sources: tuple[PhotoSource, ...]
     notes: tuple[str, ...]
-    inferred_encounters: bool = False
     has_banner: bool = False
+    mostly_dated: bool = False
+    sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
 
     def __len__(self) -> int:
         return len(self.table)
@@ -55,12 +62,33 @@ class Photos:
         return bool((self.table["origin"].str.casefold() == "simulated").any())
 
     @property
+    def inferred_encounters(self) -> bool:
+        return bool((self.table["encounter_source"] == INFERRED).any())
+
+    @property
+    def encounters_from(self) -> str:
+        """`given`, `dates`, `appearance`, or "" if there are none. Appearance misses many bursts."""
+        if self.inferred_encounters:
+            return "dates" if self.mostly_dated else "appearance"
+        return GIVEN if self.table["encounter"].any() else ""
+
+    @property
+    def inferred_sides(self) -> int:
+        """The number of photos whose side was labelled by a model."""
+        return int((self.table["side_source"] == INFERRED).sum())
+
+    @property
+    def copies(self) -> int:
+        return int((self.table["copy_of"] != "").sum())
+
+    @property
     def label(self) -> str:
         """How pages and figures name the study."""
         caveats = {
             "simulated photos": self.simulated,
             "labels only": not self.has_pixels,
             "inferred encounters": self.inferred_encounters,
+            "model-labelled sides": bool(self.inferred_sides),
             f"{count(len(self.manifest.skipped), 'faulty photo')} skipped": bool(self.manifest.skipped),
             "equalised": self.study.equalise,
             "local checkpoints": bool(self.study.checkpoints),
@@ -107,6 +135,21 @@ class Photos:
         sources = tuple(self.sources[row] for row in chosen)
         return replace(self, table=self.table.iloc[chosen].reset_index(drop=True), sources=sources)
 
+    def as_manifest(self, table: pd.DataFrame) -> pd.DataFrame:
+        """These rows of the manifest, changed so that they give the same frames from any folder."""
+        table = table.copy()
+        if any(source.cropped for source in self.sources):
+            # Here a corrected mask comes with its photo, which would then not be cropped.
+            corrected = replace(self.manifest, table=table[table["replacement"] != ""])
+            for index, photo in zip(corrected.table.index, inspect_rows(corrected, self.study), strict=True):
+                if isinstance(photo, InspectedPhoto) and photo.source.cropped:
+                    table.at[index, "bbox"] = str(list(photo.source.area))
+        table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
+        for column in ("path", "mask", "plate"):
+            files = (table[column] != "") & ~table[column].map(is_inline_mask)
+            table.loc[files, column] = [str(self.manifest.locate(name).absolute()) for name in table[column][files]]
+        return table
+
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
         """These rows' frames, with the segmenter's masks in place of their own."""
 
@@ -120,6 +163,7 @@ class Photos:
 
 def _build(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[InspectedPhoto], *notes: str) -> Photos:
     table = table.assign(
+        **{name: "" for name in ("side_flag", "copy_of") if name not in table},
         mask_source=[photo.mask_source for photo in found],
         flags=[photo.flags for photo in found],
         blank_background=blank_backgrounds([photo.flat_colour for photo in found]),
@@ -134,33 +178,42 @@ def _build(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[In
     return Photos(study, manifest, table, tuple(photo.source for photo in found), notes, has_banner=bool(banners))
 
 
-def _with_encounters(checked: Validation, study: Study) -> tuple[pd.DataFrame, list[str]]:
-    """The table with inferred encounters. A photo that the manifest does not date is dated by its EXIF."""
-    table, hashes = checked.manifest.table, np.array([photo.whole.hash for photo in checked.found])
-    exif = ["" if date else exif_date(p.source.photo) for date, p in zip(table["date"], checked.found, strict=True)]
-    table = table.assign(date=table["date"] + pd.Series(exif, index=table.index, dtype="str"))
-    names, note = infer_encounters(checked.manifest, table, hashes, study.encounter_minutes)
-    notes = [f"The dates of {count(sum(map(bool, exif)), 'photo')} come from EXIF."] if any(exif) else []
-    return table.assign(encounter=names), [*notes, note]
-
-
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
-    """Read and check the labelled photos. One error lists every fault. With `segment`, missing masks are made."""
+    """Read and check the labelled photos, and infer missing labels. One error lists every fault.
+
+    Without `segment`, no network runs: no mask is made, and no side is inferred.
+    """
     inferring = study.infer_encounters and (manifest.table["encounter"] == "").all()
     checked = Validation.of(manifest, study).without(date_faults(manifest.table) if inferring else []).usable()
     problems, table, notes = [], checked.manifest.table, list[str]()
-    try:
-        table, notes = _with_encounters(checked, study) if inferring and len(table) else (table, [])
-    except UserError as error:
-        problems.append(str(error))
+    times: dict[int, Timestamp | None] = {}
+    if inferring:
+        table, notes = fill_dates(table, [photo.source.photo for photo in checked.found])
+        try:
+            times, remarks = read_times(checked.manifest, table, study.encounter_minutes)
+            notes += remarks
+        except UserError as error:
+            problems.append(str(error))
     checked.raise_faults(study.skip_bad, problems, measured=True)
     notes += listed_detections(checked.found, study)[1]
     if segment:
         checked = replace(checked, found=segment_missing(checked.found, study)).usable()
         checked.raise_faults(study.skip_bad, measured=True)
         table = table[table["row"].isin(checked.manifest.table["row"])].reset_index(drop=True)
-    photos = _build(study, checked.remaining, table, checked.found, *checked.repeat_notes(), *notes)
-    return replace(photos, inferred_encounters=bool(inferring and table["encounter"].any()))
+
+    looks = describe_frames(checked.found, study.scheduler)
+    if inferring:
+        table, note = infer_encounters(table, [times[row] for row in table["row"]], looks, study.encounter_minutes)
+        notes.append(note)
+    table, on_copies = mark_copies(table, looks, checked.manifest)
+    # The simulator's sides need no check.
+    if segment and study.infer_sides and not (study.simulation and table["side_source"].all()):
+        table, on_sides = infer_sides(table, [photo.source for photo in checked.found], study)
+        notes += on_sides
+    photos = _build(study, checked.remaining, table, checked.found, *on_copies, *notes)
+    dated = sum(map(bool, times.values() if inferring else table["date"])) >= (1 - MAX_UNDATED) * len(table)
+    pending = study.infer_sides and not segment and not table["side_source"].all()
+    return replace(photos, mostly_dated=dated, sides_pending=pending)
 
 
 def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
@@ -191,14 +244,14 @@ def study_manifest(study: Study) -> Manifest:
 
 
 def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
-    """Read and check a study's labelled photos, making any masks that are missing. One error lists every fault.
+    """Read and check a study's labelled photos, making missing masks and inferring missing sides and encounters.
 
     Parameters:
         study: From `load_study`.
         labels_suffice: Whether Kaggle's list of labels may be opened without its photos, only to count them.
     Returns:
         `Photos`, with `identities`, `frame(i)` and `notes`. Their `table` has the manifest's columns, and `name`,
-        `mask_source`, `flags` and `blank_background`.
+        `mask_source`, `flags`, `blank_background`, `side_source`, `encounter_source`, `side_flag` and `copy_of`.
     Example:
         >>> open_photos(study).table["identity"].value_counts().to_dict()
         {'cat0': 8, 'cat1': 8, 'cat2': 8, 'cat3': 8}
@@ -210,7 +263,7 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
         raise UserError(manifest.describe(list(manifest.faults)))
     if why := why_too_few(manifest):
         raise UserError(f"{manifest.file}: {why}")
-    table = manifest.table.assign(mask_source="", flags="", blank_background=False)
+    table = manifest.table.assign(mask_source="", flags="", blank_background=False, side_flag="", copy_of="")
     note = "The folder holds the labels and none of their photos, so the photos can only be counted."
     return Photos(study, manifest, table, (), (note, *manifest.notes))
 

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.decoding import is_inline_mask
-from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.data.photo_source import InspectedPhoto, inspect_rows
+from jaguar_utils.data.manifest import COLUMNS, INFERRED, SOURCES, Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.data.validation import why_too_few
 from jaguar_utils.runtime.errors import UserError, choices, count
@@ -188,18 +186,11 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
 def split_manifest(split: Split) -> pd.DataFrame:
     """Every photo that is used, as a manifest with absolute paths and a `split` column."""
     known = split.known.table.assign(split=np.where(split.validation, "validation", "train"))
-    if split.known.inferred_encounters:  # in a manifest, they would look like given ones
-        known["encounter"] = ""
     table = pd.concat([known, split.test_rows.table.assign(split="test")], ignore_index=True)
-    if any(source.cropped for source in split.known.sources):
-        # Here a corrected mask comes with its photo, which would then not be cropped.
-        corrected = replace(split.known.manifest, table=table[table["replacement"] != ""])
-        for index, photo in zip(corrected.table.index, inspect_rows(corrected, split.known.study), strict=True):
-            if isinstance(photo, InspectedPhoto) and photo.source.cropped:
-                table.at[index, "bbox"] = str(list(photo.source.area))
-    table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
-    for column in ("path", "mask", "plate"):
-        files = (table[column] != "") & ~table[column].map(is_inline_mask)
-        table.loc[files, column] = [str(split.known.manifest.locate(name).absolute()) for name in table[column][files]]
-    table = table[["path", "identity", "split", "mask", "plate", "side", "encounter", "site", "date", "bbox", "origin"]]
+    # The test rows are as they were given, so inferred labels are left for the next reader to infer for all.
+    for name, source in SOURCES.items():
+        table.loc[table[source] == INFERRED, [name, source]] = ""
+    fronts = ["side_source"] if ((table["side"] == "") & (table["side_source"] != "")).any() else []
+    table = split.known.as_manifest(table)
+    table = table[["path", "identity", "split", *(name for name in COLUMNS[2:] if name != "split"), *fronts]]
     return table.loc[:, (table != "").any()]

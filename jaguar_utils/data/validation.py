@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.data.photo_source import InspectedPhoto, inspect_rows
-from jaguar_utils.runtime.errors import UserError, count, first_few
+from jaguar_utils.runtime.errors import UserError, count
 from jaguar_utils.study import FrameSettings
 
 OR_SKIP = "To go on without those photos, add --skip-bad (in a study or in Python, `skip_bad`)."
@@ -64,12 +64,6 @@ class Validation:
                 same = f"the photo and mask are those of {self.manifest.place(other.row)}"
                 differ = f"the identity is {row.identity!r} here and {other.identity!r} there"
                 yield Fault(row.row, f"{same}, but {differ}. Leave the wrong one out.{or_boxes}", other.row)
-
-    def repeat_notes(self) -> list[str]:
-        """A note if a photo is listed twice under one identity."""
-        copies = self._copies()
-        again = first_few(map(self.manifest.place, copies["row"][copies["key"].duplicated()]))
-        return [f"Copies of an earlier photo, which always match it and raise every mAP: {again}."] if again else []
 
     def raise_faults(self, skip_bad: bool, problems: Sequence[str] = (), measured: bool = False) -> None:
         """Raise one error for all. Skipping cannot fix `problems`, or too few photos if they are to be `measured`."""

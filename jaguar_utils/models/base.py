@@ -76,7 +76,9 @@ class Model:
 
     def embed(self, pictures: Pictures) -> Features:
         """Compute every picture's features. Each batch is stored as it ends, so an interruption loses one at most."""
-        index_of, study = {digest: index for index, digest in enumerate(pictures.digests)}, pictures.photos.study
+        # Rows are sorted by identity. Batched in that order, a model that mixes a batch's pictures would be told it.
+        index_of = dict(sorted((digest, index) for index, digest in enumerate(pictures.digests)))
+        study = pictures.photos.study
         found = self._read_stored(pictures, list(index_of.values()))
         missing, work = [index for index in index_of.values() if index not in found], partial(self._compute, pictures)
         # A model with no key is the user's own function, which stays in the user's process.
@@ -111,16 +113,6 @@ class Model:
     def score(self, queries: Features, gallery: Features) -> LazyMatrix:
         """Scores of shape (queries, gallery), computed a block of rows at a time."""
         return self.compare(queries, gallery)
-
-
-def refuse_constant(model: Model, features: Sequence[Features]) -> None:
-    """Refuse a user's model whose output never changes. Its table would be chance, and could pass for a result."""
-    if model.kind != "supplied" or model.unit != "cosine":
-        return
-    first, *rest = (value for variant in features for value in variant.values)
-    if all(value.shape == first.shape and np.abs(value - first).max() <= 1e-6 * np.abs(first).max() for value in rest):
-        fix = "Check that its weights are loaded, and that it scales the pixels as it did in training."
-        raise UserError(f"The model {model.name!r} gives the same vector for every picture. {fix}")
 
 
 def compare_by_cosine(queries: Features, gallery: Features, name: str) -> LazyMatrix:

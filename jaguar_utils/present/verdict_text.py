@@ -6,11 +6,13 @@ from itertools import product
 import pandas as pd
 
 from jaguar_utils.auditing import verdicts
-from jaguar_utils.auditing.caveats import FEW_IDENTITIES, PROTOCOL_WORDS
+from jaguar_utils.auditing.caveats import FEW_IDENTITIES, label_notes, protocol_words
+from jaguar_utils.auditing.model_checks import MAX_BATCH_EFFECT, batch_warnings
 from jaguar_utils.auditing.verdicts import LITTLE, UNDETERMINED, Row
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.runtime.errors import count
 
+MAX_COPIES = 0.05  # as a share of the queries
 NO_ANSWER = {
     "nothing": "it finds nothing that identifies the animals",
     UNDETERMINED: "these photos cannot show what it relies on",
@@ -72,6 +74,19 @@ def _evidence(row: Row) -> list[str]:
     return said
 
 
+def _doubtful_input(row: Row) -> str:
+    """A fault that the intervals do not allow for, which makes both verdicts uncertain."""
+    if row["batch_effect"] > MAX_BATCH_EFFECT:
+        return "Its vectors depend on the batch, so the intervals mean little."
+    if row["n_copies"] > MAX_COPIES * row["n_queries"]:
+        return "Many of the photos are copies, which the intervals do not allow for."
+    if row["encounters_from"] == "appearance":
+        return "The encounters are a guess, which the intervals do not allow for."
+    if row["protocol"] == "paper":
+        return "Bursts are included, which the intervals do not allow for."
+    return ""
+
+
 def _why_uncertain(row: Row) -> str:
     """Why a verdict that was reached is not certain. Empty if it is certain, or if there is none."""
     if row["relies_on"] != UNDETERMINED and row["n_identities"] < FEW_IDENTITIES:
@@ -90,8 +105,9 @@ def _certainty(row: Row) -> list[str]:
     animals = count(row["n_identities"], "animal")
     advice = [f"To halve the intervals, use about {4 * row['n_identities']:,} animals. More encounters also help."]
     if row["relies_on"] != UNDETERMINED:
-        why = _why_uncertain(row)
-        return [why, *advice] if why else [f"With {animals}, the 95% intervals allow no other verdict."]
+        why, doubt = _why_uncertain(row), _doubtful_input(row)
+        said = [doubt] if doubt else [] if why else [f"With {animals}, the 95% intervals allow no other verdict."]
+        return [why, *advice, *said] if why else said
     if pd.isna(row["lead_inpainted"]):
         return []
     if row["n_identities"] < verdicts.MIN_IDENTITIES:
@@ -104,6 +120,8 @@ def _certainty(row: Row) -> list[str]:
 
 def _flanks(row: Row) -> list[str]:
     said, undetermined = [f"{FLANKS[row['flank_aware']].capitalize()}."], row["flank_aware"] == UNDETERMINED
+    if not undetermined and _doubtful_input(row):
+        said = [f"The figures suggest that {FLANKS[row['flank_aware']]}, but this is not certain."]
     if pd.notna(row["flip_cost"]):
         said.append(f"Flipping the query takes away {_percent(row, 'flip_cost')} of its mAP above chance on cut-outs.")
         if undetermined and row["flip_cost"] - row["outline_share"] < LITTLE <= row["outline_share_high"]:
@@ -117,15 +135,13 @@ def _flanks(row: Row) -> list[str]:
 
 
 def _protocol_caveats(row: Row, others: list[Row], photos: Photos) -> list[str]:
-    said = []
+    said, words = [], protocol_words(photos)
     for other in others:
         if other["flank_aware"] not in (row["flank_aware"], UNDETERMINED):
-            said.append(f"{PROTOCOL_WORDS[other['protocol']]}, {FLANKS[other['flank_aware']]}.")
+            said.append(f"{words[other['protocol']]}, {FLANKS[other['flank_aware']]}.")
     if row["protocol"] == "paper":
         said.append("Bursts could not be left out, so the shares of the background and the outline may be too high.")
         said.append("To leave them out, label at least two encounters of each animal.")
-    elif photos.inferred_encounters:
-        said.append("The encounters were inferred, so some bursts may remain. Give them in an `encounter` column.")
     return said
 
 
@@ -153,23 +169,24 @@ def _control_caveats(row: Row) -> list[str]:
 
 
 def _describe(by_protocol: dict[str, Row], photos: Photos) -> VerdictText:
-    paper = by_protocol["paper"]
+    paper, words = by_protocol["paper"], protocol_words(photos)
     row = by_protocol.get("cross_encounter", paper)
     others = [other for other in by_protocol.values() if other is not row]
     disagreeing = [other for other in others if other["relies_on"] != row["relies_on"]]
     headline = f"{_claim(row).capitalize()}."
-    if _why_uncertain(row):  # many will read no further than the first sentence
+    # Many will read no further than the first sentence.
+    if _why_uncertain(row) or (_doubtful_input(row) and row["relies_on"] != UNDETERMINED):
         headline = f"The figures suggest that {_claim(row)}, but this is not certain."
     if row["relies_on"] in NO_ANSWER and paper["relies_on"] not in NO_ANSWER:  # the only finding, so it comes first
-        headline = f"{PROTOCOL_WORDS['paper']}, {_claim(paper)}. {PROTOCOL_WORDS[row['protocol']]}, {headline.lower()}"
+        headline = f"{words['paper']}, {_claim(paper)}. {words[row['protocol']]}, {headline.lower()}"
         disagreeing = [other for other in disagreeing if other is not paper]
-    caveats = []
+    caveats = batch_warnings("It", row["batch_effect"]) + label_notes(photos, row["protocol"])
     if row["n_trained_on"] > 0:
         caveats.append(f"It was trained or validated on {int(row['n_trained_on']):,} of these photos.")
     if photos.has_banner:
         caveats.append("The photos seem to have a camera's banner, which counts as background. Crop it, and run again.")
     caveats += _control_caveats(row)
-    caveats += [f"{PROTOCOL_WORDS[other['protocol']]}, {_claim(other)}." for other in disagreeing]
+    caveats += [f"{words[other['protocol']]}, {_claim(other)}." for other in disagreeing]
     caveats += _protocol_caveats(row, others, photos)
     return VerdictText(row, [headline, *_evidence(row), *_certainty(row)], _flanks(row), caveats)
 

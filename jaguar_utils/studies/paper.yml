@@ -7,6 +7,8 @@ data: kaggle:jaguar-re-id
 frame_size: 1024  # the size that FLUX.1-Fill was made for
 segmenter: sam3  # the photos bring SAM 3's masks in their alpha, and a sample is segmented again as a check
 segment_sample: 100
+infer_sides: true  # the competition gives identities and nothing else
+infer_encounters: true
 inpainter: flux-fill
 note: >-
   The paper's list of 15 frozen models is not available. This one is our reconstruction, from the models that its

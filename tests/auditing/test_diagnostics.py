@@ -91,7 +91,7 @@ def test_a_pattern_reader_is_told_from_a_model_that_is_blind_to_flips(rows, mani
 
 
 def test_what_the_labels_cannot_give_is_empty_with_the_reason(rows, manifest):
-    table = rows(edit(manifest, lambda table: table.query("side == 'left'").drop(columns=["encounter", "site"])))
+    table = rows(edit(manifest, lambda table: table.query("side == 'left'")[::2].drop(columns=["encounter", "site"])))
     assert table.index.tolist() == ["paper"]
     assert table.loc["paper", ["map_same_flank", "map_cross_flank"]].isna().tolist() == [False, True]
     assert "no animal shows both sides" in table.loc["paper", "notes"]

@@ -26,7 +26,7 @@ def test_all_faults_come_at_once_by_row(manifest):
 
 def test_a_repeated_photo_of_one_animal_is_noted(manifest):
     shutil.copy(manifest.parent / "0-0-0.png", manifest.parent / "0-0-1.png")
-    assert photos_of(manifest).notes[0].endswith("row 3.")
+    assert photos_of(manifest).notes[0].endswith("row 3 (of row 2).")
 
 
 def test_each_photo_is_decoded_once(manifest, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from golden import inputs
+from tiny_backbone import save_tiny_dinov2
 from tiny_flux import save_tiny_flux
 from tiny_sam import save_tiny_sam, save_tiny_sam3
 
@@ -24,6 +25,7 @@ def prepare(folder):
     table.iloc[[0, 2, 4]].drop(columns="split").assign(mask=masks).to_csv(folder / "photos/bare.csv", index=False)
     inputs.save_timm(folder / "backbone", zero_init_last=False)
     inputs.save_detr(folder / "detr-resnet-50")
+    save_tiny_dinov2(folder / "dinov2-small")
     save_tiny_sam(folder / "sam-vit-base")
     save_tiny_sam3(folder / "sam3")
     save_tiny_flux(folder / "flux-fill")
@@ -33,10 +35,12 @@ def prepare(folder):
 
 def fill(folder):
     few, backbone = folder / "photos/few.csv", str(folder / "backbone")
-    checkpoints = {name: folder / name for name in ("detr-resnet-50", "sam-vit-base", "sam3", "flux-fill")}
+    checkpoints = {
+        name: folder / name for name in ("detr-resnet-50", "sam-vit-base", "sam3", "flux-fill", "dinov2-small")
+    }
     study = inputs.study(few, checkpoints=checkpoints | {"aliked": folder, "loftr": folder}, inpaint_steps=1)
 
-    audit(few, [backbone, "sift"], controls=True, device="cpu", out=folder / "report")
+    audit(study.replace(infer_sides=True), [backbone, "sift"], controls=True, device="cpu", out=folder / "report")
     for segmenter in ("sam-vit-base", "sam3"):
         lab.open_masks(study.replace(data=folder / "photos/bare.csv", segmenter=segmenter))
     lab.open_photos(study.replace(simulation={"scene": 1}))

@@ -27,6 +27,7 @@ from golden.inputs import TINY, animal, frame, model, picture, saved, study, wri
 from PIL import Image
 from pycocotools import mask as coco
 from safetensors.numpy import load_file
+from tiny_backbone import save_tiny_dinov2
 from tiny_flux import save_tiny_flux, save_tiny_stable_diffusion
 from tiny_sam import save_tiny_sam, save_tiny_sam3
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -34,6 +35,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from jaguar_utils import lab
 from jaguar_utils.auditing import run_audit
 from jaguar_utils.data import simulator
+from jaguar_utils.data.appearance import describe_frame
 from jaguar_utils.data.auto_masks import detect_animals, segment_photo
 from jaguar_utils.data.decoding import inline_mask_file
 from jaguar_utils.data.frame_stats import frame_stats
@@ -41,6 +43,7 @@ from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.simulator.cat import POSTURES, Build, Pose, draw_head, skeleton
 from jaguar_utils.data.simulator.coat import coat
 from jaguar_utils.imaging.detect import load_detector
+from jaguar_utils.imaging.facing import load_facing_network
 from jaguar_utils.imaging.inpaint import INPAINTERS
 from jaguar_utils.models.architectures import LOADERS
 from jaguar_utils.models.base import Features
@@ -272,6 +275,21 @@ def detections(folder):
         found = detect_animals(source(photo, box=box), detector)
         assert 0 < len(found) < 40, "some of the network's 40 guesses must fall on each side of the threshold"
         yield name, [(one.confidence, *one.box) for one in found]
+
+
+@sample("facing", 1e-3)
+def facing(folder):
+    network = load_facing_network(save_tiny_dinov2(folder / "dinov2"), "cpu")
+    yield "moments", [network.describe(one) for one in (frame(0), frame(1, 250, 300))]
+
+
+@sample("appearance", CHOICES)
+def appearance(folder):
+    grey = lab.Frame(picture(1)[..., [0, 0, 0]], animal(1))
+    found = [describe_frame(one) for one in (frame(0), grey, lab.Frame(picture(2), animal(2) & False, masked=False))]
+    for name in ("coat", "scene", "grey", "animal_hash"):
+        yield name, np.array([one[name] for one in found], float)
+    yield "digests", str([str(one[name]) for one in found for name in ("pixels", "masks")])
 
 
 def unlike_pictures():

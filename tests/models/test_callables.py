@@ -6,9 +6,13 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from helpers import photos_of
+from helpers import blocks, photos_of, write_photos
 from jaguar_utils import audit
 from jaguar_utils.models.callables import callable_model
+
+
+def colours(frames):
+    return frames[:, 28::56, 28::56].reshape(len(frames), -1) - 128.0
 
 
 def small_network():
@@ -51,6 +55,11 @@ def test_functions_modules_and_names_go_together(few_photos):
     [
         (lambda frames: np.ones((len(frames), 4)), "'mine' gives the same vector for every picture"),
         (lambda frames: np.zeros((len(frames), 4)), "'mine' gives the same vector for every picture"),
+        (lambda frames: frames.mean(axis=(1, 2, 3))[:, None], "'mine' gives one number for each picture"),
+        (lambda frames: frames.mean(axis=(1, 2, 3))[:, None] - 100, "'mine' gives one number for each picture"),
+        (lambda frames: frames.mean(axis=(1, 2, 3))[:, None] * [1, 2], "'mine' gives every pair .* the same score"),
+        (lambda frames: colours(frames) + 1e5, "'mine' gives every pair .* the same score"),
+        (lambda frames: colours(frames) @ colours(frames).T, "different lengths|depends on the batch"),
         (torch.nn.Linear(5, 5), r"'mine' failed on tensors \(n, 3, 224, 224\)"),
         (small_network()[:1], r"'mine' returned shape \(16, 8, 14, 14\)"),
         (lambda frames: {}["oops"], "'mine' raised this"),
@@ -62,6 +71,24 @@ def test_functions_modules_and_names_go_together(few_photos):
 def test_a_broken_model_is_named(few_photos, model, message):
     with pytest.raises((ValueError, KeyError, TypeError), match=message):
         audit(few_photos, {"mine": model})
+
+
+def test_a_model_that_ties_on_cut_outs_alone_is_measured(few_photos):
+    row = audit(few_photos, {"corner": lambda frames: frames[:, 0, 0] + 1.0}).iloc[0]
+    assert (row["lead_foreground"], row["batch_effect"]) == pytest.approx((0, 0), abs=0.02)
+    assert row["lead_inpainted"] > 0.1
+
+
+def test_a_model_that_mixes_its_batch_learns_no_identity_from_it_and_is_warned_of(tmp_path):
+    manifest = write_photos(tmp_path / "noise", animals=3, encounters=8)
+    for number, file in enumerate(sorted(manifest.parent.glob("*-*.png"))):
+        Image.fromarray(blocks(number)).save(file)
+    with pytest.warns(UserWarning, match="mixing gives a picture another vector") as warned:
+        table = audit(manifest, {"mixing": lambda f: colours(f) + 4 * colours(f).mean(0), "plain": colours})
+    mixing, plain = (row for _, row in table.query("protocol == 'paper'").iterrows())
+    assert mixing["map_full"] == pytest.approx(mixing["chance_map"], abs=0.05)
+    assert (len(warned), plain["batch_effect"], "another batch" in plain["notes"]) == (1, 0, False)
+    assert all("another batch" in text for text in (mixing["notes"], table.attrs["notes"][0]))
 
 
 def test_a_study_s_settings_are_used_and_it_may_go_on_without_a_model(few_photos):

@@ -50,6 +50,37 @@ def test_it_opens_on_a_phone_with_no_network_and_a_name_stays_text(jaguar, manif
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
+def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it_resembles(manifest, tmp_path):
+    edit(manifest, lambda table: table.assign(identity=table["identity"].mask(table.index == 9, "cat3")))
+    audit(manifest, "thumbnail", out=tmp_path / "out")
+    first = pd.read_csv(tmp_path / "out/suspects.csv").iloc[0].drop("score").tolist()
+    assert first == ["1-0-1.png", "cat3", "cat1", "1-0-0.png"]
+    shown = read(tmp_path / "out").find("h2", string="Labels to check").find_next(class_="cards")
+    assert [role.text.split(" (")[0] for role in shown("b")][:3] == [
+        "Labelled cat3",
+        "Looks like cat1",
+        "Also labelled cat3",
+    ]
+
+
+def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(manifest, tmp_path):
+    first = audit(edit(manifest, lambda table: table.drop(columns="encounter")), "thumbnail", out=tmp_path / "out")
+    used = pd.read_csv(tmp_path / "out/photos.csv", keep_default_na=False)
+    assert {*map(tuple, used[["side_source", "encounter_source", "mask_flag"]].to_numpy())} == {
+        ("given", "inferred", "")
+    }
+    pd.testing.assert_frame_equal(audit(tmp_path / "out/photos.csv", "thumbnail"), first)
+
+
+def test_a_user_s_own_photos_csv_is_never_replaced(few, tmp_path):
+    audit(few, "thumbnail", out=tmp_path / "out")
+    corrected = edit(tmp_path / "out/photos.csv", lambda table: table.assign(remark="checked"))
+    for data, file in ((corrected, corrected), (few, shutil.copy(few, few.with_name("photos.csv")))):
+        before = file.read_bytes()
+        assert "is your own file" in audit(data, "thumbnail", out=file.parent).attrs["notes"][-1]
+        assert file.read_bytes() == before
+
+
 def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
     labels = pd.DataFrame({"identity": list("aaabbc"), "encounter": list("112345"), "site": ""})
     place = np.array([0, 0.1, 10, 3, 3.5, 1])

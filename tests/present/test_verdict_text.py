@@ -24,9 +24,11 @@ def row(**given):
     return found | {"relies_on": relies_on(found), "flank_aware": flank_aware(found)}
 
 
-def described(*rows, has_banner=False, inferred_encounters=False):
+def described(*rows, has_banner=False, encounters_from="given", inferred_sides=0):
     table = pd.DataFrame([*rows, rows[0] | {"protocol": "paper"}]).drop_duplicates("protocol")
-    (found,) = describe_verdicts(table, SimpleNamespace(has_banner=has_banner, inferred_encounters=inferred_encounters))
+    labels = {"encounters_from": encounters_from, "inferred_sides": inferred_sides, "copies": 0}
+    photos = SimpleNamespace(has_banner=has_banner, **labels)
+    (found,) = describe_verdicts(table.assign(encounters_from=encounters_from), photos)
     assert "nan" not in " ".join([*found.reliance, *found.flanks, *found.caveats])
     return found
 
@@ -105,6 +107,26 @@ def test_a_protocol_that_disagrees_is_named_in_words_and_only_once():
     assert found.caveats == []
 
 
-def test_inferred_encounters_weaken_a_verdict():
-    assert described(row(**COAT | SWAPPED)).caveats == []
-    assert "were inferred" in described(row(**COAT | SWAPPED), inferred_encounters=True).caveats[0]
+def test_inferred_labels_weaken_a_verdict():
+    sure = row(**COAT | SWAPPED, flip_cost=HIGH)
+    assert described(sure).caveats == []
+    assert "inferred from dates" in described(sure, encounters_from="dates").caveats[0]
+    assert "model-labelled sides for 7 photos" in described(sure, inferred_sides=7).caveats[0]
+    guessed = described(sure, row(protocol="paper", **SCENE), encounters_from="appearance")
+    assert "BG/FG may be too high or too low" in guessed.caveats[0]
+    assert "bursts left out" not in str(described(row(), row(protocol="paper", **SCENE), encounters_from="appearance"))
+
+
+@pytest.mark.parametrize(
+    ("given", "encounters_from"),
+    [
+        ({}, "appearance"),
+        ({"protocol": "paper"}, ""),
+        ({"n_copies": 10, "n_queries": 100}, "given"),
+        ({"batch_effect": 0.5}, "given"),
+    ],
+)
+def test_less_information_never_gives_a_certain_verdict(given, encounters_from):
+    found = described(row(**COAT | SWAPPED | given, flip_cost=HIGH), encounters_from=encounters_from)
+    assert all(said[0].endswith("but this is not certain.") for said in (found.reliance, found.flanks))
+    assert "allow no other verdict" not in " ".join(found.reliance)

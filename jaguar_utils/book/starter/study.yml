@@ -16,6 +16,8 @@ $banner_bottom
 
 # Where no encounters are given, photos of one animal within this many minutes are one encounter.
 encounter_minutes: 30
+# Where no side is given, a model judges which way the animal faces.
+infer_sides: true
 
 # --- The masks. Photos without one are segmented once, in a few seconds each.
 $detections

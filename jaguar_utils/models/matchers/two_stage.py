@@ -188,7 +188,7 @@ def calibration_problems(study: Study) -> list[str]:
 
 
 def calibration_photos(study: Study) -> Photos:
-    return read_photos(_changed(study, infer_encounters=False), _calibration_rows(study))
+    return read_photos(_changed(study, infer_encounters=False, infer_sides=False), _calibration_rows(study))
 
 
 def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:

@@ -1,0 +1,119 @@
+"""Infer which flank each photo shows, and check the given sides against the pictures."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaguar_utils.data.manifest import GIVEN, INFERRED
+from jaguar_utils.data.photo_source import PhotoSource
+from jaguar_utils.imaging.facing import NETWORK, Moments, load_facing_network
+from jaguar_utils.runtime import cluster, store
+from jaguar_utils.runtime.errors import UserError, count, first_few
+from jaguar_utils.runtime.parallel import in_sequence
+from jaguar_utils.runtime.settings import RunSettings
+
+DIRECTIONS = Path(__file__).with_name("directions.csv")  # `benchmarks/directions.py` writes it
+NAMES = np.array(["", "right", "left"])  # indexed by 0, 1 and -1
+USUAL_LENGTH = 20  # of a side view's horizontal moment. A shorter one is not stretched, so it stays doubtful
+MIN_FACING = 0.25  # the cosine with the facing direction, for a photo to get a side
+MIN_UPRIGHT = 0.2  # the cosine with the stored direction from back to legs, which a view from above lacks
+MIN_AGREEMENT = 0.5  # the cosine between a set's own facing direction and the stored one
+STORED_WEIGHT = 5  # the stored direction counts as this many photos, which steadies a small set
+MIN_SIDE_VIEWS = 1 / 3  # with a smaller share of a set, those that pass are probably flukes
+MIN_VOTES, ENOUGH_VOTES = 3, 10  # given sides, to overrule the stored sign, and to judge the direction itself
+MIN_MAJORITY = 0.8
+MAX_ERRORS = 0.05  # of inferred sides
+
+
+@cache
+def stored_directions() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    table = pd.read_csv(DIRECTIONS, comment="#")
+    return table["facing"].to_numpy(), table["upright"].to_numpy()
+
+
+def frame_moments(sources: Sequence[PhotoSource], settings: RunSettings) -> Moments:
+    """Each frame's `token_moments`, (n, 2, d). The network is not built if all are in the store."""
+    network = load_facing_network(settings.checkpoints.get(NETWORK), settings.device)
+
+    def describe(source: PhotoSource) -> Moments:
+        key = store.digest(network.key, source.key)
+        return store.fetch("facing", key, lambda: {"moments": network.describe(source.frame())})["moments"]
+
+    return np.array(cluster.map_items(describe, sources, "Finding sides", settings.scheduler, in_sequence))
+
+
+def _vote(signs: NDArray[np.intp], given: NDArray[np.intp], least: int) -> int | None:
+    """1 if the given sides agree with these, -1 if they are the reverse, 0 if neither, and None if they are too few."""
+    votes = (signs * given)[signs * given != 0]
+    return int(np.sign(votes.sum()) * (abs(votes.mean()) >= 2 * MIN_MAJORITY - 1)) if len(votes) >= least else None
+
+
+def facing_signs(moments: Moments, given: NDArray[np.intp]) -> NDArray[np.intp]:
+    """1 for each photo of a right flank, -1 for a left one and 0 if unsure. `given` holds the known sides likewise.
+
+    The direction is the first singular vector of the set's horizontal moments. The stored direction says which sign
+    is right. For animals that are too unlike those behind it, only the given sides can.
+    """
+    facing, upright = stored_directions()
+    lengths = np.linalg.norm(moments, axis=2).clip(min=[USUAL_LENGTH, 1e-6])
+    across, down = (moments / lengths[..., None]).swapaxes(0, 1)
+    across[down @ upright < MIN_UPRIGHT] = 0
+    direction = np.linalg.eigh(across.T @ across + STORED_WEIGHT * np.outer(facing, facing))[1][:, -1]
+    signs = np.where(np.abs(across @ direction) >= MIN_FACING, np.sign(across @ direction), 0).astype(np.intp)
+    if np.mean(signs != 0) < MIN_SIDE_VIEWS:
+        return 0 * signs
+    agreement = direction @ facing
+    return signs * (
+        int(np.sign(agreement)) if abs(agreement) >= MIN_AGREEMENT else _vote(signs, given, ENOUGH_VOTES) or 0
+    )
+
+
+def _without_flukes(sides: NDArray[np.intp], new: NDArray[np.bool_], animals: pd.Series) -> NDArray[np.intp]:
+    """Where each animal is seen from one side, the few exceptions may all be mistakes, and give a cross-flank mAP."""
+    odd = sides * pd.Series(sides).groupby(animals.to_numpy()).transform("sum").to_numpy() <= 0
+    odd &= sides != 0
+    return np.where(odd & new & (odd.sum() < MAX_ERRORS * new.sum()), 0, sides)
+
+
+def label_sides(table: pd.DataFrame, moments: Moments) -> tuple[pd.DataFrame, list[str]]:
+    """Fill in the sides that are blank, and add `side_flag` for those that the picture contradicts."""
+    known = table["side"].map({"right": 1, "left": -1, "": 0}).to_numpy(np.intp)
+    given, blank = known * (table["side_source"] == GIVEN).to_numpy(), (table["side_source"] == "").to_numpy()
+    signs, notes = facing_signs(moments, given), []
+    if _vote(signs, given, MIN_VOTES) == -1:
+        meaning = "`left` should mean the animal's own left flank, which shows when it faces left"
+        notes.append(
+            f"The given sides seem to be swapped: {meaning}. They are used as given, and inferred ones follow."
+        )
+        signs = -signs
+    if (wrong := signs * given < 0).any():
+        which = f"{count(int(wrong.sum()), 'photo')}: {first_few(table['name'][wrong])}"
+        notes.append(f"The picture seems to contradict the given side in {which}. The given side is used.")
+    table = table.assign(side_flag=np.where(wrong, "looks " + NAMES[signs], ""))
+    if not blank.any():
+        return table, notes
+    if _vote(signs, given, ENOUGH_VOTES) == 0:
+        return table, [*notes, "No sides are inferred, since the pictures contradict so many of the given ones."]
+    if not signs.any():
+        return table, ["No sides are inferred: too few photos clearly show an upright animal from the side."]
+    sides = _without_flukes(np.where(blank, signs, known), blank & (signs != 0), table["identity"])
+    new, unsure = blank & (sides != 0), int((blank & (sides == 0)).sum())
+    note = f"The sides of {count(int(new.sum()), 'photo')} are model-labelled: {NETWORK} judged which way they face."
+    note += f" It was not sure of {count(unsure, 'photo')}, whose side stays unknown." if unsure else ""
+    return table.assign(side=NAMES[sides], side_source=np.where(new, INFERRED, table["side_source"])), [note, *notes]
+
+
+def infer_sides(
+    table: pd.DataFrame, sources: Sequence[PhotoSource], settings: RunSettings
+) -> tuple[pd.DataFrame, list[str]]:
+    """`label_sides` for these photos. Without the network's weights, the table is left as it is."""
+    try:
+        moments = frame_moments(sources, settings)
+    except UserError as error:
+        what = "The given sides are not checked" if table["side_source"].all() else "No sides are inferred"
+        return table, [f"{what}, since that needs {NETWORK}. {error} To do without, set `infer_sides: false`."]
+    return label_sides(table, moments)
