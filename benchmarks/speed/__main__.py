@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import audits, costs, embedding, interruptions, precision, ranking
+from benchmarks.speed import audits, costs, embedding, inference, interruptions, precision, ranking
 from benchmarks.speed.harness import Bench
 from benchmarks.speed.sets import tidied
 from jaguar_utils.runtime.errors import UserError
@@ -21,6 +21,8 @@ PARTS = {
     "scale": audits.tenfold,
     "steps": costs.each_photo,
     "many": costs.many_photos,
+    "inference": inference.added_time,
+    "unlabelled": inference.many_photos,
     "kills": interruptions.killed,
     "cluster": interruptions.worker_killed,
     "precision": precision.mixed,
