@@ -27,7 +27,7 @@ def mean_directions(data: str) -> np.ndarray:
     turned = []
     for number, frame in enumerate(map(photos.frame, range(0, len(photos), TURNED))):
         rgb, mask = np.rot90(frame.rgb, 1 + 2 * number).copy(), np.rot90(frame.mask, 1 + 2 * number).copy()
-        turned.append(network.describe(lab.Frame(rgb, mask))[1])
+        turned.append(network.describe(lab.Frame(rgb, mask))["moments"][1])
     return normalize([normalize(part).mean(axis=0) for part in (signs * moments[:, 0], moments[:, 1], turned)])
 
 

@@ -1,7 +1,8 @@
-"""How often each kind of 95% interval holds the truth: `python benchmarks/intervals.py [--sets N] [--out FILE]`.
+"""How often each kind of 95% interval holds the truth: `python -m benchmarks.intervals [--sets N] [--out FILE]`.
 
 Each simulated set is new vectors for new animals, measured by the audit's own code. The truth is the mean over all the
-sets of one kind. The exit status is 1 if any interval holds it in fewer than 91% of them.
+sets of one case and size. A kind with two cases gives half of its sets to each. The exit status is 1 if any interval
+holds the truth less than 91% of the time, for any kind and size.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from jaguar_utils.measure.matrix import UnitVectors, cosines
 from jaguar_utils.measure.protocols import verdict_protocol
 
 TARGET = 0.91
-MIN_SETS = 100  # an interval that is withheld in all but a few sets is not scored
+MIN_GIVEN = 0.25  # an interval that is withheld in more of the sets has no truth to speak of, and is not scored
 WIDTH, RESAMPLES, SEEDS = 16, 1000, 3
 RATIO = ("inpainted", "foreground")
 Vectors = NDArray[np.float64]
@@ -132,18 +133,26 @@ def truths(sets: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def coverage(sets: pd.DataFrame) -> list[dict[str, Any]]:
-    """For each interval, the share of these sets that give it in which it holds the truth."""
+def hits(sets: pd.DataFrame) -> list[dict[str, Any]]:
+    """For each interval, how often these sets give it, and how often it holds the truth."""
     for source, end in product(("leads", "swap"), ("", "_low", "_high")):
         sets[f"scene_share_from_{source}{end}"] = sets[f"scene_share{end}"].where(sets["scene_share_from"] == source)
     found = []
     for name, truth in truths(sets).items():
         if f"{name}_low" in sets and name != "scene_share":
             low, high = sets[[f"{name}_low", f"{name}_high"]].dropna().to_numpy().T
-            if len(low) >= MIN_SETS:
-                held = float(np.mean((low <= truth) & (truth <= high)))
-                found.append({"interval": name, "sets": len(low), "coverage": held, "width": np.median(high - low)})
+            if len(low) >= MIN_GIVEN * len(sets):
+                found.append({"interval": name, "given": len(low), "held": np.sum((low <= truth) & (truth <= high))})
     return found
+
+
+def coverage(rows: pd.DataFrame) -> pd.DataFrame:
+    """The share of intervals that hold the truth, for each interval, kind and size, over all protocols."""
+    found = []
+    for (kind, _, animals, _), sets in rows.groupby(["kind", "signal", "animals", "protocol"], sort=False):
+        found += [{"kind": kind, "animals": animals} | row for row in hits(sets.copy())]
+    total = pd.DataFrame(found).groupby(["interval", "kind", "animals"], sort=False).sum()
+    return total.assign(coverage=total["held"] / total["given"]).reset_index()
 
 
 def main() -> None:
@@ -151,20 +160,19 @@ def main() -> None:
     parser.add_argument("--sets", type=int, default=400, help="Simulated sets of each kind and size.")
     parser.add_argument("--animals", type=int, nargs="+", default=[10, 20, 30])
     parser.add_argument("--processes", type=int, default=os.cpu_count())
-    parser.add_argument("--out", type=Path, help="A CSV file for every figure.")
-    asked, found = parser.parse_args(), []
+    parser.add_argument("--out", type=Path, help="A CSV file for the rows of every set.")
+    asked, rows = parser.parse_args(), []
     with ProcessPoolExecutor(asked.processes, initializer=threadpool_limits, initargs=(1,)) as pool:
         for animals, case in product(asked.animals, CASES):
-            rows = [row for rows in pool.map(partial(one_set, case, animals), range(asked.sets)) for row in rows]
-            for protocol, sets in pd.DataFrame(rows).groupby("protocol"):
-                about = {"kind": case.kind, "signal": case.signal, "animals": animals, "protocol": protocol}
-                found += [about | row for row in coverage(sets.copy())]
-            print(f"{case}, {animals} animals: done", flush=True)
+            numbers = range(asked.sets // sum(other.kind == case.kind for other in CASES))
+            about = {"kind": case.kind, "signal": case.signal, "animals": animals}
+            rows += [row | about for found in pool.map(partial(one_set, case, animals), numbers) for row in found]
+            print(f"{about}: done", flush=True)
             if asked.out:
-                pd.DataFrame(found).to_csv(asked.out, index=False)
-    table = pd.DataFrame(found)
-    lowest = table.pivot_table("coverage", "interval", ["kind", "animals"], "min", sort=False)
-    print(f"The lowest coverage in %, over protocols, with and without signal:\n{(100 * lowest).round(1).to_string()}")
+                pd.DataFrame(rows).to_csv(asked.out, index=False)
+    table = coverage(pd.DataFrame(rows))
+    shown = 100 * table.pivot_table("coverage", "interval", ["kind", "animals"], sort=False)
+    print(f"Coverage in %:\n{shown.round(1).to_string()}")
     raise SystemExit(int(table["coverage"].min() < TARGET))
 
 

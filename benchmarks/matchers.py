@@ -88,12 +88,12 @@ def main() -> None:
             each = average_precision(scores, photos.identities, rule.exclude)
             precision[name, protocol] = per_identity(each, photos.identities)
 
-    def interval(values: pd.Series) -> str:
-        return str(mean_interval(values, study.resamples, study.seed))
+    def interval(values: pd.Series, signed: bool = False) -> str:
+        return str(mean_interval(values, study.resamples, study.seed, signed=signed))
 
     table = pd.DataFrame({rule: {name: interval(precision[name, rule]) for name in models} for rule in rules})
     print(table.assign(pairs=[pairs(model, pictures) for model in models.values()]).to_string(), end="\n\n")
-    gaps = {r: {f"{a} - {b}": interval(precision[a, r] - precision[b, r]) for a, b in CONTRASTS} for r in rules}
+    gaps = {r: {f"{a} - {b}": interval(precision[a, r] - precision[b, r], True) for a, b in CONTRASTS} for r in rules}
     print(pd.DataFrame(gaps).to_string(), end="\n\n")
     for protocol, share in reach(models[SHORTLIST], pictures).items():
         rule = rules[protocol]

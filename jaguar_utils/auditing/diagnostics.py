@@ -123,7 +123,7 @@ def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
 def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests) -> Columns:
     """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
     draws, animal = (photos.study.resamples, photos.study.seed), tests["foreground"]
-    columns: Columns = {f"lead_{name}": mean_interval(found.excess, *draws) for name, found in tests.items()}
+    columns: Columns = {f"lead_{name}": mean_interval(one.excess, *draws, signed=True) for name, one in tests.items()}
     columns["null_foreground"] = animal.null.mean()
     if animal.clear(*draws):
         columns["outline_share"] = clipped_share(tests["silhouette"].excess, animal.excess, *draws)
@@ -140,7 +140,8 @@ def _swap_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tes
     draws, whole = (photos.study.resamples, photos.study.seed), tests["full"]
     table = background.swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
     gap = table["own"] - table["stranger"]
-    columns: Columns = {"swap_gap": mean_interval(gap, *draws), "swap_near_rate": donors.near[protocol.queries].mean()}
+    columns: Columns = {"swap_gap": mean_interval(gap, *draws, signed=True)}
+    columns["swap_near_rate"] = donors.near[protocol.queries].mean()
     columns["chance_scene_follow"] = table["follows_by_chance"].mean()
     for name in ("scene", "animal"):
         columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *draws)

@@ -42,9 +42,9 @@ def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> t
     first = _first_alike(table, looks.pixels, animals)
     if (exact := first != photos).any():
         notes.append(f"Copies of an earlier photo, which always match it and raise every mAP: {listed(exact, first)}.")
-        visit = ["encounter", "encounter_source", "site"]
-        theirs = table.loc[first, visit].set_axis(table.index)
-        if moved := int((theirs != table[visit]).any(axis=1).sum()):
+        visit, order = table[["encounter", "encounter_source", "site"]], np.argsort(table["row"])
+        theirs = visit.replace("", None).iloc[order].groupby(first[order]).transform("first").fillna("").sort_index()
+        if moved := int((theirs != visit).any(axis=1).sum()):
             notes[-1] += f" For {count(moved, 'copy', 'copies')}, the original's encounter and site are used instead."
         table = table.assign(**theirs)
     # Two animals in one frame have the same pixels, but different masks.
@@ -54,6 +54,6 @@ def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> t
     for differs, what in ((animals[alike] != animals, "identity"), (animals[alike] == animals, "encounter")):
         if (near & differs).any():
             found = listed(near & differs, alike)
-            notes.append(f"Probably copies of a photo that has another {what}, so one label is wrong: {found}.")
+            notes.append(f"Probably copies of a photo that has another {what}, so a label or date is wrong: {found}.")
     originals = table["name"].to_numpy()[np.where(exact, first, alike)]
     return table.assign(copy_of=np.where(exact | near, originals, "")), notes

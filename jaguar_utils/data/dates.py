@@ -22,7 +22,7 @@ FIX = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
 # A year, month and day, and perhaps a time to the minute, second or millisecond. WhatsApp's day is when it was sent.
 IN_A_NAME = re.compile(
     r"(?<![a-z\d])(199\d|20\d\d)([-_.]?)(\d\d)\2(\d\d)"
-    r"(?:[ _T-]{0,2}(\d\d)([-_.:]?)(\d\d)(?:\6(\d\d)(?:\d{3})?)?)?(?![a-z\d]|-WA| at )",
+    r"(?:[ _T-]{0,2}(\d\d)([-_.:]?)(\d\d)(?:\6(\d\d)(?:\d{3})?)?( ?[ap]m)?)?(?![a-z\d]|-WA| at )",
     re.IGNORECASE,
 )
 
@@ -46,23 +46,30 @@ def exif_date(photo: Path) -> str:
         return ""
 
 
-def date_in_name(path: str) -> str:
-    """The date in a file's name, or "". The year must come first, so that the day and the month cannot be confused."""
-    if not (found := IN_A_NAME.search(PurePosixPath(path).stem)):
-        return ""
-    try:
-        when = datetime(*(int(part or 0) for part in found.group(1, 3, 4, 5, 7, 8)))  # type: ignore[arg-type]
-    except ValueError:
-        return ""
-    return str(when if found[5] else when.date())
+def dates_in_names(paths: Sequence[str]) -> list[str]:
+    """The date in each file's name, or "". The year must come first, so that day and month cannot be confused."""
+
+    def read(found: re.Match[str] | None, timed: bool) -> str:
+        if not found:
+            return ""
+        day, time = "-".join(found.group(1, 3, 4)), f"{found[5]}:{found[7]}:{found[8] or '00'}{found[9] or ''}"
+        try:
+            when = datetime.combine(datetime.fromisoformat(day), parser.parse(time if timed else "0:00").time())
+        except ValueError:
+            return ""
+        return str(when if timed else when.date())
+
+    matches = [IN_A_NAME.search(PurePosixPath(path).stem) for path in paths]
+    days, dates = [read(one, False) for one in matches], [read(one, bool(one and one[5])) for one in matches]
+    # If one of the times is impossible, they are frame numbers. A date that all the names share is that of the export.
+    dates = days if any(day and not date for day, date in zip(days, dates, strict=True)) else dates
+    return dates if len(set(dates) - {""}) > 1 else [""] * len(dates)
 
 
 def fill_dates(table: pd.DataFrame, photos: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
     """Take each missing date from EXIF, or else from the file's name. The notes say for how many photos."""
     dates, notes = table["date"].tolist(), []
-    named = [date_in_name(path) for path in table["path"]]
-    # A date that is in every name is that of the export.
-    named = named if len(set(named)) > 1 else [""] * len(named)
+    named = dates_in_names(table["path"].tolist())
     sources = {"EXIF": lambda index: exif_date(photos[index]), "their file names": lambda index: named[index]}
     for source, read in sources.items():
         found = {index: date for index in range(len(dates)) if not dates[index] and (date := read(index))}

@@ -18,6 +18,7 @@ from jaguar_utils.measure.matrix import row_blocks
 from jaguar_utils.measure.protocols import label_codes
 from jaguar_utils.runtime.errors import UserError, count
 
+BY_DATE = "inferred-by-date-"  # starts the name of an encounter whose photos are all dated, also in `photos.csv`
 FALSE_LINKS = 0.01  # the expected number of links that one photo's hash makes by chance
 # Quantiles of the likeness of different animals' photos. One encounter exceeds the first in coat and scene together,
 # and the second in its scene alone, since an animal keeps its coat. Consecutive frames need only the second.
@@ -173,13 +174,15 @@ def _frame_runs(table: pd.DataFrame, colours: Colours) -> Rows:
     from scipy.special import bdtrc
 
     names = table["path"].str.extract(r"(?P<series>.*?)(?P<number>\d{1,9})\)?\.\w+$").dropna()
-    names = names.assign(identity=table["identity"], number=names["number"].astype(int)).sort_values("number")
-    first, wins, trials, rng = np.arange(len(table)), 0, 0, np.random.default_rng(0)
+    names = names.assign(identity=table["identity"], number=names["number"].astype(int)).sort_values(
+        "number", kind="stable"
+    )
+    first, wins, trials = np.arange(len(table)), 0, 0
     for _, series in names.groupby(["identity", "series"]):
         own, runs = series.index.to_numpy(), (series["number"].diff() > MAX_FRAME_GAP).cumsum().to_numpy()
         for place in np.flatnonzero(np.diff(runs) == 0):
             photo, following = own[place], own[place + 1]
-            distant = rng.choice(own[runs != runs[place]]) if runs[-1] else following
+            distant = own[runs != runs[place]].take(place, mode="wrap") if runs[-1] else following
             near, far = colours.margins(np.array([photo]), np.array([following, distant]), consecutive=True)[0]
             wins, trials = wins + (near > far + ROUNDING), trials + (abs(near - far) > ROUNDING)
             first[following] = first[photo] if near > 0 else following
@@ -221,4 +224,6 @@ def infer_encounters(table: pd.DataFrame, times: Times, looks: Appearance, minut
             f" That is a guess for the {count(undated, 'photo')} with no date. It often takes one long encounter for"
         )
         note += " several, which raises the mAP across encounters. Give a `date` or an `encounter` if you can."
-    return table.assign(encounter=[f"inferred-{number}" for number in numbers], encounter_source=INFERRED), note
+    by_date = pd.Series(dated).groupby(numbers).transform("all")
+    names = [f"{BY_DATE if sure else 'inferred-'}{number}" for number, sure in zip(numbers, by_date, strict=True)]
+    return table.assign(encounter=names, encounter_source=INFERRED), note

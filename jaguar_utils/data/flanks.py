@@ -21,12 +21,13 @@ NAMES = np.array(["", "right", "left"])  # indexed by 0, 1 and -1
 USUAL_LENGTH = 20  # of a side view's horizontal moment. A shorter one is not stretched, so it stays doubtful
 MIN_FACING = 0.25  # the cosine with the facing direction, for a photo to get a side
 MIN_UPRIGHT = 0.2  # the cosine with the stored direction from back to legs, which a view from above lacks
+MIN_ASPECT = 0.5  # a mask's width over its height, as a share of the set's median
 MIN_AGREEMENT = 0.5  # the cosine between a set's own facing direction and the stored one
 STORED_WEIGHT = 5  # the stored direction counts as this many photos, which steadies a small set
 MIN_SIDE_VIEWS = 1 / 3  # with a smaller share of a set, those that pass are probably flukes
 MIN_VOTES, ENOUGH_VOTES = 3, 10  # given sides, to overrule the stored sign, and to judge the direction itself
 MIN_MAJORITY = 0.8
-MAX_ERRORS = 0.05  # of inferred sides
+MAX_ERRORS, MAX_FLUKES = 0.05, 2  # wrong sides: as a share of all, and in one animal
 
 
 @cache
@@ -36,20 +37,27 @@ def stored_directions() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 
 
 def frame_moments(sources: Sequence[PhotoSource], settings: RunSettings) -> Moments:
-    """Each frame's `token_moments`, (n, 2, d). The network is not built if all are in the store."""
+    """Each frame's `token_moments`, (n, 2, d). They are 0 for an animal that looks too short to be seen from the side.
+
+    The network is not built if all are in the store.
+    """
     network = load_facing_network(settings.checkpoints.get(NETWORK), settings.device)
 
-    def describe(source: PhotoSource) -> Moments:
-        key = store.digest(network.key, source.key)
-        return store.fetch("facing", key, lambda: {"moments": network.describe(source.frame())})["moments"]
+    def describe(source: PhotoSource) -> store.Arrays:
+        return store.fetch("facing", store.digest(network.key, source.key), lambda: network.describe(source.frame()))
 
-    return np.array(cluster.map_items(describe, sources, "Finding sides", settings.scheduler, in_sequence))
+    found = cluster.map_items(describe, sources, "Finding sides", settings.scheduler, in_sequence)
+    moments, aspects = (np.array([one[name] for one in found]) for name in ("moments", "aspect"))
+    moments[aspects < MIN_ASPECT * np.median(aspects)] = 0
+    return moments
 
 
 def _vote(signs: NDArray[np.intp], given: NDArray[np.intp], least: int) -> int | None:
     """1 if the given sides agree with these, -1 if they are the reverse, 0 if neither, and None if they are too few."""
     votes = (signs * given)[signs * given != 0]
-    return int(np.sign(votes.sum()) * (abs(votes.mean()) >= 2 * MIN_MAJORITY - 1)) if len(votes) >= least else None
+    if len(votes) < least:
+        return None
+    return int(np.mean(votes > 0) >= MIN_MAJORITY) - int(np.mean(votes < 0) >= MIN_MAJORITY)
 
 
 def facing_signs(moments: Moments, given: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -74,9 +82,10 @@ def facing_signs(moments: Moments, given: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def _without_flukes(sides: NDArray[np.intp], new: NDArray[np.bool_], animals: pd.Series) -> NDArray[np.intp]:
     """Where each animal is seen from one side, the few exceptions may all be mistakes, and give a cross-flank mAP."""
-    odd = sides * pd.Series(sides).groupby(animals.to_numpy()).transform("sum").to_numpy() <= 0
-    odd &= sides != 0
-    return np.where(odd & new & (odd.sum() < MAX_ERRORS * new.sum()), 0, sides)
+    same, either = (pd.Series(sides != 0).groupby(by).transform("sum") for by in ([animals, sides], animals))
+    rarer = ((sides != 0) & (same <= either / 2)).to_numpy()
+    one_sided = rarer.sum() < MAX_ERRORS * np.count_nonzero(sides)
+    return np.where(one_sided & rarer & new & (same <= MAX_FLUKES), 0, sides)
 
 
 def label_sides(table: pd.DataFrame, moments: Moments) -> tuple[pd.DataFrame, list[str]]:
@@ -99,7 +108,7 @@ def label_sides(table: pd.DataFrame, moments: Moments) -> tuple[pd.DataFrame, li
     if _vote(signs, given, ENOUGH_VOTES) == 0:
         return table, [*notes, "No sides are inferred, since the pictures contradict so many of the given ones."]
     if not signs.any():
-        return table, ["No sides are inferred: too few photos clearly show an upright animal from the side."]
+        return table, ["No sides are inferred: the model cannot tell which way the animals face in these photos."]
     sides = _without_flukes(np.where(blank, signs, known), blank & (signs != 0), table["identity"])
     new, unsure = blank & (sides != 0), int((blank & (sides == 0)).sum())
     note = f"The sides of {count(int(new.sum()), 'photo')} are model-labelled: {NETWORK} judged which way they face."

@@ -33,6 +33,7 @@ UNLABELLED = {"", "unknown", "unidentified", "unlabelled", "unlabeled", "?", "-"
 BLANK = UNLABELLED | {"na", "nan", "none", "null", "[]"}
 OTHER_VIEWS = "(?:up|down|top|bottom|front|back|rear)*"
 VIEWPOINT = re.compile(f"both|{OTHER_VIEWS}(left|right|^l$|^r$)?{OTHER_VIEWS}(?:(?<=t)(?:side|flank))?")
+ESCAPE = re.compile("^'(?=[=+@-])")  # our own tables put it before what a spreadsheet would run as a formula
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 # A column may have another meaning: `position` can be a place. So it is read as one of these only if all cells pass.
 CELL_CHECKS: dict[str, Callable[[str], object]] = {
@@ -153,7 +154,7 @@ def _column_notes(header: list[str], names: list[str]) -> Iterator[str]:
 
 
 def _clean_row(cells: dict[str, str]) -> dict[str, str]:
-    record = {name: cells.get(name, "") for name in COLUMNS}
+    record = {name: ESCAPE.sub("", cells.get(name, "")) for name in COLUMNS}
     corners = [cells.get(name, "") for name in BOX]
     if any(cell.casefold() not in BLANK for cell in corners):
         record["bbox"] = " ".join(corners)
@@ -175,9 +176,9 @@ def _clean_row(cells: dict[str, str]) -> dict[str, str]:
         record["date"] = f"{day} {cells['time']}"
     for name, source in SOURCES.items():
         stated = cells.get(source, "").casefold()
-        # A view from the front is given too, though it has no side. So it is never inferred.
         record[source] = (INFERRED if stated == INFERRED else GIVEN) if record[name] else ""
-    if not side and cells.get("side_source", "").casefold() == GIVEN:
+    # A view from the front is given too, though it has no side. So it is never inferred.
+    if not side and (record["side"] or cells.get("side_source", "").casefold() == GIVEN):
         record["side_source"] = GIVEN
     return record | {"side": side, "split": record["split"].casefold()}
 

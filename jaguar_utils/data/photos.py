@@ -13,7 +13,7 @@ from jaguar_utils.data.copies import mark_copies
 from jaguar_utils.data.corrections import PhotoIndex, apply_corrections
 from jaguar_utils.data.dates import Timestamp, date_faults, fill_dates
 from jaguar_utils.data.decoding import is_inline_mask
-from jaguar_utils.data.encounters import infer_encounters, read_times
+from jaguar_utils.data.encounters import BY_DATE, infer_encounters, read_times
 from jaguar_utils.data.flanks import infer_sides
 from jaguar_utils.data.frame_stats import banner_notes, blank_backgrounds
 from jaguar_utils.data.manifest import GIVEN, INFERRED, Manifest
@@ -47,7 +47,6 @@ class Photos:
     sources: tuple[PhotoSource, ...]
     notes: tuple[str, ...]
     has_banner: bool = False
-    mostly_dated: bool = False
     sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
 
     def __len__(self) -> int:
@@ -69,7 +68,9 @@ class Photos:
     def encounters_from(self) -> str:
         """`given`, `dates`, `appearance`, or "" if there are none. Appearance misses many bursts."""
         if self.inferred_encounters:
-            return "dates" if self.mostly_dated else "appearance"
+            guessed = (self.table["encounter_source"] == INFERRED) & ~self.table["encounter"].str.startswith(BY_DATE)
+            by_date = self.table["encounter"].str.startswith(BY_DATE).any() and guessed.mean() <= MAX_UNDATED
+            return "dates" if by_date else "appearance"
         return GIVEN if self.table["encounter"].any() else ""
 
     @property
@@ -211,9 +212,7 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
         table, on_sides = infer_sides(table, [photo.source for photo in checked.found], study)
         notes += on_sides
     photos = _build(study, checked.remaining, table, checked.found, *on_copies, *notes)
-    dated = sum(map(bool, times.values() if inferring else table["date"])) >= (1 - MAX_UNDATED) * len(table)
-    pending = study.infer_sides and not segment and not table["side_source"].all()
-    return replace(photos, mostly_dated=dated, sides_pending=pending)
+    return replace(photos, sides_pending=study.infer_sides and not segment and not table["side_source"].all())
 
 
 def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.manifest import COLUMNS, INFERRED, SOURCES, Fault, Manifest
+from jaguar_utils.data.manifest import COLUMNS, GIVEN, SOURCES, Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.data.validation import why_too_few
 from jaguar_utils.runtime.errors import UserError, choices, count
@@ -187,10 +187,11 @@ def split_manifest(split: Split) -> pd.DataFrame:
     """Every photo that is used, as a manifest with absolute paths and a `split` column."""
     known = split.known.table.assign(split=np.where(split.validation, "validation", "train"))
     table = pd.concat([known, split.test_rows.table.assign(split="test")], ignore_index=True)
-    # The test rows are as they were given, so inferred labels are left for the next reader to infer for all.
-    for name, source in SOURCES.items():
-        table.loc[table[source] == INFERRED, [name, source]] = ""
-    fronts = ["side_source"] if ((table["side"] == "") & (table["side_source"] != "")).any() else []
-    table = split.known.as_manifest(table)
-    table = table[["path", "identity", "split", *(name for name in COLUMNS[2:] if name != "split"), *fronts]]
+    # Labels are written as they were given. The next reader then infers the others, for the test photos too.
+    labels = [*SOURCES, *SOURCES.values()]
+    given = pd.concat([split.known.manifest.table, split.test_rows.table]).drop_duplicates("row").set_index("row")
+    table[labels] = given.loc[table["row"], labels].to_numpy()
+    sources = [column for name, column in SOURCES.items() if ((table[column] == GIVEN) != (table[name] != "")).any()]
+    columns = ["path", "identity", "split", *(name for name in COLUMNS[2:] if name != "split"), *sources]
+    table = split.known.as_manifest(table)[columns]
     return table.loc[:, (table != "").any()]

@@ -18,7 +18,7 @@ NETWORK = "dinov2-small"
 FILES = ("model.safetensors", "config.json")
 # The processor's file is fetched too, since the model of the same name needs it.
 REPOSITORY = Repository("facebook/dinov2-small", FILES, (), (*FILES, "preprocessor_config.json"))
-FACING = store.Step("facing", 1, ("transformers", "pillow", store.OPENCV))
+FACING = store.Step("facing", 2, ("transformers", "pillow", store.OPENCV))
 SIZE, WIDTH = 140, 384  # pixels of a picture, and numbers in a token
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 Moments = NDArray[np.float32]
@@ -37,7 +37,7 @@ def token_moments(tokens: NDArray[Any], cover: NDArray[Any]) -> Moments:
     return np.array(moments, np.float32)
 
 
-def _dinov2(folder: Path, device: Any) -> Callable[[Frame], Moments]:
+def _dinov2(folder: Path, device: Any) -> Callable[[Frame], store.Arrays]:
     import torch
     import transformers
 
@@ -47,24 +47,24 @@ def _dinov2(folder: Path, device: Any) -> Callable[[Frame], Moments]:
     side = SIZE // network.config.patch_size
 
     @torch.inference_mode()
-    def describe(frame: Frame) -> Moments:
+    def describe(frame: Frame) -> store.Arrays:
         x, y, width, height = cv2.boundingRect(frame.mask.astype(np.uint8))
         inside = np.s_[y : y + height, x : x + width]
         picture = (resize(apply_mask(frame.rgb, frame.mask)[inside], SIZE) / 255 - MEAN) / STD
         pixels = torch.from_numpy(np.stack([picture, picture[:, ::-1]])).permute(0, 3, 1, 2).to(device, torch.float32)
         tokens = network(pixels).last_hidden_state[:, 1:].reshape(2, side, side, WIDTH).cpu().numpy()
         cover = cv2.resize(frame.mask[inside].astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
-        return token_moments(tokens, cover)
+        return {"moments": token_moments(tokens, cover), "aspect": np.array(width / height)}
 
     return describe
 
 
 @dataclass(frozen=True)
 class FacingNetwork:
-    """`describe` gives a frame's `token_moments`. `key` covers all that they depend on besides the frame."""
+    """`describe` gives a frame's `moments` and its mask's `aspect`. `key` covers all else that they depend on."""
 
     key: str
-    describe: Callable[[Frame], Moments]
+    describe: Callable[[Frame], store.Arrays]
 
 
 def load_facing_network(folder: Path | None, device: str) -> FacingNetwork:

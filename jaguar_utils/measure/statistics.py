@@ -128,18 +128,19 @@ def ratio_interval(top: pd.Series, bottom: pd.Series, resamples: int = RESAMPLES
     return mean_over_seeds([(top, bottom)], (), resamples, seed)
 
 
-def mean_interval(values: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
+def mean_interval(values: pd.Series, resamples: int = RESAMPLES, seed: int = 0, *, signed: bool = False) -> Estimate:
     """Estimate the mean of one value per identity, with a 95% interval over identities.
 
     Parameters:
         values, resamples, seed: One value per identity; the number of bootstrap resamples; and their seed.
+        signed: Whether another identity's value could be negative, as a difference can.
     Returns:
-        An `Estimate`, as from `ratio_interval`. If all values are between 0 and 1, so is its interval.
+        An `Estimate`, as from `ratio_interval`. If all values are between 0 and 1, so is its interval, unless `signed`.
     Example:
         >>> print(mean_interval(pd.Series([1.0] * 9)))  # the tenth animal may fail
         1.000 [0.900, 1.000]
     """
-    return mean_over_seeds([values], (), resamples, seed)
+    return mean_over_seeds([values], [0 * values] if signed else (), resamples, seed)
 
 
 def weighted_interval(top: pd.Series, bottom: pd.Series, weights: pd.Series, resamples: int, seed: int) -> Estimate:

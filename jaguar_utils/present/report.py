@@ -1,6 +1,7 @@
 """`report.html`: one file that needs no network."""
 
 import base64
+import hashlib
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -111,11 +112,15 @@ def _label_tables(audit: Audit) -> dict[str, pd.DataFrame]:
     }
 
 
-def _may_replace(file: Path, table: pd.DataFrame, audit: Audit) -> bool:
-    """A user's manifest may well be called photos.csv, or be an earlier one that they have corrected."""
-    if not file.exists():
-        return True
-    return not file.samefile(audit.photos.manifest.file) and file.read_bytes().startswith(",".join(table).encode())
+def _signature(text: bytes) -> str:
+    digest = hashlib.sha256(text.replace(b"\r", b"")).hexdigest()
+    return f"<!-- written with {digest} -->\n"
+
+
+def _is_ours(file: Path) -> bool:
+    """A user's manifest may well be called photos.csv, or be ours with their corrections. The report knows ours."""
+    report = file.with_name("report.html")
+    return report.is_file() and _signature(file.read_bytes()).strip().encode() in report.read_bytes()
 
 
 def write_results(audit: Audit, folder: Path, from_python: bool = False) -> list[str]:
@@ -127,9 +132,10 @@ def write_results(audit: Audit, folder: Path, from_python: bool = False) -> list
         "masks.html": contact_sheet(audit.photos, masks),
     }
     for name, table in _label_tables(audit).items():
-        if _may_replace(folder / name, table, audit):
-            files[name] = tables.to_csv(table)
+        file, text = folder / name, tables.to_csv(table)
+        if file.exists() and _signature(file.read_bytes()) != _signature(text.encode()) and not _is_ours(file):
+            notes.append(f"{file} may be your own work, so it is not replaced. For a new one, move it and run again.")
         else:
-            notes.append(f"{folder / name} is your own file, so it is not replaced. To get ours, use another folder.")
+            files |= {name: text, "report.html": files["report.html"] + _signature(text.encode())}
     write_together({folder / name: text for name, text in files.items()})
     return notes

@@ -44,6 +44,13 @@ def test_a_photo_that_was_saved_again_under_another_label_is_named(manifest, nam
     assert ("original's encounter" if exact else f"has another {label}") in " ".join(photos.notes)
 
 
+@pytest.mark.parametrize("given", [["", "e9"], ["e9", ""]])
+def test_a_photo_and_its_copy_share_the_encounter_that_either_has(manifest, given):
+    shutil.copy(manifest.with_name("0-0-0.png"), manifest.with_name("0-0-1.png"))
+    edit(manifest, lambda table: table.assign(encounter=[*given, *table["encounter"][2:]]))
+    assert photos_of(manifest).table["encounter"].tolist()[:2] == ["e9", "e9"]
+
+
 def test_two_animals_in_one_photo_are_no_copies(manifest):
     Image.fromarray(np.indices((64, 96))[1] < 20).save(manifest.with_name("other.png"))
     edit(manifest, lambda table: pd.concat([table, table.head(1).assign(identity="cat1", mask="other.png")]))

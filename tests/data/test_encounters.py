@@ -8,7 +8,7 @@ from helpers import edit, photos_of
 from jaguar_utils import audit
 from jaguar_utils.data import encounters
 from jaguar_utils.data.appearance import Appearance
-from jaguar_utils.data.dates import date_in_name
+from jaguar_utils.data.dates import dates_in_names
 from jaguar_utils.measure import matrix
 from jaguar_utils.runtime.errors import UserError
 
@@ -91,6 +91,7 @@ def test_a_date_that_names_no_day_is_no_date(manifest, date):
         ("PXL_20240601_104659123.jpg", "2024-06-01 10:46:59"),
         ("a/StationA__2009-04-21__00-40-00(1).JPG", "2009-04-21 00:40:00"),
         ("2024-06-01T10.46.59.png", "2024-06-01 10:46:59"),
+        ("2024-06-01 10.46.59 PM.jpg", "2024-06-01 22:46:59"),
         ("20240601104659.jpg", "2024-06-01 10:46:59"),
         ("cam3 2024.06.01.jpg", "2024-06-01"),
         ("2024-06-01_007.jpg", "2024-06-01"),
@@ -102,7 +103,12 @@ def test_a_date_that_names_no_day_is_no_date(manifest, date):
     ],
 )
 def test_a_date_is_read_from_a_file_name_only_if_it_is_unmistakable(name, date):
-    assert date_in_name(name) == date
+    assert dates_in_names([name, "2020-01-01.jpg", "2020-01-02.jpg"])[0] == date
+
+
+def test_a_frame_number_is_no_time_and_the_day_of_an_export_no_date():
+    assert dates_in_names(["20240601_0059.jpg", "20240602_0060.jpg"]) == ["2024-06-01", "2024-06-02"]
+    assert dates_in_names(["export_2024-06-01_a.jpg", "export_2024-06-01_b.jpg", "c.jpg"]) == [""] * 3
 
 
 def rename(manifest, names):

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from tiny_backbone import save_tiny_dinov2
 
 from helpers import ROOT, edit, photos_of
@@ -97,6 +98,17 @@ def test_one_odd_photo_among_animals_seen_from_one_side_gives_no_cross_flank_res
     signs[3] = -1
     table, _ = labelled(NONE, moments(signs))
     assert table.index[table["side"] == ""].tolist() == [3]
+    assert label_sides(table, moments(signs))[0]["side"].equals(table["side"])  # as when photos.csv is audited
+
+
+def test_an_animal_that_is_well_seen_from_both_sides_keeps_them_among_many_that_are_not():
+    signs = np.repeat([1, -1] + [1] * 48, 4)
+    assert labelled(0 * signs, moments(signs))[0]["side"].tolist() == flanks.NAMES[signs].tolist()
+
+
+def test_four_in_five_are_a_majority():
+    assert "swapped" in labelled(np.r_[-SIGNS[:4], SIGNS[4], NONE[5:]], moments(SIGNS))[1]
+    assert "22 photos are model-labelled" in labelled(np.r_[-SIGNS[:2], SIGNS[2:10], NONE[10:]], moments(SIGNS))[1]
 
 
 @pytest.fixture
@@ -121,7 +133,8 @@ def test_inferred_sides_give_the_labelled_results_and_are_marked_everywhere(seei
     again = photos_of(tmp_path / "out/photos.csv", infer_sides=False)
     assert (again.inferred_sides, again.table["side"].tolist()) == (32, flanks.NAMES[-SIGNS].tolist())
     assert not photos_of(manifest, infer_sides=False).table["side"].any()
-    assert "side" not in split_manifest(lab.split_photos(again.study))
+    assert "side" not in split_manifest(lab.split_photos(again.study.replace(data=manifest, infer_sides=True)))
+    assert {*split_manifest(lab.split_photos(again.study))["side_source"]} == {"inferred"}
 
 
 @pytest.mark.infers_sides
@@ -153,6 +166,13 @@ def test_random_weights_give_no_side_and_are_not_run_twice(manifest, tmp_path, c
     assert "Finding which way" not in capsys.readouterr().err
 
 
+def test_an_animal_that_looks_under_half_as_long_as_the_others_is_not_judged(manifest, tmp_path):
+    Image.fromarray(np.pad(np.ones((40, 20), bool), ((12, 12), (38, 38)))).save(manifest.with_name("narrow.png"))
+    edit(manifest, lambda table: table.assign(mask=["narrow.png"] + ["mask.png"] * 31)[::4])
+    photos = photos_of(manifest, checkpoints={"dinov2-small": save_tiny_dinov2(tmp_path / "tiny")}, device="cpu")
+    assert flanks.frame_moments(photos.sources, photos.study).any(axis=(1, 2)).tolist() == [False] + [True] * 7
+
+
 @pytest.mark.slow
 @pytest.mark.infers_sides
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -174,6 +194,6 @@ def test_real_nyala_get_their_sides_but_not_when_they_lie_on_their_backs_or_stan
         frames = (
             lab.Frame(*(np.rot90(x, turns).copy() for x in (f.rgb, f.mask))) for f in map(photos.frame, range(28))
         )
-        found = facing_signs(np.array([network.describe(frame) for frame in frames]), 0 * true)
+        found = facing_signs(np.array([network.describe(frame)["moments"] for frame in frames]), 0 * true)
         assert least <= (found * true > 0).mean() <= most
         assert not (found * true < 0).any()

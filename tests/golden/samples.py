@@ -280,7 +280,8 @@ def detections(folder):
 @sample("facing", 1e-3)
 def facing(folder):
     network = load_facing_network(save_tiny_dinov2(folder / "dinov2"), "cpu")
-    yield "moments", [network.describe(one) for one in (frame(0), frame(1, 250, 300))]
+    found = [network.describe(one) for one in (frame(0), frame(1, 250, 300))]
+    yield from ((name, [one[name] for one in found]) for name in ("moments", "aspect"))
 
 
 @sample("appearance", CHOICES)

@@ -85,6 +85,12 @@ def test_the_interval_of_shares_holds_their_mean_and_stays_between_0_and_1(value
     assert found.low < found.high
 
 
+@pytest.mark.parametrize("values", [[0.01, 0.02, 0.3], [0.3, 0.32, 0.31, 0.29], [0.0] * 5])
+def test_a_difference_has_the_same_interval_either_way_round(values):
+    up, down = (mean_interval(sign * pd.Series(values), signed=True) for sign in (1, -1))
+    assert (up.low, up.high) == pytest.approx((-down.high, -down.low))
+
+
 def test_equal_weights_change_nothing_and_a_heavy_identity_widens_the_interval():
     ones = pd.Series(np.ones(20))
     even, heavy = (weighted_interval(TOP, ones, weights, 2000, 0) for weights in (ones, pd.Series([19] + [1] * 19)))

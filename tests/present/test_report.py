@@ -9,6 +9,7 @@ from PIL import Image
 from helpers import blank_backgrounds, edit, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.measure.neighbours import worst_queries
+from jaguar_utils.studies import study_from_data
 
 CHROMIUM = shutil.which("chromium")
 SCRIPT = "<script>alert(1)</script>"
@@ -69,15 +70,24 @@ def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(ma
     assert {*map(tuple, used[["side_source", "encounter_source", "mask_flag"]].to_numpy())} == {
         ("given", "inferred", "")
     }
+    edit(tmp_path / "out/photos.csv", lambda table: table.assign(date="2024-06-01"))  # which were not used to infer
     pd.testing.assert_frame_equal(audit(tmp_path / "out/photos.csv", "thumbnail"), first)
+
+
+def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_they_were(few, tmp_path):
+    audit(few, "thumbnail", out=tmp_path / "out")
+    edit(few, lambda table: table.replace({"cat0": "-1", "cat1": "=F3"}).assign(bbox="-3 0 99 64"))
+    audit(few, "thumbnail", out=tmp_path / "out")
+    again = lab.open_photos(study_from_data(tmp_path / "out/photos.csv")).table
+    assert ({*again["identity"]}, {*again["bbox"]}) == ({"-1", "=F3"}, {"-3 0 99 64"})
 
 
 def test_a_user_s_own_photos_csv_is_never_replaced(few, tmp_path):
     audit(few, "thumbnail", out=tmp_path / "out")
     corrected = edit(tmp_path / "out/photos.csv", lambda table: table.assign(remark="checked"))
-    for data, file in ((corrected, corrected), (few, shutil.copy(few, few.with_name("photos.csv")))):
+    for data, file in ((few, corrected), (corrected, corrected), (few, shutil.copy(few, few.with_name("photos.csv")))):
         before = file.read_bytes()
-        assert "is your own file" in audit(data, "thumbnail", out=file.parent).attrs["notes"][-1]
+        assert "may be your own work" in audit(data, "thumbnail", out=file.parent).attrs["notes"][-1]
         assert file.read_bytes() == before
 
 
