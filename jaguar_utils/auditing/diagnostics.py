@@ -147,6 +147,8 @@ def _swap_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tes
         columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *draws)
     # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
     found = clipped_share(gap, table["own"] - table["chance"] - (whole.null.mean() - protocol.chance), *draws)
+    # This interval is used only if it is narrow, which with few identities it often is by luck.
+    found = background.widened_share(found, 1 + 1 / max(1, len(table)))
     precise = not verdicts.too_wide(found.columns("share"), "share")
     if whole.clear(*draws) and _enough_identities(table, whole.observed) and precise:
         columns |= {"scene_share": found, "scene_share_from": "swap"}

@@ -167,6 +167,11 @@ def clipped_share(part: pd.Series, whole: pd.Series, resamples: int = RESAMPLES,
     return Estimate(*np.clip([found.value, found.low, found.high], 0, 1).tolist())
 
 
+def widened_share(share: Estimate, factor: float) -> Estimate:
+    ends = share.value + factor * (np.array([share.low, share.high]) - share.value)
+    return Estimate(share.value, *ends.clip(0, 1).tolist())
+
+
 def bounded_scene_share(
     whole: pd.Series, animal: pd.Series, scene: pd.Series, resamples: int = RESAMPLES, seed: int = 0
 ) -> Estimate:
