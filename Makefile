@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: book test test-slow test-large coverage golden bench install clean
+.PHONY: book test test-slow test-large coverage golden bench results lab install clean
 
 book: install  ## execute the chapters that are out of date, and write _build/html
 	$(BIN)/jupyter-book build book --warningiserror --keep-going
+
+lab: install  ## open the notebooks in JupyterLab
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt jupyterlab
+	$(BIN)/jupyter lab notebooks
 
 test: install  ## lint, types, import order, and quick tests of every feature
 	$(BIN)/ruff check
@@ -28,6 +32,9 @@ golden: install  ## record what each stored step gives, after raising its versio
 
 bench: install .venv/peers  ## speed and scale, on simulated photos unless PHOTOS names a manifest
 	PYTHONPATH=.venv/peers $(BIN)/python -m benchmarks.speed $(if $(PHOTOS),--photos "$(PHOTOS)") $(PARTS)
+
+results: install  ## remake results/ from the real photos in the folder SETS, or ONLY some experiments
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.record "$(SETS)" $(ONLY)
 
 # Without its dependencies: the part that is timed needs none that we lack.
 .venv/peers: | .venv/installed

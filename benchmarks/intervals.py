@@ -118,6 +118,8 @@ def one_set(case: Case, animals: int, number: int) -> list[dict[str, Any]]:
     vectors = draw(case, table, ease, rng, donors)
     scores = {name: cosine(vectors[name], vectors[diagnostics.GALLERIES.get(name, name)]) for name in vectors}
     rows = diagnostics.measure_scores(lab.planted_models()["noise"], scores, photos, donors)
+    for row in rows:
+        del row["by_identity"]
     return [*rows[:-1], rows[-1] | over_seeds(case, photos, ease, rng, donors)]
 
 

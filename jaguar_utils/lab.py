@@ -26,7 +26,14 @@ from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.measure.background import corrected_ratio, draw_donors, permutation_test, rank_agreement, swap_table
 from jaguar_utils.measure.correlation import spearman_bootstrap
-from jaguar_utils.measure.laterality import danger_rate, mirror_band, mirror_calibrated, mirror_similarity, mirror_table
+from jaguar_utils.measure.laterality import (
+    danger_rate,
+    mirror_band,
+    mirror_by_identity,
+    mirror_calibrated,
+    mirror_similarity,
+    mirror_table,
+)
 from jaguar_utils.measure.neighbours import hard_cases, near_duplicates, neighbours_kept
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import (
@@ -54,6 +61,7 @@ from jaguar_utils.present.model_plots import (
 )
 from jaguar_utils.present.page import Page
 from jaguar_utils.present.photo_plots import draw_outline, flank_bars, highlight, histogram, histograms, picture_grid
+from jaguar_utils.present.records import recorded_results
 from jaguar_utils.present.training_plots import arrow_plot, loss_curves, poincare_plot, scatter_plot
 from jaguar_utils.present.umap_explorer import explore_layout, layout_plot, umap_layout
 from jaguar_utils.studies import load_study

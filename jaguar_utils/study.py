@@ -148,10 +148,16 @@ class Training(Settings):
 
 
 class Simulation(Settings):
-    """The simulator's dials: how well the scene predicts the animal, and how alike its two flanks are."""
+    """The simulator's dials, which the guide's page on studies explains. The first two set what the tests measure."""
 
     scene: Dial = 0.8
     flank: Dial = 0.0
+    territory: Dial = 0.0
+    size: Dial = 0.0
+    coat: Dial = 0.0
+    softness: Dial = 0.0
+    shadow: Dial = 0.0
+    night: Dial = 0.0
 
 
 class FrameSettings(SegmenterSettings):

@@ -22,6 +22,7 @@ class Audit:
     notes: list[str]
     worst: dict[str, pd.DataFrame]  # each model's worst queries
     suspects: pd.DataFrame  # the photos whose identity may be wrong
+    identities: pd.DataFrame  # the values behind `table`, for each model, protocol and identity
 
     @property
     def warnings(self) -> list[str]:
@@ -47,6 +48,6 @@ def run_audit(study: Study, controls: bool, chosen: Mapping[str, AnyModel] | Non
         elif found := loaded.get(names[label], loaded.get(names[label].casefold())):  # unless it is left out
             models.append(found if label == names[label] else replace(found, name=label))
     photos = open_photos(study)
-    table, worst, suspects = diagnostics.diagnose(models, photos, controls)
+    table, worst, suspects, identities = diagnostics.diagnose(models, photos, controls)
     on_models = preflight.model_notes(named, list(loaded.values()), photos) if listed else []
-    return Audit(photos, table, [*caveats.data_notes(photos), *on_models, *assumptions], worst, suspects)
+    return Audit(photos, table, [*caveats.data_notes(photos), *on_models, *assumptions], worst, suspects, identities)

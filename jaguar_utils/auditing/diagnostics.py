@@ -24,6 +24,7 @@ from jaguar_utils.runtime.parallel import progress
 Scores = Mapping[str, LazyMatrix]  # by variant
 Tests = Mapping[str, PermutationTest]  # by variant
 Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
+ByIdentity = dict[str, pd.Series]  # the functions that take one add to it the values behind their columns
 
 FORMAT = 1
 ANIMAL = ("full", "foreground", "silhouette")
@@ -73,20 +74,23 @@ def _chance(photos: Photos, exclude: Matrix) -> pd.Series:
     return per_identity(chance_precision(photos.identities, exclude), photos.identities)
 
 
-def _mirror_columns(scores: Scores, photos: Photos) -> Columns:
+def _mirror_columns(scores: Scores, photos: Photos, kept: ByIdentity) -> Columns:
     """These compare a photo with its own mirror image and with other animals, so no protocol changes them."""
     draws = photos.study.resamples, photos.study.seed
     table = laterality.mirror_table(scores["foreground"], scores["mirror"], photos.identities)
     columns: Columns = {"danger_rate": laterality.danger_rate(table)}
     columns["mirror_similarity"] = laterality.mirror_similarity(table, *draws)
     columns["mirror_calibrated"] = laterality.mirror_calibrated(table, *draws)
+    kept["mirror_score"] = table["mirror"].groupby(table["identity"], sort=False).mean()
+    kept["mirror_gap"], kept["own_gap"] = laterality.mirror_by_identity(table)
     if "mirrored_silhouette" in scores:
         outlines = laterality.mirror_table(scores["silhouette"], scores["mirrored_silhouette"], photos.identities)
         columns["mirror_calibrated_silhouette"] = laterality.mirror_calibrated(outlines, *draws)
+        kept["mirror_gap_silhouette"], kept["own_gap_silhouette"] = laterality.mirror_by_identity(outlines)
     return columns
 
 
-def _retrieval_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests) -> Columns:
+def _retrieval_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity) -> Columns:
     draws = photos.study.resamples, photos.study.seed
     measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in scores]
     ap = {name: found.observed for name, found in tests.items()}
@@ -99,8 +103,10 @@ def _retrieval_columns(scores: Scores, photos: Photos, protocol: Protocol, tests
     if photos.has_backgrounds:
         columns |= background_ratios(ap, *draws)
     for name, exclude in protocol.flanks(photos.table["side"]).items():
-        columns[f"map_{name}"] = mean_interval(ap_by_identity(scores["foreground"], photos.identities, exclude), *draws)
-        columns[f"chance_{name}"] = _chance(photos, exclude).mean()
+        ap[name] = ap_by_identity(scores["foreground"], photos.identities, exclude)
+        kept[f"chance_{name}"] = _chance(photos, exclude)
+        columns |= {f"map_{name}": mean_interval(ap[name], *draws), f"chance_{name}": kept[f"chance_{name}"].mean()}
+    kept |= {f"ap_{name}": ap[name] for name in sorted(ap)} | {"chance": _chance(photos, protocol.exclude)}
     return columns
 
 
@@ -108,7 +114,7 @@ def _enough_identities(kept: Sized, identities: Sized) -> bool:
     return len(kept) >= max(verdicts.MIN_IDENTITIES, len(identities) / 2)
 
 
-def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
+def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol, kept: ByIdentity) -> Estimate:
     """The share of the cut-outs' mAP above chance that is lost when the query is flipped.
 
     Only photos that face the query's way are ranked. Otherwise a model that only notices the direction would lose too.
@@ -117,17 +123,19 @@ def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol) -> Estimate:
     if not _enough_identities(_chance(photos, exclude), _chance(photos, protocol.exclude)):
         exclude = laterality.exclude_far_photos(scores["foreground"], protocol.exclude)
     plain, flipped = (ap_by_identity(scores[name], photos.identities, exclude) for name in ("foreground", "mirror"))
-    return clipped_share(plain - flipped, plain - _chance(photos, exclude), photos.study.resamples, photos.study.seed)
+    kept["flip_loss"], kept["flip_lead"] = plain - flipped, plain - _chance(photos, exclude)
+    return clipped_share(kept["flip_loss"], kept["flip_lead"], photos.study.resamples, photos.study.seed)
 
 
-def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests) -> Columns:
+def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity) -> Columns:
     """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
     draws, animal = (photos.study.resamples, photos.study.seed), tests["foreground"]
     columns: Columns = {f"lead_{name}": mean_interval(one.excess, *draws, signed=True) for name, one in tests.items()}
     columns["null_foreground"] = animal.null.mean()
+    kept |= {f"null_{name}": one.null for name, one in tests.items()}
     if animal.clear(*draws):
         columns["outline_share"] = clipped_share(tests["silhouette"].excess, animal.excess, *draws)
-        columns["flip_cost"] = _flip_cost(scores, photos, protocol)
+        columns["flip_cost"] = _flip_cost(scores, photos, protocol, kept)
     if scene := tests.get("inpainted"):
         columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
         if animal.clear(*draws) or scene.clear(*draws):
@@ -136,9 +144,12 @@ def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Te
     return columns
 
 
-def _swap_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, donors: Donors) -> Columns:
+def _swap_columns(
+    scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, donors: Donors, kept: ByIdentity
+) -> Columns:
     draws, whole = (photos.study.resamples, photos.study.seed), tests["full"]
     table = background.swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
+    kept |= {f"ap_{name}_scene": table[name] for name in ("own", "stranger")} | dict(table.filter(like="follows_"))
     gap = table["own"] - table["stranger"]
     columns: Columns = {"swap_gap": mean_interval(gap, *draws, signed=True)}
     columns["swap_near_rate"] = donors.near[protocol.queries].mean()
@@ -181,9 +192,9 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     return " ".join(notes)
 
 
-def _pictures(photos: Photos, controls: bool, donors: Donors | None) -> dict[str, Pictures]:
+def _pictures(photos: Photos, silhouettes: bool, donors: Donors | None) -> dict[str, Pictures]:
     """The variants to show each model, except those that these photos do not allow."""
-    wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls else {})
+    wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if silhouettes else {})
     unmeasurable = () if photos.has_backgrounds else BACKGROUND
     pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
     if donors:
@@ -203,22 +214,25 @@ def _scores(model: Model, pictures: Mapping[str, Pictures]) -> tuple[Scores, Col
 
 
 def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors | None, **known: Any) -> list[Columns]:
-    """One row for each protocol that the photos allow. Each also gets the `known` columns."""
+    """One row for each protocol that the photos allow. Each gets the `known` columns, and a table `by_identity`."""
     shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
     shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
     shared |= {"encounters_from": photos.encounters_from, "n_inferred_sides": photos.inferred_sides}
     shared |= {"n_copies": photos.copies}
     shared |= {"n_trained_on": caveats.seen_photos(photos, model)} if model.seen else {}
-    shared |= _flatten(_mirror_columns(scores, photos)) | known
+    mirrors: ByIdentity = {}
+    shared |= _flatten(_mirror_columns(scores, photos, mirrors)) | known
     rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
         tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
         tests = {name: permutation_test(scores[name], protocol, photos.study.seed) for name in tested}
-        columns = _retrieval_columns(scores, photos, protocol, tests) | _share_columns(scores, photos, protocol, tests)
-        columns |= _swap_columns(scores, photos, protocol, tests, donors) if donors else {}
+        kept: ByIdentity = {}
+        columns = _retrieval_columns(scores, photos, protocol, tests, kept)
+        columns |= _share_columns(scores, photos, protocol, tests, kept)
+        columns |= _swap_columns(scores, photos, protocol, tests, donors, kept) if donors else {}
         row = shared | _flatten(columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
-        rows.append(row | {"notes": _notes(row, model, photos, protocol)})
+        rows.append(row | {"notes": _notes(row, model, photos, protocol), "by_identity": pd.DataFrame(kept | mirrors)})
     return rows
 
 
@@ -228,13 +242,15 @@ class Diagnosis(NamedTuple):
     table: pd.DataFrame
     worst: dict[str, pd.DataFrame]
     suspects: pd.DataFrame
+    identities: pd.DataFrame
 
 
-def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> Diagnosis:
+def diagnose(models: Sequence[Model], photos: Photos, controls: bool, silhouettes: bool = False) -> Diagnosis:
+    """`silhouettes` adds the flipped silhouettes to `identities`, without the other controls."""
     judged = verdict_protocol(protocols(photos.table))
     # One draw serves every protocol, since each costs two passes of every model.
     donors = background.draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
-    pictures, rows, worst, margins = _pictures(photos, controls, donors), [], {}, []
+    pictures, rows, worst, margins = _pictures(photos, controls or silhouettes, donors), [], {}, []
     for model in models:
         scores, known = _scores(model, pictures)
         rows += measure_scores(model, scores, photos, donors, **known)
@@ -243,4 +259,6 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool) -> Diagnos
         del scores  # or its features would stay in memory beside the next model's
     columns = COLUMNS + CONTROL_COLUMNS if controls else COLUMNS
     table = pd.DataFrame(rows, columns=[*columns, "notes", "format_version"])
-    return Diagnosis(table, worst, label_suspects(margins, photos.identities))
+    parts = {(row["model"], row["protocol"]): row["by_identity"] for row in rows}
+    identities = pd.concat(parts, names=["model", "protocol", "identity"]).reset_index()
+    return Diagnosis(table, worst, label_suspects(margins, photos.identities), identities)

@@ -50,6 +50,14 @@ def _ratio_of_sums(top: pd.Series, bottom: pd.Series, table: pd.DataFrame, resam
     return weighted_interval(above.mean(), below.mean(), above.size(), resamples, seed)
 
 
+def _above_strangers(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Each photo's scores with its mirror image and with itself, minus the mean score between different animals."""
+    stranger = np.average(table["stranger"], weights=table["strangers"])
+    if table["own"].mean() - stranger < RESOLUTION:
+        stranger = np.nan
+    return table["mirror"] - stranger, table["own"] - stranger
+
+
 def mirror_similarity(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
     """Estimate the mean score between a cut-out and its mirror image.
 
@@ -75,10 +83,23 @@ def mirror_calibrated(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int
         >>> round(mirror_calibrated(mirror_table([[1, 0.2], [0.2, 1]], np.diag([0.9, 0.1]), ["a", "b"])).value, 3)
         0.375
     """
-    stranger = np.average(table["stranger"], weights=table["strangers"])
-    if table["own"].mean() - stranger < RESOLUTION:
-        return Estimate()
-    return _ratio_of_sums(table["mirror"] - stranger, table["own"] - stranger, table, resamples, seed)
+    mirror, own = _above_strangers(table)
+    return _ratio_of_sums(mirror, own, table, resamples, seed)
+
+
+def mirror_by_identity(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Split calibrated mirror similarity into its numerator and denominator, each summed within identities.
+
+    Parameters:
+        table: A `mirror_table`.
+    Returns:
+        A pair for `mean_over_seeds`. Both are NaN if a photo is no closer to itself than to other animals.
+    Example:
+        >>> mirror_by_identity(mirror_table([[1, 0.5], [0.5, 1]], np.diag([0.75, 1]), ["a", "b"]))[0].to_dict()
+        {'a': 0.25, 'b': 0.5}
+    """
+    mirror, own = (part.groupby(table["identity"], sort=False).sum(min_count=1) for part in _above_strangers(table))
+    return mirror, own
 
 
 def danger_rate(table: pd.DataFrame) -> float:

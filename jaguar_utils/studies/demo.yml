@@ -5,6 +5,13 @@ species: jaguar
 simulation:
   scene: 0.8  # the share of encounters that take place in the animal's home range
   flank: 0.0  # the share of the coat whose rosettes are the same on both flanks
+  # The rest are calibrated, so that networks behave about as they do on real animals.
+  territory: 0.7  # the share of home encounters that are on a bank of the animal's own
+  size: 1.0
+  coat: 0.8
+  softness: 0.7
+  shadow: 0.7
+  night: 0.12
 segmenter: sam-vit-base
 segment_sample: 12
 models:

@@ -176,6 +176,7 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
     assert tables.keys() - {"published"} == set(re.findall(r"`(\w+)`", row))
 
     if chapter not in TRAINING:  # those measure the test set alone, and have their own comparison below
+        tables.pop("suspects", None)  # its `score` is not the audit's
         compared = {f"{chapter}.{name}": compare(f"{chapter}.{name}", table, audited) for name, table in tables.items()}
         assert {name: found for name, found in compared.items() if found[2]} == {
             name: (models, protocols, expanded(columns))

@@ -1,7 +1,7 @@
 """Simulated jaguars on simulated riverbanks, with what no real data set has: exact masks, and the scene behind them."""
 
 import shutil
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import cv2
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.data.simulator import scene
+from jaguar_utils.data.simulator import lighting, scene
 from jaguar_utils.data.simulator.brushes import mix, seeded_rng, to_bytes
 from jaguar_utils.data.simulator.cat import Build, Placement, Pose, draw_cat
 from jaguar_utils.data.simulator.coat import coat
@@ -28,6 +28,17 @@ OCCLUDED_SHARE = 0.3
 
 
 @dataclass(frozen=True)
+class Look:
+    """The dials that make one photo more like a real one. `night` says whether it is taken at night."""
+
+    size: float = 0
+    coat: float = 0
+    softness: float = 0
+    shadow: float = 0
+    night: bool = False
+
+
+@dataclass(frozen=True)
 class Shot:
     """Everything that one simulated photo depends on."""
 
@@ -38,11 +49,12 @@ class Shot:
     encounter: str
     site: str
     flank_likeness: float
+    look: Look = field(default_factory=Look)
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """Outside `mask`, `photo` equals `plate` exactly. For that, the cat has a hard edge and casts no shadow."""
+    """`plate` is the scene with no cat and no shadow. Without those and a soft edge, `photo` equals it outside `mask`."""
 
     photo: Picture
     mask: Mask
@@ -53,11 +65,12 @@ def draw(shot: Shot) -> Drawing:
     """Draw one photo. Those of one encounter make a burst: the same view, light and posture, a moment apart."""
     visit = seeded_rng(shot.seed, "encounter", shot.identity, shot.encounter)
     moment = seeded_rng(shot.seed, "photo", shot.name)
-    height, width = SHAPE
+    (height, width), look = SHAPE, shot.look
 
     zoom = visit.uniform(0.95, 1.2)
     centre = visit.uniform(300, scene.WIDTH - 300)
     ground = visit.uniform(0.76, 0.84) * height + moment.normal(0, 3)
+    ground += look.size * 0.7 * (0.94 * height - ground)
     left = width / 2 - zoom * (centre + moment.normal(0, 7))
     view = np.array([[zoom, 0, left], [0, zoom, ground - zoom * scene.GROUND]])
     plate = cv2.warpAffine(scene.riverbank(shot.seed, shot.site), view, (width, height), borderMode=cv2.BORDER_REFLECT)
@@ -71,23 +84,35 @@ def draw(shot: Shot) -> Drawing:
     )
     build = Build(*seeded_rng(shot.seed, "build", shot.identity).uniform((0.9, 0.94, 1.0), (1.1, 1.08, 1.14)))
     origin = 0.535 * width + visit.uniform(-14, 14) + moment.normal(0, 4) + 1j * ground
-    place = Placement(origin, visit.uniform(180, 235) * moment.uniform(0.98, 1.02), visit.normal(0, 0.03))
-    skins = coat(shot.seed, shot.identity, shot.side, shot.flank_likeness)
+    scale = visit.uniform(180, 235) * moment.uniform(0.98, 1.02)
+    # A large cat is framed as a detector's box would frame it: always about the same size, with its tail cut off.
+    origin, scale = origin - look.size * 0.1 * width, scale + look.size * 0.6 * (350 - scale)
+    place = Placement(origin, scale, visit.normal(0, 0.03))
+    skins = coat(shot.seed, shot.identity, shot.side, shot.flank_likeness, look.coat)
     cat, mask = draw_cat(skins, build, pose, place, visit.uniform(-0.7, 0.7), SHAPE)
     if shot.side == "left":  # an animal that faces left shows its left flank
         cat, mask = cat[:, ::-1], mask[:, ::-1]
 
     light = visit.uniform(0.8, 1.15) * (1 + visit.uniform(-0.07, 0.07) * np.array([1, 0.2, -1]))
-    scenery = plate.astype(np.float32)
+    scenery, shade = plate.astype(np.float32), lighting.cast_shadow(mask, ground, look.shadow)
     if visit.random() < OCCLUDED_SHARE:
         reeds = scene.reeds(visit, centre + visit.uniform(-130, 130), int(visit.integers(6, 36)))
         front = cv2.warpAffine(reeds, view, (width, height))
         scenery = mix(scenery, np.float32(0), front[..., 3] / np.float32(255)) + front[..., :3]
-        mask = mask & (front[..., 3] < 128)
+        mask, shade = mask & (front[..., 3] < 128), np.maximum(shade, front[..., 3] / np.float32(255))
 
-    grain = 2 * moment.standard_normal((height, width, 1), dtype=np.float32)
-    plate, cat_pixels = (to_bytes(layer * light.astype(np.float32) + grain) for layer in (scenery, cat))
-    return Drawing(np.where(mask[..., None], cat_pixels, plate), np.ascontiguousarray(mask), plate)
+    if look.night:
+        scenery, cat = lighting.infrared(scenery, cat)
+        light = np.full(3, light.mean())
+    grain = (4 if look.night else 2) * moment.standard_normal((height, width, 1), dtype=np.float32)
+    photo = lighting.blend(scenery * shade[..., None], cat, mask, look.softness)
+    photo, plate = (to_bytes(layer * light.astype(np.float32) + grain) for layer in (photo, scenery))
+    return Drawing(photo, np.ascontiguousarray(mask), plate)
+
+
+def _home(identity: str, encounter: str, site: str, dials: Simulation, seed: int) -> str:
+    """An encounter's site before any roaming: its row's, or a bank that no other animal calls home."""
+    return f"bank of {identity}" if seeded_rng(seed, "territory", encounter).random() < dials.territory else site
 
 
 def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
@@ -101,11 +126,16 @@ def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
     if faults:
         raise UserError(manifest.describe(faults))
 
-    sites, shots = sorted(set(table["site"])), []
-    for row in table.itertuples():
+    homes, shots = [_home(row.identity, row.encounter, row.site, dials, seed) for row in table.itertuples()], []
+    sites = sorted(set(homes))
+    for row, home in zip(table.itertuples(), homes, strict=True):
         roam = seeded_rng(seed, "roam", row.encounter)
-        site = row.site if roam.random() < dials.scene else sites[roam.integers(len(sites))]
-        shots.append(Shot(seed, PurePosixPath(row.path).stem, row.identity, row.side, row.encounter, site, dials.flank))
+        site = home if roam.random() < dials.scene else sites[roam.integers(len(sites))]
+        night = bool(seeded_rng(seed, "night", row.encounter).random() < dials.night)
+        labels = PurePosixPath(row.path).stem, row.identity, row.side, row.encounter, site
+        shots.append(
+            Shot(seed, *labels, dials.flank, Look(dials.size, dials.coat, dials.softness, dials.shadow, night))
+        )
     return shots
 
 
