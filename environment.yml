@@ -9,4 +9,4 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable .
+      - --editable .[paper]  # with diffusers and open_clip

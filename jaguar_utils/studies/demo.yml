@@ -8,10 +8,10 @@ simulation:
   # The rest are calibrated, so that networks behave about as they do on real animals.
   territory: 0.7  # the share of home encounters that are on a bank of the animal's own
   size: 1.0
-  coat: 0.8
+  coat: 1.0
   softness: 0.7
   shadow: 0.7
-  night: 0.12
+  night: 0.1
 segmenter: sam-vit-base
 segment_sample: 12
 models:

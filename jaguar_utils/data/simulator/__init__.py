@@ -54,7 +54,7 @@ class Shot:
 
 @dataclass(frozen=True)
 class Drawing:
-    """`plate` is the scene with no cat and no shadow. Without those and a soft edge, `photo` equals it outside `mask`."""
+    """Outside `mask`, `photo` equals `plate`, but for the cat's shadow and its soft edge."""
 
     photo: Picture
     mask: Mask
@@ -133,9 +133,8 @@ def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
         site = home if roam.random() < dials.scene else sites[roam.integers(len(sites))]
         night = bool(seeded_rng(seed, "night", row.encounter).random() < dials.night)
         labels = PurePosixPath(row.path).stem, row.identity, row.side, row.encounter, site
-        shots.append(
-            Shot(seed, *labels, dials.flank, Look(dials.size, dials.coat, dials.softness, dials.shadow, night))
-        )
+        look = Look(dials.size, dials.coat, dials.softness, dials.shadow, night)
+        shots.append(Shot(seed, *labels, dials.flank, look))
     return shots
 
 

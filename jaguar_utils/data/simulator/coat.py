@@ -121,8 +121,8 @@ def coat(seed: int, identity: str, side: str, likeness: float, variety: float = 
     animal = seeded_rng(seed, "fur", identity)
     fur = np.array([214, 158, 78]) + animal.uniform(-12, 12) + animal.uniform(-1, 1) * np.array([0, 7, 12])
     size, spacing, boldness, tint = variety * seeded_rng(seed, "style", identity).uniform(-1, 1, 4)
-    size = animal.uniform(0.88, 1.12) * np.exp(0.2 * variety + 0.4 * size)
-    style, fur = Style(size, np.exp(0.9 * spacing), np.exp(0.5 * boldness)), fur + tint * np.array([8, 22, 40])
+    size = animal.uniform(0.88, 1.12) * np.exp(0.2 * variety + 0.5 * size)
+    style, fur = Style(size, np.exp(1.3 * spacing), np.exp(0.65 * boldness)), fur + tint * np.array([8, 22, 40])
     skins = {}
     for name, part in PARTS.items():
         height, width = round(part.girth * TEXELS), round(part.length * TEXELS)
