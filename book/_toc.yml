@@ -1,6 +1,11 @@
 format: jb-book
 root: intro
 parts:
+  - caption: Real animals
+    numbered: 1
+    chapters:
+      - file: chapters/other_species
+      - file: chapters/recorded
   - caption: Experiments
     numbered: 1
     chapters:
@@ -19,6 +24,7 @@ parts:
     chapters:
       - file: chapters/fills
       - file: chapters/reliance
+      - file: chapters/verdict
       - file: chapters/validity
   - caption: About the book
     chapters:

@@ -24,7 +24,14 @@ from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.masks import convex_hull, dilate, iou, solidity
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.imaging.variants import variants
-from jaguar_utils.measure.background import corrected_ratio, draw_donors, permutation_test, rank_agreement, swap_table
+from jaguar_utils.measure.background import (
+    clipped_share,
+    corrected_ratio,
+    draw_donors,
+    permutation_test,
+    rank_agreement,
+    swap_table,
+)
 from jaguar_utils.measure.correlation import spearman_bootstrap
 from jaguar_utils.measure.laterality import (
     danger_rate,
@@ -62,6 +69,7 @@ from jaguar_utils.present.model_plots import (
 from jaguar_utils.present.page import Page
 from jaguar_utils.present.photo_plots import draw_outline, flank_bars, highlight, histogram, histograms, picture_grid
 from jaguar_utils.present.records import recorded_results
+from jaguar_utils.present.seaborn_plots import long_form, render_plot
 from jaguar_utils.present.training_plots import arrow_plot, loss_curves, poincare_plot, scatter_plot
 from jaguar_utils.present.umap_explorer import explore_layout, layout_plot, umap_layout
 from jaguar_utils.studies import load_study

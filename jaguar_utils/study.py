@@ -80,6 +80,15 @@ def kaggle_competition(data: str) -> str | None:
     return name.strip() if scheme == "kaggle" else None
 
 
+def hub_dataset(data: str) -> str | None:
+    scheme, _, name = data.strip().replace("\\", "/").partition(":")
+    return name.strip() if scheme.lower() == "hf" else None
+
+
+def is_download(data: object) -> bool:
+    return bool(kaggle_competition(str(data))) or hub_dataset(str(data)) is not None
+
+
 def _from_percent(value: Any) -> Any:
     """`8%` is 0.08."""
     found = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *%", value.strip())
@@ -257,6 +266,11 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     def competition(self) -> str | None:
         """The Kaggle competition to download, if `data` is `kaggle:NAME`."""
         return kaggle_competition(str(self.data))
+
+    @property
+    def dataset(self) -> str | None:
+        """The data set to download from the Hugging Face hub, if `data` is `hf:OWNER/NAME[/CONFIG]`."""
+        return hub_dataset(str(self.data))
 
     def replace(self, **changes: Any) -> Self:
         """Change some settings, with the same checks as for a study file.

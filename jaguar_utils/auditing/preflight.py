@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jaguar_utils.auditing import caveats
 from jaguar_utils.data.photos import Photos
+from jaguar_utils.data.readers.hugging_face import missing_dataset
 from jaguar_utils.data.readers.kaggle import missing_competition
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
@@ -18,6 +19,8 @@ from jaguar_utils.study import Study
 def _photos(study: Study) -> list[str]:
     if study.competition:
         return missing_competition(study.competition)
+    if study.dataset is not None:
+        return missing_dataset(study.dataset)
     return [] if study.data.exists() else [f"{study.data}: cannot be read (it does not exist). Check the path."]
 
 

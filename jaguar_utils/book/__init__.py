@@ -6,11 +6,15 @@ from jaguar_utils.runtime.errors import UserError
 
 
 def setup(app: Any) -> dict[str, bool]:
-    from jaguar_utils.book.build import prepare
+    from jaguar_utils.book import build, publishing, typesetting
 
     app.setup_extension("sphinx.ext.napoleon")  # for the docstrings in the API reference
     app.add_config_value("jaguar_study", "demo", "env", [str])
-    app.connect("config-inited", prepare)
+    app.setup_extension("sphinx.ext.githubpages")  # writes .nojekyll, without which GitHub hides `_static`
+    typesetting.register(app)
+    app.connect("doctree-read", publishing.name_figures, priority=400)  # before Sphinx collects the pictures
+    app.connect("html-page-context", build.mark_recorded_page)
+    app.connect("config-inited", build.prepare)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import nbformat
 
 from jaguar_utils.auditing import preflight
-from jaguar_utils.book import chapters, status
+from jaguar_utils.book import chapters, publishing, status
 from jaguar_utils.book.chapters import declared_parameters, default_study, resolve_parameters
 from jaguar_utils.data.photos import Photos, open_photos, read_unlabelled
 from jaguar_utils.imaging.inpaint import load_inpainter
@@ -18,6 +18,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
 from jaguar_utils.models.registry import backbone_checkpoint, check_backbone, load_models
 from jaguar_utils.present import METADATA
+from jaguar_utils.present.records import RESULTS, Records
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.runtime.files import file_digest, package_digest, replacing
@@ -25,31 +26,37 @@ from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.studies import load_study, study_file
 from jaguar_utils.study import Study
 
+HEADLINES = "other_species"  # the chapter whose first three findings open the book
+RECORDED_PAGES = (f"chapters/{HEADLINES}", "chapters/recorded", "guide/results/animals")
+BEFORE_PUBLISHING = (
+    "The book shows your photos, their file names and any site names. If the species is poached, check them before you "
+    "share it."
+)
 
-def _refresh(notebook: Path, study: Path, inputs: str, target: Path) -> nbformat.NotebookNode:
+
+def _refresh(notebook: Path, study: Path, inputs: str, target: Path, private: list[str]) -> nbformat.NotebookNode:
     """The executed chapter. It is run again unless `target` came from the same inputs."""
     settings, values = resolve_parameters(notebook, str(study), {})
     fingerprint = store.digest(inputs, file_digest(notebook), values)
     if target.exists():
         earlier = nbformat.read(target, 4)
-        if earlier.metadata.get(METADATA, {}).get("fingerprint") == fingerprint:
+        unchanged = earlier.metadata.get(METADATA, {}).get("fingerprint") == fingerprint
+        if unchanged and (target.parent / publishing.FIGURES).is_dir():
             return earlier
     announce(f"Executing the chapter {notebook.stem}")
     started = time.perf_counter()
-    executed = chapters.execute(notebook, values, target)
-    for cell, figure in chapters.marked_outputs(executed, "alt"):
-        cell.metadata["mystnb"] = {"image": {"alt": figure["alt"]}}
+    executed = publishing.publish(chapters.execute(notebook, values, target), target, private)
     if values.items() <= declared_parameters(notebook).items():  # papermill's cell would only repeat the one above it
-        executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata["tags"]]
+        executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
     seconds, device = time.perf_counter() - started, status.device(settings)
-    executed.metadata[METADATA] = {"fingerprint": fingerprint, "seconds": seconds, "device": device}
+    executed.metadata[METADATA] |= {"fingerprint": fingerprint, "seconds": seconds, "device": device}
     with replacing(target) as temporary:
         nbformat.write(executed, temporary)
     return executed
 
 
 def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
-    """A chapter runs again when it, the study, a photo, a label, any weights or the code has changed."""
+    """A chapter runs again when it, the study, a photo, a label, any weights, a record or the code has changed."""
     unlabelled = photos.manifest.unlabelled and read_unlabelled(study, photos.manifest.unlabelled).key
     segmenter = study.segmenter != "none" and study.segment_sample and load_segmenter(study).key
     trained_from = [name for name in (study.training.backbone, study.leaky_backbone) if name and study.methods]
@@ -60,7 +67,7 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     keys = [model.key for model in models], [(both.global_model.key, both.matcher.key) for both in stages]
     calibration = any(model.unit == "fused" for model in models) and calibration_photos(study).key
     weights = keys, calibration, load_inpainter(study).key, segmenter, backbones
-    code = package_digest(), status.versions()
+    code = package_digest(), status.versions(), [file_digest(file) for file in sorted(RESULTS.glob("*/*"))]
     return store.digest(study.model_dump_json(), photos.key, unlabelled, weights, code)
 
 
@@ -74,14 +81,21 @@ def execute_all(study_path: Path, folder: Path) -> str:
     study = load_study(study_path)
     preflight.require(study)
     photos, models = open_photos(study), load_models(study)
-    inputs = _inputs_digest(study, photos, models)
+    inputs, private = _inputs_digest(study, photos, models), publishing.private_folders(photos, study_path)
     executed = {
-        name: _refresh(notebook, study_path, inputs, folder / notebook.name)
+        name: _refresh(notebook, study_path, inputs, folder / notebook.name, private)
         for name, notebook in chapters.listed().items()
     }
     runs = {name: notebook.metadata[METADATA] for name, notebook in executed.items()}
-    _write_if_changed(folder / "this_build.html", status.describe_build(photos, models, runs))
-    _write_if_changed(folder / "published.html", status.describe_published(photos, executed))
+    pages = {"this_build": status.describe_build(photos, models, runs)}
+    pages["published"] = status.describe_published(photos, executed)
+    if HEADLINES in executed:
+        findings = publishing.findings_list(executed[HEADLINES], f"chapters/{HEADLINES}.html")
+        pages["headlines"] = f'<div class="findings"><ul>{"".join(findings[:3])}</ul></div>'
+    for name, html in pages.items():
+        _write_if_changed(folder / f"{name}.html", publishing.without_folders(html, private))
+    if not photos.simulated:
+        announce(BEFORE_PUBLISHING)
     absent = ", ".join(preflight.left_out(study, models))
     banner = f"{photos.label}. Left out: {absent}." if absent else f"{photos.label}."
     return f"{banner} Photos: {study.credit}" if study.credit else banner
@@ -96,3 +110,11 @@ def prepare(app: Any, config: Any) -> None:
         with contextlib.chdir(source.parent):
             banner = execute_all(study_path, source / "chapters")
     config.html_theme_options["announcement"] = escape(banner)
+
+
+def mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    """The study's name at the top of a page would be wrong where the results are recorded ones."""
+    if page in RECORDED_PAGES:
+        context["theme_announcement"] = escape(Records.label)
+    elif page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs:
+        context["theme_announcement"] += " The results on this page are recorded, from real animals."

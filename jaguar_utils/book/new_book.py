@@ -11,12 +11,16 @@ import nbformat
 import yaml
 
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED
-from jaguar_utils.study import Study
+from jaguar_utils.study import Study, is_download
 
 STARTER = PACKAGE / "book" / "starter"
 STUDY = "study.yml"
-# These need the simulator or the paper's photos, or they are about the checkout.
-LEFT_OUT = {"chapters/validity", "figures", "guide/tutorial", "guide/how-to/building", "guide/how-to/paper"}
+# These need the simulator or the paper's photos, or they are about other species or about the checkout.
+LEFT_OUT = {
+    *("chapters/validity", "figures", "guide/tutorial", "guide/how-to/building", "guide/how-to/paper"),
+    *("chapters/other_species", "chapters/recorded"),
+    *(f"guide/results/{page}" for page in ("animals", "accuracy", "speed")),
+}
 LINK = re.compile(r"\[([^\]]*)\]\(([^)#]*)[^)]*\)")
 
 
@@ -61,7 +65,7 @@ def _study_text(study: Study, folder: Path) -> str:
     def line(name: str) -> str:
         value = getattr(study, name)
         if isinstance(value, Path):
-            near = value.resolve().is_relative_to(folder.resolve().parent) and not study.competition
+            near = value.resolve().is_relative_to(folder.resolve().parent) and not is_download(value)
             value = Path(os.path.relpath(value.resolve(), folder.resolve()) if near else value).as_posix()
         return yaml.safe_dump({name: value}, allow_unicode=True, width=1000).rstrip()
 

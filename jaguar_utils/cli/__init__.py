@@ -224,13 +224,16 @@ def simulate(
     seed: Annotated[int, typer.Option(help="The seed of everything random.")] = 0,
     scene: Annotated[float, typer.Option(help="How well the scene predicts the animal, from 0 to 1.")] = 0.8,
     flank: Annotated[float, typer.Option(help="How alike an animal's two flanks are, from 0 to 1.")] = 0.0,
+    realistic: Annotated[bool, typer.Option("--realistic", help="Draw them as the demo study does.")] = False,
 ) -> None:
-    """Draw the demo's photos, masks and clean plates. A manifest lists them."""
+    """Draw simulated photos, with masks and clean plates. A manifest lists them."""
     from jaguar_utils.data.readers.table import read_manifest
     from jaguar_utils.data.simulator import export, simulate
+    from jaguar_utils.studies import load_study
     from jaguar_utils.study import Study
 
-    settings = {"name": "simulation", "seed": seed, "simulation": {"scene": scene, "flank": flank}}
+    dials = dict(load_study("demo").simulation or {}) if realistic else {}
+    settings = {"name": "simulation", "seed": seed, "simulation": dials | {"scene": scene, "flank": flank}}
     study = Study.checked(settings, "Argument")
     assert study.simulation
     _new_folder(folder)

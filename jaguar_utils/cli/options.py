@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-DATA = "A folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study."
+DATA = "A folder with a subfolder for each animal, a manifest, COCO JSON, the Kaggle folder, hf:OWNER/NAME or a study."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
 METHOD_NAMES = (  # written out, so that help need not import the settings

@@ -19,6 +19,7 @@ from jaguar_utils.data.frame_stats import banner_notes, blank_backgrounds
 from jaguar_utils.data.manifest import GIVEN, INFERRED, Manifest
 from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource, inspect_rows
 from jaguar_utils.data.readers import read_data
+from jaguar_utils.data.readers.hugging_face import fetch_dataset
 from jaguar_utils.data.readers.kaggle import fetch_competition
 from jaguar_utils.data.simulator import simulate
 from jaguar_utils.data.validation import Validation, why_too_few
@@ -234,6 +235,7 @@ def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> P
 def study_manifest(study: Study) -> Manifest:
     """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary."""
     data = fetch_competition(study.competition) if study.competition else study.data
+    data = data if study.dataset is None else fetch_dataset(study.dataset)
     read = partial(read_data, search=not study.simulation)  # the simulator's photos are not drawn yet
     manifest = read(data, study.split)
     if study.exclude or study.masks:

@@ -160,7 +160,17 @@ def rank_agreement(first: Matrix, second: Matrix, identities: ArrayLike) -> pd.S
 
 
 def clipped_share(part: pd.Series, whole: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
-    """Estimate mean(part) / mean(whole), clipped to between 0 and 1; NaN unless the whole is clearly positive."""
+    """Estimate mean(part) / mean(whole) as a share, clipped to between 0 and 1.
+
+    Parameters:
+        part, whole: One value per identity, with the same index.
+        resamples, seed: The number of bootstrap resamples of the identities, and their seed.
+    Returns:
+        An `Estimate`. It is NaN unless the mean of `whole` is above 0 in 99% of the resamples.
+    Example:
+        >>> print(clipped_share(pd.Series([3, 3]), pd.Series([2, 2])), clipped_share(pd.Series([1]), pd.Series([-1])))
+        1.000 [1.000, 1.000] not measured
+    """
     if not clearly_positive(whole, resamples, seed):
         return Estimate()
     found = ratio_interval(part, whole, resamples, seed)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -39,10 +39,20 @@ class Estimate:
         """Return the three numbers as table columns: `name`, `name_low` and `name_high`."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
-    def __str__(self) -> str:
+    @classmethod
+    def from_columns(cls, row: Any, name: str) -> Self:
+        """Read the three numbers from a table's row, as `columns` wrote them. One that is absent is NaN."""
+        return cls(*(float(row.get(column, np.nan)) for column in cls().columns(name)))
+
+    def __format__(self, style: str) -> str:
+        """As in `f"{estimate:.2f}"`, which sets the format of all three numbers."""
         if np.isnan(self.value):
             return "not measured"
-        return f"{self.value:.3f}" + ("" if np.isnan(self.low) else f" [{self.low:.3f}, {self.high:.3f}]")
+        value, low, high = (format(number, style or ".3f") for number in (self.value, self.low, self.high))
+        return value if np.isnan(self.low) else f"{value} [{low}, {high}]"
+
+    def __str__(self) -> str:
+        return format(self)
 
 
 def _times_drawn(identities: int, resamples: int, seed: int) -> Iterator[NDArray[np.uint8]]:

@@ -1,6 +1,7 @@
 """Figures of models. Each takes a table with one row a model, whose columns are named as in `diagnostics.csv`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaguar_utils.models.base import BASELINES
 from jaguar_utils.present import style
 from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, INK, LINE_STYLES, RED, canvas, chart, shorten, styled
 
+MARK = 13  # points across a numbered mark
 BAND_STYLES = dict(zip(BANDS, ((GREEN, ""), (AMBER, ".."), (RED, "///")), strict=True))
 
 
@@ -23,14 +25,14 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
     return table.reindex(columns=[name])[name].astype(float)
 
 
-def _names(table: pd.DataFrame) -> list[str]:
+def model_labels(table: pd.DataFrame) -> list[str]:
     mark = f" {style.BASELINE_MARK}"
     return [shorten(row.model) + (mark if row.kind in BASELINES else "") for row in table.itertuples()]
 
 
 def _model_rows(table: pd.DataFrame, row_height: float, label: str) -> tuple[Figure, Axes]:
     figure, axes = chart(1.2 + row_height * len(table), label)
-    axes.set_yticks(range(len(table)), _names(table))
+    axes.set_yticks(range(len(table)), model_labels(table))
     axes.set_ylim(len(table) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
@@ -145,20 +147,40 @@ def dot_plot(
     return figure
 
 
-def numbered_mark(axes: Axes, at: Sequence[float], number: int, name: str, square: bool) -> Line2D:
-    """Draw a model's numbered mark, and return its entry in the legend."""
-    marker, fill, ink = ("s", "white", INK) if square else ("o", BLUE, "white")
-    look: dict[str, Any] = {"marker": marker, "markerfacecolor": fill, "markeredgecolor": INK, "linestyle": ""}
-    axes.plot(*at, markersize=12, zorder=3 + number, **look)
-    axes.text(at[0], at[1], str(number), ha="center", va="center_baseline", size=8, color=ink, zorder=3.5 + number)
-    return Line2D([], [], label=f"{number}  {name}", **look)
+def _free_offset(at: complex, taken: Sequence[complex]) -> complex:
+    """The shortest way from `at`, in points, to a place where a numbered mark covers no other."""
+    rings = (ring * 1.5 * MARK * np.exp(1j * np.pi * (turn + 0.5) / 4) for ring in count() for turn in range(8))
+    return next(step for step in rings if all(abs(at + step - other) > MARK for other in taken))
 
 
-def marks_legend(figure: Figure, axes: Axes, key: list[Line2D]) -> None:
-    if key:
-        figure.legend(handles=key, loc="outside right center", handletextpad=0.2)
-    else:
+def numbered_marks(figure: Figure, axes: Axes, marks: Mapping[int, tuple[str, bool, float, float]]) -> None:
+    """Draw models by number, each with its name, whether its mark is square, and its place.
+
+    A mark that would hide another is moved aside, with a line to its place.
+    """
+    if not marks:
         axes.text(0.5, 0.5, "No model has both values", transform=axes.transAxes, ha="center")
+        return
+    looks: dict[int, dict[str, Any]] = {}
+    for number, (name, square, x, y) in marks.items():
+        looks[number] = {"marker": "s" if square else "o", "markerfacecolor": "white" if square else BLUE}
+        looks[number] |= {"markeredgecolor": INK, "linestyle": "", "label": f"{number}  {name}"}
+        axes.plot(x, y, ".", color=INK, markersize=4)
+    figure.legend(handles=[Line2D([], [], **look) for look in looks.values()], loc="outside right center")
+    axes.margins(0.1)
+    axes.grid()
+    figure.draw_without_rendering()  # which settles the scale
+    taken: list[complex] = []
+    for number, (_, square, x, y) in marks.items():
+        at = complex(*axes.transData.transform((x, y))) * 72 / figure.dpi
+        taken.append(at + (step := _free_offset(at, taken)))
+        moved = tuple(axes.transData.inverted().transform(np.array([taken[-1].real, taken[-1].imag]) * figure.dpi / 72))
+        fixed: dict[str, Any] = {"scalex": False, "scaley": False, "clip_on": False}
+        if step:
+            axes.plot([x, moved[0]], [y, moved[1]], color=INK, linewidth=0.7, **fixed)
+        axes.plot(*moved, markersize=MARK - 1, zorder=4, **looks[number], **fixed)
+        ink = INK if square else "white"
+        axes.text(moved[0], moved[1], str(number), ha="center", va="center_baseline", size=8, color=ink, zorder=5)
 
 
 @styled
@@ -178,13 +200,9 @@ def model_scatter_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, s
     across, up = _column(table, x), _column(table, y)
     _intervals(axes, table, x, up, GREY)
     axes.vlines(across, _column(table, f"{y}_low"), _column(table, f"{y}_high"), color=GREY, linewidth=1.1)
-    key = []
-    for number, (name, kind, *at) in enumerate(zip(_names(table), table["kind"], across, up, strict=True), start=1):
-        key.append(numbered_mark(axes, at, number, name, square=kind in BASELINES))
-    marks_legend(figure, axes, key)
     axes.set_title(title)
-    axes.margins(0.08)
-    axes.grid()
+    marks = zip(model_labels(table), table["kind"].isin(BASELINES), across, up, strict=True)
+    numbered_marks(figure, axes, dict(enumerate(marks, start=1)))
     return figure
 
 

@@ -1,6 +1,7 @@
 """What a chapter shows: computed sentences, figures and tables, each naming the study that made it."""
 
 import base64
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +13,17 @@ from matplotlib.figure import Figure
 
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.present import METADATA, coded, paper_values, tables
+from jaguar_utils.present.records import Records
 from jaguar_utils.present.style import BASELINE_MARK, to_png
 
 
-def _show(html: str, plain: str, **metadata: str) -> None:
+def _show(html: str, plain: str, **metadata: object) -> None:
     data = {"text/html": f'<div class="mathjax_ignore">{html}</div>', "text/plain": plain}
     display(data, raw=True, metadata={METADATA: metadata})
+
+
+def _paragraphs(sentences: Sequence[str]) -> str:
+    return "".join(f'<p class="finding">{coded(text)}</p>' for text in sentences)
 
 
 @dataclass(frozen=True)
@@ -25,30 +31,36 @@ class Page:
     """Show sentences, figures and tables in a notebook, labelled with the study that made them.
 
     Parameters:
-        photos: The result of `open_photos`, which knows its study.
+        photos: The result of `open_photos`, which knows its study, or that of `recorded_results`.
     Example:
         >>> Page(photos).say(f"There are {len(photos)} photos.")
         {...'There are 32 photos.'}
     """
 
-    photos: Photos
+    photos: Photos | Records
 
     def say(self, *sentences: str) -> None:
         """Show computed sentences, each as a paragraph."""
         if sentences:
-            _show("".join(f'<p class="finding">{coded(text)}</p>' for text in sentences), "\n".join(sentences))
+            _show(_paragraphs(sentences), "\n".join(sentences))
+
+    def conclude(self, *sentences: str, figure: str = "") -> None:
+        """As `say`, and the book also opens the chapter with them. `figure` names the figure that shows them."""
+        if found := [sentence for sentence in sentences if sentence]:
+            _show(_paragraphs(found), "\n".join(found), findings=found, figure=figure)
 
     def stop(self, *why: str) -> None:
         """If any reason is not empty, show it and end the chapter here. That does not count as a failure."""
         if reasons := [reason for reason in why if reason]:
-            self.say(*reasons, "So this chapter ends here.")
+            self.conclude(*reasons, "So this chapter ends here.")
             warnings.filterwarnings("ignore", "To exit: use")  # IPython's advice
             raise SystemExit(0)
 
-    def figure(self, figure: Figure, caption: str) -> None:
-        """Show a figure. The caption is also its alternative text."""
+    def figure(self, figure: Figure, caption: str, name: str = "") -> None:
+        """Show a figure. The caption is also its alternative text. In the book, `name` names its file and anchor."""
         png = base64.b64encode(to_png(figure, self.photos.label)).decode()
-        display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: {"alt": caption}})
+        record = {"alt": caption, "name": re.sub(r"\W+", "-", name)}
+        display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: record})
         _show(f'<p class="legend">{escape(caption)}</p>', "")
 
     def table(self, table: pd.DataFrame, name: str, caption: str, columns: Sequence[str] | None = None) -> None:
@@ -61,4 +73,5 @@ class Page:
 
     def published(self, **recomputed: paper_values.Value) -> None:
         """Show the paper's values beside this study's, by their keys in `published.csv`. None means not measured."""
+        assert isinstance(self.photos, Photos), "only a study's own results are set beside the paper's"
         self.table(paper_values.compare(self.photos, recomputed), "published", paper_values.caption(self.photos))

@@ -10,6 +10,7 @@ from jaguar_utils.models.base import BASELINES
 from jaguar_utils.present.style import BASELINE_MARK
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+CLASSES = {"model": " class=name", "verdict": " class=verdict", "answer": " class=verdict"}
 HEADINGS = {
     "n_queries": "queries",
     "n_identities": "identities",
@@ -56,7 +57,7 @@ def _cell(row: dict[str, Any], name: str) -> str:
         return '<td class="number">&ndash;</td>'
     if isinstance(value, str):
         mark = f"&nbsp;{BASELINE_MARK}" if row.get("kind") in BASELINES else ""
-        return f"<td class=name>{escape(value)}{mark}</td>" if name == "model" else f"<td>{escape(value)}</td>"
+        return f"<td{CLASSES.get(name, '')}>{escape(value)}{mark if name == 'model' else ''}</td>"
     text = f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
     if pd.notna(row.get(f"{name}_low")):
         text += f"<small>[{row[f'{name}_low']:.2f},&nbsp;{row[f'{name}_high']:.2f}]</small>"
@@ -70,6 +71,7 @@ def to_html(table: pd.DataFrame) -> str:
     head = ""
     for name in shown:
         title = HEADINGS.get(name) or str(name).removeprefix("map_").replace("cmc_", "CMC@").replace("_", " ")
-        head += f"<th{' class=number' if pd.api.types.is_numeric_dtype(table[name]) else ''}>{escape(title)}</th>"
+        kind = " class=number" if pd.api.types.is_numeric_dtype(table[name]) else CLASSES.get(name, "")
+        head += f"<th{kind}>{escape(title)}</th>"
     body = "".join(f"<tr>{''.join(_cell(row, name) for name in shown)}</tr>" for row in table.to_dict("records"))
     return f'<div class="results"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
-from jaguar_utils.present.model_plots import marks_legend, numbered_mark
+from jaguar_utils.present.model_plots import numbered_marks
 from jaguar_utils.present.style import BLUE, GREY, INK, RED, canvas, chart, series_style, shorten, styled
 
 PANELS_ACROSS = 5
@@ -70,17 +70,15 @@ def arrow_plot(table: pd.DataFrame, x: str, y: str, labels: tuple[str, str]) -> 
         >>> figure = arrow_plot(table, "bg_fg", "map_foreground", ("BG/FG", "mAP"))
     """
     figure, axes = chart(4.6, *labels)
-    start, key = table[[x, y]].iloc[0].to_numpy(dtype=float), []
+    start, marks = table[[x, y]].iloc[0].to_numpy(dtype=float), {}
     for number, (name, *at) in enumerate(table[["model", x, y]].itertuples(index=False)):
         if np.isnan(at).any():
             continue
-        key.append(numbered_mark(axes, at, number, shorten(name), square=not number))
+        marks[number] = shorten(name), not number, at[0], at[1]
         if number and not np.isnan(start).any():
             arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 7, "shrinkB": 7}
             axes.annotate("", (at[0], at[1]), (start[0], start[1]), arrowprops=arrow, zorder=2)
-    marks_legend(figure, axes, key)
-    axes.margins(0.1)
-    axes.grid()
+    numbered_marks(figure, axes, marks)
     return figure
 
 

@@ -10,7 +10,7 @@ import yaml
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_STUDY_BYTES, read_text
 from jaguar_utils.runtime.settings import ADDRESS
-from jaguar_utils.study import Study, kaggle_competition
+from jaguar_utils.study import Study, is_download
 
 STUDIES = Path(__file__).parent
 DEFAULT_MODELS = ("resnet18", "dinov2-small")
@@ -66,7 +66,7 @@ def _absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     found = dict(settings)
     for key, value in settings.items():
-        if key in ("masks", "detections", "calibration") or (key == "data" and not kaggle_competition(str(value))):
+        if key in ("masks", "detections", "calibration") or (key == "data" and not is_download(value)):
             found[key] = path(value)
         elif key == "checkpoints" and isinstance(value, dict):
             found[key] = {name: path(text) for name, text in value.items()}
@@ -140,7 +140,7 @@ def study_from_data(data: str | os.PathLike[str], **settings: Any) -> Study:
     """Make a study from a command's arguments, named after the manifest's folder."""
     if not isinstance(data, str | os.PathLike):
         raise UserError(f"data is the path of a manifest, not a {type(data).__name__}. Save the table as CSV.")
-    if str(data).startswith("kaggle:"):
+    if is_download(data):
         return Study.checked({"name": str(data), "data": data, **settings}, "Argument")
     path = Path(data).expanduser().absolute()
     name = path.resolve().name if path.is_dir() else f"{path.resolve().parent.name}/{path.name}"

@@ -21,12 +21,13 @@
   });
 
   function show() {
-    const chosen = Array.from(source.selected.indices);
+    const selected = Array.from(source.selected.indices);
+    const chosen = selected.length ? selected : [...everyone]; // Reset selects nothing, and the plot then shows all
     chosen.sort((one, other) => place.get(identity[one]) - place.get(identity[other]) || one - other);
     grid.replaceChildren(...chosen.map((index) => cards[index]));
     grid.scrollTop = 0;
     count.textContent = `${chosen.length.toLocaleString("en")} of ${cards.length.toLocaleString("en")} photos`;
-    menu.value = "lasso";
+    menu.value = selected.length ? "lasso" : "all";
   }
 
   function choose(value) {

@@ -1,0 +1,117 @@
+"""Turn an executed chapter into a page: findings first, tables to save, named figures, and no private paths."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+
+from jaguar_utils.book.chapters import marked_outputs
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.present import METADATA, coded
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.files import SHIPPED, file_digest, project
+
+FIGURES = "figures"  # the folder beside the executed chapters
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _strings(part)
+
+
+def private_folders(photos: Photos, study_file: Path) -> list[str]:
+    """The folders of this machine that a chapter may name, the longest first."""
+    named = [*_strings(photos.study.model_dump(mode="json")), *photos.table["name"], study_file, photos.manifest.file]
+    folders = {Path(name).parent for name in named if Path(name).is_absolute()}
+    folders |= {project(), SHIPPED, store.root(), Path.home()}
+    return sorted((str(folder) for folder in folders if folder.name), key=len, reverse=True)
+
+
+def without_folders(value: Any, folders: Iterable[str]) -> Any:
+    """Remove these folders from the paths in a text, or in every text of a notebook. Pictures are left as they are."""
+    pattern = re.compile("|".join(rf"(?<![\w./]){re.escape(form)}[/\\]" for f in folders for form in (f, escape(f))))
+
+    def cleaned(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {name: inner if name == "image/png" else cleaned(inner) for name, inner in part.items()}
+        if isinstance(part, list):
+            return [*map(cleaned, part)]
+        return pattern.sub("", part) if isinstance(part, str) else part
+
+    return nbformat.from_dict(cleaned(value))
+
+
+def findings_list(executed: nbformat.NotebookNode, page: str = "") -> list[str]:
+    """What a chapter concluded, as HTML list items. Each links to its figure and its code, if it names a figure."""
+    items = []
+    for _, record in marked_outputs(executed, "findings"):
+        at = page + "#" + escape(record["figure"])
+        links = f' <a href="{at}">Figure</a>, <a href="{at}-code">code</a>.' if record["figure"] else ""
+        items += [f"<li>{coded(sentence)}{links}</li>" for sentence in record["findings"]]
+    return items
+
+
+def _open_with_findings(executed: nbformat.NotebookNode) -> None:
+    cells, items = executed.cells, findings_list(executed)
+    place = next((n for n, cell in enumerate(cells) if cell.cell_type == "markdown" and cell.source[:2] == "# "), None)
+    if items and place is not None:
+        title, _, rest = cells[place].source.partition("\n")
+        html = f'<div class="findings"><p class="rubric">What this chapter found</p><ul>{"".join(items)}</ul></div>'
+        box = new_code_cell(
+            metadata={"tags": ["remove-input"]}, outputs=[new_output("display_data", {"text/html": html})]
+        )
+        cells[place : place + 1] = [new_markdown_cell(title), box, new_markdown_cell(rest)]
+
+
+def _offer_csv(output: Any, chapter: str) -> None:
+    record = output.metadata[METADATA]
+    name, data = escape(record["table"]), base64.b64encode(record["csv"].encode()).decode()
+    link = f'<a class="save" download="{escape(chapter)}.{name}.csv" href="data:text/csv;base64,{data}">Save as CSV</a>'
+    start, _, end = output.data["text/html"].rpartition("</p>")
+    output.data["text/html"] = f'<div id="table-{name}">{start} {link}</p>{end}</div>'
+
+
+def publish(executed: nbformat.NotebookNode, target: Path, folders: Iterable[str]) -> nbformat.NotebookNode:
+    """The notebook as the book shows it. Its figures are also written, by name, into a folder beside `target`."""
+    executed, figures = without_folders(executed, folders), {}
+    executed.metadata["papermill"] = {"version": executed.metadata["papermill"].get("version")}
+    (target.parent / FIGURES).mkdir(parents=True, exist_ok=True)
+    for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]  # progress bars
+        for output in cell.outputs:
+            record = output.get("metadata", {}).get(METADATA, {})
+            if "table" in record:
+                _offer_csv(output, target.stem)
+            elif "alt" in record:
+                name, png = record["name"] or f"figure-{len(figures) + 1}", base64.b64decode(output.data["image/png"])
+                (target.parent / FIGURES / f"{target.stem}-{name}.png").write_bytes(png)
+                figures[hashlib.sha256(png).hexdigest()] = {"name": name, "alt": record["alt"]}
+    _open_with_findings(executed)
+    executed.metadata[METADATA] = {"figures": figures}
+    return executed
+
+
+def name_figures(app: Any, doctree: Any) -> None:
+    """Swap the hashed file that MyST-NB wrote for each figure for the named one, and give it and its cell an anchor."""
+    from docutils import nodes
+
+    source = Path(app.env.doc2path(app.env.docname))
+    figures = nbformat.read(source, 4).metadata.get(METADATA, {}).get("figures") if source.suffix == ".ipynb" else None
+    for image in doctree.findall(nodes.image) if figures else ():
+        file = Path(app.env.relfn2path(image["uri"], app.env.docname)[1])
+        if figures and file.is_file() and (figure := figures.get(file_digest(file))):
+            # Sphinx links a picture that has a width to its full size.
+            image["uri"], image["width"] = f"{FIGURES}/{source.stem}-{figure['name']}.png", "100%"
+            image["alt"], image["ids"], cell = figure["alt"], [figure["name"]], image
+            while cell.parent and cell.get("nb_element") != "cell_code":
+                cell = cell.parent
+            cell["ids"].append(f"{figure['name']}-code")

@@ -1,0 +1,49 @@
+"""Formulas and references that need no network. Browsers draw MathML themselves, where MathJax would be fetched."""
+
+from html import escape
+from typing import Any
+
+from docutils import nodes
+from docutils.utils.math import MathError
+from docutils.utils.math.latex2mathml import tex2mathml
+from pybtex.plugin import register_plugin
+from pybtex.style.formatting.plain import Style
+from pybtex.style.labels import BaseLabelStyle
+from sphinx.util import logging
+
+
+def _visit_math(writer: Any, node: Any) -> None:
+    block = isinstance(node, nodes.math_block)
+    try:
+        formula = tex2mathml(node.astext(), as_block=block)
+    except MathError as error:
+        logging.getLogger(__name__).warning("The formula %r cannot be drawn: %s", node.astext(), error, location=node)
+        formula = f"<code>{escape(node.astext())}</code>"
+    tag, number = (
+        "div" if block else "span",
+        f'<span class="eqno">({node["number"]})</span>' if node.get("number") else "",
+    )
+    writer.body.append(f"{writer.starttag(node, tag, '', CLASS='formula')}{number}{formula}</{tag}>")
+    raise nodes.SkipNode
+
+
+class AuthorYearLabels(BaseLabelStyle):
+    """Label each reference as the text cites it."""
+
+    def format_labels(self, sorted_entries: list[Any]) -> list[str]:
+        labels = []
+        for entry in sorted_entries:
+            people = entry.persons.get("author") or entry.persons.get("editor") or []
+            names = [" ".join(map(str, [*person.rich_prelast_names, *person.rich_last_names])) for person in people]
+            authors = f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
+            labels.append(f"{authors or entry.key}, {entry.fields.get('year', 'n.d.')}")
+        return labels
+
+
+class AuthorYear(Style):
+    default_label_style = AuthorYearLabels
+
+
+def register(app: Any) -> None:
+    app.add_html_math_renderer("mathml", (_visit_math, None), (_visit_math, None))
+    register_plugin("pybtex.style.formatting", "author_year", AuthorYear)
