@@ -1,5 +1,6 @@
 """Small photo sets in which it is known what gives an animal away, and slow, obvious versions of the measures."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import average_precision_score
 from jaguar_utils.data.photos import open_photos
 from jaguar_utils.studies import study_from_data
 
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 ROOT = Path(__file__).parent.parent
 HEIGHT, WIDTH = 64, 96
 

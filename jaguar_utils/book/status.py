@@ -101,4 +101,9 @@ def describe_published(photos: Photos, executed: Mapping[str, nbformat.NotebookN
     ours = pd.DataFrame(found, columns=["quantity", "this_study", "verdict", "chapter"])
     table = paper_values.published_values()[["source", "quantity", "published"]].merge(ours, how="left")
     table = table.fillna({"this_study": "not recomputed", "verdict": "", "chapter": ""})
-    return f"<p>{escape(f'{paper_values.caption(photos)} {photos.label}.')}</p>{to_html(table)}"
+    # The quantity links to the chapter's own comparison, so the verdict is the last column.
+    html = to_html(table.drop(columns="chapter"))
+    for row in table[table["chapter"] != ""].itertuples():
+        link = f'<a href="chapters/{escape(row.chapter)}.html#table-published">{escape(row.quantity)}</a>'
+        html = html.replace(f"<td>{escape(row.quantity)}</td>", f"<td>{link}</td>")
+    return f"<p>{escape(f'{paper_values.caption(photos)} {photos.label}.')}</p>{html}"

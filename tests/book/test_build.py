@@ -43,9 +43,10 @@ def test_the_whole_book_builds_without_a_warning_and_needs_no_network(tiny_book)
     for name in CHAPTERS:
         chapter = read(tiny_book.html / f"chapters/{name}.html")
         pictures = chapter.select(".cell_output img")
-        assert len(pictures) >= (2 if name == "rare_animals" else 3), name
+        assert len(pictures) >= {"rare_animals": 2, "verdict": 1, "recorded": 0}.get(name, 3), name
         assert all(picture["alt"].endswith(".") for picture in pictures)
-        assert "Study: <i>tiny</i> $^$" in chapter.select_one(".bd-header-announcement").text
+        banner = "Recorded" if name in ("other_species", "recorded") else "Study: <i>tiny</i> $^$"
+        assert banner in chapter.select_one(".bd-header-announcement").text
     for file in tiny_book.html.rglob("*.html"):
         tags = read(file).select("script[src], link[rel=stylesheet], img")
         assert not [tag for tag in tags if "//" in (tag.get("src") or tag["href"])], f"{file} needs the network"
@@ -87,10 +88,10 @@ def build(request, project, manifest, jupyter_book, capsys):
             prepare(app, config)
         except SystemExit as ended:
             return SimpleNamespace(status=ended.code, log="".join(capsys.readouterr()))
-        cell = nbformat.read("book/chapters/mine.ipynb", 4).cells[-1]
-        page = BeautifulSoup(cell.outputs[0].data["text/html"], "html.parser")
+        executed = nbformat.read("book/chapters/mine.ipynb", 4)
+        page = BeautifulSoup(executed.cells[-1].outputs[0].data["text/html"], "html.parser")
         banner = BeautifulSoup(config.html_theme_options["announcement"], "html.parser").text
-        log, alt = "".join(capsys.readouterr()), cell.metadata.mystnb.image.alt
+        log, alt = "".join(capsys.readouterr()), executed.metadata.jaguar.figures.popitem()[1]["alt"]
         return SimpleNamespace(status=0, log=log, page=page, banner=banner, alt=alt)
 
     if request.param == "jupyter-book":
@@ -106,7 +107,8 @@ def test_a_chapter_runs_again_only_when_a_photo_changes(build, write_chapter, ma
     assert ("Study: <short>" in first.banner, first.alt) == (True, "The first photo.")
     assert "thumbnail" in read("book/chapters/this_build.html").text
     row = read("book/chapters/published.html").find("td", string="Labelled photos").parent
-    assert [cell.text for cell in row("td")][2:] == ["1,895", "32", "context", "mine"]
+    assert [cell.text for cell in row("td")][2:] == ["1,895", "32", "context"]
+    assert row.a["href"] == "chapters/mine.html#table-published"
 
     nbformat.write(nbformat.v4.new_notebook(), "notebooks/Untitled.ipynb")
     again = build()

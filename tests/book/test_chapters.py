@@ -12,12 +12,16 @@ from PIL import Image
 
 from helpers import ROOT, blank_backgrounds, body, edit
 from jaguar_utils import audit, lab
+from jaguar_utils.auditing import run_audit
+from jaguar_utils.auditing.diagnostics import diagnose
 from jaguar_utils.book.chapters import declared_parameters
+from jaguar_utils.present.records import Records
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 TRAINING = ("mitigation", "rare_animals", "hierarchy")
+RECORDED = ("other_species", "recorded")
 RELEASED = ROOT / "tests/released/44912af"
 RELEASED_TABLES = json.loads((RELEASED / "tables.json").read_bytes())
 RELEASED_PARAMETERS = json.loads((RELEASED / "surface.json").read_bytes())["notebooks"]
@@ -140,6 +144,7 @@ def test_a_chapter_is_committed_clean_and_spells_out_its_experiment(notebook):
     cells = nbformat.read(notebook, 4).cells
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
+    assert "%pip install" in cells[0].source
     assert not any(re.search(r"\baudit|diagnostics", cell.source.replace("the diagnostics", "")) for cell in code)
     text = "\n".join(cell.source for cell in cells)
     assert "model_copy" not in text  # which checks no value
@@ -175,7 +180,7 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
     (row,) = re.findall(rf"(?m)^\| `{chapter}` \|.*\|(.*)\|$", guide)
     assert tables.keys() - {"published"} == set(re.findall(r"`(\w+)`", row))
 
-    if chapter not in TRAINING:  # those measure the test set alone, and have their own comparison below
+    if chapter not in TRAINING + RECORDED:  # those measure other photos, and have comparisons of their own
         tables.pop("suspects", None)  # its `score` is not the audit's
         compared = {f"{chapter}.{name}": compare(f"{chapter}.{name}", table, audited) for name, table in tables.items()}
         assert {name: found for name, found in compared.items() if found[2]} == {
@@ -183,6 +188,43 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
             for name, (models, protocols, columns) in SHARED.items()
             if name.startswith(f"{chapter}.")
         }
+
+
+@pytest.mark.slow
+def test_the_verdict_by_hand_is_the_audit_s(jaguar, undrawn, tmp_path, monkeypatch):
+    readers, verdicts = lab.planted_models(), set()
+    study = tmp_path / "study.yml"
+    study.write_text("extends: demo\nmodels: thumbnail\nresamples: 500\ninfer_sides: false")
+    photos = lab.open_photos(lab.load_study(study))
+    for name in ("coat reader", "scene reader", "flip-blind reader"):
+        monkeypatch.setattr(lab, "load_models", lambda settings, name=name: [readers[name]])
+        tables = run(jaguar, "verdict", study, tmp_path / name)
+        (row,) = (
+            diagnose([readers[name]], photos, False).table.query("protocol == 'cross_encounter'").to_dict("records")
+        )
+        shares = ("scene_share", "outline_share", "flip_cost", "mirror_calibrated")
+        expected = [[row[share + end] for end in ("", "_low", "_high")] for share in shares]
+        np.testing.assert_allclose(tables["shares"].iloc[:, 1:], expected, atol=1e-5)
+        found = tuple(tables[column]["then"].iloc[-1] for column in ("relies_on", "flank_aware"))
+        assert found == (row["relies_on"], row["flank_aware"])
+        verdicts.add(found)
+    assert len(verdicts) == 3
+
+
+@pytest.mark.xdist_group("chapters")
+def test_the_recorded_tables_give_the_audit_s_own_figures(study, audited):
+    """The records are replaced by those of a small audit, whose table is the answer."""
+    found = run_audit(lab.load_study(study), controls=True).identities.assign(animals="cats", seed=0)
+    cells = [cell.source for cell in nbformat.read(ROOT / "notebooks/recorded.ipynb", 4).cells]
+    names = {"pd": pd, "lab": lab, "records": Records(None, None, found), "draws": (100, 0)}
+    exec(next(cell for cell in cells if cell.startswith("FIGURES")), names)
+    rows = audited[audited["model"].isin(["colour-histogram", "thumbnail"])].dropna(subset="bg_fg_corrected")
+    table = names["measured"](rows[["model", "protocol"]].assign(animals="cats"), names["FIGURES"])
+    assert len(rows) > 1
+    for name in names["FIGURES"]:
+        ends = [""] if name.startswith("mirror") else ["", "_low", "_high"]  # the audit weights those by photos
+        columns = [name + end for end in ends]
+        np.testing.assert_allclose(table[columns], rows[columns], atol=1e-6, err_msg=name)
 
 
 @pytest.mark.parametrize("method", ["arcface", pytest.param("lorentz", marks=pytest.mark.slow)])
@@ -218,6 +260,7 @@ def test_a_chapter_makes_do_with_the_least_data(notebook, jaguar, manifest, tmp_
     text = shown(tmp_path / notebook.name)
     caveats = ["No second opinion"] if notebook.stem == "masks" else ["cannot be measured", "only 1 "]
     caveats = ["too few", "ends here"] if notebook.stem in TRAINING else caveats
+    caveats = [] if notebook.stem in RECORDED else caveats
     assert [caveat for caveat in caveats if caveat.casefold() not in text.casefold()] == []
     assert not re.search(r"\bnan\b|Warning|SystemExit", text)
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import shutil
 
 import numpy as np
 import pytest
@@ -11,9 +10,9 @@ from matplotlib.path import Path as Polygon
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from helpers import CHROMIUM
 from jaguar_utils import lab
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 # Where the plot's frame is on the screen, and which part of the plane it shows. The points are not asked for.
 FRAME = """() => {
     const [plot] = Bokeh.index.roots, canvas = plot.canvas_view.el.getBoundingClientRect(), box = plot.frame.bbox;
@@ -89,7 +88,7 @@ def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(tiny_book, m
         (left, bottom), (right, top) = low + np.array([2, -2]), high + np.array([-2, 2])
         x, y = map(widest_gap, on_screen.T)
 
-        # Four L shapes, each without one corner, which no bounding box would tell apart. Then an empty lasso.
+        # Four L shapes, each without one corner, which no bounding box would tell apart. An empty one shows all.
         sizes = set()
         for near, far in ((left, right), (right, left)):
             for first, last in ((top, bottom), (bottom, top)):
@@ -99,13 +98,15 @@ def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(tiny_book, m
                 shows(inside)
                 sizes.add(len(inside))
                 draw(page, [(left, top), (left + 8, top), (left, top + 8)])
-                shows([])
+                shows(range(len(photos)))
         assert 0 < min(sizes) < len(photos)
 
         page.locator(".explorer select").select_option(label=markup)
         shows([names.index(odd_name)])
         page.mouse.move(*on_screen[names.index(odd_name)], steps=2)
         expect(page.locator(".bk-tooltip-content").filter(has_text=f"{markup}: {odd_name}")).to_be_visible()
+        page.locator(".explorer .bk-tool-icon-reset").click()
+        shows(range(len(photos)))
         assert page.evaluate("window.ran") is None
         assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
         browser.close()

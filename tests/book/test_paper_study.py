@@ -35,13 +35,13 @@ def test_a_stand_in_goes_through_every_chapter_and_gives_a_valid_submission(
     assert (status, "Executing" in log) == (0, False), log
 
     published = {row[1]: row[2:] for row in rows("figures")}
-    assert published["Labelled photos"] == ["1,895", "24", "context", "data"]
-    assert published["Test photos"] == ["371", "8", "context", "masks"]
-    assert published["Models on both axes"] == ["15", "15", "context", "statistics"]
+    assert published["Labelled photos"] == ["1,895", "24", "context"]
+    assert published["Test photos"] == ["371", "8", "context"]
+    assert published["Models on both axes"] == ["15", "15", "context"]
     assert published["Inpainter"][:2] == ["FLUX.1-Fill", "flux-fill"]
     assert [row[1] for row in published.values() if row[1].startswith("not")] == []
     assert [row[2] for row in rows("status") if len(row) == 4] == ["from a local folder"] * 17
-    assert published["CMC@1 of the tail after training, %"][2:] == ["context", "rare_animals"]
+    assert published["CMC@1 of the tail after training, %"][2:] == ["context"]
     rare = BeautifulSoup(Path("_build/html/chapters/rare_animals.html").read_bytes(), "html.parser")
     assert all(any("is leaky" in part.text for part in rare.select(kind)) for kind in (".finding", ".legend"))
     sweep = Path("_build/html/chapters/frozen_sweep.html").read_text("utf-8")

@@ -38,7 +38,7 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
     assert pd.read_csv(tmp_path / "audit/diagnostics.csv")["protocol"].tolist() == ["paper", "cross_encounter"]
 
     built = tmp_path / "lynx-book/_build/html"
-    assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 1
+    assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 3
     assert all(
         "ends here" in (built / f"chapters/{name}.html").read_text("utf-8") for name in ("mitigation", "rare_animals")
     )
@@ -51,6 +51,8 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
             code.decompose()
         mentions = re.findall(r".{0,40}\bjaguars?\b(?![-_]).{0,40}", page.get_text(), re.IGNORECASE)
         assert not [text for text in mentions if "asked for" not in text], file
+        if file.name != "labels.html":  # which says on which animals the stored directions were found
+            assert not re.findall(r"(?i).{0,40}\b(?:tiger|nyala|zebra).{0,40}", page.get_text()), file
 
 
 def test_a_new_book_overwrites_nothing_keeps_names_as_text_and_is_no_animal(jaguar, manifest, tmp_path):
@@ -81,8 +83,7 @@ def test_each_commented_setting_of_a_new_book_can_be_switched_on(jaguar, manifes
 def test_the_examples_of_extending_it_run(manifest, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("study.yml").write_text("data: photos")
-    names = {}
     for example in blocks_of("how-to/extending", "python"):
-        exec(example, names)
+        exec(example, names := {"study": "study.yml"})  # each stands alone
     assert names["cover"] == [0.25] * 32
     assert audit(manifest, ["./my-network"])["kind"][0] == "supplied"

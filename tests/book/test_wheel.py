@@ -16,6 +16,7 @@ def test_the_wheel_carries_the_book_and_runs_a_chapter_outside_the_checkout(stud
         archive.extractall(tmp_path / "site")
     shipped = tmp_path / "site/jaguar_utils/_project"
     sources = [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("book/*.*"), *ROOT.glob("book/guide/**/*.*")]
+    sources += ROOT.glob("results/*/*")
     for source in (*sources, ROOT / "book/_static/book.css", ROOT / "_config.yml", ROOT / "data_manifest.csv"):
         assert (shipped / source.relative_to(ROOT)).read_bytes() == source.read_bytes()
     assert not (shipped / "book/chapters").exists()

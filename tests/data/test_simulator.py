@@ -7,8 +7,9 @@ import pytest
 
 from helpers import ROOT
 from jaguar_utils.data.readers.table import read_manifest
-from jaguar_utils.data.simulator import Shot, draw, plan
-from jaguar_utils.imaging.masks import solidity
+from jaguar_utils.data.simulator import Look, Shot, draw, plan
+from jaguar_utils.data.simulator.coat import coat
+from jaguar_utils.imaging.masks import dilate, solidity
 from jaguar_utils.models.matchers.sift import keypoints, match
 from jaguar_utils.study import Simulation
 
@@ -70,3 +71,37 @@ def test_the_scene_dial_is_the_share_of_encounters_kept_at_home(scene):
     assert (sites.groupby(DEMO.table["encounter"]).nunique() == 1).all(axis=None)
     at_home = sites.eq(DEMO.table["site"], axis=0).groupby(DEMO.table["encounter"]).first().mean(axis=None)
     assert at_home == pytest.approx(scene + (1 - scene) / DEMO.table["site"].nunique(), abs=0.04)
+
+
+def test_a_soft_edge_and_a_shadow_stay_near_the_cat_and_out_of_the_plate():
+    plain = draw(SHOT)
+    soft, shaded = (draw(replace(SHOT, look=Look(**{dial: 1}))) for dial in ("softness", "shadow"))
+    for drawing in (soft, shaded):
+        np.testing.assert_array_equal(drawing.plate, plain.plate)
+        np.testing.assert_array_equal(drawing.mask, plain.mask)
+    changed = (soft.photo != plain.photo).any(axis=2)
+    assert changed[~plain.mask].any() and not changed[~dilate(plain.mask, 5)].any()
+    darker = plain.photo.astype(int) - shaded.photo
+    assert darker.min() == darker[plain.mask].max() == darker[:200].max() == 0 < darker.max()
+
+
+def test_a_large_cat_covers_more_and_a_night_frame_is_grey():
+    large, night = (draw(replace(SHOT, look=look)) for look in (Look(size=1), Look(night=True)))
+    assert large.mask.mean() > 1.3 * draw(SHOT).mask.mean()
+    assert np.ptp(night.photo, axis=2).max() == np.ptp(night.plate, axis=2).max() == 0
+
+
+def test_coats_differ_more_in_their_share_of_black_with_the_coat_dial():
+    def spread(dial):
+        return np.std([(coat(0, str(cat), "left", 0, dial)["torso"][..., 0] < 60).mean() for cat in range(8)])
+
+    assert spread(1) > 3 * spread(0)
+
+
+def test_with_territories_a_site_gives_its_animal_away_unless_the_animals_roam():
+    def animals_a_site(**dials):
+        shots = pd.DataFrame(map(vars, plan(DEMO, Simulation(territory=1, night=0.3, **dials), 0)))
+        assert shots.groupby("encounter")["look"].nunique().max() == 1 < shots["look"].nunique()
+        return shots.groupby("site")["identity"].nunique().mean()
+
+    assert animals_a_site(scene=1) == 1 < 2.5 < animals_a_site(scene=0)

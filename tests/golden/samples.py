@@ -579,6 +579,10 @@ def simulated(folder):
     yield "masks", [drawing.mask for drawing in drawings], CHOICES
     cats = np.array([drawing.photo * drawing.mask[..., None] for drawing in drawings])
     yield "cats", cats.reshape(len(cats), -1, 16, cats.shape[2] // 16, 16, 3).mean(axis=(2, 4)), 5e-3
+    looks = (simulator.Look(1, 1, 0.7, 0.7, night) for night in (False, True))
+    lifelike = np.array([simulator.draw(replace(shots[0], look=look)).photo for look in looks])
+    yield "lifelike", lifelike.reshape(2, -1, 16, lifelike.shape[2] // 16, 16, 3).mean(axis=(2, 4)), 5e-3
+    yield "varied coat", joined(coat(0, "Ana", "right", 0.5, 1).values())
     for side in ("left", "right"):
         yield f"{side} coat", joined(coat(0, "Ana", side, 0.5).values())
     for name, facing in (("face", True), ("profile", False)):

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from jaguar_utils.measure.laterality import danger_rate, mirror_band, mirror_calibrated, mirror_similarity, mirror_table
+from jaguar_utils.measure.laterality import (
+    danger_rate,
+    mirror_band,
+    mirror_by_identity,
+    mirror_calibrated,
+    mirror_similarity,
+    mirror_table,
+)
+from jaguar_utils.measure.statistics import mean_over_seeds
 
 
 def test_a_table_worked_by_hand():
@@ -40,3 +48,9 @@ def test_a_model_at_chance_gets_no_band():
     assert {mirror_band(0.5, above_chance=False), mirror_band(1.2, above_chance=False), mirror_band(np.nan)} == {
         "none: not above chance"
     }
+
+
+def test_a_model_that_sees_no_difference_has_no_calibrated_similarity_by_identity_either():
+    flat = 1 - 1e-8 * (1 - np.eye(4))
+    parts = mirror_by_identity(mirror_table(flat, flat, list("aabb")))
+    assert np.isnan(mean_over_seeds([parts]).value)

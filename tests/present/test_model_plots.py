@@ -2,6 +2,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 
 from jaguar_utils.present import model_plots
 from jaguar_utils.present.style import to_png
@@ -39,3 +40,13 @@ def test_a_figure_has_the_book_s_style_and_leaves_the_caller_s_alone():
         figures = [model_plots.bg_fg_bars(TABLE) for _ in range(2)]
         assert matplotlib.rcParams["axes.spines.top"]
     assert [figure.axes[0].spines["top"].get_visible() for figure in figures] == [False, False]
+
+
+def test_no_numbered_mark_hides_another():
+    table = pd.DataFrame({"model": list("abcde"), "kind": "pretrained", "x": [1, 1, 1, 1.001, 0], "y": [1, 1, 1, 1, 0]})
+    figure = model_plots.model_scatter_plot(table, "x", "y", ("", ""))
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    places = axes.transData.transform([text.get_position() for text in axes.texts]) * 72 / figure.dpi
+    assert (len(places), axes.texts[4].get_position()) == (5, pytest.approx((0, 0), abs=1e-9))
+    assert pdist(places).min() > 12

@@ -1,0 +1,119 @@
+"""The built book as a reader and a web server meet it."""
+
+import base64
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from helpers import CHROMIUM, ROOT
+from jaguar_utils.book.build import execute_all
+from jaguar_utils.book.publishing import without_folders
+
+CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
+
+
+def in_the_tiny_book(test):
+    return pytest.mark.slow(pytest.mark.xdist_group("tiny_book")(test))
+
+
+def read(page):
+    return BeautifulSoup(Path(page).read_bytes(), "html.parser")
+
+
+def test_only_whole_private_folders_leave_a_text():
+    text = {"a": ["/home/me/cats/1.jpg, /home/me/x /home/mel/y https://a.org/home/me/z"], "image/png": "/home/me/"}
+    found = without_folders(text, ["/home/me/cats", "/home/me"])
+    assert found == {"a": ["1.jpg, x /home/mel/y https://a.org/home/me/z"], "image/png": "/home/me/"}
+
+
+@in_the_tiny_book
+def test_the_book_can_be_published_as_it_is(tiny_book):
+    assert (tiny_book.html / ".nojekyll").exists()
+    assert "If the species is poached" in tiny_book.log
+    private = [str(folder).encode() for folder in (tiny_book.folder.parent, ROOT)]
+    files = [file for file in tiny_book.html.rglob("*") if file.is_file()]
+    assert [file for file in files if any(folder in file.read_bytes() for folder in private)] == []
+
+
+@in_the_tiny_book
+def test_every_chapter_opens_with_a_number_and_offers_its_figures_and_tables(tiny_book):
+    for name in CHAPTERS:
+        article = read(tiny_book.html / f"chapters/{name}.html").select_one("article")
+        assert article.h1.find_next("p").text == "What this chapter found", name
+        assert re.search(r"\d", article.select_one(".findings").text), name
+        assert "by itself" not in article.text[:300]
+        for picture in article.select(".cell_output img"):
+            assert picture["src"] == picture.parent["href"]
+            assert Path(picture["src"]).name.startswith(f"{name}-")
+        for table, link in zip(article.select(".results"), article.select("a.save"), strict=True):
+            saved = pd.read_csv(io.BytesIO(base64.b64decode(link["href"].partition(",")[2])))
+            assert (len(saved), link["download"].split(".")[0]) == (len(table.select("tbody tr")), name)
+
+
+@in_the_tiny_book
+def test_the_front_page_and_the_figure_map_lead_to_the_figures_themselves(tiny_book):
+    front, figures = (read(tiny_book.html / f"{page}.html").select_one("article") for page in ("intro", "figures"))
+    results = front.select(".findings li")
+    assert [bool(re.search(r"\[.*\d.*\]", result.text)) for result in results] == [True] * 3
+    links = [link for result in results for link in result("a")] + figures.select("a[href*='.html#fig-']")
+    assert len(links) == 6 + 10
+    for link in links + figures.select("a[href*='.html#table-']"):
+        page, anchor = link["href"].split("#")
+        target = read(tiny_book.html / page).find(id=anchor)
+        wanted = "pre" if anchor.endswith("-code") else "table" if anchor.startswith("table") else ".explorer"
+        assert target.name == "img" or (target.select_one(wanted) or target.parent.select_one(wanted)), link
+    banner = read(tiny_book.html / "chapters/other_species.html").select_one(".bd-header-announcement").text
+    assert ("not on the paper's jaguars" in banner, "tiny" in banner) == (True, False)
+
+
+@in_the_tiny_book
+def test_formulas_are_drawn_and_references_are_labelled_as_they_are_cited(tiny_book):
+    article = read(tiny_book.html / "chapters/statistics.html").select_one("article")
+    assert article.select("math[display=block] mfrac") and "$$" not in article.text
+    cited = read(tiny_book.html / "references.html").select(".citation")
+    (paper,) = (entry for entry in cited if entry.select("a[href='https://arxiv.org/abs/2604.09690v1']"))
+    assert paper.select_one(".label").text == "[Rueda-Toicen et al., 2026]"
+
+
+@in_the_tiny_book
+@pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
+def test_a_search_finds_a_definition_first_and_no_page_is_wider_than_a_phone(tiny_book):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
+        page = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page()
+        for term in ("solidity", "danger margin", "BG/FG"):
+            page.goto(f"{(tiny_book.html / 'search.html').as_uri()}?q={term}")
+            assert page.locator("ul.search li a").first.get_attribute("href").startswith("definitions.html#"), term
+        for name in ("intro", "chapters/frozen_sweep", "figures"):
+            page.goto((tiny_book.html / f"{name}.html").as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
+        verdict = page.locator("td.verdict").first.bounding_box()
+        assert verdict["x"] + verdict["width"] <= 390
+        browser.close()
+
+
+@pytest.mark.slow
+def test_a_study_that_qualifies_shows_its_matches_and_misses(project, tmp_path, no_kernel):
+    """The paper's counts of photos and animals, but evenly spread, so that the tail's share of photos is a miss."""
+    rng, mask = np.random.default_rng(0), np.pad(np.full((24, 24), 255, np.uint8), 12)
+    for number in range(1895):
+        (folder := tmp_path / f"photos/cat{number % 31}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.dstack([rng.integers(256, size=(48, 48, 3), dtype=np.uint8), mask])).save(
+            folder / f"{number}.png"
+        )
+    settings = "models: thumbnail\nsegment_sample: 0\nmethods: []\ninfer_encounters: false"
+    (tmp_path / "study.yml").write_text(f"data: photos\ncompare_to_paper: true\n{settings}")
+    Path("book/_toc.yml").write_text("format: jb-book\nroot: intro\nchapters:\n  - file: chapters/data\n")
+    execute_all(tmp_path / "study.yml", project / "book/chapters")
+    rows = [[cell.text for cell in row("td")] for row in read("book/chapters/published.html").select("tbody tr")]
+    verdicts = {row[1]: row[2:] for row in rows}
+    assert verdicts["Labelled photos"] == ["1,895", "1,895", "match"]
+    assert verdicts["Their share of the photos, %"] == ["9", "32.190", "miss (±0.5)"]
+    assert verdicts["Its p"] == ["0.265", "not recomputed", ""]
