@@ -47,7 +47,7 @@ def batch_effect(model: Model, pictures: Pictures, features: Features) -> float:
 
     Only a user's function is tested. A network that is loaded by name or from a folder runs in evaluation mode.
     """
-    if model.key or model.kind != "supplied":
+    if model.key or model.kind != "supplied" or model.unit != "cosine":  # two joined models have no key either
         return np.nan
     some = np.unique(features.digests, return_index=True)[1][:PROBES]
     # A batch of one picture would fail in some layers, so the picture is given twice.

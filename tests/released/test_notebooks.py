@@ -11,8 +11,9 @@ pytestmark = pytest.mark.slow
 
 # Columns that hold wording, which may change.
 WORDING = {"quantity", "source", "published", "this_study"}
-# The simulator's pixels depend on the processor, so numbers are compared only in the tables that use no photo.
-WITHOUT_PHOTOS = ("coverage", "power")
+# The simulator's pixels depend on the processor, so numbers are compared only in a table that uses no photo.
+# `coverage` uses none, but it measures the intervals, which were too narrow.
+WITHOUT_PHOTOS = ("power",)
 
 
 def released_tables(part, folder):
