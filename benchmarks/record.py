@@ -42,6 +42,7 @@ class Experiment:
     manifest: str = "manifest.csv"
     method: str | None = None
     seed: int = 0
+    untrained: bool = False  # the network as that training found it: cut short, and shown larger pictures
 
 
 def experiments() -> Iterator[tuple[str, Experiment]]:
@@ -51,6 +52,7 @@ def experiments() -> Iterator[tuple[str, Experiment]]:
         yield f"{animals}-frozen", Experiment(animals, ("resnet50", *baselines))
     joined = "vlad", "shortlist:dinov2-small+sift", "fusion:dinov2-small+sift"
     yield "tigers-matchers", Experiment("tigers", joined, manifest="split.csv")
+    yield "tigers-reshaped", Experiment("tigers", manifest="split.csv", method="arcface", untrained=True)
     for seed in range(3):
         for method in ("arcface", "antisymmetry", "lorentz"):
             yield f"tigers-{method}-{seed}", Experiment("tigers", manifest="split.csv", method=method, seed=seed)
@@ -68,6 +70,13 @@ def prepare(experiment: Experiment, folder: Path) -> tuple[Study, Photos, list[M
         return study, lab.open_photos(study), lab.load_models(study), {}
     split = lab.split_photos(study)
     run = lab.train(split, experiment.seed, method=experiment.method, backbone=experiment.models[0], tune="last")
+    if experiment.untrained:
+        return (
+            study,
+            split.test,
+            [run.untrained("reshaped")],
+            {"settings": {"depth": run.record.training["depth"], "size": run.record.size}},
+        )
     training = {"settings": run.record.training, "split": split.sizes, "validation_map": round(run.validation_map, 4)}
     return study, split.test, [run.model(experiment.method)], training
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from html import escape
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from jinja2.utils import htmlsafe_json_dumps
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from jaguar_utils.book.chapters import marked_outputs
@@ -30,15 +32,20 @@ def _strings(value: Any) -> Iterator[str]:
 
 def private_folders(photos: Photos, study_file: Path) -> list[str]:
     """The folders of this machine that a chapter may name, the longest first."""
-    named = [*_strings(photos.study.model_dump(mode="json")), *photos.table["name"], study_file, photos.manifest.file]
-    folders = {Path(name).parent for name in named if Path(name).is_absolute()}
+    settings = [re.sub(r"^\w\w+:", "", text) for text in _strings(photos.study.model_dump(mode="json"))]  # no scheme
+    folders = {Path(name).parent for name in (*settings, study_file, photos.manifest.file) if Path(name).is_absolute()}
+    if absolute := [Path(name).parent for name in photos.table["name"] if Path(name).is_absolute()]:
+        # Only what they share, so that photos of one name in different folders stay apart.
+        for anchor in {folder.anchor for folder in absolute}:
+            folders.add(Path(os.path.commonpath([folder for folder in absolute if folder.anchor == anchor])))
     folders |= {project(), SHIPPED, store.root(), Path.home()}
     return sorted((str(folder) for folder in folders if folder.name), key=len, reverse=True)
 
 
 def without_folders(value: Any, folders: Iterable[str]) -> Any:
     """Remove these folders from the paths in a text, or in every text of a notebook. Pictures are left as they are."""
-    pattern = re.compile("|".join(rf"(?<![\w./]){re.escape(form)}[/\\]" for f in folders for form in (f, escape(f))))
+    forms = (form for folder in folders for form in (folder, escape(folder), str(htmlsafe_json_dumps(folder))[1:-1]))
+    pattern = re.compile(rf"(?<![\w./])(?:{'|'.join(map(re.escape, dict.fromkeys(forms)))})(?:/|\\\\?)")
 
     def cleaned(part: Any) -> Any:
         if isinstance(part, dict):

@@ -1,6 +1,7 @@
 """Formulas and references that need no network. Browsers draw MathML themselves, where MathJax would be fetched."""
 
 from html import escape
+from string import ascii_lowercase
 from typing import Any
 
 from docutils import nodes
@@ -16,7 +17,7 @@ def _visit_math(writer: Any, node: Any) -> None:
     block = isinstance(node, nodes.math_block)
     try:
         formula = tex2mathml(node.astext(), as_block=block)
-    except MathError as error:
+    except (MathError, AttributeError) as error:  # the second for an & outside any environment
         logging.getLogger(__name__).warning("The formula %r cannot be drawn: %s", node.astext(), error, location=node)
         formula = f"<code>{escape(node.astext())}</code>"
     tag, number = (
@@ -37,7 +38,8 @@ class AuthorYearLabels(BaseLabelStyle):
             names = [" ".join(map(str, [*person.rich_prelast_names, *person.rich_last_names])) for person in people]
             authors = f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
             labels.append(f"{authors or entry.key}, {entry.fields.get('year', 'n.d.')}")
-        return labels
+        letters = [ascii_lowercase[labels[:place].count(label) % 26] for place, label in enumerate(labels)]
+        return [label + letter * (labels.count(label) > 1) for label, letter in zip(labels, letters, strict=True)]
 
 
 class AuthorYear(Style):

@@ -1,5 +1,6 @@
 """Figures of models. Each takes a table with one row a model, whose columns are named as in `diagnostics.csv`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -26,8 +27,14 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def model_labels(table: pd.DataFrame) -> list[str]:
-    mark = f" {style.BASELINE_MARK}"
-    return [shorten(row.model) + (mark if row.kind in BASELINES else "") for row in table.itertuples()]
+    """Short names, as far as they stay different. A folder goes by its own name, without the path to it."""
+    names = table["model"].astype(str)
+    forms = (names.map(lambda name: shorten(re.sub(r"^(\w\w+:)?(/|[A-Z]:\\).*[/\\]", r"\1", name))), names.map(shorten))
+    labels = next((form for form in forms if form.nunique() == names.nunique()), names)
+    return [
+        f"{label} {style.BASELINE_MARK}" if kind in BASELINES else label
+        for label, kind in zip(labels, table["kind"], strict=True)
+    ]
 
 
 def _model_rows(table: pd.DataFrame, row_height: float, label: str) -> tuple[Figure, Axes]:

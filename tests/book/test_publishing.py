@@ -3,18 +3,22 @@
 import base64
 import io
 import re
+from html import escape
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from helpers import CHROMIUM, ROOT
+from jaguar_utils import lab
 from jaguar_utils.book.build import execute_all
-from jaguar_utils.book.publishing import without_folders
+from jaguar_utils.book.publishing import private_folders, without_folders
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
 
@@ -33,6 +37,15 @@ def test_only_whole_private_folders_leave_a_text():
     assert found == {"a": ["1.jpg, x /home/mel/y https://a.org/home/me/z"], "image/png": "/home/me/"}
 
 
+def test_photos_keep_the_folders_that_tell_them_apart_and_lose_the_rest():
+    names = ["/srv/Tom's onças/luna/1.jpg", "/srv/Tom's onças/max/1.jpg"]
+    study = lab.load_study(models="shortlist:/mnt/tom/model+sift")
+    photos = SimpleNamespace(study=study, table={"name": names}, manifest=SimpleNamespace(file=Path("/srv/m.csv")))
+    shown = [*names, escape(names[0]), str(htmlsafe_json_dumps(names[1])), *study.models]
+    found = without_folders(shown, private_folders(photos, Path("/etc/study.yml")))
+    assert found == ["luna/1.jpg", "max/1.jpg", "luna/1.jpg", '"max/1.jpg"', "shortlist:model+sift"]
+
+
 @in_the_tiny_book
 def test_the_book_can_be_published_as_it_is(tiny_book):
     assert (tiny_book.html / ".nojekyll").exists()
@@ -48,6 +61,8 @@ def test_every_chapter_opens_with_a_number_and_offers_its_figures_and_tables(tin
         article = read(tiny_book.html / f"chapters/{name}.html").select_one("article")
         assert article.h1.find_next("p").text == "What this chapter found", name
         assert re.search(r"\d", article.select_one(".findings").text), name
+        anchors = [tag["id"] for tag in article.select("[id]")]
+        assert len(anchors) == len(set(anchors)), name
         assert "by itself" not in article.text[:300]
         for picture in article.select(".cell_output img"):
             assert picture["src"] == picture.parent["href"]

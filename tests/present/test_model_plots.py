@@ -50,3 +50,18 @@ def test_no_numbered_mark_hides_another():
     places = axes.transData.transform([text.get_position() for text in axes.texts]) * 72 / figure.dpi
     assert (len(places), axes.texts[4].get_position()) == (5, pytest.approx((0, 0), abs=1e-9))
     assert pdist(places).min() > 12
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (
+            ["/home/me/best", "hf:owner/name", "fusion:/home/me/last+sift"],
+            ["best", "hf:owner/name", "fusion:last+sift"],
+        ),
+        (["/a/best", "/b/best"], None),
+        ([f"{scheme}:megadescriptor-l-384+lightglue" for scheme in ("shortlist", "fusion")], None),
+    ],
+)
+def test_labels_are_short_but_never_the_same_for_two_models(names, labels):
+    assert model_plots.model_labels(pd.DataFrame({"model": names, "kind": "supplied"})) == (labels or names)

@@ -1,6 +1,7 @@
 """A data set on the Hugging Face hub, `hf:OWNER/NAME[/CONFIG]`: unpack its photos into the store, with a manifest."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from jaguar_utils.runtime.parallel import progress
 
 IDENTITY_COLUMNS = ("identity", "label", "ground_truth", *ALIASES["identity"])
 PHOTO_COLUMNS, MASK_COLUMNS = ("image", "photo"), ("mask", *ALIASES["mask"])
-LABELS = ("side", *ALIASES["side"], "encounter", "site", "date")
+LABELS = ("side", *ALIASES["side"], "encounter", "site", "date", "split")
+BY_HAND = "Save its photos as files, and list them in a manifest."
 
 
 def missing_dataset(name: str) -> list[str]:
@@ -48,17 +50,28 @@ def _columns(name: str, features: dict[str, Any]) -> dict[str, str]:
     for what, found in {"photo": photos, "identity": identities}.items():
         if len(found) != 1:
             problem = f"any of {', '.join(found)} may hold the {what}" if found else f"no column holds the {what}"
-            fix = "Save its photos as files, and list them in a manifest."
-            raise UserError(f"hf:{name}: {problem}. Its columns are {', '.join(features)}. {fix}")
+            raise UserError(f"hf:{name}: {problem}. Its columns are {', '.join(features)}. {BY_HAND}")
+    if not isinstance(kind := features[identities[0]], datasets.ClassLabel) and not re.match(
+        "(large_)?string|u?int", getattr(kind, "dtype", "")
+    ):
+        problem = f"its column {identities[0]} holds lists or decimal numbers, which cannot safely name an animal"
+        raise UserError(f"hf:{name}: {problem}. {BY_HAND}")
     labels = {column.casefold(): column for column in features if column.casefold() in LABELS}
     return {"path": photos[0], "identity": identities[0]} | ({"mask": masks[0]} if masks else {}) | labels
 
 
 def _write_picture(cell: dict[str, Any] | None, folder: Path, stem: str) -> str:
     """Write a picture's bytes as they are, since decoding could lose its EXIF or the colours under its alpha."""
+    from datasets.utils.file_utils import xopen
+
     if cell is None:
         return ""
-    data = cell["bytes"] or Path(cell["path"]).read_bytes()
+    if not (data := cell["bytes"]):
+        try:
+            with xopen(cell["path"], "rb") as file:  # which may be inside an archive
+                data = file.read()
+        except OSError as error:
+            raise UserError(f"The data set's photo {cell['path']} cannot be read ({one_line(error)}).") from error
     try:
         suffix = (Image.open(io.BytesIO(data)).format or "png").lower().replace("mpo", "jpeg")
     except OSError:
@@ -76,13 +89,17 @@ def _rows(name: str, split: str, part: Any, folder: Path) -> list[dict[str, Any]
     for column in pictures.values():
         part = part.cast_column(column, datasets.Image(decode=False))
     for number, cells in enumerate(progress(part, f"Unpacking {split}")):
-        rows.append({"split": split})
+        # Other columns stay empty, and the manifest's reader then lists them as not read.
+        rows.append({f"{column} (on the hub)": "" for column in part.features if column not in columns.values()})
+        rows[-1]["split"] = split
         for ours, theirs in columns.items():
             value, kind = cells[theirs], part.features[theirs]
             if ours in pictures:
                 value = _write_picture(value, folder, f"{split}/{'masks/' * (ours == 'mask')}{number:06}")
+            elif value == -1:  # the hub's mark for a row with no label
+                value = None
             elif isinstance(kind, datasets.ClassLabel) and value is not None:
-                value = kind.int2str(value) if value >= 0 else None  # -1 marks a row with no label
+                value = kind.int2str(value)
             rows[-1][ours] = "" if value is None else str(value)
     return rows
 

@@ -1,6 +1,7 @@
 """Local copies in the hub's layout. The library takes a folder OWNER/NAME before it asks the hub."""
 
 import io
+import zipfile
 from pathlib import Path
 
 import datasets
@@ -62,6 +63,19 @@ def test_a_config_is_chosen_and_rows_with_no_label_are_no_animal(publish):
     assert (len(photos), len(photos.manifest.unlabelled.table), photos.label) == (16, 2, "Study: hf:me/cats/small")
 
 
+def test_a_zipped_folder_is_read_and_says_what_it_leaves_out(publish, manifest):
+    table = pd.read_csv(manifest).rename(columns={"path": "file_name", "mask": "mask_file_name"})
+    table = table.assign(identity=table["identity"].str[-1].astype(int) - 1, bbox="0 0 9 9").drop(columns="side")
+    Path("me/zipped").mkdir(parents=True)
+    with zipfile.ZipFile("me/zipped/train.zip", "w") as archive:
+        archive.writestr("metadata.csv", table.to_csv(index=False))
+        for name in {*table["file_name"], *table["mask_file_name"]}:
+            archive.write(manifest.with_name(name), name)
+    photos = lab.open_photos(study_for("hf:me/zipped"))
+    assert photos.table.groupby("identity")["mask_source"].agg(set).to_dict() == {name: {"file"} for name in "012"}
+    assert any("not read: bbox" in note for note in photos.notes)
+
+
 def test_a_new_book_keeps_the_data_set_s_name(publish, jaguar):
     publish()
     assert jaguar("new", "book", "--photos", "hf:me/cats")[0] == 0
@@ -75,6 +89,8 @@ def test_a_new_book_keeps_the_data_set_s_name(publish, jaguar):
         ("hf:me/cats/large", {}, "small"),
         ("hf:me/dogs", {}, "hf:me/dogs cannot be fetched"),
         ("hf:me/cats", {"name": ["Luna"] * 32}, "any of label, name may hold the identity"),
+        ("hf:me/cats", {"identity": [1.1] * 32}, "cannot safely name an animal"),
+        ("hf:me/cats", {"identity": [[1]] * 32}, "cannot safely name an animal"),
     ],
 )
 def test_a_mistake_is_named(publish, jaguar, name, more, message):
