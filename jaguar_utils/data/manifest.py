@@ -184,8 +184,9 @@ def _clean_row(cells: dict[str, str]) -> dict[str, str]:
 
 
 def _visible_text(name: str) -> str:
-    """Remove letter case, and the invisible characters that copying and exporting leave behind."""
-    return "".join(letter for letter in name.casefold() if unicodedata.category(letter) not in ("Cc", "Cf"))
+    """Remove letter case and width, and the invisible characters that copying and exporting leave behind."""
+    letters = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(letter for letter in letters if unicodedata.category(letter) not in ("Cc", "Cf"))
 
 
 def _spelling_faults(table: pd.DataFrame, origin: Manifest) -> list[Fault]:
