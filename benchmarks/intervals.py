@@ -161,11 +161,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=400, help="Simulated sets of each kind and size.")
     parser.add_argument("--animals", type=int, nargs="+", default=[10, 20, 30])
+    parser.add_argument("--kind", choices=sorted({case.kind for case in CASES}), help="By default, all.")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--out", type=Path, help="A CSV file for the rows of every set.")
     asked, rows = parser.parse_args(), []
     with ProcessPoolExecutor(asked.processes, initializer=threadpool_limits, initargs=(1,)) as pool:
-        for animals, case in product(asked.animals, CASES):
+        for animals, case in product(asked.animals, [case for case in CASES if asked.kind in (None, case.kind)]):
             numbers = range(asked.sets // sum(other.kind == case.kind for other in CASES))
             about = {"kind": case.kind, "signal": case.signal, "animals": animals}
             rows += [row | about for found in pool.map(partial(one_set, case, animals), numbers) for row in found]

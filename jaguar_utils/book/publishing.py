@@ -73,9 +73,9 @@ def _open_with_findings(executed: nbformat.NotebookNode) -> None:
     if items and place is not None:
         title, _, rest = cells[place].source.partition("\n")
         html = f'<div class="findings"><p class="rubric">What this chapter found</p><ul>{"".join(items)}</ul></div>'
-        box = new_code_cell(
-            metadata={"tags": ["remove-input"]}, outputs=[new_output("display_data", {"text/html": html})]
-        )
+        shown = [new_output("display_data", {"text/html": html})]
+        # MyST-NB drops a cell that has no source.
+        box = new_code_cell("# The findings", metadata={"tags": ["remove-input"]}, outputs=shown)
         cells[place : place + 1] = [new_markdown_cell(title), box, new_markdown_cell(rest)]
 
 
@@ -113,12 +113,13 @@ def name_figures(app: Any, doctree: Any) -> None:
 
     source = Path(app.env.doc2path(app.env.docname))
     figures = nbformat.read(source, 4).metadata.get(METADATA, {}).get("figures") if source.suffix == ".ipynb" else None
-    for image in doctree.findall(nodes.image) if figures else ():
+    for image in list(doctree.findall(nodes.image)) if figures else ():
         file = Path(app.env.relfn2path(image["uri"], app.env.docname)[1])
         if figures and file.is_file() and (figure := figures.get(file_digest(file))):
             # Sphinx links a picture that has a width to its full size.
             image["uri"], image["width"] = f"{FIGURES}/{source.stem}-{figure['name']}.png", "100%"
-            image["alt"], image["ids"], cell = figure["alt"], [figure["name"]], image
+            image["alt"], cell = figure["alt"], image.parent
+            cell.insert(cell.index(image), nodes.raw("", f'<span id="{figure["name"]}"></span>', format="html"))
             while cell.parent and cell.get("nb_element") != "cell_code":
                 cell = cell.parent
             cell["ids"].append(f"{figure['name']}-code")

@@ -82,8 +82,12 @@ def test_the_front_page_and_the_figure_map_lead_to_the_figures_themselves(tiny_b
     for link in links + figures.select("a[href*='.html#table-']"):
         page, anchor = link["href"].split("#")
         target = read(tiny_book.html / page).find(id=anchor)
-        wanted = "pre" if anchor.endswith("-code") else "table" if anchor.startswith("table") else ".explorer"
-        assert target.name == "img" or (target.select_one(wanted) or target.parent.select_one(wanted)), link
+        if anchor == "fig-4":  # the interactive one has a section of its own
+            assert target.find_next(class_=["explorer", "image-reference"])["class"][0] == "explorer"
+        elif anchor.startswith("table") or anchor.endswith("-code"):
+            assert target.select_one("table" if anchor.startswith("table") else "pre"), link
+        else:
+            assert target.find_next_sibling().img["src"].endswith(f"-{anchor}.png"), link
     banner = read(tiny_book.html / "chapters/other_species.html").select_one(".bd-header-announcement").text
     assert ("not on the paper's jaguars" in banner, "tiny" in banner) == (True, False)
 

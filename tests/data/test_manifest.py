@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from helpers import edit
 from jaguar_utils.data.manifest import Manifest, from_rows
 from jaguar_utils.data.readers.table import read_manifest
 from jaguar_utils.runtime.errors import UserError
@@ -109,3 +110,9 @@ def test_a_split_is_chosen_whatever_its_case(read):
 def test_a_file_that_cannot_be_used_says_why(read, content, split, message):
     with pytest.raises(UserError, match=message):
         read(content, split)
+
+
+def test_an_identity_in_full_width_digits_is_not_another_animal(manifest):
+    edit(manifest, lambda table: table.assign(identity=["cat\N{FULLWIDTH DIGIT ZERO}", *table["identity"][1:]]))
+    (fault,) = read_manifest(manifest).faults
+    assert (fault.row, "Use one spelling" in fault.message) == (2, True)
