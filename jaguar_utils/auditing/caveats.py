@@ -13,7 +13,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.runtime.errors import count
 
 FEW_IDENTITIES = 10
-BG_FG_DOUBT = 0.2  # the largest relative gap of `benchmarks/inference.py`, rounded up. The guide gives them all
+BG_FG_DOUBT = 0.2  # the largest relative gap of `benchmarks/labels.py`, rounded up. The guide gives them all
 PROTOCOL_WORDS = {
     "paper": "With all photos, bursts included",
     "cross_encounter": "With bursts left out",

@@ -130,7 +130,7 @@ def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol, kept: ByIdent
 def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity) -> Columns:
     """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
     draws, animal = (photos.study.resamples, photos.study.seed), tests["foreground"]
-    columns: Columns = {f"lead_{name}": mean_interval(one.excess, *draws, signed=True) for name, one in tests.items()}
+    columns: Columns = {f"lead_{name}": one.above_chance(*draws) for name, one in tests.items()}
     columns["null_foreground"] = animal.null.mean()
     kept |= {f"null_{name}": one.null for name, one in tests.items()}
     if animal.clear(*draws):

@@ -16,7 +16,7 @@ from jaguar_utils.measure.retrieval import (
     identity_codes,
     per_identity,
 )
-from jaguar_utils.measure.statistics import RESAMPLES, Estimate, ratio_interval, resampled_means
+from jaguar_utils.measure.statistics import RESAMPLES, TAILS, Estimate, mean_interval, ratio_interval, resampled_means
 
 PERMUTATIONS = 200
 LEVEL = 0.01  # of significance
@@ -44,6 +44,18 @@ class PermutationTest:
         """The share of shuffles, the true labels among them, whose mAP is at least the observed one."""
         as_good = np.count_nonzero(self.shuffled_maps >= self.observed.mean() - 1e-12)
         return (1 + int(as_good)) / (1 + len(self.shuffled_maps))
+
+    def above_chance(self, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
+        """The mean `excess`, with a 95% interval that is never narrower than the shuffles' own spread.
+
+        An animal with many photos is in every ranking, so its luck moves all the identities together. Their spread
+        cannot show that, and the shuffles do.
+        """
+        found = mean_interval(self.excess, resamples, seed, signed=True)
+        if np.isnan(found.low) or not len(self.shuffled_maps):
+            return found
+        low, high = np.quantile(self.shuffled_maps, TAILS) - self.shuffled_maps.mean()
+        return Estimate(found.value, min(found.low, found.value - high), max(found.high, found.value - low))
 
     def clear(self, resamples: int = RESAMPLES, seed: int = 0) -> bool:
         """Whether it is above its null at the 1% level, both among the shuffles and among resamples of identities."""
@@ -105,6 +117,7 @@ def permutation_test(
         seed, permutations: The shuffles' seed and number. Unlike the formula for chance, they keep bursts and ties.
     Returns:
         Each identity's AP as `.observed`, its mean over the shuffles as `.null`, their difference as `.excess`; `.p`.
+        `.above_chance()` gives the mean difference, with its interval.
     Example:
         >>> permutation_test(np.ones((32, 32)), protocol).p  # a model that ties every pair is no better than a shuffle
         1.0

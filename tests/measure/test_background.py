@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 
 from helpers import sklearn_map
 from jaguar_utils.measure.background import (
+    PermutationTest,
     bounded_scene_share,
     clipped_share,
     corrected_ratio,
@@ -155,3 +156,9 @@ def test_a_model_that_sees_nothing_follows_neither():
     protocol = Protocol("cross_encounter", (np.arange(60) // 6).astype(object), np.arange(60) // 2)
     table = swap_table(np.ones((60, 60)), np.ones((60, 60)), protocol, draw_donors(protocol))
     assert table["follows_scene"].tolist() == pytest.approx(table["follows_animal"].tolist())
+
+
+def test_map_above_chance_is_never_surer_than_the_shuffles_allow():
+    agreeing, shuffled = pd.Series([0.3, 0.3, 0.3]), np.linspace(0.1, 0.3, 201)
+    found = PermutationTest(agreeing, agreeing - 0.1, shuffled).above_chance(100)
+    assert (found.value, found.low, found.high) == pytest.approx((0.1, 0.005, 0.195))
