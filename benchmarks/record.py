@@ -7,7 +7,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jaguar_utils import lab
@@ -15,12 +15,13 @@ from jaguar_utils.auditing import diagnostics
 from jaguar_utils.book import status
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.models.base import Model
+from jaguar_utils.models.matchers.two_stage import TwoStageModel
 from jaguar_utils.models.registry import MODELS, backbone_checkpoint
 from jaguar_utils.present.records import ABOUT, FORMAT, IDENTITIES, RESULTS, VERDICTS
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.files import file_digest, write_together
 from jaguar_utils.studies import study_from_data
-from jaguar_utils.study import Study
+from jaguar_utils.study import RECOMMENDED, Study
 
 # Each set's folder, credit and licence.
 SETS = {
@@ -34,7 +35,7 @@ LIBRARIES = ("Python", "torch", "timm", "transformers", "numpy", "opencv-python-
 
 @dataclass(frozen=True)
 class Experiment:
-    """An audit of frozen `models`, or of ResNet-18 after training by `method`. `split.csv` adds animals to train on."""
+    """An audit of frozen `models`, or of the first after training by `method`. `split.csv` adds animals to train on."""
 
     animals: str
     models: tuple[str, ...] = ("resnet18",)
@@ -53,9 +54,14 @@ def experiments() -> Iterator[tuple[str, Experiment]]:
     joined = "vlad", "shortlist:dinov2-small+sift", "fusion:dinov2-small+sift"
     yield "tigers-matchers", Experiment("tigers", joined, manifest="split.csv")
     yield "tigers-reshaped", Experiment("tigers", manifest="split.csv", method="arcface", untrained=True)
+    for method in ("arcface", "antisymmetry", "lorentz"):
+        yield f"tigers-{method}-0", Experiment("tigers", manifest="split.csv", method=method)
     for seed in range(3):
-        for method in ("arcface", "antisymmetry", "lorentz"):
-            yield f"tigers-{method}-{seed}", Experiment("tigers", manifest="split.csv", method=method, seed=seed)
+        yield (
+            f"tigers-recommended-{seed}",
+            Experiment("tigers", ("dinov2-small",), True, "split.csv", RECOMMENDED, seed),
+        )
+    yield "nyala-recommended-0", Experiment("nyala", ("dinov2-small", "sift"), True, method=RECOMMENDED)
 
 
 EXPERIMENTS = dict(experiments())
@@ -78,7 +84,12 @@ def prepare(experiment: Experiment, folder: Path) -> tuple[Study, Photos, list[M
             {"settings": {"depth": run.record.training["depth"], "size": run.record.size}},
         )
     training = {"settings": run.record.training, "split": split.sizes, "validation_map": round(run.validation_map, 4)}
-    return study, split.test, [run.model(experiment.method)], training
+    models = [model := run.model(experiment.method)]
+    if isinstance(model, TwoStageModel):
+        models.append(replace(model.stages.global_model, name=f"{model.name}, without sift"))
+    if experiment.manifest != "split.csv":  # no other record has these test photos
+        models += [replace(frozen, name=f"frozen {frozen.name}") for frozen in lab.load_models(study)]
+    return study, split.test, models, training
 
 
 def _checkpoints(models: tuple[str, ...]) -> dict[str, dict[str, str]]:

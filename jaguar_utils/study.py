@@ -20,13 +20,19 @@ from jaguar_utils.runtime.settings import Integer, Keyword, Number, RunSettings,
 
 @dataclass(frozen=True)
 class Method:
-    """A loss, and what is done to the pictures. `pictures` overrules the run's own setting."""
+    """A loss, and what is done to the pictures. `pictures` overrules the run's own setting.
+
+    With `mirror_classes`, a flipped picture counts as another animal. With `rerank`, the trained model includes SIFT.
+    """
 
     description: str
     loss: str = "arcface"
     antisymmetry: float = 0.0
     flips: bool = False
-    pictures: Literal["full", "swapped"] | None = None
+    pictures: Literal["full", "swapped", "mixed"] | None = None
+    mirror_classes: bool = False
+    rerank: bool = False
+    head_rate: float = 1e-4  # the head's learning rate, beside a backbone that is tuned
 
 
 METHODS = {
@@ -40,7 +46,15 @@ METHODS = {
     "random-flips": Method("a control: ArcFace, with half of the pictures flipped", flips=True),
     "full-photos": Method("a control: ArcFace on whole photos", pictures="full"),
     "background-swap": Method("a control: ArcFace on animals pasted into other photos' scenes", pictures="swapped"),
-}
+    "recommended": Method(
+        "ArcFace with mirror images as other animals and half of the scenes swapped, re-ranked by SIFT",
+        flips=True, pictures="mixed", mirror_classes=True, rerank=True, head_rate=1e-3,
+    ),
+}  # fmt: skip
+RECOMMENDED = "recommended"
+COMPARED_METHODS = [name for name in METHODS if name != RECOMMENDED]  # these share a network and a budget
+RECOMMENDED_NETWORK = {"backbone": "dinov2-small", "tune": "last", "batch": 16}
+RECOMMENDED_DEFAULTS: dict[str, Any] = {"epochs": 6, "size": (140, 224)}
 SPELLINGS = {re.sub(r"\W", "", name): name for name in METHODS}
 # The training settings that are not given come from the first of these that fits the run.
 HEAD_DEFAULTS: dict[str, Any] = {"epochs": 30, "learning_rate": 1e-3}
@@ -51,6 +65,7 @@ TUNED_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     ("resnet18", "all"): {"epochs": 20, "learning_rate": 1e-3},
 }  # fmt: skip
 OTHER_DEFAULTS: dict[str, Any] = {"epochs": 20, "learning_rate": 1e-4}
+ANY_RUN_DEFAULTS: dict[str, Any] = {"discriminant": False, "validations": 10}
 SEEDS = 3  # for a method that is named without a number
 # The settings that decide what a photo's frame and mask are, given its row.
 FRAMING = (
@@ -124,17 +139,25 @@ class Training(Settings):
     margin: Number = Field(0.3, ge=0, le=1.5)
     scale: Number = Field(16.0, gt=0)
     copies: Integer = Field(4, ge=0, le=100)
+    validations: Integer | None = Field(None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recommended_network(cls, given: Any) -> Any:
+        typed = given.get("method") if isinstance(given, dict) else None
+        return RECOMMENDED_NETWORK | given if keyword(str(typed)) == RECOMMENDED else given
 
     @property
     def shown(self) -> str:
-        """The pictures that it trains on: `foreground`, `full` or `swapped`."""
+        """The pictures that it trains on: `foreground`, `full`, `swapped`, or `mixed`."""
         return METHODS[self.method].pictures or self.pictures
 
     @property
     def summary(self) -> str:
         """These settings as a few sentences."""
         parts = {"head": "A head on frozen", "last": "The end of", "all": "All of"}
-        pictures = "cut-outs" if self.pictures == "foreground" else "whole photos"
+        shown = "mixed" if self.shown == "mixed" else self.pictures
+        pictures = {"foreground": "cut-outs", "full": "whole photos", "mixed": "cut-outs and swapped scenes"}[shown]
         run = self.completed()
         sentences = [f"{parts[self.tune]} {self.backbone} is trained for {run.epochs} epochs, on {pictures}."]
         if run.depth:
@@ -143,13 +166,21 @@ class Training(Settings):
             sentences.append("The pictures are {} pixels high and {} wide.".format(*run.size))
         if run.discriminant:
             sentences.append("The head is reduced to its linear discriminants if that validates better on new animals.")
+        if METHODS[self.method].mirror_classes:
+            sentences.append("A mirror image counts as another animal.")
+        if METHODS[self.method].rerank:
+            sentences.append("The model re-ranks its best matches by SIFT, which validation leaves out.")
         return " ".join(sentences)
 
     def completed(self) -> Self:
         """A copy with every default filled in and unused settings removed, so that equal runs compare as equal."""
         tuned = TUNED_DEFAULTS.get((self.backbone.casefold(), self.tune), OTHER_DEFAULTS)
         defaults = HEAD_DEFAULTS if self.tune == "head" else tuned
-        defaults = {"antisymmetry": METHODS[self.method].antisymmetry, "discriminant": False, **defaults}
+        if self.method == RECOMMENDED:
+            # Its epochs and picture size were chosen for its own network, and another may refuse that size.
+            own = self.tune != "head" and self.backbone.casefold() == RECOMMENDED_NETWORK["backbone"]
+            defaults = defaults | (RECOMMENDED_DEFAULTS if own else {}) | {"discriminant": True, "validations": 1}
+        defaults = ANY_RUN_DEFAULTS | {"antisymmetry": METHODS[self.method].antisymmetry} | defaults
         filled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         unused = dict.fromkeys(("size", "depth", "blocks")) if self.tune == "head" else {"copies": 0}
         same = {"method": "arcface"} if self.method == "antisymmetry" else {}
@@ -210,7 +241,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     shortlist: Integer = Field(20, ge=1)
     calibration: Path | None = None
     training: Training = Training.model_validate({})
-    methods: dict[str, Annotated[Integer, Field(ge=1, le=100)]] = dict.fromkeys(METHODS, SEEDS)
+    methods: dict[str, Annotated[Integer, Field(ge=1, le=100)]] = dict.fromkeys(COMPARED_METHODS, SEEDS)
     antisymmetry_weights: tuple[Annotated[Number, Field(ge=0)], ...] = (0, 0.3, 1, 3, 10)
     hold_out: Annotated[Literal["encounters", "identities", "photos"], Keyword] = "encounters"
     leaky_backbone: str | None = None

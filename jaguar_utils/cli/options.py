@@ -12,7 +12,7 @@ Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
 METHOD_NAMES = (  # written out, so that help need not import the settings
     "arcface, antisymmetry, lorentz, triplet, subcenter-arcface, supcon, groupdro, random-flips, full-photos, "
-    "background-swap"
+    "background-swap, recommended"
 )
 
 
@@ -35,7 +35,9 @@ OPTIONS = {
     "precision": _option(str, "full (the default), or mixed, which is for a GPU."),
     "scheduler": _option(str, "A Dask cluster to do the work, or `none`.", metavar="ADDRESS"),
     "method": _option(str, f"{METHOD_NAMES}. By default, arcface."),
-    "backbone": _option(str, "A network, as in `jaguar models`. By default, resnet18."),
+    "backbone": _option(
+        str, "A network, as in `jaguar models`. By default, resnet18, or dinov2-small for recommended."
+    ),
     "antisymmetry": _option(float, "Add a penalty on resembling the mirror image. Try 1.", metavar="WEIGHT"),
     "tune": _option(str, "head, last (the default: the last blocks) or all."),
     "pictures": _option(str, "foreground (the default: cut-outs) or full."),

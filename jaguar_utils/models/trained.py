@@ -19,11 +19,14 @@ from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix
 from jaguar_utils.models.base import Features, Model, compare_by_cosine
 from jaguar_utils.models.checkpoints import SAFETENSORS, Checkpoint, Recipe, read_config
+from jaguar_utils.models.matchers.sift import load_sift
+from jaguar_utils.models.matchers.two_stage import Stages
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, one_line
+from jaguar_utils.study import ModelSettings
 
-FORMAT = 1
+FORMATS = (1, 2)  # 2 adds `reranking`, and is written only with it, so that no earlier release can ignore it
 RECORD, BACKBONE = "training.json", "backbone"
 Score = Literal["cosine", "distance"]
 
@@ -34,6 +37,19 @@ class Epoch(BaseModel):
     validation_map: float | None
 
 
+class Reranking(BaseModel):
+    """A query's `shortlist` best matches gain `weight` times the square root of their SIFT score."""
+
+    shortlist: int = Field(20, ge=1)
+    weight: float = Field(3.0, ge=0)
+    sift_keypoints: int = Field(300, ge=8, le=4000)
+
+    def applied_to(self, network: Model) -> Model:
+        matcher = load_sift("sift", ModelSettings.model_validate({"sift_keypoints": self.sift_keypoints}))
+        stages = Stages(network, matcher, self.shortlist)
+        return stages.model(network.name, "reranked", lambda cosine, local: cosine + self.weight * np.sqrt(local))
+
+
 class TrainingRecord(BaseModel):
     """`training.json`. The fields down to `size` say how to run the weights, and the rest how they were trained.
 
@@ -41,8 +57,9 @@ class TrainingRecord(BaseModel):
     The two lists of photos hold the SHA-256 of each file.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
     score: Score
+    reranking: Reranking | None = None
     backbone_weights: str = Field(pattern=r"^[^/\\]+$")
     backbone_recipe: Recipe
     last_block: str | None
@@ -155,13 +172,15 @@ class Trained:
         key = store.digest(network.key, record.score, weights["head.weight"], weights["head.bias"])
         seen = frozenset((*record.training_photos, *record.validation_photos))
         scoring = record.score, key, extract, scorer(record.score, name), None
-        return ModelWithHead(name, "supplied", *scoring, seen, record.equalised, network=network, weights=weights)
+        model = ModelWithHead(name, "supplied", *scoring, seen, record.equalised, network=network, weights=weights)
+        return record.reranking.applied_to(model) if record.reranking else model
 
     def untrained(self, name: str, device: str = "auto") -> Model:
         """Load the backbone as it was before training, but with this run's `depth` and `size`. Scored by cosine."""
         width = self.weights["head.weight"].shape[1]
         no_head: store.Arrays = {"head.weight": np.eye(width), "head.bias": np.zeros(width)}
-        record = self.record.model_copy(update={"score": "cosine", "training_photos": [], "validation_photos": []})
+        plain = {"score": "cosine", "reranking": None, "training_photos": [], "validation_photos": []}
+        record = self.record.model_copy(update=plain)
         return Trained(record, no_head, self.backbone).model(name, device)
 
     def save(self, folder: Path) -> None:
@@ -177,8 +196,8 @@ class Trained:
     def read(cls, folder: Path) -> Self:
         """Read a folder that `save` wrote."""
         written = read_config(folder / RECORD)
-        if (version := written.get("format_version", FORMAT)) != FORMAT:
-            raise UserError(f"{folder}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
+        if (version := written.get("format_version", 1)) not in FORMATS:
+            raise UserError(f"{folder}: has format {version}, and this release reads 1 and 2. Try upgrading.")
         try:
             record, weights = TrainingRecord.model_validate(written), load_file(folder / SAFETENSORS)
             backbone = Checkpoint(folder / BACKBONE / record.backbone_weights, record.backbone_recipe)

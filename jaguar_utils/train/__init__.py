@@ -12,7 +12,7 @@ from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.models.checkpoints import Checkpoint
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.models.registry import backbone_checkpoint, check_backbone
-from jaguar_utils.models.trained import Trained, TrainingRecord
+from jaguar_utils.models.trained import Reranking, Trained, TrainingRecord
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import free_memory, pick_device
 from jaguar_utils.runtime.errors import UserError, one_line, raise_any
@@ -64,7 +64,7 @@ def why_no_method(split: Split, method: str, **changes: Any) -> str:
     """
     photos, training = split.known, split.known.study.training.replace(method=method, **changes)
     has_sites = TrainingSet(photos, split.validation).has_sites
-    needs_scenes = training.shown != "foreground" or (METHODS[training.method].loss == "groupdro" and not has_sites)
+    needs_scenes = training.shown in ("full", "swapped") or (training.method == "groupdro" and not has_sites)
     return f"{method} needs backgrounds, and these are blank." if needs_scenes and not photos.has_backgrounds else ""
 
 
@@ -87,7 +87,7 @@ def augmented_views(split: Split, row: int, shown: str, number: int) -> list[Pic
 
 def _views_key(training_set: TrainingSet, shown: str) -> str:
     photos, study = training_set.photos, training_set.photos.study
-    scenes = shown == "swapped" and (load_inpainter(study).key, study.dilation)
+    scenes = shown in ("swapped", "mixed") and (load_inpainter(study).key, study.dilation)
     return VIEWS.key([source.key for source in photos.sources], training_set.held, shown, scenes, study.equalise)
 
 
@@ -125,7 +125,10 @@ def _fit(
     except torch.OutOfMemoryError as error:
         raise UserError(f"The GPU has no room for batches of {training.batch}. Lower `batch`, or tune less.") from error
     files = np.array([photo.photo_digest for photo in photos.sources])
+    reranking = Reranking() if METHODS[training.method].rerank else None
     record = TrainingRecord(
+        format_version=2 if reranking else 1,
+        reranking=reranking,
         score=run.score,
         backbone_weights=backbone.weights.name,
         backbone_recipe=backbone.recipe,

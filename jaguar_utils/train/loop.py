@@ -24,13 +24,11 @@ from jaguar_utils.train import losses
 from jaguar_utils.train.backbones import FeatureSource, Flips, training_dtype
 from jaguar_utils.train.training_set import Rows, TrainingSet
 
-HEAD_RATE = 1e-4  # beside a backbone that is tuned
 EXTRA_RATE = 1e-3  # for a Lorentz head's radius and variance
 CENTRE_RATE = 4e-3
 PROTOTYPE_RATE = 0.1
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.15  # the share of all steps
-VALIDATIONS = 10  # in a run, at most
 MIRRORED = 0.25  # the share of each batch whose mirror images are embedded too
 DISCRIMINANT_VIEWS = 2
 SAVE_EVERY = 20  # seconds
@@ -94,10 +92,10 @@ class TrainingLoop:
         self.score: Score = "distance" if self.method.loss == "lorentz" else "cosine"
         self.groups = training_set.groups() if self.method.loss == "groupdro" else np.zeros_like(self.animals)
         self.epochs, self.steps = training.epochs or 0, math.ceil(len(training_set.rows) / training.batch)
-        width = source.width
+        width, classes = source.width, (int(self.animals.max()) + 1) * (1 + self.method.mirror_classes)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
-            loss = losses.objective(training, int(self.animals.max()) + 1, int(self.groups.max()) + 1, width)
+            loss = losses.objective(training, classes, int(self.groups.max()) + 1, width)
         self.head, self.loss = Head(width, 2 if self.score == "distance" else 0).to(device), loss.to(device)
         self.optimisers = self._optimisers()
         self.scaler = torch.amp.GradScaler(device.type, enabled=training_dtype(device) == torch.float16)
@@ -111,7 +109,7 @@ class TrainingLoop:
             return {"params": list(weights), "lr": rate, "full_rate": rate, "weight_decay": decay}
 
         tuned = [weight for weight in self.source.tuned.values() if weight.requires_grad]
-        groups = [group([self.head.weight], HEAD_RATE if tuned else self.training.learning_rate)]
+        groups = [group([self.head.weight], self.method.head_rate if tuned else self.training.learning_rate)]
         groups += [group(tuned, self.training.learning_rate, WEIGHT_DECAY)] if tuned else []
         if self.score == "cosine":
             return [torch.optim.AdamW([*groups, group(self.loss.parameters(), CENTRE_RATE)], fused=True)]
@@ -122,15 +120,21 @@ class TrainingLoop:
     def _flips(self, rows: Rows, rng: np.random.Generator) -> Flips:
         return (rng.random(len(rows)) < 0.5) & self.method.flips
 
+    def _classes(self, rows: Rows, flips: Flips) -> Rows:
+        return 2 * self.animals[rows] + flips if self.method.mirror_classes else self.animals[rows]
+
     def _batch_loss(self, step: int) -> Tensor:
         """Every method gets the same photos at the same step, in the same light and at the same angle."""
         picking, flipping, viewing = np.random.default_rng([self.seed, step]).spawn(3)
         rows = self.training_set.batch(self.training.batch, picking)
         mirrors = math.ceil(MIRRORED * len(rows)) if self.training.antisymmetry else 0
-        features, solidity = self.source.batch(rows, self._flips(rows, flipping), mirrors, viewing)
+        flips = self._flips(rows, flipping)
+        features, solidity = self.source.batch(rows, flips, mirrors, viewing)
         self.head.norm.momentum = max(0.1, 1 / (step + 1))  # so that its start at variance 1 leaves no trace
         outputs = self.head(features.to(self.device))
-        labels = (torch.tensor(x, device=self.device) for x in (self.animals[rows], self.groups[rows], solidity))
+        labels = (
+            torch.tensor(x, device=self.device) for x in (self._classes(rows, flips), self.groups[rows], solidity)
+        )
         loss = self.loss(outputs[: len(rows)], losses.Labels(*labels))
         if mirrors:
             vectors = outputs[:, : features.shape[1]]  # without a Lorentz head's radius and variance
@@ -168,7 +172,7 @@ class TrainingLoop:
         return max((past.validation_map, past.epoch) for past in self.history if past.validation_map is not None)[1]
 
     def _end_epoch(self, epoch: int, loss: float) -> None:
-        if (self.epochs - epoch) % math.ceil(self.epochs / VALIDATIONS):
+        if (self.epochs - epoch) % math.ceil(self.epochs / (self.training.validations or 1)):
             self.history.append(Epoch(epoch=epoch, loss=loss, validation_map=None))
             return
         weights = self._weights()
@@ -185,10 +189,13 @@ class TrainingLoop:
         """The best weights, with a head that keeps only the discriminants of the method's own training views."""
         self._restore(self.best, "backbone.")
         rows, rng = np.tile(self.training_set.rows, DISCRIMINANT_VIEWS), np.random.default_rng([self.seed, 0, 1])
-        batches = np.array_split(rows, DISCRIMINANT_VIEWS * self.steps)
-        features = torch.cat([self.source.batch(some, self._flips(some, rng), 0, rng)[0].cpu() for some in batches])
-        outputs = np.array(apply_head(best := _arrays(self.best), features.numpy()))[:, : self.source.width]
-        return project_head(best, discriminants(outputs, self.animals[rows]))
+        features, classes = [], []
+        for some in np.array_split(rows, DISCRIMINANT_VIEWS * self.steps):
+            flips = self._flips(some, rng)
+            features.append(self.source.batch(some, flips, 0, rng)[0].cpu())
+            classes.append(self._classes(some, flips))
+        outputs = np.array(apply_head(best := _arrays(self.best), torch.cat(features).numpy()))[:, : self.source.width]
+        return project_head(best, discriminants(outputs, np.concatenate(classes)))
 
     def _finish(self) -> store.Arrays:
         """The final weights. Discriminants may fit only the training animals, so they must do better on others."""

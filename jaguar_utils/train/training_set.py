@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -151,9 +151,10 @@ def random_erase(frame: Frame, rng: np.random.Generator) -> Frame:
 
 @dataclass
 class Views:
-    """Pictures of these photos at a network's size. `shown` is `foreground`, `full` or `swapped`.
+    """Pictures of these photos at a network's size. `shown` is `foreground`, `full`, `swapped` or `mixed`.
 
     A swapped picture takes its scene from one of the `training_rows`, with that photo's own animal painted out.
+    `mixed` validates on cut-outs, and trains on a swapped picture half of the time, unless the backgrounds are blank.
     """
 
     photos: Photos
@@ -164,6 +165,10 @@ class Views:
     def __post_init__(self) -> None:
         self._variants = variants(self.photos.study)
         self._in_memory: dict[str, dict[int, Any]] = defaultdict(dict)
+        self._swapped = None
+        if self.shown == "mixed":
+            self.shown = "foreground"
+            self._swapped = replace(self, shown="swapped") if self.photos.has_backgrounds else None
 
     def _cached(self, make: Callable[[int], Any], row: int) -> Any:
         memory = self._in_memory[make.__name__]
@@ -195,6 +200,8 @@ class Views:
 
     def training(self, row: int, rng: np.random.Generator, augment: bool = True) -> tuple[Picture, float]:
         """A view for training, and the solidity of what it shows of the animal."""
+        if self._swapped and rng.random() < 0.5:
+            return self._swapped.training(row, rng, augment)
         frame, (scene_rng,) = self._cached(self._resized_frame, row), rng.spawn(1)
         if self.shown == "swapped":
             scene = self._cached(self._inpainted_scene, self.training_rows[scene_rng.integers(len(self.training_rows))])

@@ -110,7 +110,7 @@ def test_a_damaged_folder_is_named(jaguar, manifest, tmp_path, lost):
 
 def test_a_later_format_is_not_guessed_at(jaguar, manifest, tmp_path):
     record = shutil.copytree(FORMAT_1, tmp_path / "my model") / "training.json"
-    record.write_text(json.dumps(json.loads(record.read_bytes()) | {"format_version": 2}))
+    record.write_text(json.dumps(json.loads(record.read_bytes()) | {"format_version": 3}))
     assert "Try upgrading" in jaguar("audit", manifest, "--models", record.parent, "--out", tmp_path / "audit")[1]
 
 

@@ -7,7 +7,7 @@ averages them. It is calibrated on other animals than it is scored on.
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,6 +99,11 @@ class Stages:
             return join(global_scores, local_scores)
 
         return LazyMatrix(matrix.shape, block)
+
+    def model(self, name: str, unit: Literal["reranked", "fused"], join: Join) -> "TwoStageModel":
+        first, compare = self.global_model, partial(self.score, join=join)
+        kind, known = min(first.kind, self.matcher.kind, key=KINDS.index), (first.seen, first.equalised)
+        return TwoStageModel(name, kind, unit, None, self.matcher.extract, compare, None, *known, stages=self)
 
 
 @dataclass(frozen=True)
@@ -204,16 +209,13 @@ def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:
 
 def join_models(name: str, scheme: str, global_model: Model, matcher: Model, study: Study) -> TwoStageModel:
     """Join two models. A fusion reads its calibration photos, and fits its curves, when they are first needed."""
-    stages, kind = Stages(global_model, matcher, study.shortlist), min(global_model.kind, matcher.kind, key=KINDS.index)
-    joined = partial(
-        TwoStageModel, name, kind, key=None, extract=matcher.extract, seen=global_model.seen, stages=stages
-    )
+    stages = Stages(global_model, matcher, study.shortlist)
     if scheme == "shortlist":
-        return joined(unit="reranked", compare=partial(stages.score, join=rerank))
+        return stages.model(name, "reranked", rerank)
     photos = cache(partial(calibration_photos, study))
     fusion = cache(lambda: calibrate(stages, photos()))
-    return joined(
-        unit="fused",
+    return replace(
+        stages.model(name, "fused", rerank),
         compare=lambda queries, gallery: stages.score(queries, gallery, fusion()),
         check=lambda scored: _refuse_shared_animals(photos(), scored),
     )
