@@ -246,6 +246,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     hold_out: Annotated[Literal["encounters", "identities", "photos"], Keyword] = "encounters"
     leaky_backbone: str | None = None
     compare_to_paper: bool = False
+    parallel_chapters: bool = False
     resamples: Integer = Field(20_000, ge=10, le=1_000_000)
 
     @model_validator(mode="before")

@@ -22,7 +22,7 @@ from jaguar_utils.present.records import RESULTS, Records
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.runtime.files import file_digest, package_digest, replacing
-from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.parallel import announce, cores, from_both_ends
 from jaguar_utils.studies import load_study, study_file
 from jaguar_utils.study import Study
 
@@ -82,10 +82,11 @@ def execute_all(study_path: Path, folder: Path) -> str:
     preflight.require(study)
     photos, models = open_photos(study), load_models(study)
     inputs, private = _inputs_digest(study, photos, models), publishing.private_folders(photos, study_path)
-    executed = {
-        name: _refresh(notebook, study_path, inputs, folder / notebook.name, private)
-        for name, notebook in chapters.listed().items()
-    }
+    listed = chapters.listed()
+    # Neighbouring chapters need the same features, and would both compute them. The first and the last do not.
+    run: Any = from_both_ends if study.parallel_chapters and cores() > 1 else map
+    done = run(lambda file: _refresh(file, study_path, inputs, folder / file.name, private), [*listed.values()])
+    executed = dict(zip(listed, done, strict=True))
     runs = {name: notebook.metadata[METADATA] for name, notebook in executed.items()}
     pages = {"this_build": status.describe_build(photos, models, runs)}
     pages["published"] = status.describe_published(photos, executed)

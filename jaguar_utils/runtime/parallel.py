@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -42,6 +43,36 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: st
 def in_sequence(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     """Apply `work` to one item at a time, for work that uses all the cores by itself or gains nothing by threads."""
     return [work(item) for item in progress(items, label)]
+
+
+def from_both_ends(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `work` forwards in this thread and backwards in another, until they meet. An error stops both."""
+    waiting, lock = list(enumerate(items)), threading.Lock()
+    results: dict[int, Result] = {}
+    errors: list[Exception] = []
+
+    def take_from(end: int) -> None:
+        while True:
+            with lock:
+                if errors or not waiting:
+                    return
+                place, item = waiting.pop(end)
+            try:
+                results[place] = work(item)
+            except Exception as error:
+                errors.append(error)
+
+    other = threading.Thread(target=take_from, args=(-1,), daemon=True)  # so that Ctrl-C need not wait for it
+    other.start()
+    try:
+        take_from(0)
+    finally:
+        with lock:
+            waiting.clear()
+    other.join()
+    if errors:
+        raise errors[0]
+    return [results[place] for place in range(len(items))]
 
 
 def prefetch(results: Iterator[Result]) -> Iterator[Result]:

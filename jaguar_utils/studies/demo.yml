@@ -16,7 +16,6 @@ segmenter: sam-vit-base
 segment_sample: 12
 models:
   - dinov2-small
-  - resnet50
   - resnet18
   - resnet18-untrained
   - sift
@@ -35,3 +34,4 @@ methods:  # with their seeds: three for the paper's, and one for the others
   {arcface: 3, antisymmetry: 3, lorentz: 3, triplet: 1, subcenter-arcface: 1, supcon: 1, groupdro: 1,
    random-flips: 1, full-photos: 1, background-swap: 1}
 seed: 0
+parallel_chapters: true

@@ -27,6 +27,7 @@ segment_sample: 0
 training: {{backbone: net, epochs: 2, copies: 1}}
 methods: arcface:2, antisymmetry:1, lorentz:2
 antisymmetry_weights: 0, 1
+parallel_chapters: true
 """
 
 
