@@ -21,9 +21,9 @@ from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import average_precision, identity_balanced_map, per_identity
 from jaguar_utils.measure.statistics import mean_interval
 from jaguar_utils.models.base import Features, Model
+from jaguar_utils.models.loading import load_models
 from jaguar_utils.models.matchers import Columns, distinct_pairs, sift
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
-from jaguar_utils.models.registry import load_models
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.studies import study_from_data
 

@@ -15,8 +15,9 @@ from jaguar_utils.auditing import diagnostics
 from jaguar_utils.book import status
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.models.base import Model
+from jaguar_utils.models.loading import backbone_checkpoint
 from jaguar_utils.models.matchers.two_stage import TwoStageModel
-from jaguar_utils.models.registry import MODELS, backbone_checkpoint
+from jaguar_utils.models.registry import MODELS
 from jaguar_utils.present.records import ABOUT, FORMAT, IDENTITIES, RESULTS, VERDICTS
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.files import file_digest, write_together

@@ -40,6 +40,7 @@ parts:
       - file: guide/how-to/building
       - file: guide/how-to/prepare
       - file: guide/how-to/audit
+      - file: guide/how-to/own-model
       - file: guide/how-to/train
       - file: guide/how-to/python
       - file: guide/how-to/paper

@@ -4,12 +4,14 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from jaguar_utils.auditing import AnyModel, run_audit
+from jaguar_utils.data.readers.data_frame import save_data_frame
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import DEFAULT_MODELS, study_for
+from jaguar_utils.studies import DEFAULT_MODELS, study_for, study_from_data
 from jaguar_utils.study import Study
 
 Models = AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]
@@ -36,7 +38,7 @@ def _by_name(models: Models) -> dict[str, AnyModel]:
 
 
 def audit(
-    data: str | os.PathLike[str] | Study,
+    data: str | os.PathLike[str] | Study | pd.DataFrame | Any,
     models: Models = DEFAULT_MODELS,
     inpainter: str | None = None,
     controls: bool = False,
@@ -56,9 +58,11 @@ def audit(
 
     Parameters:
         data: A folder with a subfolder for each animal, a manifest, COCO annotations, the Kaggle folder or a study
-            (its name, its file, or what `lab.load_study` returns).
-        models: A list, or a dictionary that labels them. Each is a name, a folder, a torch module, or a function from
-            whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). A study's own `models` are not used.
+            (its name, its file, or what `lab.load_study` returns). Or a DataFrame with a manifest's columns, whose
+            paths are relative to the working folder, or a data set of wildlife-datasets.
+        models: A list, or a dictionary that labels them. Each is a name, a file such as `best.pth:resnet18`, a folder,
+            a torch module, or a function from whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). A study's
+            own `models` are not used.
         inpainter: What fills the hole where the animal was (telea).
         controls: Whether to add the columns that cost extra passes, such as the background swap.
         split: Use only the photos with this `split` (all photos).
@@ -74,13 +78,15 @@ def audit(
     """
     chosen = _by_name(models)
     running = {"seed": seed, "device": device, "precision": precision, "scheduler": scheduler}
-    study = study_for(data, models=list(chosen), inpainter=inpainter, split=split, skip_bad=skip_bad, **running)
+    if not isinstance(data, str | os.PathLike | Study):
+        data = study_from_data(save_data_frame(data), name=type(data).__name__)
+    study = study_for(data, models=DEFAULT_MODELS, inpainter=inpainter, split=split, skip_bad=skip_bad, **running)
     result = run_audit(study, controls, chosen)
-    notes = [*result.warnings, *result.notes]
+    notes = list(dict.fromkeys([*result.warnings, *result.notes]))
     if out is not None:
-        from jaguar_utils.present.report import write_results
+        from jaguar_utils.present.audit_folder import write_results
 
-        notes += write_results(result, Path(out).expanduser(), from_python=True)
+        notes += write_results(result, Path(out).expanduser())
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)
     result.table.attrs |= {"notes": notes, "skipped": list(result.photos.manifest.skipped)}

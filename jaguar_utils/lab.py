@@ -56,7 +56,7 @@ from jaguar_utils.measure.retrieval import (
 from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.baselines import planted_models
-from jaguar_utils.models.registry import load_models, missing_models
+from jaguar_utils.models.loading import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points
 from jaguar_utils.present.model_plots import (
     bg_fg_bars,

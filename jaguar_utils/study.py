@@ -15,6 +15,7 @@ from jaguar_utils.imaging.segment import SegmenterSettings
 from jaguar_utils.imaging.variants import VariantSettings
 from jaguar_utils.runtime.errors import choices
 from jaguar_utils.runtime.files import demo_rows
+from jaguar_utils.runtime.model_names import VECTORS, model_file, model_label, split_label
 from jaguar_utils.runtime.settings import Integer, Keyword, Number, RunSettings, Settings, keyword
 
 
@@ -117,6 +118,7 @@ def _check_banner(share: float) -> float:
 
 
 Pixels = Annotated[Integer, Field(ge=32, le=2048)]
+Size = Annotated[tuple[Pixels, Pixels], BeforeValidator(_height_and_width)]
 BannerShare = Annotated[Number, BeforeValidator(_from_percent), AfterValidator(_check_banner)]
 Dial = Annotated[Number, Field(ge=0, le=1)]
 
@@ -132,7 +134,7 @@ class Training(Settings):
     epochs: Integer | None = Field(None, ge=1)
     batch: Integer = Field(32, ge=8)
     learning_rate: Number | None = Field(None, gt=0, le=1)
-    size: Annotated[tuple[Pixels, Pixels], BeforeValidator(_height_and_width)] | None = None
+    size: Size | None = None
     depth: Integer | None = Field(None, ge=1)
     blocks: Integer | None = Field(None, ge=1)
     discriminant: bool | None = None
@@ -282,15 +284,15 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     @field_validator("models")
     @classmethod
     def _each_once(cls, models: tuple[str, ...]) -> tuple[str, ...]:
-        if not models or len(set(models)) < len(models):
-            raise ValueError("must name at least one model, and each only once")
+        if not models or len(set(map(model_label, models))) < len(models):
+            raise ValueError("must name at least one model, and each only once. No two may have the same label")
         return models
 
     @field_validator("control_models")
     @classmethod
     def _among_the_models(cls, chosen: tuple[str, ...] | None, info: ValidationInfo) -> tuple[str, ...] | None:
-        models = info.data.get("models")
-        if models and (unknown := [name for name in chosen or () if name not in models]):
+        models = [*map(model_label, info.data.get("models", ()))]
+        if models and (unknown := [name for name in chosen or () if model_label(name) not in models]):
             raise ValueError(f"{unknown[0]!r} is not in `models`. {choices(unknown[0], models).removesuffix('.')}")
         return chosen
 
@@ -324,5 +326,9 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
         return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=1000)
 
     def has_controls(self, model: str) -> bool:
-        """Whether the controls that cost extra passes are run on this model."""
-        return self.control_models is None or model.casefold() in map(str.casefold, self.control_models)
+        """Whether the controls that cost extra passes are run on this model. Exported vectors cannot give them."""
+        files = {model_label(entry): model_file(split_label(entry)[1]) for entry in self.models}
+        if (file := files.get(model)) and file.suffix == VECTORS:
+            return False
+        chosen = self.control_models
+        return chosen is None or model.casefold() in (model_label(entry).casefold() for entry in chosen)

@@ -21,6 +21,13 @@ def no_flank_network(request, monkeypatch):
         monkeypatch.setattr("jaguar_utils.data.photos.infer_sides", lambda table, *_: (table, []))
 
 
+@pytest.fixture(autouse=True)
+def no_vector_figures(request, monkeypatch):
+    """Drawing them would take most of the time of a small audit. Only these tests look at them."""
+    if not request.path.match("golden/*") and request.path.name not in ("test_thesis.py", "test_interruptions.py"):
+        monkeypatch.setattr("jaguar_utils.present.thesis.figures", lambda audit: {})
+
+
 @pytest.fixture
 def manifest(tmp_path):
     return write_photos(tmp_path / "photos")

@@ -41,11 +41,6 @@ def test_every_promised_column_is_filled_under_all_three_protocols(manifest):
     assert "mirror_calibrated_silhouette" not in table
 
 
-def test_a_table_in_place_of_a_path_is_explained(manifest):
-    with pytest.raises(ValueError, match="not a DataFrame"):
-        audit(pd.read_csv(manifest))
-
-
 @pytest.mark.parametrize(
     ("embed", "message"),
     [

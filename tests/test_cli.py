@@ -59,8 +59,8 @@ def test_audit_writes_the_function_s_table_and_a_report_that_needs_no_network_an
     page = BeautifulSoup((tmp_path / "out/report.html").read_bytes(), "html.parser")
     assert {image["src"][:11] for image in page("img")} == {"data:image/"}
     assert not page("script") and name in page.text
-    assert all(f"{returned['bg_fg'][0]:.3f}" in text for text in (page.text, printed))
-    assert "With all photos, bursts included (paper):" in printed
+    assert all(f"{returned['cmc_1_full'][0]:.0%}" in text for text in (page.text, printed))
+    assert f"{returned['map_inpainted'][0]:.3f}" in page.text
 
 
 @pytest.mark.parametrize(

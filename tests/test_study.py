@@ -108,7 +108,7 @@ def test_a_changed_setting_is_typed_and_the_original_is_left_alone():
     study = load_study("demo")
     changed = study.replace(dilation="10", simulation=study.simulation.replace(scene=0.4), inpainter="Patches")
     assert (changed.dilation, changed.simulation.scene, changed.inpainter) == (10, 0.4, "patches")
-    assert changed.replace(dilation=5, simulation={}, inpainter="telea") == study == load_study("demo")
+    assert changed.replace(dilation=5, simulation=study.simulation, inpainter="telea") == study == load_study("demo")
     assert study.replace(models="sift").has_controls("sift") and not study.has_controls("sift")
 
 

@@ -7,9 +7,14 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from jaguar_utils.auditing import caveats, diagnostics, model_checks, preflight
+from jaguar_utils.auditing.comparisons import compare_models
 from jaguar_utils.data.photos import Photos, open_photos
+from jaguar_utils.data.validation import why_too_few
+from jaguar_utils.models.base import Model
 from jaguar_utils.models.callables import FrameFunction, callable_model
-from jaguar_utils.models.registry import load_models
+from jaguar_utils.models.loading import load_models
+from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.model_names import model_label, split_label
 from jaguar_utils.study import Study
 
 AnyModel = str | os.PathLike[str] | FrameFunction
@@ -23,15 +28,40 @@ class Audit:
     worst: dict[str, pd.DataFrame]  # each model's worst queries
     suspects: pd.DataFrame  # the photos whose identity may be wrong
     identities: pd.DataFrame  # the values behind `table`, for each model, protocol and identity
+    comparisons: pd.DataFrame
+    models: list[Model]
+    sources: dict[str, str]  # how each model was written, by its label. "" stands for a function given in Python
+    side: str | None = None
+
+    @property
+    def controls(self) -> bool:
+        return "swap_gap" in self.table
 
     @property
     def warnings(self) -> list[str]:
         """The notes on models whose figures cannot be trusted."""
         effects = self.table.drop_duplicates("model")[["model", "batch_effect"]]
-        return [note for pair in effects.to_numpy() for note in model_checks.batch_warnings(*pair)]
+        batches = [note for pair in effects.to_numpy() for note in model_checks.batch_warnings(*pair)]
+        return [*batches, *(warning for model in self.models for warning in model.warnings)]
 
 
-def run_audit(study: Study, controls: bool, chosen: Mapping[str, AnyModel] | None = None) -> Audit:
+def open_side(study: Study, side: str | None) -> Photos:
+    """The study's photos, or only those that are known or inferred to show this side."""
+    if side is not None and side.casefold() not in ("left", "right"):
+        raise UserError(f"side is {side!r}, but it must be left or right.")
+    photos = open_photos(study)
+    if side is None:
+        return photos
+    some = photos.take(photos.table["side"] == side.casefold())
+    if why := why_too_few(replace(some.manifest, table=some.table)):
+        raise UserError(f"{some.manifest.file}: of the {side} side, it {why}")
+    note = f"Only the {side} side is used: {len(some):,} of {count(len(photos), 'photo')}."
+    return replace(some, notes=(note, *some.notes))
+
+
+def run_audit(
+    study: Study, controls: bool, chosen: Mapping[str, AnyModel] | None = None, side: str | None = None
+) -> Audit:
     """Audit the study's models, or the `chosen` ones under their labels."""
     chosen = chosen or {name: name for name in study.models}
     names = {label: os.fspath(model).strip() for label, model in chosen.items() if not callable(model)}
@@ -39,15 +69,22 @@ def run_audit(study: Study, controls: bool, chosen: Mapping[str, AnyModel] | Non
     named = study.replace(models=listed) if listed and listed != study.models else study
     preflight.require(named, "photos", "checkpoints", "inpainter", *(["models"] if listed else []))
     loaded = {model.name: model for model in load_models(named)} if listed else {}
-    models, assumptions = [], []
+    models, sources, assumptions = [], {}, list[str]()
     for label, model in chosen.items():
         if callable(model):
-            own, assumed = callable_model(label, model, study.frame_size)
-            models.append(own)
-            assumptions += assumed
-        elif found := loaded.get(names[label], loaded.get(names[label].casefold())):  # unless it is left out
+            models.append(callable_model(label, model, study.frame_size))
+            sources[label] = ""
+            assumptions += models[-1].notes
+        elif found := loaded.get(own := model_label(names[label]), loaded.get(own.casefold())):  # unless left out
             models.append(found if label == names[label] else replace(found, name=label))
-    photos = open_photos(study)
+            sources[models[-1].name] = split_label(names[label])[1]
+    if len(sources) < len(models):
+        raise UserError("Two models have the same name. Give each only once, or label them, as in a=sift.")
+    photos = open_side(study, side)
     table, worst, suspects, identities = diagnostics.diagnose(models, photos, controls)
     on_models = preflight.model_notes(named, list(loaded.values()), photos) if listed else []
-    return Audit(photos, table, [*caveats.data_notes(photos), *on_models, *assumptions], worst, suspects, identities)
+    notes, comparisons = (
+        [*caveats.data_notes(photos), *on_models, *assumptions],
+        compare_models(table, identities, photos),
+    )
+    return Audit(photos, table, notes, worst, suspects, identities, comparisons, models, sources, side)

@@ -14,6 +14,12 @@ from jaguar_utils.runtime.errors import count
 
 FEW_IDENTITIES = 10
 BG_FG_DOUBT = 0.2  # the largest relative gap of `benchmarks/labels.py`, rounded up. The guide gives them all
+SIMULATED = "These photos are simulated, so the results say nothing about real animals."
+MIXED = "Mixed precision was requested, which can change the figures slightly."
+GUESSED = (
+    "Joining photos by their scenery lowers the background's mAP, and a missed burst raises it. So BG/FG may be too "
+    f"high or too low, beyond its interval: on photos with known encounters, by up to {BG_FG_DOUBT:.0%} of its value."
+)
 PROTOCOL_WORDS = {
     "paper": "With all photos, bursts included",
     "cross_encounter": "With bursts left out",
@@ -57,11 +63,7 @@ def label_notes(photos: Photos, protocol: str) -> list[str]:
     if protocol == "cross_encounter" and photos.encounters_from == "dates":
         notes.append("The encounters were inferred from dates, so some bursts may remain.")
     if protocol == "cross_encounter" and photos.encounters_from == "appearance":
-        notes.append(
-            "The encounters were inferred from how the photos look, so some bursts remain. Joining photos by their "
-            "scenery also lowers the background's mAP. So BG/FG may be too high or too low, beyond its interval: "
-            f"on photos with known encounters, by up to {BG_FG_DOUBT:.0%} of its value."
-        )
+        notes.append(f"The encounters were inferred from how the photos look, so some bursts remain. {GUESSED}")
     if photos.inferred_sides:
         notes.append(f"The results by flank use model-labelled sides for {count(photos.inferred_sides, 'photo')}.")
     return notes
@@ -214,13 +216,13 @@ def training_overlap_notes(photos: Photos, model: Model) -> list[str]:
     return notes
 
 
-def _mask_notes(photos: Photos) -> list[str]:
+def mask_notes(photos: Photos) -> list[str]:
     """Notes on masks that are missing, unchecked or probably wrong."""
     notes, origins = [], photos.table["mask_source"]
     if missing := int((origins == photo_source.NONE).sum()):
         notes.append(f"{photos.study.segmenter} will make the missing masks, for {count(missing, 'photo')}.")
     if len(made := origins[~origins.isin(["", *MASK_SOURCES])]):
-        notes.append(f"{count(len(made), 'mask')} came from {made.iloc[0]}, unchecked. To check, run `jaguar masks`.")
+        notes.append(f"{count(len(made), 'mask')} came from {made.iloc[0]}, and nobody has checked them.")
     for flag, what in SERIOUS_FLAGS.items():
         if len(names := photos.table["name"][photos.table["flags"].str.contains(flag)]):
             notes.append(f"{what} in {count(len(names), 'photo')}, such as {names.iloc[0]}.")
@@ -261,12 +263,15 @@ def data_notes(photos: Photos) -> list[str]:
         'With all photos, bursts included, cross-flank mAP cannot be measured: no animal shows both sides.'
     """
     available = protocols(photos.table)
-    notes = ["These photos are simulated, so the results say nothing about real animals."] if photos.simulated else []
-    notes += [*photos.notes, *_mask_notes(photos), *why_no_background(photos)]
+    notes = [SIMULATED] if photos.simulated else []
+    notes += [*photos.notes, *mask_notes(photos), *why_no_background(photos)]
     if photos.has_backgrounds and (blank := int(photos.table["blank_background"].sum())):
         notes.append(f"The background is blank in {count(blank, 'photo')}, which distorts BG/FG a little.")
     notes += [note for name in PROTOCOL_WORDS for note in _protocol_notes(photos, name, available.get(name))]
     loosest, *stricter = (why_no_flanks(photos, protocol) for protocol in available.values())
     # A stricter protocol's reasons are given only if it can measure less than `paper` can.
     further = [why for reasons in stricter if len(reasons) > len(loosest) for why in reasons]
-    return [*notes, *sample_size_notes(photos), *loosest, *further]
+    few = sample_size_notes(photos)
+    if len(few) == len(available) and len(endings := {note.partition(" only ")[2] for note in few}) == 1:
+        few = [f"Only {endings.pop()}"]
+    return [*notes, *few, *loosest, *further]

@@ -15,7 +15,7 @@ from jaguar_utils.measure.background import Donors, PermutationTest, clipped_sha
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix
 from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.measure.protocols import Protocol, protocols, verdict_protocol
-from jaguar_utils.measure.retrieval import ap_by_identity, chance_precision, cmc, per_identity
+from jaguar_utils.measure.retrieval import ap_by_identity, chance_precision, cmc_by_identity, per_identity
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.base import Model
@@ -41,7 +41,9 @@ def _with_intervals(*names: str) -> list[str]:
 COLUMNS = [
     *("model", "protocol", "kind", "score", "n_queries", "n_identities", "chance_map"),
     *_with_intervals(*(f"map_{name}" for name in (*ANIMAL, *BACKGROUND))),
-    *("cmc_1", "cmc_5", "cmc_10", "null_foreground", "null_inpainted"),
+    *("cmc_1", "cmc_1_low", "cmc_1_high", "cmc_5", "cmc_10"),
+    *_with_intervals("cmc_1_full", "cmc_1_inpainted"),
+    *("chance_cmc_1", "null_foreground", "null_inpainted"),
     *_with_intervals("bg_fg", "bg_sil_fg", "bg_fg_corrected"),
     *_with_intervals("mirror_similarity", "mirror_calibrated", "mirror_query_ratio"),
     "danger_rate",
@@ -99,7 +101,12 @@ def _retrieval_columns(scores: Scores, photos: Photos, protocol: Protocol, tests
     columns: Columns = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
     columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
     columns |= {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
-    columns |= cmc(scores["foreground"], photos.identities, protocol.exclude).add_prefix("cmc_").to_dict()
+    hits = cmc_by_identity(scores["foreground"], photos.identities, protocol.exclude)
+    columns |= hits.mean().add_prefix("cmc_").to_dict()
+    columns |= {"cmc_1": mean_interval(hits[1], *draws), "chance_cmc_1": protocol.chance_top_match}
+    for name in {"full", "inpainted"} & {*scores}:
+        hits = cmc_by_identity(scores[name], photos.identities, protocol.exclude, [1])
+        columns[f"cmc_1_{name}"] = mean_interval(hits[1], *draws)
     if photos.has_backgrounds:
         columns |= background_ratios(ap, *draws)
     for name, exclude in protocol.flanks(photos.table["side"]).items():
@@ -178,8 +185,8 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     notes = caveats.why_no_background(photos) + caveats.why_no_flanks(photos, protocol)
     notes += caveats.training_overlap_notes(photos, model)
     notes += model_checks.batch_warnings(model.name, row["batch_effect"])
-    if row["map_foreground"] <= row["chance_map"]:
-        notes.append("mAP on the animal alone is not above chance, so ignore BG/FG and the other ratios.")
+    if not verdicts.above_chance(row):
+        notes.append("mAP on the animal alone is not clearly above chance, so ignore BG/FG and the other ratios.")
     if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]):
         notes.append("Corrected BG/FG is empty: mAP on the animal alone is not clearly above chance.")
     notes += caveats.label_notes(photos, protocol.name)
@@ -188,20 +195,25 @@ def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Proto
     if math.isnan(row.get("scene_follow_rate", 0)):
         notes.append("The follow rates are empty: no swapped photo can match both its animal and its background's.")
     if photos.study.precision == "mixed":
-        notes.append("Mixed precision was requested, which can change the figures slightly.")
+        notes.append(caveats.MIXED)
     return " ".join(notes)
 
 
-def _pictures(photos: Photos, silhouettes: bool, donors: Donors | None) -> dict[str, Pictures]:
-    """The variants to show each model, except those that these photos do not allow."""
-    wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if silhouettes else {})
+def pictures_shown(
+    photos: Photos, controls: bool, silhouettes: bool = False
+) -> tuple[dict[str, Pictures], Donors | None]:
+    """The variants to show each model, except those that these photos do not allow, and who lends swapped scenes."""
+    # One draw serves every protocol, since each costs two passes of every model.
+    judged, swapping = verdict_protocol(protocols(photos.table)), controls and photos.has_backgrounds
+    donors = background.draw_donors(judged, photos.study.seed) if swapping else None
+    wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls or silhouettes else {})
     unmeasurable = () if photos.has_backgrounds else BACKGROUND
     pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
     if donors:
         pictures["own_scene"] = background_swaps(photos, donors.own)
         pictures["stranger_scene"] = background_swaps(photos, donors.stranger)
         pictures["mosaic"] = mosaics(photos)
-    return pictures
+    return pictures, donors
 
 
 def _scores(model: Model, pictures: Mapping[str, Pictures]) -> tuple[Scores, Columns]:
@@ -248,9 +260,7 @@ class Diagnosis(NamedTuple):
 def diagnose(models: Sequence[Model], photos: Photos, controls: bool, silhouettes: bool = False) -> Diagnosis:
     """`silhouettes` adds the flipped silhouettes to `identities`, without the other controls."""
     judged = verdict_protocol(protocols(photos.table))
-    # One draw serves every protocol, since each costs two passes of every model.
-    donors = background.draw_donors(judged, photos.study.seed) if controls and photos.has_backgrounds else None
-    pictures, rows, worst, margins = _pictures(photos, controls or silhouettes, donors), [], {}, []
+    (pictures, donors), rows, worst, margins = pictures_shown(photos, controls, silhouettes), [], {}, []
     for model in models:
         scores, known = _scores(model, pictures)
         rows += measure_scores(model, scores, photos, donors, **known)

@@ -11,8 +11,10 @@ from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
 from jaguar_utils.models.base import Model
-from jaguar_utils.models.registry import ALLOW_MISSING, MODELS, check_backbone, check_models, missing_models
+from jaguar_utils.models.loading import ALLOW_MISSING, check_backbone, check_models, missing_models
+from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime.errors import choices, count, raise_any
+from jaguar_utils.runtime.model_names import model_label, split_label
 from jaguar_utils.study import Study
 
 
@@ -86,11 +88,11 @@ def to_be_left_out(study: Study) -> list[str]:
 def left_out(study: Study, models: Sequence[Model]) -> list[str]:
     """The study's models that were not loaded."""
     loaded = {model.name.casefold() for model in models}
-    return [name for name in study.models if name.casefold() not in loaded]
+    return [name for name in study.models if model_label(name).casefold() not in loaded]
 
 
 def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = None) -> list[str]:
-    """List what a reader should know about a study's models: which are left out, and which have local weights.
+    """List what a reader should know about a study's models: which are left out, and how local ones were loaded.
 
     Parameters:
         study, models: The study, and the result of `load_models`.
@@ -103,10 +105,12 @@ def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = N
     """
     notes = [study.note] if study.note else []
     notes += [note for model in models if photos for note in caveats.training_overlap_notes(photos, model)]
+    notes += [note for model in models for note in (*model.warnings, *model.notes)]
     if absent := left_out(study, models):
         causes = missing_models(study.replace(models=absent))
         notes += [f"{name} is left out, as the study allows. {' '.join(causes.get(name, []))}" for name in absent]
-    if local := [model.name for model in models if model.name in study.checkpoints]:
+    names = {label: name.casefold() for label, name in map(split_label, study.models)}
+    if local := [model.name for model in models if names.get(model.name, model.name) in study.checkpoints]:
         notes.append(
             f"These models come from local folders, so may not have the published weights: {', '.join(local)}."
         )

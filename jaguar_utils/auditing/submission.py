@@ -9,7 +9,7 @@ from jaguar_utils.data.photos import read_unlabelled, study_manifest
 from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.data.readers import kaggle
 from jaguar_utils.imaging.variants import variants
-from jaguar_utils.models.registry import load_models
+from jaguar_utils.models.loading import load_models
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.files import write_together
 from jaguar_utils.study import Study

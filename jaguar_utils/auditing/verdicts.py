@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 Row = Mapping[str, Any]
 UNDETERMINED = "undetermined"
 MIN_IDENTITIES = 5
@@ -11,6 +13,7 @@ LITTLE, MOST = 1 / 3, 2 / 3
 NEGLIGIBLE = 0.05  # mAP above chance
 FLIP_BLIND = 0.95  # calibrated mirror similarity
 ABOVE_CHANCE = ("lead_full", "lead_foreground", "lead_inpainted")
+OVER_FOREGROUND = ("bg_fg", "bg_sil_fg", "mirror_query_ratio")
 # Indexed by the third of 0 to 1 that the scene share lies in, and then by that of the outline share.
 BY_THIRDS = (("coat", "mixed", "outline"), ("mixed",) * 3, ("scene",) * 3)
 
@@ -27,6 +30,18 @@ def thirds(row: Row, name: str) -> set[int]:
 
 def too_wide(row: Row, name: str) -> bool:
     return len(thirds(row, name)) == 3
+
+
+def above_chance(row: Row, variant: str = "foreground") -> bool:
+    """Whether the mAP is clearly above chance. With one animal there is no interval, and the value decides."""
+    return row[f"map_{variant}"] > row["chance_map"] and not row.get(f"lead_{variant}_low", 1) <= 0
+
+
+def without_meaningless(table: pd.DataFrame, mark: str) -> pd.DataFrame:
+    """Put `mark` in place of the ratios of a model that is at chance on the animal alone. They divide by noise."""
+    at_chance = ~table.apply(above_chance, axis=1)
+    hidden = {name: table[name].astype(object).mask(table[name].notna() & at_chance, mark) for name in OVER_FOREGROUND}
+    return table.assign(**hidden) if any(at_chance) else table
 
 
 def most_above_chance(row: Row) -> float:

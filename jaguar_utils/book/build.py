@@ -15,9 +15,10 @@ from jaguar_utils.data.photos import Photos, open_photos, read_unlabelled
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.models.base import Model
+from jaguar_utils.models.loading import backbone_checkpoint, check_backbone, load_models
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
-from jaguar_utils.models.registry import backbone_checkpoint, check_backbone, load_models
 from jaguar_utils.present import METADATA
+from jaguar_utils.present.privacy import private_folders, without_folders
 from jaguar_utils.present.records import RESULTS, Records
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import exit_with_message
@@ -64,7 +65,10 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
         check_backbone(n, study.checkpoints)[0] or backbone_checkpoint(n, study.checkpoints).key for n in trained_from
     ]
     stages = [model.stages for model in models if isinstance(model, TwoStageModel)]
-    keys = [model.key for model in models], [(both.global_model.key, both.matcher.key) for both in stages]
+    parts = [model for model in models if not isinstance(model, TwoStageModel)]
+    parts += [model for both in stages for model in (both.global_model, both.matcher)]
+    # A function has no key. What it gives for two photos shows a change to its code, or to weights that it loads.
+    keys = [model.key or store.digest(*model.extract([photos.frame(0).rgb, photos.frame(1).rgb])) for model in parts]
     calibration = any(model.unit == "fused" for model in models) and calibration_photos(study).key
     weights = keys, calibration, load_inpainter(study).key, segmenter, backbones
     code = package_digest(), status.versions(), [file_digest(file) for file in sorted(RESULTS.glob("*/*"))]
@@ -81,7 +85,7 @@ def execute_all(study_path: Path, folder: Path) -> str:
     study = load_study(study_path)
     preflight.require(study)
     photos, models = open_photos(study), load_models(study)
-    inputs, private = _inputs_digest(study, photos, models), publishing.private_folders(photos, study_path)
+    inputs, private = _inputs_digest(study, photos, models), private_folders(photos, study_path)
     listed = chapters.listed()
     # Neighbouring chapters need the same features, and would both compute them. The first and the last do not.
     run: Any = from_both_ends if study.parallel_chapters and cores() > 1 else map
@@ -94,7 +98,7 @@ def execute_all(study_path: Path, folder: Path) -> str:
         findings = publishing.findings_list(executed[HEADLINES], f"chapters/{HEADLINES}.html")
         pages["headlines"] = f'<div class="findings"><ul>{"".join(findings[:3])}</ul></div>'
     for name, html in pages.items():
-        _write_if_changed(folder / f"{name}.html", publishing.without_folders(html, private))
+        _write_if_changed(folder / f"{name}.html", without_folders(html, private))
     if not photos.simulated:
         announce(BEFORE_PUBLISHING)
     absent = ", ".join(preflight.left_out(study, models))

@@ -2,59 +2,20 @@
 
 import base64
 import hashlib
-import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import nbformat
-from jinja2.utils import htmlsafe_json_dumps
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from jaguar_utils.book.chapters import marked_outputs
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.present import METADATA, coded
-from jaguar_utils.runtime import store
-from jaguar_utils.runtime.files import SHIPPED, file_digest, project
+from jaguar_utils.present.privacy import without_folders
+from jaguar_utils.runtime.files import file_digest
 
 FIGURES = "figures"  # the folder beside the executed chapters
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _strings(part)
-
-
-def private_folders(photos: Photos, study_file: Path) -> list[str]:
-    """The folders of this machine that a chapter may name, the longest first."""
-    settings = [re.sub(r"^\w\w+:", "", text) for text in _strings(photos.study.model_dump(mode="json"))]  # no scheme
-    folders = {Path(name).parent for name in (*settings, study_file, photos.manifest.file) if Path(name).is_absolute()}
-    if absolute := [Path(name).parent for name in photos.table["name"] if Path(name).is_absolute()]:
-        # Only what they share, so that photos of one name in different folders stay apart.
-        for anchor in {folder.anchor for folder in absolute}:
-            folders.add(Path(os.path.commonpath([folder for folder in absolute if folder.anchor == anchor])))
-    folders |= {project(), SHIPPED, store.root(), Path.home()}
-    return sorted((str(folder) for folder in folders if folder.name), key=len, reverse=True)
-
-
-def without_folders(value: Any, folders: Iterable[str]) -> Any:
-    """Remove these folders from the paths in a text, or in every text of a notebook. Pictures are left as they are."""
-    forms = (form for folder in folders for form in (folder, escape(folder), str(htmlsafe_json_dumps(folder))[1:-1]))
-    pattern = re.compile(rf"(?<![\w./])(?:{'|'.join(map(re.escape, dict.fromkeys(forms)))})(?:/|\\\\?)")
-
-    def cleaned(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {name: inner if name == "image/png" else cleaned(inner) for name, inner in part.items()}
-        if isinstance(part, list):
-            return [*map(cleaned, part)]
-        return pattern.sub("", part) if isinstance(part, str) else part
-
-    return nbformat.from_dict(cleaned(value))
 
 
 def findings_list(executed: nbformat.NotebookNode, page: str = "") -> list[str]:
@@ -89,7 +50,7 @@ def _offer_csv(output: Any, chapter: str) -> None:
 
 def publish(executed: nbformat.NotebookNode, target: Path, folders: Iterable[str]) -> nbformat.NotebookNode:
     """The notebook as the book shows it. Its figures are also written, by name, into a folder beside `target`."""
-    executed, figures = without_folders(executed, folders), {}
+    executed, figures = nbformat.from_dict(without_folders(executed, folders)), dict[str, Any]()
     executed.metadata["papermill"] = {"version": executed.metadata["papermill"].get("version")}
     (target.parent / FIGURES).mkdir(parents=True, exist_ok=True)
     for cell in (cell for cell in executed.cells if cell.cell_type == "code"):

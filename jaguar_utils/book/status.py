@@ -24,6 +24,7 @@ from jaguar_utils.models.registry import MODELS
 from jaguar_utils.present import paper_values
 from jaguar_utils.present.tables import to_html
 from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.model_names import split_label
 from jaguar_utils.runtime.settings import RunSettings
 
 WEIGHTS = {"pretrained": "real", "supplied": "from a local folder", "untrained": "random", "hand-made": "none"}
@@ -67,7 +68,8 @@ def _parts(photos: Photos, models: Sequence[Model]) -> pd.DataFrame:
     rows += [("model", name, "left out: not available") for name in preflight.left_out(study, models)]
     records: dict[str, Any] = {**SEGMENTERS, **INPAINTERS, **MODELS}
     sources = {name: record.source for name, record in records.items()} | {detect.DETECTOR: detect.REPOSITORY.name}
-    table = [(*row, str((sources | study.checkpoints).get(row[1], row[1]))) for row in rows]
+    names = [dict(map(split_label, study.models)).get(row[1], row[1]) for row in rows]
+    table = [(*row, str((sources | study.checkpoints).get(name, name))) for row, name in zip(rows, names, strict=True)]
     return pd.DataFrame(table, columns=["part", "name", "weights", "source"])
 
 

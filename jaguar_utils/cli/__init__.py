@@ -4,7 +4,6 @@ import argparse
 import io
 import shlex
 import sys
-import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from jaguar_utils.cli.options import PHOTO_OPTIONS, TRAINING_OPTIONS, Data, NewFolder, with_options
+from jaguar_utils.cli.options import (
+    CORRECTIONS,
+    PHOTO_OPTIONS,
+    TRAINING_OPTIONS,
+    Controls,
+    Data,
+    NewFolder,
+    with_options,
+)
 from jaguar_utils.runtime.errors import UserError, count, exit_with_message, raise_any
 
 if TYPE_CHECKING:
-    from jaguar_utils.auditing import Audit
     from jaguar_utils.study import Study
 
 app = typer.Typer(
@@ -28,8 +34,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 CHAPTER = "A notebook's name or a unique part of it, then any of its parameters."
-SUMMARY = {"model": "model", "chance_map": "chance mAP", "map_foreground": "animal mAP", "bg_fg": "BG/FG"}
-SUMMARY |= {"bg_fg_corrected": "corrected BG/FG", "mirror_calibrated": "mirror (calibrated)"}
 
 
 def _folder(path: Path) -> Path:
@@ -59,10 +63,12 @@ def _new_folder(path: Path) -> Path:
     return path
 
 
-def _study(data: Path, detections: Path | None = None, **settings: Any) -> "Study":
+def _study(data: Path, **settings: Any) -> "Study":
     from jaguar_utils.studies import study_for
 
-    return study_for(data, detections=detections and detections.absolute(), **settings)
+    return study_for(
+        data, **{name: value.absolute() if isinstance(value, Path) else value for name, value in settings.items()}
+    )
 
 
 def _print_notes(notes: Iterable[str], skipped: Iterable[str] = ()) -> None:
@@ -70,29 +76,12 @@ def _print_notes(notes: Iterable[str], skipped: Iterable[str] = ()) -> None:
         print(f"- {note}", flush=True)
 
 
-def _print_audit(result: "Audit") -> None:
-    from jaguar_utils.auditing.caveats import protocol_words
-    from jaguar_utils.present.verdict_text import describe_verdicts
-
-    words = protocol_words(result.photos)
-    for protocol, rows in result.table.groupby("protocol", sort=False):
-        print(f"{words[protocol]} ({protocol}):")
-        print(rows[[*SUMMARY]].rename(columns=SUMMARY).to_string(index=False, float_format="%.3f", na_rep="-"))
-        at_chance = rows.query("map_foreground <= chance_map")["model"]
-        _print_notes(f"{name} is not above chance on the animal alone, so ignore its ratios." for name in at_chance)
-        print()
-    _print_notes(result.notes)
-    for verdict in describe_verdicts(result.table, result.photos):
-        print(f"\n{verdict.row['model']}, {words[verdict.row['protocol']].lower()}:")
-        for paragraph in filter(None, (verdict.reliance, verdict.flanks, verdict.caveats)):
-            print(textwrap.fill(" ".join(paragraph), 100, initial_indent="  ", subsequent_indent="  "))
-
-
 @app.command()
-@with_options("split", *PHOTO_OPTIONS, "scheduler")
+@with_options("split", *PHOTO_OPTIONS, *CORRECTIONS, "scheduler")
 def check(data: Data, **settings: Any) -> None:
     """Say what was read, and list every fault by row. It also says what can be measured, and what a study lacks."""
     from jaguar_utils.auditing import caveats, preflight
+    from jaguar_utils.data.leaks import check_split
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
     from jaguar_utils.studies import is_study
@@ -111,30 +100,91 @@ def check(data: Data, **settings: Any) -> None:
     for diagnostic, can in caveats.measurable(photos).items():
         print(f"{can:>7}  {diagnostic}")
     print()
-    _print_notes([*caveats.data_notes(photos), *preflight.to_be_left_out(study)], skipped)
-    print("\nNo other faults." if skipped else "\nNo faults.")
+    on_split, leaky = check_split(photos)
+    _print_notes([*caveats.data_notes(photos), *preflight.to_be_left_out(study), *on_split], skipped)
+    if leaky:
+        print("\nThe photos can be used, but the split is leaky. `jaguar split` writes one that is not.")
+    else:
+        print("\nNo other faults." if skipped else "\nNo faults.")
 
 
 @app.command()
-@with_options("models", "inpainter", "split", "seed", "device", "precision", "scheduler", *PHOTO_OPTIONS)
+@with_options("models", "inpainter", "split", "seed", "device", "precision", "scheduler", *PHOTO_OPTIONS, *CORRECTIONS)
 def audit(
     data: Data,
     out: Annotated[Path, typer.Option(help="For the report and its tables.")] = Path("audit"),
-    controls: Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")] = False,
+    controls: Controls = False,
+    side: Annotated[str | None, typer.Option(help="Use only the photos of this flank: left or right.")] = None,
     **settings: Any,
 ) -> None:
     """Test whether models use the background and tell left from right. A study's settings replace the defaults."""
     from jaguar_utils.auditing import run_audit
-    from jaguar_utils.present.report import write_results
+    from jaguar_utils.present.audit_folder import write_results
+    from jaguar_utils.present.terminal import summary
 
     study = _study(data, **settings)
     with _output_folder(out):
-        kept = write_results(result := run_audit(study, controls), out)
-    _print_audit(result)
-    print(f"\nWrote {out / 'report.html'} and {out / 'diagnostics.csv'}. They give intervals and explain any gaps.")
-    print(f"Before you trust the results, check the masks in {out / 'masks.html'}. The doubtful ones come first.")
-    print(f"The labels that were used are in {out / 'photos.csv'}, and doubtful identities in {out / 'suspects.csv'}.")
-    _print_notes(kept)
+        kept = write_results(result := run_audit(study, controls, side=side), out)
+    print(summary(result, out, kept))
+
+
+@app.command()
+@with_options("inpainter", "split", "seed", "device", "scheduler", *PHOTO_OPTIONS, *CORRECTIONS)
+def export(
+    data: Data,
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    controls: Controls = False,
+    **settings: Any,
+) -> None:
+    """Write every picture that an audit would embed, for a model that runs elsewhere."""
+    from jaguar_utils.auditing import preflight
+    from jaguar_utils.auditing.diagnostics import pictures_shown
+    from jaguar_utils.data.photos import open_photos
+    from jaguar_utils.models.exported import LIST, export_pictures
+
+    study = _study(data, **settings)
+    preflight.require(study, "photos", "checkpoints", "inpainter")
+    with _output_folder(out):
+        _new_folder(out)  # vectors from an earlier export would seem to fit this one
+        photos = open_photos(study)
+        number = export_pictures(photos, pictures_shown(photos, controls)[0], controls, out)
+    _print_notes([], photos.manifest.skipped)
+    given = [(f"--{name.replace('_', '-')}", value) for name, value in settings.items() if value is not None]
+    words = [str(word) for flag, value in given for word in ((flag,) if value is True else (flag, value))]
+    print(f"Wrote {count(number, 'picture')}, which {out / LIST} lists. Embed each whole, with no crop and no flip.")
+    print(f"Save the vectors in that order, with the shape ({number}, d), as {out / 'mine.npy'}. Then run:\n")
+    words = [str(data), "--models", str(out / "mine.npy"), *words, *["--controls"] * controls]
+    print(f"  jaguar audit {shlex.join(words)}")
+
+
+@app.command("split")
+@with_options("seed", "device", *PHOTO_OPTIONS, *CORRECTIONS)
+def write_split(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The manifest to write, as CSV.")],
+    test: Annotated[float | None, typer.Option(help="The share of the photos to test on. By default, 0.3.")] = None,
+    by: Annotated[str, typer.Option(help="What stays on one side: encounter, site, date or identity.")] = "encounter",
+    folds: Annotated[int | None, typer.Option(min=2, help="Write this many equal folds, and no test set.")] = None,
+    **settings: Any,
+) -> None:
+    """Split the photos for your own training code, so that no burst or duplicate is on both sides."""
+    from jaguar_utils.auditing import preflight
+    from jaguar_utils.data.split_file import make_split
+    from jaguar_utils.present.tables import to_csv
+    from jaguar_utils.runtime.files import write_together
+
+    if test is not None and (folds or not 0 < test < 1):
+        raise UserError("Give --test as a share between 0 and 1, such as 0.3, or else give --folds.")
+    if out.is_dir() or out.suffix.lower() != ".csv":
+        raise UserError(f"{out}: --out must name a file that ends in .csv, such as split.csv.")
+    study = _study(data, **settings)
+    preflight.require(study, "photos", "checkpoints")
+    table, notes = make_split(study, by.strip().lower(), test or 0.3, folds, out.parent)
+    if out.exists() and out.read_bytes() != to_csv(table).encode():
+        raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
+    write_together({out: to_csv(table)})
+    _print_notes(notes)
+    print(f"Wrote {out}. Its paths are relative to its own folder.")
 
 
 @app.command()
@@ -164,7 +214,7 @@ def new(
 
 
 @app.command()
-@with_options(*TRAINING_OPTIONS, "device", *PHOTO_OPTIONS)
+@with_options(*TRAINING_OPTIONS, "split", "device", *PHOTO_OPTIONS, *CORRECTIONS)
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(help="A new or empty folder for the model.")],
@@ -174,7 +224,7 @@ def train(
     """Fine-tune a network, without showing it the test photos. If it is stopped, the same command resumes."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.data.splits import split_photos
-    from jaguar_utils.models.registry import check_backbone
+    from jaguar_utils.models.loading import check_backbone
     from jaguar_utils.present import model_folder
     from jaguar_utils.study import Training
     from jaguar_utils.train import train as fine_tune
@@ -257,7 +307,8 @@ def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty fol
     flagged = int((listed["flags"] != "").sum())
     print(f"Wrote {count(len(listed), 'mask')} and {out / 'masks.csv'}, which lists the {flagged:,} flagged first.")
     print(f"{out / 'masks.html'} shows them on their photos, in that order.")
-    print(f"To correct one, paint the animal white and the rest black. Then add to a study: `masks: {out.absolute()}`.")
+    print("To correct one, paint the animal white and the rest black. Save it under the same name.")
+    print(f"Then add --masks {shlex.quote(str(out))} to `jaguar audit`, or `masks: {out.absolute()}` to a study.")
 
 
 @app.command()
@@ -294,6 +345,7 @@ def list_models() -> None:
         print()
     print(f"{detect.DETECTOR:<23}{'detector':<12}{detect.DESCRIPTION} ({detect.REPOSITORY.name}, {detect.LICENCE})\n")
     print("Any other checkpoint: timm:NAME, hf:NAME, open_clip:ARCH/TAG, or a local folder.")
+    print("Your own: best.pth:ARCHITECTURE, model.py:FUNCTION, or DIR/mine.npy after `jaguar export`.")
     print("Two models joined: shortlist:GLOBAL+LOCAL or fusion:GLOBAL+LOCAL.")
     print("Any other inpainter: diffusers:OWNER/NAME, or a local folder.")
 

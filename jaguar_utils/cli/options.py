@@ -9,7 +9,12 @@ import typer
 
 DATA = "A folder with a subfolder for each animal, a manifest, COCO JSON, the Kaggle folder, hf:OWNER/NAME or a study."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
+Controls = Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
+MODELS = (
+    "With commas: names from `jaguar models`, best.pth:resnet18, model.py:embed or DIR/mine.npy. LABEL= in front names "
+    "one. By default, resnet18,dinov2-small."
+)
 METHOD_NAMES = (  # written out, so that help need not import the settings
     "arcface, antisymmetry, lorentz, triplet, subcenter-arcface, supcon, groupdro, random-flips, full-photos, "
     "background-swap, recommended"
@@ -21,15 +26,17 @@ def _option(kind: type, text: str, *flags: str, **more: Any) -> Any:
 
 
 OPTIONS = {
-    "split": _option(str, "Use only the rows whose `split` is this."),
+    "split": _option(str, "Use only the rows whose `split` is this. '' means all, whatever a study says."),
     "skip_bad": _option(bool, "Skip faulty photos, and say how many there are.", "--skip-bad"),
     "detections": _option(Path, "MegaDetector's results, for photos with no mask.", metavar="JSON"),
     "banner_top": _option(str, "Crop this much off the top, as in 4%.", metavar="SHARE"),
     "banner_bottom": _option(str, "Crop this much off the bottom, as in 8%.", metavar="SHARE"),
+    "masks": _option(Path, "A folder of corrected masks, from `jaguar masks`.", metavar="DIR"),
+    "exclude": _option(str, "Photos to leave out, by name, with commas.", metavar="NAMES"),
     "species": _option(str, "What the animals are, which sam3 looks for. By default, animal."),
     "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam-vit-base."),
     "inpainter": _option(str, "What fills the hole where the animal was. By default, telea."),
-    "models": _option(str, "Names from `jaguar models`, with commas. By default, resnet18,dinov2-small."),
+    "models": _option(str, MODELS),
     "seed": _option(int, "The seed of everything random. By default, 0."),
     "device": _option(str, "auto (the default), cpu, cuda or cuda:N."),
     "precision": _option(str, "full (the default), or mixed, which is for a GPU."),
@@ -45,6 +52,7 @@ OPTIONS = {
     "learning_rate": _option(float, "The highest learning rate."),
 }
 PHOTO_OPTIONS = ("skip_bad", "detections", "banner_top", "banner_bottom")
+CORRECTIONS = ("masks", "exclude")
 TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate")
 
 

@@ -15,7 +15,7 @@ from jaguar_utils.runtime.errors import first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, fold_case
 
 # A folder that holds one of these was written by a `jaguar` command, so its pictures are results and not photos.
-OUTPUT_MARKERS = {"masks.csv", "training.json", "diagnostics.csv", "_config.yml"}
+OUTPUT_MARKERS = {"masks.csv", "training.json", "diagnostics.csv", "export.json", "_config.yml"}
 NOT_PHOTOS = {"mask", "masks", "plates"}  # folders of pictures that look like photos by their names
 
 

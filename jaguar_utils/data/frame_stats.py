@@ -83,19 +83,19 @@ def banner_shares(picture: Picture) -> tuple[float, float]:
     return _top_banner(picture[..., 1]), _top_banner(picture[::-1, :, 1])
 
 
-def banner_notes(found: Sequence[tuple[float, float]]) -> list[str]:
-    """A warning for each edge at which a tenth of the photos, and at least three, have such a strip."""
-    notes = []
+def find_banners(found: Sequence[tuple[float, float]]) -> tuple[dict[str, int], list[str]]:
+    """The per cent to crop at each edge where a tenth of the photos, and three or more, have a strip; and warnings."""
+    crops, notes = {}, []
     for place, edge in enumerate(("top", "bottom")):
         shares = [pair[place] for pair in found if pair[place]]
         if len(shares) >= max(3, len(found) / 10):
-            share = f"{math.ceil(100 * max(shares))}%"
+            crops[edge] = math.ceil(100 * max(shares))
             notes.append(
                 f"There seems to be a camera's banner at the {edge} of {count(len(shares), 'photo')}. A model can read "
-                f"the place and the date from it, which can raise BG/FG. Use --banner-{edge} {share}, or "
-                f"`banner_{edge}: {share}` in a study."
+                f"the place and the date from it, which can raise BG/FG. Use --banner-{edge} {crops[edge]}%, or "
+                f"`banner_{edge}: {crops[edge]}%` in a study."
             )
-    return notes
+    return crops, notes
 
 
 def _measure(frame: Frame, dilation: int) -> FrameStats:

@@ -1,7 +1,9 @@
 """A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from jaguar_utils.data.dates import Timestamp, date_faults, fill_dates
 from jaguar_utils.data.decoding import is_inline_mask
 from jaguar_utils.data.encounters import BY_DATE, infer_encounters, read_times
 from jaguar_utils.data.flanks import infer_sides
-from jaguar_utils.data.frame_stats import banner_notes, blank_backgrounds
+from jaguar_utils.data.frame_stats import blank_backgrounds, find_banners
 from jaguar_utils.data.manifest import GIVEN, INFERRED, Manifest
 from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource, inspect_rows
 from jaguar_utils.data.readers import read_data
@@ -27,6 +29,7 @@ from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.segment import Segmenter
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.files import relative_path
 from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.study import Study
 
@@ -49,6 +52,7 @@ class Photos:
     notes: tuple[str, ...]
     has_banner: bool = False
     sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
+    banners: Mapping[str, int] = field(default_factory=dict)  # by edge, the per cent of the height to crop
 
     def __len__(self) -> int:
         return len(self.table)
@@ -137,8 +141,8 @@ class Photos:
         sources = tuple(self.sources[row] for row in chosen)
         return replace(self, table=self.table.iloc[chosen].reset_index(drop=True), sources=sources)
 
-    def as_manifest(self, table: pd.DataFrame) -> pd.DataFrame:
-        """These rows of the manifest, changed so that they give the same frames from any folder."""
+    def as_manifest(self, table: pd.DataFrame, folder: Path | None = None) -> pd.DataFrame:
+        """These rows of the manifest, changed so that they give the same frames from any folder, or from this one."""
         table = table.copy()
         if any(source.cropped for source in self.sources):
             # Here a corrected mask comes with its photo, which would then not be cropped.
@@ -149,7 +153,8 @@ class Photos:
         table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
         for column in ("path", "mask", "plate"):
             files = (table[column] != "") & ~table[column].map(is_inline_mask)
-            table.loc[files, column] = [str(self.manifest.locate(name).absolute()) for name in table[column][files]]
+            paths = [self.manifest.locate(name).absolute() for name in table[column][files]]
+            table.loc[files, column] = [relative_path(path, folder) if folder else str(path) for path in paths]
         return table
 
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
@@ -170,14 +175,14 @@ def _build(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[In
         flags=[photo.flags for photo in found],
         blank_background=blank_backgrounds([photo.flat_colour for photo in found]),
     )
-    banners = banner_notes([photo.whole.banners for photo in found if not photo.source.cropped])
+    banners, on_banners = find_banners([photo.whole.banners for photo in found if not photo.source.cropped])
     notes = (*manifest.notes, *notes)
     if cropped := sum(photo.source.cropped for photo in found):
         notes += (f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}.",)
-    notes += tuple(banners)
+    notes += tuple(on_banners)
     if manifest.skipped:
         notes += (f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.",)
-    return Photos(study, manifest, table, tuple(photo.source for photo in found), notes, has_banner=bool(banners))
+    return Photos(study, manifest, table, tuple(photo.source for photo in found), notes, bool(banners), banners=banners)
 
 
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaguar_utils.data.leaks import encounter_leaks
 from jaguar_utils.data.manifest import COLUMNS, GIVEN, SOURCES, Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.data.validation import why_too_few
@@ -140,6 +141,8 @@ def _random_split(study: Study, manifest: Manifest, parts: pd.Series, asked: str
         notes.append(f"Not used, because their encounter is not known: {count(int(unused.sum()), 'photo')}.")
     if leaky := unit == "photos":
         notes.append("This split is leaky: photos of one burst can be in both the training and test sets.")
+    elif shared := encounter_leaks(table, pd.Series(np.where(held, "test", "train"))):
+        leaky, notes = True, [*notes, *shared]
     known, test = photos.take(~held & ~unused), photos.take(held)
     return Split(known, np.zeros(len(known), bool), manifest.take(held), tuple(notes), leaky, test), unit
 

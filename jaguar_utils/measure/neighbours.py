@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
+from jaguar_utils.measure.matrix import Matrix, iter_rows
 from jaguar_utils.measure.retrieval import average_precision, identity_codes
 
 
@@ -38,16 +38,10 @@ def hard_cases(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = N
     return pd.DataFrame(found, columns=columns).sort_values("ap", kind="stable", ignore_index=True)
 
 
-def worst_queries(
-    scores: LazyMatrix, identities: ArrayLike, exclude: LazyMatrix, most: int = 3, top: int = 3
-) -> pd.DataFrame:
-    """The worst of `hard_cases` that are mistakes, one an animal, with the indices of their `top` matches."""
-    cases, found = hard_cases(scores, identities, exclude).query("wrong_ahead > 0"), []
-    cases = cases[~pd.Series(identity_codes(identities)[cases["query"].tolist()]).duplicated().to_numpy()].head(most)
-    for query in cases["query"]:
-        row, leaves = scores[query], exclude[query]
-        found.append([other for other in np.argsort(-row, kind="stable") if other != query and not leaves[other]][:top])
-    return cases.assign(top=pd.Series(found, index=cases.index, dtype=object))
+def worst_queries(scores: Matrix, identities: ArrayLike, exclude: Matrix, most: int = 3) -> pd.DataFrame:
+    """The worst of `hard_cases` that are mistakes, one an animal."""
+    cases = hard_cases(scores, identities, exclude).query("wrong_ahead > 0")
+    return cases[~pd.Series(identity_codes(identities)[cases["query"].tolist()]).duplicated().to_numpy()].head(most)
 
 
 def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: float) -> pd.DataFrame:

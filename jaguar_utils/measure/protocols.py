@@ -70,12 +70,23 @@ class Protocol:
         return {rule.__name__: rule(sides) for rule in (self.same_flank, self.cross_flank, self.opposite_flank)}
 
     @cached_property
-    def _chance(self) -> NDArray[np.float64]:
-        """`chance_precision` of `exclude`, from counts alone."""
+    def _counts(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For each query, the photos that are ranked, and those of them that show its animal."""
         photos = pd.DataFrame({"animal": self.codes, "group": self.groups, "known": self.groups != UNKNOWN})
         of_animal, of_group = (photos.groupby(by)["known"] for by in ("animal", ["animal", "group"]))
         matches = ((of_animal.transform("sum") - of_group.transform("sum")) * photos["known"]).to_numpy()
-        return expected_ap(len(photos) - of_animal.transform("size").to_numpy() + matches, matches)
+        return len(photos) - of_animal.transform("size").to_numpy() + matches, matches
+
+    @cached_property
+    def _chance(self) -> NDArray[np.float64]:
+        """`chance_precision` of `exclude`, from counts alone."""
+        return expected_ap(*self._counts)
+
+    @property
+    def chance_top_match(self) -> float:
+        """How often the first photo of a random ranking shows the right animal. Every animal counts equally."""
+        ranked, matches = (number[self.queries] for number in self._counts)
+        return float(per_identity(matches / ranked, self.identities[self.queries]).mean())
 
     @property
     def chance(self) -> float:

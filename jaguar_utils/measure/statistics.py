@@ -1,5 +1,6 @@
 """95% intervals over identities, and over training seeds. `benchmarks/intervals.py` measures their coverage."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,6 +15,7 @@ from jaguar_utils.measure.matrix import BLOCK_ENTRIES
 RESAMPLES = 20_000
 TAILS = (0.025, 0.975)
 MAX_STRETCH = 2  # times Student's margin. A resample of nearly equal values would stretch an interval without limit
+ROUNDING = 1e-6  # scores are single precision, so a smaller difference is none
 MAX_CACHED = 100_000_000  # bytes of draws, which an audit would otherwise repeat for each of its intervals
 Values: TypeAlias = NDArray[np.float64]
 # One model's result: a value per identity, which is averaged, or two, whose means are divided.
@@ -48,7 +50,8 @@ class Estimate:
         """As in `f"{estimate:.2f}"`, which sets the format of all three numbers."""
         if np.isnan(self.value):
             return "not measured"
-        value, low, high = (format(number, style or ".3f") for number in (self.value, self.low, self.high))
+        style = re.sub(r"^\+?(?=\.)", r"\g<0>z", style or ".3f")  # z: never -0.00
+        value, low, high = (format(number, style) for number in (self.value, self.low, self.high))
         return value if np.isnan(self.low) else f"{value} [{low}, {high}]"
 
     def __str__(self) -> str:
@@ -164,6 +167,40 @@ def weighted_interval(top: pd.Series, bottom: pd.Series, weights: pd.Series, res
     residual = (top - bottom * above / below).to_numpy(float) / below
     down, up = _margins(residual, np.ones(len(top)), resamples, seed) * np.sqrt(len(top) * (shares @ shares))
     return Estimate(above / below, float(above / below - down), float(above / below + up))
+
+
+def paired_difference(
+    first: tuple[pd.Series, pd.Series],
+    second: tuple[pd.Series, pd.Series],
+    weights: pd.Series,
+    resamples: int,
+    seed: int,
+) -> tuple[Estimate, float]:
+    """The difference of two ratios of weighted means over the same identities, and its two-sided p-value.
+
+    The p-value is Student's, with the standard error that the interval implies. It is never under 2 / 2 ** n, the
+    chance that all n identities favour the same one of two equal models.
+    """
+    from scipy.special import stdtr
+
+    def linearised(top: pd.Series, bottom: pd.Series) -> pd.Series:
+        ratio = (weights @ top) / (weights @ bottom)
+        return ratio + (top - ratio * bottom) / np.average(bottom, weights=weights)
+
+    gaps, n = linearised(*first) - linearised(*second), len(weights)
+    found = weighted_interval(gaps, pd.Series(1.0, gaps.index), weights, resamples, seed)
+    if n < 2:
+        return found, np.nan
+    margin = found.value - found.low if found.value > 0 else found.high - found.value
+    t = _student(n) * abs(found.value) / max(margin, ROUNDING)
+    return found, max(2 * float(stdtr(n - 1, -t)), 2.0 ** (1 - n))
+
+
+def holm(p: Values) -> Values:
+    """Adjust p-values by Holm's method, so that a level holds for the chance of any false finding among them."""
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
 
 
 def _pair(run: Measurement) -> tuple[pd.Series, pd.Series]:

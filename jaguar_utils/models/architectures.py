@@ -3,8 +3,6 @@
 No function runs a checkpoint's own code, or makes up a weight that its files lack.
 """
 
-import argparse
-import pickle
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -17,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from jaguar_utils.models.checkpoints import OPEN_CLIP_CONFIG, Checkpoint, Normalisation, Pooling, Recipe, read_config
+from jaguar_utils.models.state_dicts import Weights, read_tensors
 
-Weights = dict[str, Tensor]
 Forward = Callable[[Tensor], Tensor]
 CLASSIFIER = re.compile(r"(head|head\.fc|fc|classifier)\.(weight|bias)")
 TIMM_POOLS = {"class token": "token", "mean": "avg"}
@@ -36,11 +34,13 @@ class Encoder:
     module: Any
 
 
-def _on_device(module: Any, device: torch.device) -> Any:
+def on_device(module: Any, device: torch.device) -> Any:
     return module.eval().to(device, memory_format=torch.channels_last)
 
 
-def _encoder(module: Any, encode: Forward, recipe: Recipe, defaults: dict[str, Any], device: torch.device) -> Encoder:
+def normalising(
+    module: Any, encode: Forward, recipe: Recipe, defaults: dict[str, Any], device: torch.device
+) -> Encoder:
     """`defaults` holds the library's `mean`, `std` and `input_size`, which are used where the recipe has none."""
     normalisation = recipe.normalisation or Normalisation(defaults["mean"], defaults["std"])
     mean, std = (torch.tensor(part, device=device)[:, None, None] for part in (normalisation.mean, normalisation.std))
@@ -49,20 +49,12 @@ def _encoder(module: Any, encode: Forward, recipe: Recipe, defaults: dict[str, A
 
 
 def _read_weights(file: Path) -> Weights:
-    """The tensors of a safetensors file or a pickle, without the wrappers that a training script puts round them."""
-    from safetensors.torch import load_file
-
-    if file.suffix == ".safetensors":
-        return load_file(file)
-    try:
-        # timm's training script saves its arguments beside the weights. A Namespace holds values and runs nothing.
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            saved = torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:  # torch's own message advises loading it unsafely
-        raise ValueError(f"{file.name} is damaged, or holds more than tensors and plain values") from error
-    for wrapper in ("model", "state_dict"):
-        saved = saved.get(wrapper, saved)
-    return {key.removeprefix("module."): value for key, value in saved.items()}
+    """The file's tensors, without the wrappers that a training script puts round them."""
+    weights = read_tensors(file)
+    for wrapper in ("model.", "state_dict.", "module."):
+        if any(key.startswith(wrapper) for key in weights):
+            weights = _take(wrapper, weights)
+    return weights
 
 
 def _timm_backbone(architecture: str | None, weights: Weights, pool: str) -> Any:
@@ -95,7 +87,7 @@ def _timm(checkpoint: Checkpoint, device: torch.device) -> Encoder:
         overlay = {"file": str(checkpoint.weights), "custom_load": False} if recipe.architecture else None
         module = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
         module.reset_classifier(0)
-    return _encoder(module, _on_device(module, device), recipe, module.pretrained_cfg, device)
+    return normalising(module, on_device(module, device), recipe, module.pretrained_cfg, device)
 
 
 def _take(prefix: str, weights: Weights) -> Weights:
@@ -104,14 +96,17 @@ def _take(prefix: str, weights: Weights) -> Weights:
 
 
 def _miewid(checkpoint: Checkpoint, device: torch.device) -> Encoder:
+    return miewid_encoder(_read_weights(checkpoint.weights), checkpoint.recipe, device)
+
+
+def miewid_encoder(weights: Weights, recipe: Recipe, device: torch.device) -> Encoder:
     """A timm backbone, the generalised mean of its map, mean(x ** p) ** (1 / p), and a batch norm."""
-    weights = _read_weights(checkpoint.weights)
     # The hub's code keeps the learned exponent under the first name, and the authors' training code under the second.
     exponents = [weights.pop(key) for key in ("backbone.global_pool.p", "pooling.p") if key in weights]
     if len(exponents) != 1:
         raise ValueError(f"it must hold one exponent for GeM pooling, and holds {len(exponents)}")
     exponent = exponents[0].float().to(device)
-    backbone = _on_device(_timm_backbone(checkpoint.recipe.architecture, _take("backbone.", weights), "avg"), device)
+    backbone = on_device(_timm_backbone(recipe.architecture, _take("backbone.", weights), "avg"), device)
     norm = nn.BatchNorm1d(backbone.num_features).eval().to(device)
     norm.load_state_dict(_take("bn.", weights))
     if unknown := [key for key in weights if not key.startswith("final.")]:  # `final` is the training loss's head
@@ -121,7 +116,7 @@ def _miewid(checkpoint: Checkpoint, device: torch.device) -> Encoder:
         powers = backbone.forward_features(pixels).clamp(min=1e-6) ** exponent
         return norm(powers.mean(dim=(2, 3)) ** (1 / exponent))
 
-    return _encoder(nn.ModuleDict({"backbone": backbone, "bn": norm}), encode, checkpoint.recipe, {}, device)
+    return normalising(nn.ModuleDict({"backbone": backbone, "bn": norm}), encode, recipe, {}, device)
 
 
 def _radio(checkpoint: Checkpoint, device: torch.device) -> Encoder:
@@ -133,12 +128,12 @@ def _radio(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     weights = _read_weights(checkpoint.weights)
     chosen = weights["radio_model.summary_idxs"].long().to(device)
     mean, std = (weights[f"radio_model.input_conditioner.norm_{part}"].float().to(device) for part in ("mean", "std"))
-    backbone = _on_device(_timm_backbone(checkpoint.recipe.architecture, weights, "token"), device)
+    backbone = on_device(_timm_backbone(checkpoint.recipe.architecture, weights, "token"), device)
 
     def encode(pixels: Tensor) -> Tensor:
         return backbone.forward_features((pixels - mean) / std)[:, chosen].flatten(1)
 
-    return _encoder(backbone, encode, checkpoint.recipe, {}, device)
+    return normalising(backbone, encode, checkpoint.recipe, {}, device)
 
 
 def _open_clip(checkpoint: Checkpoint, device: torch.device) -> Encoder:
@@ -156,8 +151,8 @@ def _open_clip(checkpoint: Checkpoint, device: torch.device) -> Encoder:
         module = open_clip.create_model(f"local-dir:{checkpoint.folder}", require_pretrained=True)
     defaults = open_clip.get_model_preprocess_cfg(module)
     shape = defaults["size"] if isinstance(defaults["size"], Sequence) else (defaults["size"],) * 2
-    encode = _on_device(module, device).encode_image
-    return _encoder(module, encode, checkpoint.recipe, defaults | {"input_size": shape}, device)
+    encode = on_device(module, device).encode_image
+    return normalising(module, encode, checkpoint.recipe, defaults | {"input_size": shape}, device)
 
 
 def _pooling(module: Any, asked: Pooling | None) -> Callable[[Any], Tensor]:
@@ -199,7 +194,7 @@ def _transformers(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
     if normalisation := recipe.normalisation:
         processor.do_normalize, processor.image_mean, processor.image_std = True, normalisation.mean, normalisation.std
-    module, pool = _on_device(module, device), _pooling(module, recipe.pooling)
+    module, pool = on_device(module, device), _pooling(module, recipe.pooling)
     encode = getattr(module, "get_image_features", module)  # the image half of a model such as CLIP
 
     def forward(pixels: Tensor) -> Tensor:

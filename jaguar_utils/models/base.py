@@ -56,6 +56,7 @@ class Model:
     A matcher also has `compare_some`, which scores each query against only the columns that are listed for it.
     `seen` holds the SHA-256 of each photo that it is known to have been trained or chosen on, and
     `equalised` says whether those photos were equalised, if that is known.
+    `notes` say what was assumed in loading it, and `warnings` why its figures may be wrong.
     """
 
     name: str
@@ -68,6 +69,8 @@ class Model:
     seen: frozenset[str] = frozenset()
     equalised: bool | None = None
     batching: Callable[[], Batching] = field(default=Batching, kw_only=True)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    warnings: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def baseline(self) -> bool:

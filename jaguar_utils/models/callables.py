@@ -1,15 +1,23 @@
-"""The user's own model, given in Python: a function, or a torch module."""
+"""The user's own model: a function or a torch module, given in Python or as `model.py:embed`."""
 
 import sys
-from collections.abc import Callable, Mapping
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from jaguar_utils.imaging.frames import Picture, resize
 from jaguar_utils.models.base import Model, embedding_model
-from jaguar_utils.models.checkpoints import IMAGENET
-from jaguar_utils.runtime.errors import UserError, one_line
+from jaguar_utils.models.checkpoints import IMAGENET, Normalisation
+from jaguar_utils.models.options import InputOptions, describe_input
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.errors import UserError, choices, one_line
+from jaguar_utils.runtime.model_names import ModelFile
 
 FrameFunction = Callable[[Picture], Any]
 DEFAULT_SIZE = (224, 224)
@@ -50,15 +58,16 @@ def _evaluate(module: Any, given: Any) -> Any:
             layer.training = training
 
 
-def _wrap_module(name: str, module: Any) -> tuple[Callable[[list[Picture]], Any], str]:
-    """A function of pictures, and a note on how they are prepared: as timm's config says, or else as for ImageNet."""
+def _wrap_module(name: str, module: Any, options: InputOptions) -> tuple[Callable[[list[Picture]], Any], str]:
+    """A function of pictures, and a note on how they are prepared: by the options, timm's config or ImageNet's way."""
     import torch
 
     config = getattr(module, "pretrained_cfg", None) or {}
-    height, width = config.get("input_size", DEFAULT_SIZE)[-2:]
-    mean, std = config.get("mean", IMAGENET.mean), config.get("std", IMAGENET.std)
+    height, width = options.size or config.get("input_size", DEFAULT_SIZE)[-2:]
+    own = Normalisation(tuple(config.get("mean", IMAGENET.mean)), tuple(config.get("std", IMAGENET.std)))
+    normalisation = options.normalisation or own
+    mean, std, given = normalisation.mean, normalisation.std, describe_input((height, width), normalisation)
     like = next((weights for weights in module.parameters() if weights.is_floating_point()), torch.zeros(0))
-    given = f"tensors (n, 3, {height}, {width}), scaled to 0 to 1 and normalised by mean {mean} and deviation {std}"
     fix = "If it expects something else, give a function that prepares the frames."
 
     def embed(batch: list[Picture]) -> Any:
@@ -72,12 +81,14 @@ def _wrap_module(name: str, module: Any) -> tuple[Callable[[list[Picture]], Any]
     return embed, f"{name} is a torch module, and was given {given}. {fix}{logits}"
 
 
-def callable_model(name: str, embed: FrameFunction, frame_size: int) -> tuple[Model, list[str]]:
-    """Make the model, and notes on what was assumed. A function is given frames, RGB uint8 (n, size, size, 3)."""
-    is_module = _is_torch(embed, lambda torch: torch.nn.Module)
+def callable_model(name: str, embed: FrameFunction, frame_size: int, options: InputOptions | None = None) -> Model:
+    """A function is given frames, RGB uint8 (n, size, size, 3). A module's `notes` say what it is given."""
+    is_module, plain = _is_torch(embed, lambda torch: torch.nn.Module), InputOptions()
     if is_module and not _takes_frames(embed, frame_size):
-        prepared, note = _wrap_module(name, embed)
-        return embedding_model(name, "supplied", None, prepared), [note]
+        prepared, note = _wrap_module(name, embed, options or plain)
+        return replace(embedding_model(name, "supplied", None, prepared), notes=(note,))
+    if options and options != plain:
+        raise UserError(f"{name} is given whole frames, and prepares them itself. Delete the options after its name.")
 
     def of_frames(batch: list[Picture]) -> Any:
         frames = np.stack([resize(picture, frame_size) for picture in batch])
@@ -87,4 +98,49 @@ def callable_model(name: str, embed: FrameFunction, frame_size: int) -> tuple[Mo
             error.add_note(f"The model {name!r} raised this, given RGB uint8 frames of shape {frames.shape}.")
             raise
 
-    return embedding_model(name, "supplied", None, of_frames), []
+    return embedding_model(name, "supplied", None, of_frames)
+
+
+@contextmanager
+def _users_code(file: Path) -> Iterator[None]:
+    """Turn an error in the user's file into a message that gives its line."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        said = " ".join([f"{one_line(error, 400).rstrip('.')}.", *getattr(error, "__notes__", ())])
+        guard = ' Put what only a script should do under `if __name__ == "__main__":`.'
+        place = f"{file}, line {lines[-1]}" if lines else file
+        raise UserError(f"{place}: {said}{guard if isinstance(error, SystemExit) else ''}") from error
+
+
+def _import_file(file: Path) -> ModuleType:
+    """As when Python runs the file, it may import those beside it. It is never taken from a cache of bytecode."""
+    if str(file.parent) not in sys.path:
+        sys.path.insert(0, str(file.parent))
+    module = ModuleType(f"{file.stem}_{store.digest(str(file))[:8]}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    with _users_code(file):
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module
+
+
+def file_model(name: str, file: ModelFile, frame_size: int) -> Model:
+    """Run the file of `model.py:embed`, and take that function or torch module from it."""
+    path, options = file.path.absolute(), InputOptions.of(file)
+    found = vars(module := _import_file(path))
+    if not callable(embed := found.get(file.target)):
+        own = [key for key, value in found.items() if getattr(value, "__module__", "") == module.__name__]
+        fix = choices(file.target, own) if own else "Define one that takes frames (n, h, w, 3) and gives (n, d)."
+        raise UserError(f"{file.path}: has no function or torch module called {file.target!r}. {fix}")
+    if isinstance(embed, type):
+        raise UserError(f"{file.path}: {file.target} is a class. Name an instance of it, with its weights loaded.")
+    model = callable_model(name, embed, frame_size, options)
+
+    def extract(batch: list[Picture]) -> Any:
+        with _users_code(path):
+            return model.extract(batch)
+
+    return replace(model, extract=extract)

@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, field, replace
+from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -271,6 +272,19 @@ def _timm(name: str) -> HubSource:
         raise UnknownModelError(f"timm has no pretrained weights named {name!r}. {fix}")
     # The name, not the repository's config.json, gives the architecture: timm gives one file to several.
     return HubSource(settings.hf_hub_id, Recipe("timm", name))
+
+
+def timm_recipe(architecture: str) -> Recipe:
+    """How to run a user's weights for an architecture that need not have any published ones."""
+    with _import_lock:
+        import timm
+
+    if not timm.is_model(architecture):
+        near = get_close_matches(architecture, timm.list_models(), n=1)
+        fix = "Name a network from `jaguar models`, or one that `timm.list_models()` lists."
+        hint = f"Did you mean {near[0]!r}? " if near else ""
+        raise UnknownModelError(f"There is no architecture {architecture!r}. {hint}{fix}")
+    return Recipe("timm", architecture)
 
 
 def _open_clip(name: str) -> HubSource:

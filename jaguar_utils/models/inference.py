@@ -16,9 +16,11 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from jaguar_utils.imaging.frames import Picture, resize
+from jaguar_utils.models import weight_files
 from jaguar_utils.models.architectures import LOADERS, Encoder, truncate
 from jaguar_utils.models.base import BATCH, Batching
 from jaguar_utils.models.checkpoints import Checkpoint
+from jaguar_utils.models.options import WeightFile
 from jaguar_utils.runtime.devices import pick_device
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.parallel import announce
@@ -150,10 +152,15 @@ def load_network(name: str, checkpoint: Checkpoint, device_name: str) -> Network
     probe = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
     try:
         with torch.random.fork_rng(devices=[]):  # building draws random weights, which would move the caller's seed on
-            network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
+            if isinstance(checkpoint, WeightFile):
+                network = Network(weight_files.build(checkpoint, device)[0])
+            else:
+                network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
         first, second = network([probe, probe])
         if np.linalg.norm(first - second) > 0.01 * np.linalg.norm(first):
             raise ValueError("it gives two different answers for one picture")
+    except UserError:
+        raise
     except Exception as error:  # a library can raise anything for files that are not one of its image encoders
         cause = f"{checkpoint.recipe.library} ({one_line(error)})"
         raise UserError(f"The model {name!r} cannot be run by {cause}. Check {checkpoint.folder}.") from error

@@ -1,5 +1,6 @@
 """A network as a `Model`. It is built, and torch is imported, only when the store lacks one of its embeddings."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -7,9 +8,10 @@ from numpy.typing import ArrayLike
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.models.base import Batching, Kind, Model, embedding_model
 from jaguar_utils.models.checkpoints import Checkpoint
+from jaguar_utils.models.options import WeightFile
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import keep_loaded
-from jaguar_utils.runtime.errors import missing_libraries, raise_any
+from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
 
 EMBEDDINGS = store.Step("networks", 1, ("torch", "pillow"))
 # The other installed packages that a library's embeddings depend on.
@@ -35,3 +37,20 @@ def network_model(name: str, kind: Kind, checkpoint: Checkpoint, device: str, pr
             return running.batching
 
     return embedding_model(name, kind, key, embed, batching)
+
+
+def weight_file_model(name: str, file: WeightFile, device: str, precision: str) -> Model:
+    """The network is built once now, so that weights that do not fit are found before any photo is read."""
+    import torch
+
+    from jaguar_utils.models.weight_files import build
+
+    try:
+        with torch.random.fork_rng(devices=[]):
+            note = " ".join([name, *build(file, torch.device("cpu"))[1]])
+    except UserError:
+        raise
+    except Exception as error:  # a library can raise anything for a size or a pooling that the network cannot have
+        fix = "Check the architecture and its options, or give a function as model.py:embed."
+        raise UserError(f"{file.weights} cannot be run as {file.architecture} ({one_line(error)}). {fix}") from error
+    return replace(network_model(name, "supplied", file, device, precision), notes=(note,))

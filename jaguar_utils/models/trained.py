@@ -40,9 +40,9 @@ class Epoch(BaseModel):
 class Reranking(BaseModel):
     """A query's `shortlist` best matches gain `weight` times the square root of their SIFT score."""
 
-    shortlist: int = Field(20, ge=1)
-    weight: float = Field(3.0, ge=0)
-    sift_keypoints: int = Field(300, ge=8, le=4000)
+    shortlist: int = Field(default=20, ge=1)
+    weight: float = Field(default=3.0, ge=0)
+    sift_keypoints: int = Field(default=300, ge=8, le=4000)
 
     def applied_to(self, network: Model) -> Model:
         matcher = load_sift("sift", ModelSettings.model_validate({"sift_keypoints": self.sift_keypoints}))
@@ -179,7 +179,7 @@ class Trained:
         """Load the backbone as it was before training, but with this run's `depth` and `size`. Scored by cosine."""
         width = self.weights["head.weight"].shape[1]
         no_head: store.Arrays = {"head.weight": np.eye(width), "head.bias": np.zeros(width)}
-        plain = {"score": "cosine", "reranking": None, "training_photos": [], "validation_photos": []}
+        plain: dict[str, Any] = {"score": "cosine", "reranking": None, "training_photos": [], "validation_photos": []}
         record = self.record.model_copy(update=plain)
         return Trained(record, no_head, self.backbone).model(name, device)
 

@@ -1,5 +1,7 @@
 """`masks.html`, which shows each mask on its photo with the doubtful ones first, and the folder of masks to correct."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +10,20 @@ from PIL import Image
 
 from jaguar_utils.data.corrections import mask_names
 from jaguar_utils.data.decoding import read_photo
+from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.present import render
-from jaguar_utils.present.photo_plots import draw_outline, thumbnail
+from jaguar_utils.present.advice import PAINT
+from jaguar_utils.present.photo_plots import brightening, draw_outline, thumbnail
+from jaguar_utils.present.privacy import private_folders, without_folders
 from jaguar_utils.present.tables import to_csv
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.files import replacing, write_together
 from jaguar_utils.runtime.parallel import in_parallel
 
-MAX_SHOWN = 2000
-THUMBNAILS = store.Step("thumbnails", 1, ("pillow", store.OPENCV))
+MAX_SHOWN, MAX_LARGE = 2000, 300
+SMALL, LARGE = 280, 640  # the longest side of a photo on a page
+THUMBNAILS = store.Step("thumbnails", 2, ("pillow", store.OPENCV))
 
 
 def rank_masks(photos: Photos) -> pd.DataFrame:
@@ -36,23 +42,33 @@ def rank_masks(photos: Photos) -> pd.DataFrame:
     return table.loc[order.sort_values(["group", "plausibility"], na_position="first", kind="stable").index]
 
 
+def _drawn(source: PhotoSource, longest: int) -> str:
+    """Whether the photo was brightened, as `+` or `-`, and then its `src`."""
+    frame = source.frame()
+    table = brightening(frame)
+    shown = frame if table is None else replace(frame, rgb=table[frame.rgb])
+    return ("-" if table is None else "+") + thumbnail(draw_outline(shown), longest)
+
+
 def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
-    """Turn rows of `rank_masks` into thumbnails with captions."""
+    """Turn rows of `rank_masks` into pictures with captions. The first are large enough to enlarge."""
 
-    def card(index: int) -> dict[str, str]:
-        name, flags = listed.loc[index, ["name", "flags"]]
-        source = photos.sources[index]  # a crop would hide whatever the mask has missed
+    def card(place: int) -> dict[str, str]:
+        name, flags = listed.iloc[place][["name", "flags"]]
+        source = photos.sources[listed.index[place]]  # a crop would hide whatever the mask has missed
         role = ", ".join(filter(None, (flags, "cropped to the mask" if source.cropped else "")))
-        shown = source.uncropped or source
-        key = THUMBNAILS.key(shown.key)
-        src = store.fetch_text("thumbnails", key, lambda: thumbnail(draw_outline(shown.frame())))
-        return {"src": src, "name": name, "role": role}
+        shown, longest = source.uncropped or source, LARGE if place < MAX_LARGE else SMALL
+        drawn = store.fetch_text("thumbnails", THUMBNAILS.key(shown.key, longest), lambda: _drawn(shown, longest))
+        return {"src": drawn[1:], "name": f"{name}, brightened" if drawn[0] == "+" else name, "role": role}
 
-    return in_parallel(card, listed.index.tolist(), "Drawing masks")
+    return in_parallel(card, range(len(listed)), "Drawing masks")
 
 
-def contact_sheet(photos: Photos, listed: pd.DataFrame) -> str:
-    return render("masks.html", label=photos.label, total=len(listed), shown=cards(photos, listed.head(MAX_SHOWN)))
+def contact_sheet(photos: Photos, listed: pd.DataFrame, commands: Sequence[str] = (), report: str = "") -> str:
+    """Beside a `report`, it gives the `commands` that correct a mask. Otherwise it lies among the masks' files."""
+    values = {"label": photos.label, "total": len(listed), "commands": commands, "report": report, "paint": PAINT}
+    page = render("masks.html", shown=cards(photos, listed.head(MAX_SHOWN)), **values)
+    return without_folders(page, private_folders(photos))
 
 
 def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:

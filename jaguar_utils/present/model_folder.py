@@ -6,7 +6,7 @@ from pathlib import Path
 from jaguar_utils.data.splits import Split, split_manifest
 from jaguar_utils.models.checkpoints import SAFETENSORS
 from jaguar_utils.models.trained import BACKBONE, RECORD, Trained
-from jaguar_utils.present.style import to_png
+from jaguar_utils.present.style import save_figure
 from jaguar_utils.present.tables import to_csv
 from jaguar_utils.present.training_plots import loss_curves
 from jaguar_utils.runtime.errors import UserError
@@ -41,7 +41,7 @@ def write_model_folder(trained: Trained, split: Split, name: str, folder: Path) 
     check_empty(folder)
     (folder / UNFINISHED).touch()
     (folder / SPLIT).write_text(to_csv(split_manifest(split)), encoding="utf-8")
-    (folder / CURVES).write_bytes(to_png(loss_curves({name: [trained.history]}), split.known.label))
+    (folder / CURVES).write_bytes(save_figure(loss_curves({name: [trained.history]}), split.known.label))
     if study := _framing(split):
         (folder / STUDY).write_text(study, encoding="utf-8")
     trained.save(folder)

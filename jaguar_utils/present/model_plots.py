@@ -1,6 +1,6 @@
 """Figures of models. Each takes a table with one row a model, whose columns are named as in `diagnostics.csv`."""
 
-import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -12,10 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from jaguar_utils.auditing.verdicts import above_chance
 from jaguar_utils.measure.laterality import BAND_EDGES, BANDS, mirror_band
 from jaguar_utils.models.base import BASELINES
 from jaguar_utils.present import style
 from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, INK, LINE_STYLES, RED, canvas, chart, shorten, styled
+from jaguar_utils.runtime.model_names import short_names
 
 MARK = 13  # points across a numbered mark
 BAND_STYLES = dict(zip(BANDS, ((GREEN, ""), (AMBER, ".."), (RED, "///")), strict=True))
@@ -29,8 +31,9 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
 def model_labels(table: pd.DataFrame) -> list[str]:
     """Short names, as far as they stay different. A folder goes by its own name, without the path to it."""
     names = table["model"].astype(str)
-    forms = (names.map(lambda name: shorten(re.sub(r"^(\w\w+:)?(/|[A-Z]:\\).*[/\\]", r"\1", name))), names.map(shorten))
-    labels = next((form for form in forms if form.nunique() == names.nunique()), names)
+    names = names.map(short_names(names))
+    short = names.map(shorten)
+    labels = short if short.nunique() == names.nunique() else names.map(lambda name: textwrap.fill(name, 30))
     return [
         f"{label} {style.BASELINE_MARK}" if kind in BASELINES else label
         for label, kind in zip(labels, table["kind"], strict=True)
@@ -38,8 +41,10 @@ def model_labels(table: pd.DataFrame) -> list[str]:
 
 
 def _model_rows(table: pd.DataFrame, row_height: float, label: str) -> tuple[Figure, Axes]:
-    figure, axes = chart(1.2 + row_height * len(table), label)
-    axes.set_yticks(range(len(table)), model_labels(table))
+    names = model_labels(table)
+    lines = 1 + max((name.count("\n") for name in names), default=0)
+    figure, axes = chart(1.2 + max(row_height, 0.17 * lines) * len(table), label)
+    axes.set_yticks(range(len(table)), names)
     axes.set_ylim(len(table) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
@@ -50,26 +55,28 @@ def _intervals(axes: Axes, table: pd.DataFrame, name: str, rows: Any, colour: st
     axes.hlines(rows, _column(table, f"{name}_low"), _column(table, f"{name}_high"), color=colour, linewidth=1.1)
 
 
-def _value_column(axes: Axes, heading: str, values: pd.Series) -> None:
-    """A column of bold numbers to the right of the rows."""
+def _ratio_column(axes: Axes, heading: str, table: pd.DataFrame, name: str) -> None:
+    """A column of bold numbers to the right of the rows. A model that is at chance has no ratio to speak of."""
     axes.text(1.02, 1, heading, transform=axes.transAxes, va="bottom", weight="bold")
-    for row, value in enumerate(values):
-        text = "none" if np.isnan(value) else f"{value:.2f}"
-        axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center", weight="bold")
+    for place, (value, row) in enumerate(zip(_column(table, name), table.to_dict("records"), strict=True)):
+        text = "none" if np.isnan(value) else f"{value:.2f}" if above_chance(row) else "at chance"
+        weight = "bold" if text[0].isdigit() else "normal"
+        axes.text(1.02, place, text, transform=axes.get_yaxis_transform(), va="center", weight=weight)
 
 
 @styled
-def bg_fg_bars(table: pd.DataFrame) -> Figure:
+def bg_fg_bars(table: pd.DataFrame, sort: bool = True) -> Figure:
     """Draw each model's mAP on the animal and on the background, sorted by BG/FG: the paper's Fig. 2.
 
     Parameters:
         table: One row a model, with `model`, `kind`, `map_foreground`, `map_inpainted`, `bg_fg` and `chance_map`.
+        sort: False keeps the table's order.
     Returns:
         A matplotlib figure, for `Page.figure`.
     Example:
         >>> figure = bg_fg_bars(table.query("protocol == 'paper'"))
     """
-    table = table.iloc[np.argsort(_column(table, "bg_fg").to_numpy(), kind="stable")]
+    table = table.iloc[np.argsort(_column(table, "bg_fg").to_numpy(), kind="stable")] if sort else table
     figure, axes = _model_rows(table, 0.42, "Identity-balanced mAP, with 95% interval")
     rows = np.arange(len(table))
     bars = (
@@ -82,26 +89,27 @@ def bg_fg_bars(table: pd.DataFrame) -> Figure:
     chance = table["chance_map"].iloc[0]
     axes.axvline(chance, color=INK, linestyle="--", linewidth=1, label=f"chance ({chance:.3f})")
     axes.set_xlim(left=0)
-    _value_column(axes, "BG/FG", _column(table, "bg_fg"))
+    _ratio_column(axes, "BG/FG", table, "bg_fg")
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 
 @styled
-def mirror_bars(table: pd.DataFrame) -> Figure:
+def mirror_bars(table: pd.DataFrame, sort: bool = True) -> Figure:
     """Draw each model's mirrored-query ratio, coloured by its `mirror_band`: the paper's Fig. 10.
 
     Parameters:
         table: One row a model, with `model`, `kind`, `mirror_query_ratio`, `map_foreground` and `chance_map`.
+        sort: False keeps the table's order.
     Returns:
         A matplotlib figure, for `Page.figure`.
     Example:
         >>> figure = mirror_bars(table.query("protocol == 'paper'"))
     """
-    table = table.sort_values("mirror_query_ratio", kind="stable")
+    table = table.sort_values("mirror_query_ratio", kind="stable") if sort else table
     figure, axes = _model_rows(table, 0.32, "mAP of mirrored queries / mAP of plain ones, with 95% interval")
-    above_chance = table["map_foreground"] > table["chance_map"]
-    for row, (ratio, above) in enumerate(zip(table["mirror_query_ratio"], above_chance, strict=True)):
+    clear = map(above_chance, table.to_dict("records"))
+    for row, (ratio, above) in enumerate(zip(table["mirror_query_ratio"], clear, strict=True)):
         colour, hatch = BAND_STYLES.get(mirror_band(ratio, above), (GREY, ""))
         axes.barh(row, ratio, 0.66, color=colour, hatch=hatch)
     _intervals(axes, table, "mirror_query_ratio", range(len(table)))
@@ -109,7 +117,7 @@ def mirror_bars(table: pd.DataFrame) -> Figure:
         axes.axvline(edge, color=INK, linestyle=":", linewidth=1)
     floor = (table["chance_map"] / table["map_foreground"]).to_numpy()
     (marks,) = axes.plot(floor, range(len(table)), "d", color="white", markeredgecolor=INK, label="chance")
-    _value_column(axes, "ratio", table["mirror_query_ratio"])
+    _ratio_column(axes, "ratio", table, "mirror_query_ratio")
     low, high = BAND_EDGES
     spans = (f"under {low:.2f}", f"to {high:.2f}", "above")
     key = [

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.present import METADATA, coded, paper_values, tables
 from jaguar_utils.present.records import Records
-from jaguar_utils.present.style import BASELINE_MARK, to_png
+from jaguar_utils.present.style import BASELINE_MARK, save_figure
 
 
 def _show(html: str, plain: str, **metadata: object) -> None:
@@ -58,7 +58,7 @@ class Page:
 
     def figure(self, figure: Figure, caption: str, name: str = "") -> None:
         """Show a figure. The caption is also its alternative text. In the book, `name` names its file and anchor."""
-        png = base64.b64encode(to_png(figure, self.photos.label)).decode()
+        png = base64.b64encode(save_figure(figure, self.photos.label)).decode()
         record = {"alt": caption, "name": re.sub(r"\W+", "-", name)}
         display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: record})
         _show(f'<p class="legend">{escape(caption)}</p>', "")

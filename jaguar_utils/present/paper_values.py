@@ -9,6 +9,7 @@ import pandas as pd
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime.errors import UserError, choices
+from jaguar_utils.runtime.model_names import model_file, split_label
 
 FILE = Path(__file__).with_name("published.csv")
 Value = float | str | None
@@ -25,8 +26,10 @@ def why_context(photos: Photos) -> str:
     """Why this study is not expected to match the paper's values. Empty if it is."""
     study, expected = photos.study, published_values()["expected"]
     labelled, identities = int(expected["photos"]), int(expected["identities"])
-    named = [study.inpainter, *(part for name in study.models for part in name.split(":")[-1].split("+"))]
+    models = [split_label(entry)[1] for entry in study.models]
+    named = [study.inpainter, *(part for name in models for part in name.split(":")[-1].split("+"))]
     folders = [name for name in named if name.casefold() not in MODELS and Path(name).expanduser().is_dir()]
+    folders += filter(model_file, (part for name in models for part in name.split("+")))
     listed = len(photos) + photos.manifest.excluded_labelled
     reasons = {
         "this study is not the paper's": not study.compare_to_paper,

@@ -19,6 +19,7 @@ from jaguar_utils.present import style
 from jaguar_utils.present.style import AMBER, BLUE, GREY, INK, LINE_STYLES, WIDTH, canvas, chart, shorten, styled
 
 MAX_NAMED = 60  # identities on an axis
+DARK, SHOWN = 60, 110  # of 255: an animal whose median is under the first is brightened to the second
 
 
 @styled
@@ -147,6 +148,14 @@ def highlight(frame: Frame, weights: NDArray[Any]) -> Picture:
     glow = cv2.resize(np.minimum(weights / high, 1), frame.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
     grey = frame.rgb.mean(axis=2, keepdims=True)
     return _outline((0.55 * grey * (1 - glow[..., None] / 2) + glow[..., None] * (185, 130, 0)).astype(np.uint8), frame)
+
+
+def brightening(frame: Frame) -> Picture | None:
+    """For a frame whose animal is too dark to see, a table of 256 values that shows it. Otherwise None."""
+    values = frame.rgb[frame.mask] if frame.mask.any() else frame.rgb
+    if (level := max(2.0, float(np.median(values[::7].max(axis=-1))))) >= DARK:
+        return None
+    return (255 * (np.arange(256) / 255) ** (math.log(SHOWN / 255) / math.log(level / 255))).astype(np.uint8)
 
 
 def thumbnail(picture: Picture, longest: int = 280) -> str:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import matplotlib
+import matplotlib.rcsetup
 import pandas as pd
 from matplotlib.figure import Figure
 

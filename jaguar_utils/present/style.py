@@ -5,8 +5,12 @@ import textwrap
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 
 WIDTH = 7.4  # inches: the book's column
 GREEN, RED, BLUE, AMBER, GREY, INK = "#009E73", "#D55E00", "#0072B2", "#E69F00", "#8C8C8C", "#222222"
@@ -24,6 +28,8 @@ RC: Any = {
     "legend.fontsize": 9,
     "hatch.color": "white",
     "text.parse_math": False,  # a name with dollar signs is a name
+    "pdf.fonttype": 42,  # TrueType. Many journals refuse the default, Type 3
+    "svg.hashsalt": "figure",  # so that one figure always gives one file
 }
 # A decorator that draws in the book's style, and leaves the caller's own settings alone.
 styled = matplotlib.rc_context(RC)
@@ -50,13 +56,61 @@ def shorten(name: object, width: int = 30) -> str:
     return text if len(text) <= width else "…" + text[1 - width :]
 
 
+def _lacking(font_file: str, letters: set[str]) -> set[str]:
+    try:
+        has = FT2Font(font_file).get_charmap()
+    except (OSError, RuntimeError):  # a font that was removed since matplotlib listed it
+        return letters
+    return {letter for letter in letters if ord(letter) not in has}
+
+
+def fallback_fonts(text: str) -> tuple[list[str], list[str]]:
+    """Installed fonts for the characters that the usual one lacks, and the characters that no font has."""
+    missing, families = {letter for letter in text if not letter.isascii()}, list[str]()
+    missing = missing and _lacking(font_manager.findfont(font_manager.FontProperties()), missing)
+    # TrueType comes first, since only that can be embedded in a PDF as it is.
+    fonts = sorted(
+        font_manager.fontManager.ttflist, key=lambda f: (not f.fname.endswith(".ttf"), abs(_weight(f) - 400), f.name)
+    )
+    for font in fonts if missing else ():
+        if "Last" not in font.name and font.style == "normal" and (left := _lacking(font.fname, missing)) != missing:
+            families, missing = [*families, font.name], left
+        if not missing:
+            break
+    return families, sorted(missing)
+
+
+def _weight(font: Any) -> int:
+    return font_manager.weight_dict.get(font.weight, font.weight)
+
+
+def code_point(letter: str) -> str:
+    return f"(U+{ord(letter):04X})"
+
+
+def _make_legible(figure: Figure) -> None:
+    """Give each text the fonts that it needs. A character that no font has is written as its number, not as a box."""
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    families, missing = fallback_fonts("".join(text.get_text() for text in texts))
+    numbers = {ord(letter): code_point(letter) for letter in missing}
+    for text in texts if families or missing else ():
+        text.set(text=text.get_text().translate(numbers), fontfamily=[*text.get_fontfamily(), *families])
+    for axis in figure.findobj(Axis) if missing else ():  # which writes its labels again when it is drawn
+        if any(label in texts for label in axis.get_ticklabels()):
+            axis.set_ticks(
+                axis.get_ticklocs(), [label.get_text().translate(numbers) for label in axis.get_ticklabels()]
+            )
+
+
 @styled
-def to_png(figure: Figure, study_label: str) -> bytes:
-    """Save the figure with its study named under it, on white so that it reads the same in a dark theme."""
-    buffer, note = io.BytesIO(), study_label
-    if any(text.get_text().endswith(BASELINE_MARK) for text in figure.findobj(matplotlib.text.Text)):
-        note = f"{BASELINE_MARK} baseline: hand-made or untrained.   {study_label}"
+def save_figure(figure: Figure, note: str, kind: str = "png") -> bytes:
+    """Save the figure with a note under it, on white so that it reads the same in a dark theme."""
+    buffer = io.BytesIO()
+    if any(text.get_text().endswith(BASELINE_MARK) for text in figure.findobj(Text)):
+        note = f"{BASELINE_MARK} baseline: hand-made or untrained.   {note}"
     stamp = figure.text(0.995, -0.01, textwrap.fill(note, 120), ha="right", va="top", size=8, color="#555555")
-    figure.savefig(buffer, format="png", dpi=150, bbox_inches="tight", facecolor="white")
+    _make_legible(figure)
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    figure.savefig(buffer, format=kind, dpi=150, bbox_inches="tight", facecolor="white", metadata=undated)
     stamp.remove()
     return buffer.getvalue()

@@ -10,7 +10,14 @@ from jaguar_utils.models.base import BASELINES
 from jaguar_utils.present.style import BASELINE_MARK
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+AT_CHANCE = "at chance"
 CLASSES = {"model": " class=name", "verdict": " class=verdict", "answer": " class=verdict"}
+PLAIN_HEADINGS = {  # for a reader who has not met the names of the variants
+    "map_full": "whole photo",
+    "map_foreground": "animal alone",
+    "map_inpainted": "background alone",
+    "map_bg_silhouette": "background + silhouette",
+}
 HEADINGS = {
     "n_queries": "queries",
     "n_identities": "identities",
@@ -51,27 +58,37 @@ def to_csv(table: pd.DataFrame) -> str:
     return table.map(as_text).rename(columns=as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
-def _cell(row: dict[str, Any], name: str) -> str:
+def p_value(p: float) -> str:
+    return "" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _cell(row: dict[str, Any], name: str, label: str) -> str:
     value = row[name]
-    if pd.isna(value):
-        return '<td class="number">&ndash;</td>'
+    if pd.isna(value) or value == AT_CHANCE:
+        return f'<td class="number"{label}>{"&ndash;" if pd.isna(value) else value}</td>'
     if isinstance(value, str):
         mark = f"&nbsp;{BASELINE_MARK}" if row.get("kind") in BASELINES else ""
-        return f"<td{CLASSES.get(name, '')}>{escape(value)}{mark if name == 'model' else ''}</td>"
-    text = f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
+        kind = CLASSES.get(name, " class=text" if label else "")
+        return f"<td{kind}{label}>{escape(value)}{mark if name == 'model' else ''}</td>"
+    text = f"{value:z.3f}" if isinstance(value, float) else f"{value:,}"
     if pd.notna(row.get(f"{name}_low")):
-        text += f"<small>[{row[f'{name}_low']:.2f},&nbsp;{row[f'{name}_high']:.2f}]</small>"
-    return f'<td class="number">{text}</td>'
+        text += f"<small>[{row[f'{name}_low']:z.2f},&nbsp;{row[f'{name}_high']:z.2f}]</small>"
+    return f'<td class="number"{label}>{text}</td>'
 
 
-def to_html(table: pd.DataFrame) -> str:
-    """An interval is set under its value, and a baseline is marked beside its name."""
+def to_html(table: pd.DataFrame, labelled: bool = False) -> str:
+    """An interval is set under its value, and a baseline is marked beside its name.
+
+    `labelled` is for the report: headings in plain words, which each cell repeats for narrow screens.
+    """
     folded = {f"{name}_{end}" for name in table for end in ("low", "high")} | ({"kind"} if "model" in table else set())
-    shown = [name for name in table if name not in folded]
-    head = ""
-    for name in shown:
-        title = HEADINGS.get(name) or str(name).removeprefix("map_").replace("cmc_", "CMC@").replace("_", " ")
-        kind = " class=number" if pd.api.types.is_numeric_dtype(table[name]) else CLASSES.get(name, "")
-        head += f"<th{kind}>{escape(title)}</th>"
-    body = "".join(f"<tr>{''.join(_cell(row, name) for name in shown)}</tr>" for row in table.to_dict("records"))
+    head, labels = "", {}
+    for name in (name for name in table if name not in folded):
+        title = (HEADINGS | PLAIN_HEADINGS if labelled else HEADINGS).get(name)
+        title = escape(title or str(name).removeprefix("map_").replace("cmc_", "CMC@").replace("_", " "))
+        numeric = pd.api.types.is_numeric_dtype(table[name]) or f"{name}_low" in table
+        head += f"<th{' class=number' if numeric else CLASSES.get(name, '')}>{title}</th>"
+        labels[name] = f' data-label="{title}"' if labelled else ""
+    rows = ("".join(_cell(row, name, label) for name, label in labels.items()) for row in table.to_dict("records"))
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<div class="results"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'

@@ -1,6 +1,7 @@
 """Find the book's files, and read and write files safely: size limits, text encodings and atomic writes."""
 
 import hashlib
+import os
 import unicodedata
 import uuid
 from collections.abc import Iterator, Mapping
@@ -61,6 +62,12 @@ def fold_case(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def relative_path(path: Path, folder: Path) -> str:
+    """The way from `folder` to `path`, with forward slashes. On another drive there is none, so the path is whole."""
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -86,8 +93,8 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_together(texts: Mapping[Path, str]) -> None:
+def write_together(texts: Mapping[Path, str | bytes]) -> None:
     """Write several files, replacing none until all are written, so that a full disk leaves the earlier set whole."""
     with ExitStack() as pending:
         for path, text in texts.items():
-            pending.enter_context(replacing(path)).write_text(text, encoding="utf-8")
+            pending.enter_context(replacing(path)).write_bytes(text.encode() if isinstance(text, str) else text)

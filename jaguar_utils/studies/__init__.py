@@ -9,6 +9,7 @@ import yaml
 
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_STUDY_BYTES, read_text
+from jaguar_utils.runtime.model_names import with_paths
 from jaguar_utils.runtime.settings import ADDRESS
 from jaguar_utils.study import Study, is_download
 
@@ -64,6 +65,13 @@ def _absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         name = text.strip().replace("\\", "/") if isinstance(text, str) else ""
         return str(folder / name) if "/" in name and (folder / name).is_dir() else text
 
+    def model(text: Any) -> Any:
+        return (
+            with_paths(text, lambda name: str(folder / Path(name).expanduser()), folder)
+            if isinstance(text, str)
+            else text
+        )
+
     found = dict(settings)
     for key, value in settings.items():
         if key in ("masks", "detections", "calibration") or (key == "data" and not is_download(value)):
@@ -75,7 +83,7 @@ def _absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         elif key in ("inpainter", "leaky_backbone"):
             found[key] = name_or_folder(value)
         elif key in ("models", "control_models") and isinstance(value, str | list):
-            found[key] = [name_or_folder(name) for name in (value.split(",") if isinstance(value, str) else value)]
+            found[key] = [model(name) for name in (value.split(",") if isinstance(value, str) else value)]
     return found
 
 
@@ -138,8 +146,6 @@ def load_study(study: str | os.PathLike[str] = "demo", **overrides: Any) -> Stud
 
 def study_from_data(data: str | os.PathLike[str], **settings: Any) -> Study:
     """Make a study from a command's arguments, named after the manifest's folder."""
-    if not isinstance(data, str | os.PathLike):
-        raise UserError(f"data is the path of a manifest, not a {type(data).__name__}. Save the table as CSV.")
     if is_download(data):
         return Study.checked({"name": str(data), "data": data, **settings}, "Argument")
     path = Path(data).expanduser().absolute()

@@ -10,8 +10,8 @@ from jaguar_utils.data.splits import NoSplitError, Split, require_matchable, spl
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.models.checkpoints import Checkpoint
+from jaguar_utils.models.loading import backbone_checkpoint, check_backbone
 from jaguar_utils.models.networks import network_model
-from jaguar_utils.models.registry import backbone_checkpoint, check_backbone
 from jaguar_utils.models.trained import Reranking, Trained, TrainingRecord
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import free_memory, pick_device

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import nbformat
+import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
@@ -13,7 +14,7 @@ from tiny_backbone import save_tiny_backbone
 
 from helpers import ROOT, blocks, edit, entries
 from jaguar_utils import audit, book, lab
-from jaguar_utils.book.build import _inputs_digest
+from jaguar_utils.book.build import _inputs_digest, execute_all
 from jaguar_utils.studies import study_from_data
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
@@ -152,3 +153,36 @@ def test_a_fusion_s_weights_and_calibration_photos_are_among_a_build_s_inputs(ma
     found.append(inputs())
     Image.fromarray(blocks(9)).save(manifest.with_name("3-0-0.png"))
     assert found[0] == found[1] != found[2] != inputs()
+
+
+@pytest.mark.slow
+def test_every_chapter_takes_a_function_weights_and_exported_vectors(jaguar, manifest, project, no_kernel):
+    import timm
+    import torch
+
+    folder, code = (
+        manifest.parent,
+        "def embed(frames):\n    return frames[:, 4::40, 4::40, 0].reshape(len(frames), -1) - {}",
+    )
+    (folder / "model.py").write_text(code.format(128.0))
+    torch.save(timm.create_model("test_resnet").state_dict(), folder / "best.pth")
+    jaguar("export", manifest, "--out", folder / "export")
+    pictures = [Image.open(file).resize((4, 4)) for file in sorted(folder.glob("export/pictures/*"))]
+    np.save(folder / "export/mine.npy", np.reshape(pictures, (len(pictures), -1)))
+    models = "elsewhere=export/mine.npy, model.py:embed, net=best.pth:test_resnet:size=32"
+    (study := folder / "own.yml").write_text(
+        f"data: .\nmodels: {models}\nresamples: 50\nsegment_sample: 0\nmethods: []"
+    )
+    execute_all(study, project / "book/chapters")
+    sweep = (project / "book/chapters/frozen_sweep.ipynb").read_text("utf-8")
+    assert all(name in sweep for name in ("elsewhere", "model.py:embed", "taken for a classifier"))
+    assert str(folder) not in sweep
+
+    def digest():
+        settings = lab.load_study(study)
+        return _inputs_digest(settings, lab.open_photos(settings), lab.load_models(settings))
+
+    before = digest()
+    assert digest() == before
+    (folder / "model.py").write_text(code.format(100.0))
+    assert digest() != before

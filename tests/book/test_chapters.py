@@ -89,7 +89,7 @@ def shown(executed):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Figures are made but not turned into pixels. The tests of the whole book and of the least data do that."""
-    monkeypatch.setattr("jaguar_utils.present.page.to_png", lambda figure, label: b"")
+    monkeypatch.setattr("jaguar_utils.present.page.save_figure", lambda figure, label: b"")
 
 
 @pytest.fixture

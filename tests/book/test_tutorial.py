@@ -12,7 +12,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from helpers import ROOT, sorted_into_folders
-from jaguar_utils import audit, lab
+from jaguar_utils import lab
 from jaguar_utils.book.build import execute_all
 
 
@@ -86,4 +86,3 @@ def test_the_examples_of_extending_it_run(manifest, tmp_path, monkeypatch):
     for example in blocks_of("how-to/extending", "python"):
         exec(example, names := {"study": "study.yml"})  # each stands alone
     assert names["cover"] == [0.25] * 32
-    assert audit(manifest, ["./my-network"])["kind"][0] == "supplied"

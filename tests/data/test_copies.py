@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -30,7 +31,7 @@ def test_a_copy_with_equal_pixels_is_no_second_encounter(tmp_path, save):
     assert (table["protocol"].tolist(), table["n_copies"].tolist()) == (["paper"], [12])
     assert "row 3 (of row 2)" in " ".join(table.attrs["notes"])
     assert "Copies of another photo" in table["notes"][0]
-    assert "<strong>It " not in (tmp_path / "out/report.html").read_text("utf-8")
+    assert not re.search("It (relies|can tell)", (tmp_path / "out/report.html").read_text("utf-8"))
     assert pd.read_csv(tmp_path / "out/photos.csv")["copy_of"].count() == 12
 
 

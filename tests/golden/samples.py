@@ -48,10 +48,11 @@ from jaguar_utils.imaging.inpaint import INPAINTERS
 from jaguar_utils.models.architectures import LOADERS
 from jaguar_utils.models.base import Features
 from jaguar_utils.models.checkpoints import CLIP, IMAGENET, UNCHANGED, Checkpoint, Recipe, read_checkpoint
+from jaguar_utils.models.loading import backbone_checkpoint
 from jaguar_utils.models.networks import network_model
-from jaguar_utils.models.registry import MODELS, UNTRAINED, backbone_checkpoint
+from jaguar_utils.models.registry import MODELS, UNTRAINED
+from jaguar_utils.present import thesis
 from jaguar_utils.present.mask_sheet import cards
-from jaguar_utils.present.report import write_results
 from jaguar_utils.runtime import store
 from jaguar_utils.study import METHODS
 from jaguar_utils.train import training_set
@@ -525,20 +526,20 @@ def thumbnails(folder):
 
 @sample("figures", PIXELS)
 def figures(folder):
-    """The report's, from a table of seeded numbers: a change to a measure is no change to how it is drawn."""
+    """An audit's, from a table of seeded numbers: a change to a measure is no change to how it is drawn."""
     settings = study(write_manifest(folder / "photos", 3), models="colour-histogram,thumbnail", resamples=10)
     with plain_inpainter(), matplotlib.style.context("default"):
         audit = run_audit(settings, controls=True)
         table = audit.table[audit.table["protocol"] == "paper"].assign(kind=["hand-made", "pretrained"])
-        for column in table.filter(regex="^(map_|bg_fg|mirror_|chance_)").select_dtypes(float):
+        for column in table.filter(regex="^(map_|bg_fg|mirror_|chance_|lead_)").select_dtypes(float):
             name, end = re.fullmatch("(.*?)(_low|_high|)", column).groups()
             values = np.random.default_rng(zlib.crc32(name.encode())).uniform(0.25, 1, len(table))
             table[column] = (values + {"_low": -0.1, "": 0, "_high": 0.15}[end]) / (5 if "chance" in name else 1)
-        write_results(replace(audit, table=table), folder / "report")
-    found = re.findall(r"data:image/png;base64,[\w+/=]+", (folder / "report/report.html").read_text(encoding="utf-8"))
-    assert found, "the report has no figure"
-    for number, uri in enumerate(found, start=1):
-        yield f"figure {number}", 255 - decoded(uri)
+        found = thesis.figures(replace(audit, table=table))
+    assert found, "the audit has no figure"
+    for name in (name for name in found if name.endswith(".svg")):  # the PDF is the same figure
+        numbers = re.findall(r"-?\d+\.\d+", re.sub(r"(?s)<(metadata|defs)>.*?</\1>", "", found[name].decode()))
+        yield name, np.array(numbers, float)
 
 
 UMAP = """

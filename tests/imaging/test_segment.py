@@ -61,7 +61,7 @@ def test_only_photos_without_a_mask_are_segmented_and_only_once(unmasked, tmp_pa
     settings = {"checkpoints": {"sam-vit-base": save_tiny_sam(tmp_path / "sam")}}
     photos = photos_of(unmasked, **settings)
     assert photos.table["mask_source"].tolist() == ["sam-vit-base", "sam-vit-base", "file"]
-    assert any("2 masks came from sam-vit-base, unchecked" in note for note in lab.data_notes(photos))
+    assert any("2 masks came from sam-vit-base, and nobody" in note for note in lab.data_notes(photos))
     frames = entries("frames")
     monkeypatch.setattr("jaguar_utils.runtime.hub.keep_loaded", None)
     assert photos_of(unmasked, **settings).key == photos.key

@@ -14,7 +14,7 @@ from timm.models._hub import save_for_hf
 from helpers import blocks, photos_of
 from jaguar_utils import lab
 from jaguar_utils.models.architectures import Encoder, block_names, in_order_of_use, truncate
-from jaguar_utils.models.registry import load_model
+from jaguar_utils.models.loading import load_model
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import load_study
 

@@ -26,9 +26,9 @@ def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(few_
     network = timm.create_model("test_vit", num_classes=0) if from_timm else small_network()
     size, mean, std = (160, [0.5] * 3, [0.5] * 3) if from_timm else (224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     photos, before = photos_of(few_photos), {name: value.clone() for name, value in network.state_dict().items()}
-    model, (note,) = callable_model("net", network, photos.study.frame_size)
+    model = callable_model("net", network, photos.study.frame_size)
     found = model.extract([photos.frame(0).rgb, photos.frame(9).rgb])
-    assert (network.training, f"(n, 3, {size}, {size})" in note) == (True, True)
+    assert (network.training, f"{size} x {size} pixels" in model.notes[0]) == (True, True)
     assert all(torch.equal(value, before[name]) for name, value in network.state_dict().items())
     resize = transforms.Resize((size, size), transforms.InterpolationMode.BICUBIC)
     prepare = transforms.Compose([resize, transforms.ToTensor(), transforms.Normalize(mean, std)])
@@ -60,7 +60,7 @@ def test_functions_modules_and_names_go_together(few_photos):
         (lambda frames: frames.mean(axis=(1, 2, 3))[:, None] * [1, 2], "'mine' gives every pair .* the same score"),
         (lambda frames: colours(frames) + 1e5, "'mine' gives every pair .* the same score"),
         (lambda frames: colours(frames) @ colours(frames).T, "different lengths|depends on the batch"),
-        (torch.nn.Linear(5, 5), r"'mine' failed on tensors \(n, 3, 224, 224\)"),
+        (torch.nn.Linear(5, 5), r"'mine' failed on pictures of 224 x 224"),
         (small_network()[:1], r"'mine' returned shape \(16, 8, 14, 14\)"),
         (lambda frames: {}["oops"], "'mine' raised this"),
         (lambda frames: {"pooler_output": frames}, "gives pooler_output, and not one array"),

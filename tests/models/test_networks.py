@@ -24,7 +24,8 @@ from helpers import ROOT, blocks
 from jaguar_utils.models import checkpoints
 from jaguar_utils.models.checkpoints import NetworkSpec, Normalisation
 from jaguar_utils.models.inference import load_network
-from jaguar_utils.models.registry import MODELS, backbone_checkpoint, load_model, load_models, missing_models
+from jaguar_utils.models.loading import backbone_checkpoint, load_model, load_models, missing_models
+from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import load_study
 from jaguar_utils.study import Training
@@ -318,13 +319,13 @@ class Trap:
 )
 def test_a_pickle_s_code_is_never_run(tmp_path, name, file):
     torch.save({"model": {}, "extra": Trap(tmp_path / "sprung")}, tmp_path / file)
-    with pytest.raises(UserError, match="more than tensors"):
+    with pytest.raises(UserError, match="would run"):
         assert_embeds(name, None, checkpoints={name: tmp_path})
     assert not (tmp_path / "sprung").exists()
 
 
 @pytest.mark.parametrize(
-    ("weights", "message"), [({}, "no weights"), ({"conv1.weight": torch.zeros(64, 3, 7, 7)}, "Missing key")]
+    ("weights", "message"), [({}, "no state dict"), ({"conv1.weight": torch.zeros(64, 3, 7, 7)}, "Missing key")]
 )
 def test_a_record_never_makes_up_missing_weights(tmp_path, weights, message):
     save_file(weights, tmp_path / "model.safetensors")

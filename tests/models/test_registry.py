@@ -14,8 +14,9 @@ from tiny_backbone import save_tiny_backbone
 from helpers import blocks
 from jaguar_utils import audit
 from jaguar_utils.models.checkpoints import HALF, Checkpoint, NetworkSpec, Recipe
+from jaguar_utils.models.loading import backbone_checkpoint, load_models, missing_models
 from jaguar_utils.models.matchers import matcher
-from jaguar_utils.models.registry import MODELS, ModelSpec, backbone_checkpoint, load_models, missing_models
+from jaguar_utils.models.registry import MODELS, ModelSpec
 from jaguar_utils.runtime import hub
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import load_study
@@ -167,7 +168,7 @@ def test_no_published_network_imports_torch_until_it_has_to_embed(tmp_path):
         (tmp_path / file).write_text("{}")
     script = f"""
 import sys
-from jaguar_utils.models.registry import load_models
+from jaguar_utils.models.loading import load_models
 from jaguar_utils.studies import load_study
 study = load_study(models={list(NETWORKS)!r}, checkpoints={dict.fromkeys(NETWORKS, str(tmp_path))!r})
 assert all(model.key for model in load_models(study)) and "torch" not in sys.modules

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from jaguar_utils.present import model_plots
-from jaguar_utils.present.style import to_png
+from jaguar_utils.present.style import save_figure
 
 TABLE = pd.DataFrame(
     {
@@ -27,7 +27,7 @@ def test_each_bar_stands_beside_its_own_model_sorted_by_ratio():
     assert [label.get_text() for label in axes.get_yticklabels()] == ["<b>$^$ †", "=1+1"]
     assert [[bar.get_width() for bar in bars] for bars in axes.containers] == [[0.8, 0.4], [0.2, 0.36]]
     assert [text.get_text() for text in axes.texts] == ["BG/FG", "0.25", "0.90"]
-    assert to_png(figure, "$^$").startswith(b"\x89PNG")
+    assert save_figure(figure, "$^$").startswith(b"\x89PNG")
 
 
 def test_series_are_aligned_by_model_and_not_by_row():
@@ -59,9 +59,10 @@ def test_no_numbered_mark_hides_another():
             ["/home/me/best", "hf:owner/name", "fusion:/home/me/last+sift"],
             ["best", "hf:owner/name", "fusion:last+sift"],
         ),
-        (["/a/best", "/b/best"], None),
+        (["/home/a/best", "/home/b/best"], ["a/best", "b/best"]),
         ([f"{scheme}:megadescriptor-l-384+lightglue" for scheme in ("shortlist", "fusion")], None),
     ],
 )
 def test_labels_are_short_but_never_the_same_for_two_models(names, labels):
-    assert model_plots.model_labels(pd.DataFrame({"model": names, "kind": "supplied"})) == (labels or names)
+    found = model_plots.model_labels(pd.DataFrame({"model": names, "kind": "supplied"}))
+    assert [label.replace("\n", "") for label in found] == (labels or names)

@@ -1,4 +1,10 @@
+import base64
+import io
+import re
+import shlex
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,18 +12,21 @@ import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from helpers import blank_backgrounds, edit, write_photos
+from helpers import CHROMIUM, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
+from jaguar_utils.auditing import run_audit, verdicts
 from jaguar_utils.measure.neighbours import worst_queries
+from jaguar_utils.present.advice import Commands
+from jaguar_utils.present.mask_sheet import rank_masks
+from jaguar_utils.present.report import render_report
+from jaguar_utils.present.terminal import summary
 from jaguar_utils.studies import study_from_data
 
-CHROMIUM = shutil.which("chromium")
 SCRIPT = "<script>alert(1)</script>"
 
 
 @pytest.fixture
 def few(tmp_path):
-    """Only the `paper` protocol, since each protocol costs two figures."""
     manifest = write_photos(tmp_path / "few", animals=2, encounters=2)
     return edit(manifest, lambda table: table.assign(encounter=table["identity"]))
 
@@ -26,29 +35,192 @@ def read(folder):
     return BeautifulSoup((folder / "report.html").read_bytes(), "html.parser")
 
 
+def words(element):
+    return " ".join(element.text.split())
+
+
+def commands_for(page, title):
+    return [shlex.split(command.text)[1:] for command in page.find("h3", string=title).parent("pre")]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
-def test_it_opens_on_a_phone_with_no_network_and_a_name_stays_text(jaguar, manifest, tmp_path):
+def test_it_opens_on_a_phone_with_no_network_nothing_is_cut_off_and_a_name_stays_text(jaguar, manifest, tmp_path):
     from playwright.sync_api import sync_playwright
 
     edit(manifest, lambda table: table.replace({"cat0": SCRIPT, "cat1": "$^$", "cat2": "=1+1"}))
-    assert jaguar("audit", manifest, "--models", "thumbnail,sift", "--controls", "--out", tmp_path / "out")[0] == 0
+    models = f"{'long_name_' * 6}=thumbnail,sift"
+    assert jaguar("audit", manifest, "--models", models, "--controls", "--out", tmp_path / "out")[0] == 0
     mailed = shutil.move(tmp_path / "out/report.html", tmp_path / "mailed.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
-        page = browser.new_context(offline=True, viewport={"width": 375, "height": 700}).new_page()
+        page = browser.new_context(offline=True, viewport={"width": 390, "height": 750}).new_page()
         events, requests = [], []
         for kind in ("console", "pageerror", "dialog", "requestfailed"):
             page.on(kind, lambda event: events.append(event))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(mailed.as_uri())
         assert (events, requests, page.locator("script").count()) == ([], [mailed.as_uri()], 0)
-        assert page.locator("h2").first.inner_text() == "Verdicts"
-        assert page.locator(".verdict h3").all_inner_texts() == ["thumbnail", "sift"]
-        assert page.locator("img[src^='data:image/png']").count() == 7
+        best = page.locator(".summary p", has_text="The best model").bounding_box()
+        assert best["y"] + best["height"] < 750
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert SCRIPT in page.inner_text("body")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert (
+            page.evaluate(
+                "Math.max(...[...document.querySelectorAll('body *')].map(e => e.getBoundingClientRect().right))"
+            )
+            <= 390
+        )
+        photo = page.locator(".cards img").first
+        widths = [photo.click() or photo.bounding_box()["width"] for _ in range(2)]
+        assert widths[0] == 390 > 2 * widths[1]
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    """An audit of a coat reader, a scene reader and noise, on ten animals that each keep to one scene."""
+    folder = tmp_path_factory.mktemp("measured")
+    edit(write_photos(folder / "photos", animals=10, burst=1, scene="animal"), lambda table: table.drop(columns="site"))
+    (folder / "study.yml").write_text("data: photos\nframe_size: 96\nresamples: 200\ninfer_sides: false")
+    models = {
+        "coat": lambda frames: frames[:, 30:66:6, 26:70:4].reshape(len(frames), -1) - 128.0,
+        "scene": lambda frames: frames[:, 2, 4::8].reshape(len(frames), -1) - 128.0,
+        "noise": lambda frames: [np.random.default_rng(int(frame.sum())).normal(size=8) for frame in frames],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAGUAR_CACHE", str(folder / "store"))
+        return run_audit(lab.load_study(folder / "study.yml"), True, models)
+
+
+def rendered(result):
+    html = render_report(result, rank_masks(result.photos), Commands(result, Path("out"), Path("out")), [])
+    return BeautifulSoup(html, "html.parser")
+
+
+def test_it_opens_with_the_answers_that_the_terminal_prints(measured):
+    page, printed = rendered(measured), " ".join(summary(measured, Path("out"), []).split())
+    opening = words(page.select_one(".summary"))
+    for sentence in (
+        "coat is best on the animal alone, with bursts left out, and its lead is more than noise.",
+        "noise is not clearly better than chance.",
+        "scene is not clearly better than chance on the animal alone",
+        "coat relies on the coat; scene relies on the background.",
+    ):
+        assert sentence in opening and sentence in printed
+    rows = [[cell.text for cell in row("td")] for row in page.select(".summary tbody tr")]
+    assert (rows[0], rows[-1]) == (["coat", "100%", "100%", "100%", "yes"], ["by chance", "8%", "8%", "8%", ""])
+    ratios = page.find("h2", id="survives").find_next("table").select("[data-label='BG/FG']")
+    assert [cell.text == "at chance" for cell in ratios] == [False, True, True]
+    for table in (*page.select(".chart"), *(table for table in page("table") if table.th.text.lower() == "model")):
+        assert [name.text for name in table.select(".model > b, td.name")][:3] == ["coat", "scene", "noise"]
+    assert [link["href"] for link in page.select("a[href^='#']") if not page.find(id=link["href"][1:])] == []
+
+
+LOW, MIDDLE, HIGH, WIDE, NONE = (0.1, 0, 0.2), (0.5, 0.4, 0.6), (0.8, 0.7, 0.9), (0.36, 0, 1), (0, -0.001, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("given", "verdict", "sentence"),
+    [
+        ({"scene_share": LOW, "outline_share": LOW}, "coat yes", "It relies on the coat."),
+        (
+            {"scene_share": HIGH, "flip_cost": LOW, "mirror_calibrated": HIGH},
+            "scene no",
+            "It relies on the background.",
+        ),
+        ({"scene_share": LOW, "outline_share": HIGH}, "outline undetermined", "It relies on the outline."),
+        ({"scene_share": MIDDLE, "outline_share": LOW}, "mixed yes", "It relies on both the coat and the background."),
+        (
+            {"scene_share": WIDE, "flip_cost": NONE, "outline_share": WIDE},
+            "undetermined undetermined",
+            "not clear what it relies on",
+        ),
+        (
+            {"scene_share": (), **dict.fromkeys(verdicts.ABOVE_CHANCE, NONE)},
+            "nothing yes",
+            "It finds nothing that identifies",
+        ),
+    ],
+)
+def test_each_verdict_is_rendered_without_empty_figures_or_markup(measured, given, verdict, sentence):
+    table = measured.table.copy()
+    for name, value in given.items():
+        table.loc[table["model"] == "coat", [*lab.Estimate().columns(name)]] = [
+            *lab.Estimate(*value).columns(name).values()
+        ]
+    table = table.assign(
+        **{rule.__name__: table.apply(rule, axis=1) for rule in (verdicts.relies_on, verdicts.flank_aware)}
+    )
+    assert " ".join(table.loc[1, ["relies_on", "flank_aware"]]) == verdict
+    page = rendered(replace(measured, table=table))
+    assert sentence in words(page.select_one("section.verdict"))
+    assert not re.findall(r"\bnan\b|-0\.0+\b|\[0%, 100%\]|<code>|`|\{", words(page.body))
+    assert ("could explain" in page.text) == (verdict == "outline undetermined")
+    assert ("turn flips off" in words(page.select_one(".summary")).lower()) >= (verdict == "scene no")
+
+
+def test_a_mask_is_corrected_by_the_report_s_own_commands(jaguar, manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    right = audit(manifest, "thumbnail")
+    Image.fromarray(~body()).save("photos/inverted.png")
+    edit(manifest, lambda table: table.assign(mask=table["mask"].mask(table.index == 0, "inverted.png")))
+    assert "Fix the doubtful masks" in jaguar("audit", "photos", "--models", "thumbnail", "--out", "my audit")[1]
+    assert pd.read_csv("my audit/diagnostics.csv")["map_foreground"][0] < right["map_foreground"][0]
+    write, again = commands_for(read(Path("my audit")), "Fix the doubtful masks")
+    sheet = BeautifulSoup(Path("my audit/masks.html").read_bytes(), "html.parser")
+    assert (sheet.a["href"], "0-0-0.png" in sheet.figure.text, shlex.join(again) in sheet.pre.text) == (
+        "report.html",
+        True,
+        True,
+    )
+    assert jaguar(*write)[0] == 0
+    Image.fromarray(body()).save("my audit/corrected-masks/0-0-0.png")
+    status, printed = jaguar(*again)
+    assert (status, "Fix the doubtful masks" in printed) == (0, False)
+    assert pd.read_csv("my audit/diagnostics.csv")["bg_fg"].tolist() == pytest.approx(right["bg_fg"].tolist(), rel=1e-5)
+    assert "1 came from our own corrections" in Path("my audit/methods.md").read_text("utf-8")
+
+
+def test_a_banner_is_cropped_by_the_report_s_own_command_and_is_mentioned_once(jaguar, few, tmp_path, monkeypatch):
+    for file in few.parent.glob("?-*.png"):
+        pixels = np.array(Image.open(file))
+        pixels[-8:], pixels[-6:-3, 4:40:3] = 0, 255
+        Image.fromarray(pixels).save(file)
+    audit(few, {"<b>mine": "thumbnail"}, out=tmp_path / "out")
+    page = read(tmp_path / "out")
+    assert (page.select_one("section.verdict h3").text, page.text.count("There seems to be")) == ("<b>mine", 1)
+    monkeypatch.chdir(tmp_path / "out")
+    status, printed = jaguar(*commands_for(page, "Crop the camera's banner")[0])
+    assert (status, "banner" in printed, "<b>mine" in printed) == (0, False, True)
+
+
+def test_matching_within_a_flank_is_advised_and_its_command_uses_one_side(jaguar, measured, manifest, tmp_path):
+    left, _ = commands_for(rendered(measured), "Match within a flank")
+    assert left[left.index("--side") + 1] == "left"
+    assert jaguar("audit", manifest, "--models", "thumbnail", "--side", "Left", "--out", tmp_path / "out")[0] == 0
+    assert pd.read_csv(tmp_path / "out/photos.csv")["side"].tolist() == ["left"] * 16
+
+
+def test_no_page_names_a_folder_of_this_machine_and_a_night_frame_can_be_seen(jaguar, few, tmp_path):
+    for run in "ab":
+        (tmp_path / run).mkdir()
+        (tmp_path / run / "model.py").write_text("def embed(frames):\n    return frames[:, 200, ::40, 0]")
+    for file in few.parent.glob("?-*.png"):
+        Image.fromarray(np.array(Image.open(file)) // 12).save(file)
+    edit(few, lambda table: table.assign(path=[str(few.with_name(name)) for name in ["gone.png", *table["path"][1:]]]))
+    models = ",".join(f"{tmp_path / run}/model.py:embed" for run in "ab")
+    assert jaguar("audit", few, "--models", models, "--skip-bad", "--out", tmp_path / "out")[0] == 0
+    shared = [*(tmp_path / "out").glob("*.html"), *(tmp_path / "out/tables").iterdir(), tmp_path / "out/methods.md"]
+    assert [file.name for file in shared if tmp_path.name in file.read_text("utf-8")] == []
+    page = read(tmp_path / "out")
+    assert [name.text for name in page.select("section.verdict h3")] == ["a/model.py:embed", "b/model.py:embed"]
+    assert all(
+        np.mean(Image.open(io.BytesIO(base64.b64decode(card.img["src"][23:])))) > 60
+        for card in page("figure")
+        if "brightened" in card.text
+    )
+    assert "brightened" in page.text and "gone.png" in page.text
 
 
 def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it_resembles(manifest, tmp_path):
@@ -56,12 +228,10 @@ def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it
     audit(manifest, "thumbnail", out=tmp_path / "out")
     first = pd.read_csv(tmp_path / "out/suspects.csv").iloc[0].drop("score").tolist()
     assert first == ["1-0-1.png", "cat3", "cat1", "1-0-0.png"]
-    shown = read(tmp_path / "out").find("h2", string="Labels to check").find_next(class_="cards")
-    assert [role.text.split(" (")[0] for role in shown("b")][:3] == [
-        "Labelled cat3",
-        "Looks like cat1",
-        "Also labelled cat3",
-    ]
+    page = read(tmp_path / "out")
+    roles = [role.text.split(" (")[0] for role in page.select_one("#labels .cards")("b")]
+    assert roles == ["Labelled as animal “cat3”", "Looks like animal “cat1”", "Another photo of “cat3”"]
+    assert "Check some labels" in page.select_one(".summary").text
 
 
 def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(manifest, tmp_path):
@@ -75,20 +245,26 @@ def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(ma
 
 
 def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_they_were(few, tmp_path):
-    audit(few, "thumbnail", out=tmp_path / "out")
+    audit(few, "thumbnail,vlad", out=tmp_path / "out")
     edit(few, lambda table: table.replace({"cat0": "-1", "cat1": "=F3"}).assign(bbox="-3 0 99 64"))
+    assert (tmp_path / "out/tables/comparisons_paper.tex").exists()
     audit(few, "thumbnail", out=tmp_path / "out")
     again = lab.open_photos(study_from_data(tmp_path / "out/photos.csv")).table
     assert ({*again["identity"]}, {*again["bbox"]}) == ({"-1", "=F3"}, {"-3 0 99 64"})
+    assert not (tmp_path / "out/tables/comparisons_paper.tex").exists()
 
 
-def test_a_user_s_own_photos_csv_is_never_replaced(few, tmp_path):
+def test_a_user_s_own_files_are_never_replaced(few, tmp_path):
     audit(few, "thumbnail", out=tmp_path / "out")
     corrected = edit(tmp_path / "out/photos.csv", lambda table: table.assign(remark="checked"))
+    theirs = [tmp_path / "out" / name for name in ("methods.md", "references.bib", "tables/my_own.tex")]
+    for file in theirs:
+        file.write_text("mine")
     for data, file in ((few, corrected), (corrected, corrected), (few, shutil.copy(few, few.with_name("photos.csv")))):
         before = file.read_bytes()
-        assert "may be your own work" in audit(data, "thumbnail", out=file.parent).attrs["notes"][-1]
+        assert f"{file} may be your own work" in " ".join(audit(data, "thumbnail", out=file.parent).attrs["notes"])
         assert file.read_bytes() == before
+    assert [file.read_text() for file in theirs] == ["mine"] * 3
 
 
 def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
@@ -96,52 +272,28 @@ def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
     place = np.array([0, 0.1, 10, 3, 3.5, 1])
     protocol = lab.protocols(labels)["cross_encounter"]
     found = worst_queries(-np.abs(place[:, None] - place), protocol.identities, protocol.exclude)
-    assert found[["query", "top", "right", "wrong_ahead"]].to_numpy().tolist() == [[0, [5, 3, 4], 2, 3]]
+    assert found[["query", "wrong", "right", "wrong_ahead"]].to_numpy().tolist() == [[0, 5, 2, 3]]
 
 
-def test_its_settings_repeat_it(jaguar, few, tmp_path):
-    (few.parent / "odd.yml").write_text(
-        "data: .\nresamples: 100\nname: 'no: #1'\nmodels: thumbnail\nexclude: 0-0-0\n"
-        "banner_top: 10%\ndilation: 2\nequalise: true"
-    )
-    jaguar("audit", few.parent / "odd.yml", "--controls", "--out", tmp_path / "first")
-    page = read(tmp_path / "first")
-    (tmp_path / "again.yml").write_text(page.pre.text)
-    assert "jaguar audit again.yml --controls" in page.text
-    jaguar("audit", tmp_path / "again.yml", "--controls", "--out", tmp_path / "second")
-    assert (tmp_path / "first/report.html").read_bytes() == (tmp_path / "second/report.html").read_bytes()
-
-
-def test_a_function_gets_a_report_and_a_banner_reaches_its_verdict(few, tmp_path):
-    for file in few.parent.glob("?-*.png"):
-        pixels = np.array(Image.open(file))
-        pixels[-8:], pixels[-6:-3, 4:40:3] = 0, 255
-        Image.fromarray(pixels).save(file)
-    audit(few, {"<b>mine": lambda frames: frames.mean(axis=(1, 2))}, out=tmp_path / "out")
-    page = read(tmp_path / "out")
-    assert (page.select_one(".verdict h3").text, "banner" in page.select_one(".verdict").text) == ("<b>mine", True)
-    assert "jaguar audit again.yml" not in page.text
-
-
-def test_it_opens_with_the_verdict_that_the_terminal_prints_and_what_weakens_it(jaguar, tmp_path):
-    manifest = write_photos(tmp_path / "home", animals=6, scene="animal")
-    edit(manifest, lambda table: table.drop(columns="site"))
-    (study := manifest.with_name("study.yml")).write_text("data: .\nmodels: thumbnail\nresamples: 200")
-    status, printed = jaguar("audit", study, "--controls", "--out", tmp_path)
-    page, headline = read(tmp_path), "The figures suggest that it relies on the background, but this is not certain."
-    assert (status, page.h2.text, page.select_one(".verdict strong").text) == (0, "Verdicts", headline)
-    assert f"thumbnail, with bursts left out:\n  {headline}" in printed
-    said = page.select_one(".verdict").text
-    assert "With only 6 animals" in said and "Another animal's background takes away" in said
-    assert "As shuffled tiles" in said and "nan" not in said
+def test_its_settings_repeat_it_from_another_folder(jaguar, few, tmp_path, monkeypatch):
+    monkeypatch.chdir(few.parent)
+    Path("model.py").write_text("def embed(frames):\n    return frames[:, 200, ::40, 0]")
+    Path("odd.yml").write_text("data: .\nresamples: 100\nname: 'no: #1'\ndilation: 2\nequalise: true")
+    options = "--models", "mine=model.py:embed", "--exclude", "0-0-0", "--banner-top", "10%", "--controls"
+    jaguar("audit", "odd.yml", *options, "--out", tmp_path / "out")
+    monkeypatch.chdir(tmp_path / "out")
+    first = Path("report.html").read_bytes()
+    Path("diagnostics.csv").unlink()
+    assert jaguar(*shlex.split(read(Path()).select_one("#again").text)[1:])[0] == 0
+    assert (Path("report.html").read_bytes() == first, Path("diagnostics.csv").exists()) == (True, True)
 
 
 def test_blank_backgrounds_and_too_few_animals_give_a_report_that_says_why_it_has_no_verdict(jaguar, few, tmp_path):
     edit(blank_backgrounds(few), lambda table: table.loc[[0, 1, 4], ["path", "identity", "mask"]])
-    assert jaguar("audit", few, "--models", "thumbnail", "--controls", "--out", tmp_path)[0] == 0
+    assert jaguar("audit", few, "--models", "thumbnail,vlad", "--controls", "--out", tmp_path)[0] == 0
     assert set(pd.read_csv(tmp_path / "diagnostics.csv")["relies_on"]) == {"undetermined"}
     page = read(tmp_path)
-    said = page.select_one(".verdict").text
-    assert "cannot show what it relies on. Their backgrounds are blank" in said and "nan" not in said
-    assert "Bursts could not be left out" in said
+    said = words(page.select_one(".summary"))
+    assert "the backgrounds are blank" in said and "Label the encounters" in said
+    assert not re.findall(r"\bnan\b", page.body.text)
     assert "dilation" in [code.text for code in page.select("li code")] and "<code>" not in page.text

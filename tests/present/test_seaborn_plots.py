@@ -4,7 +4,7 @@ import pytest
 import seaborn.objects as so
 
 from jaguar_utils import lab
-from jaguar_utils.present.style import to_png
+from jaguar_utils.present.style import save_figure
 
 TABLE = pd.DataFrame(
     {"model": ["$^$", "b"], "kind": ["pretrained", "hand-made"], "a": [0.4, np.nan], "b": [0.2, 0.9]}
@@ -25,7 +25,7 @@ def test_each_dot_lies_on_its_own_interval_when_values_are_missing():
     )
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == ["$^$", "b †"]
     assert [text.get_text() for legend in figure.legends for text in legend.get_texts()] == ["A", "B", "chance"]
-    assert to_png(figure, "").startswith(b"\x89PNG")
+    assert save_figure(figure, "").startswith(b"\x89PNG")
 
 
 def test_a_line_named_after_a_panel_is_drawn_in_it_alone():

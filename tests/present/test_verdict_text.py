@@ -24,10 +24,9 @@ def row(**given):
     return found | {"relies_on": relies_on(found), "flank_aware": flank_aware(found)}
 
 
-def described(*rows, has_banner=False, encounters_from="given", inferred_sides=0):
+def described(*rows, encounters_from="given"):
     table = pd.DataFrame([*rows, rows[0] | {"protocol": "paper"}]).drop_duplicates("protocol")
-    labels = {"encounters_from": encounters_from, "inferred_sides": inferred_sides, "copies": 0}
-    photos = SimpleNamespace(has_banner=has_banner, **labels)
+    photos = SimpleNamespace(encounters_from=encounters_from)
     (found,) = describe_verdicts(table.assign(encounters_from=encounters_from), photos)
     assert "nan" not in " ".join([*found.reliance, *found.flanks, *found.caveats])
     return found
@@ -39,12 +38,12 @@ def described(*rows, has_banner=False, encounters_from="given", inferred_sides=0
         (LOW, LOW, "It relies on the coat."),
         (LOW, HIGH, "It relies on the outline."),
         (HIGH, LOW, "It relies on the background."),
-        (LOW, MIDDLE, "It uses both the coat and the outline."),
-        (MIDDLE, LOW, "It uses both the coat and the background."),
-        (MIDDLE, MIDDLE, "It uses the coat, outline and background."),
-        (MIDDLE, HIGH, "It uses both the outline and the background."),
-        (MIDDLE, (0.1, 0, 0.9), "It uses both the animal and the background."),
-        (MIDDLE, (), "It uses both the animal and the background."),
+        (LOW, MIDDLE, "It relies on both the coat and the outline."),
+        (MIDDLE, LOW, "It relies on both the coat and the background."),
+        (MIDDLE, MIDDLE, "It relies on the coat, outline and background."),
+        (MIDDLE, HIGH, "It relies on both the outline and the background."),
+        (MIDDLE, (0.1, 0, 0.9), "It relies on both the animal and the background."),
+        (MIDDLE, (), "It relies on both the animal and the background."),
     ],
 )
 def test_the_headline_names_what_the_model_uses(scene, outline, headline):
@@ -55,37 +54,33 @@ def test_the_headline_names_what_the_model_uses(scene, outline, headline):
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        ({"n_identities": 8}, "With only 8 animals, treat these figures as rough."),
+        ({"n_identities": 8}, "of its mAP above chance on cut-outs."),  # the limits say that they are few
         ({"outline_share": (0.1, 0, 0.4)}, "it could instead rely on both the coat and the outline."),
         ({"scene_share": (0.1, 0, 0.4)}, "it could instead rely on both the animal and the background."),
     ],
 )
 def test_an_uncertain_verdict_says_so_in_its_first_sentence_and_then_why(given, reason):
     headline, *rest = described(row(**COAT | given)).reliance
-    assert headline == "The figures suggest that it relies on the coat, but this is not certain."
-    assert reason in " ".join(rest) and f"use about {4 * given.get('n_identities', 20)} animals" in rest[-1]
+    assert headline == "It probably relies on the coat."
+    assert reason in rest[-1]
 
 
 @pytest.mark.parametrize(
     ("given", "sentence"),
     [
-        (COAT | {"n_identities": 4}, "Only 4 animals can be matched, and a verdict needs at least 5."),
-        ({"lead_inpainted": ()}, "cannot show what it relies on. Their backgrounds are blank."),
+        (COAT | {"n_identities": 4}, "A verdict needs at least 5 animals"),
+        ({"lead_inpainted": ()}, "not clear what it relies on. The backgrounds are blank."),
         (dict.fromkeys(("lead_full", "lead_foreground", "lead_inpainted"), NONE), "at most 0.020 above chance"),
-        ({"lead_foreground": HIGH, "lead_inpainted": HIGH}, "To learn which it uses in a whole photo, add --controls."),
         ({"swap_gap": LOW}, "The background swap was too imprecise to give an answer."),
-        (COAT, "No background was swapped"),
         (COAT | {"swap_gap": LOW}, "too imprecise to confirm the verdict"),
         (COAT | {"lead_full": NONE}, "On whole photos it is not clearly above chance"),
         (COAT | {"bg_fg_corrected": MIDDLE}, "the corrected BG/FG is 0.50"),
-        (COAT | {"n_trained_on": 48}, "trained or validated on 48 of these photos"),
-        (COAT | {"protocol": "paper"}, "Bursts could not be left out"),
         (SCENE | SWAPPED, "Another animal's background takes away 80% [70%, 90%] of its mAP above chance."),
         (SCENE | SWAPPED | {"swap_gap": HIGH, "swap_near_rate": 0.5}, "50% of the animals' own backgrounds"),
         (SCENE | {"lead_inpainted": HIGH, "map_inpainted": 0.9, "map_mosaic": LOW}, "falls from 0.90 to 0.10"),
-        (COAT | {"flip_cost": HIGH}, "It can tell the left flank from the right. Flipping the query takes away 80%"),
+        (COAT | {"flip_cost": HIGH}, "It can tell the left flank from the right."),
         (COAT | {"flip_cost": LOW, "mirror_calibrated": HIGH}, "It cannot tell the left flank from the right."),
-        ({"flip_cost": HIGH, "outline_share": HIGH}, "The outline could explain much of that."),
+        ({"flip_cost": HIGH, "outline_share": HIGH}, "turns the outline round, which could explain the loss."),
     ],
 )
 def test_the_evidence_and_what_weakens_it_are_given(given, sentence):
@@ -95,26 +90,10 @@ def test_the_evidence_and_what_weakens_it_are_given(given, sentence):
 
 def test_a_protocol_that_disagrees_is_named_in_words_and_only_once():
     paper, sites = row(protocol="paper", **SCENE), row(protocol="cross_site", flip_cost=HIGH, **COAT | SWAPPED)
-    assert described(row(**COAT | SWAPPED), paper | {"swap_gap": 0}, sites).caveats == [
-        "With all photos, bursts included, it relies on the background.",
-        "Across sites, it can tell the left flank from the right.",
-    ]
-    found = described(row(), paper)
-    assert found.reliance[0] == (
-        "With all photos, bursts included, it relies on the background. "
-        "With bursts left out, these photos cannot show what it relies on."
-    )
-    assert found.caveats == []
-
-
-def test_inferred_labels_weaken_a_verdict():
-    sure = row(**COAT | SWAPPED, flip_cost=HIGH)
-    assert described(sure).caveats == []
-    assert "inferred from dates" in described(sure, encounters_from="dates").caveats[0]
-    assert "model-labelled sides for 7 photos" in described(sure, inferred_sides=7).caveats[0]
-    guessed = described(sure, row(protocol="paper", **SCENE), encounters_from="appearance")
-    assert "BG/FG may be too high or too low" in guessed.caveats[0]
-    assert "bursts left out" not in str(described(row(), row(protocol="paper", **SCENE), encounters_from="appearance"))
+    found = described(row(**COAT | SWAPPED), paper | {"swap_gap": 0}, sites)
+    assert found.caveats == ["With all photos, bursts included, it relies on the background."]
+    assert found.flanks[-1] == "Across sites, it can tell the left flank from the right."
+    assert "bursts left out" not in str(described(row(), paper, encounters_from="appearance"))
 
 
 @pytest.mark.parametrize(
@@ -128,5 +107,5 @@ def test_inferred_labels_weaken_a_verdict():
 )
 def test_less_information_never_gives_a_certain_verdict(given, encounters_from):
     found = described(row(**COAT | SWAPPED | given, flip_cost=HIGH), encounters_from=encounters_from)
-    assert all(said[0].endswith("but this is not certain.") for said in (found.reliance, found.flanks))
+    assert all("probably" in said for said in (found.reliance[0], found.flanks[0], found.knows_flanks))
     assert "allow no other verdict" not in " ".join(found.reliance)

@@ -1,6 +1,7 @@
 """An interrupt, a kill, a full disk, and two audits at once."""
 
 import errno
+import os
 import shutil
 import signal
 import subprocess
@@ -18,7 +19,7 @@ FULL_DISK = OSError(errno.ENOSPC, "No space left on device"), 2, "Make room"
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -54,14 +55,14 @@ def test_earlier_results_stay_and_the_next_run_is_right(
     shutil.copytree(unbroken / "thumbnail", tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path / "store"))
     earlier, calls = contents(tmp_path / "out"), []
-    owner, name = (store.np, "savez") if during == "storing" else (Path, "write_text")
+    owner, name = (store.np, "savez") if during == "storing" else (Path, "write_bytes")
     write = getattr(owner, name)
 
     def half_written(file, *rest, **named):
         write(file, *rest, **named)
-        calls.append(file)
+        calls.extend([file] if during == "storing" or tmp_path / "out" in file.parents else [])
         if len(calls) == 2:
-            file.write_bytes(file.read_bytes()[:99])
+            os.truncate(file, 99)
             raise mishap
 
     with monkeypatch.context() as patch:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaguar_utils.data.file_search import resolve_paths
 from jaguar_utils.data.manifest import Manifest
+from jaguar_utils.data.readers import data_frame
 from jaguar_utils.data.readers.coco import read_coco
 from jaguar_utils.data.readers.folders import read_folders
 from jaguar_utils.data.readers.kaggle import kaggle_folder, read_kaggle
@@ -15,6 +16,8 @@ def read_data(data: Path, split: str | None = None, search: bool = True) -> Mani
 
     To add a format, write a module in this folder, and two lines here.
     """
+    if data.suffix == data_frame.SUFFIX:
+        return resolve_paths(data_frame.read_data_frame(data, split))
     if folder := kaggle_folder(data):
         return read_kaggle(folder, split)
     if data.is_dir() and not manifest_in(data):

@@ -25,23 +25,23 @@ Wanted = Mapping[str, Collection[str]]  # the required columns, each with its al
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))  # a cell may hold a whole mask
 
 
-def _heading(cell: str) -> str:
+def heading(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.casefold())
 
 
 def _find_table(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
     rows = enumerate(([cell.strip() for cell in cells] for cells in lines), start=1)
     for _, titles in islice(rows, TITLE_ROWS):
-        header = [*map(_heading, titles)]
+        header = [*map(heading, titles)]
         if all({name, *others} & {*header} for name, others in wanted.items()):
-            filled = (row for row in rows if any(row[1]) and header != [*map(_heading, row[1])])
+            filled = (row for row in rows if any(row[1]) and header != [*map(heading, row[1])])
             found = list(islice(filled, MAX_PHOTOS + 1))
             check_count(file, len(found), "rows")
             return header, found
     return None
 
 
-def _cell_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     """A spreadsheet holds 7 as 7.0, and a day as its midnight."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
@@ -54,7 +54,7 @@ def _sheet_lines(sheet: Any) -> Iterator[list[str]]:
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for line in cells[top + 1 : bottom + 1]:
             line[left : left + 1] = cells[top][left : left + 1]
-    return ([*map(_cell_text, line)] for line in cells)
+    return ([*map(cell_text, line)] for line in cells)
 
 
 def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:

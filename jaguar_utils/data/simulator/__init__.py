@@ -105,8 +105,8 @@ def draw(shot: Shot) -> Drawing:
         scenery, cat = lighting.infrared(scenery, cat)
         light = np.full(3, light.mean())
     grain = (4 if look.night else 2) * moment.standard_normal((height, width, 1), dtype=np.float32)
-    photo = lighting.blend(scenery * shade[..., None], cat, mask, look.softness)
-    photo, plate = (to_bytes(layer * light.astype(np.float32) + grain) for layer in (photo, scenery))
+    blended = lighting.blend(scenery * shade[..., None], cat, mask, look.softness)
+    photo, plate = (to_bytes(layer * light.astype(np.float32) + grain) for layer in (blended, scenery))
     return Drawing(photo, np.ascontiguousarray(mask), plate)
 
 

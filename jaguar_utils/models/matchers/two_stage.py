@@ -24,7 +24,6 @@ from jaguar_utils.study import Study
 Scores = NDArray[np.float64]
 # From global and local scores to the joined model's own. It must rise with each.
 Join = Callable[[Scores, Scores], Scores]
-JOIN_SCHEMES = ("shortlist", "fusion")
 # Two models joined are of the first kind here that either has. So they are a baseline only if both are.
 KINDS: tuple[Kind, ...] = ("supplied", "pretrained", "untrained", "hand-made")
 TIE_BREAK = 1e-9
@@ -103,7 +102,8 @@ class Stages:
     def model(self, name: str, unit: Literal["reranked", "fused"], join: Join) -> "TwoStageModel":
         first, compare = self.global_model, partial(self.score, join=join)
         kind, known = min(first.kind, self.matcher.kind, key=KINDS.index), (first.seen, first.equalised)
-        return TwoStageModel(name, kind, unit, None, self.matcher.extract, compare, None, *known, stages=self)
+        said: dict[str, Any] = {"notes": first.notes, "warnings": first.warnings}
+        return TwoStageModel(name, kind, unit, None, self.matcher.extract, compare, None, *known, stages=self, **said)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from PIL import Image
 
 from helpers import blocks, photos_of
 from jaguar_utils import lab
+from jaguar_utils.models.loading import load_model
 from jaguar_utils.models.matchers import sift
-from jaguar_utils.models.registry import load_model
 
 
 def pattern(seed):

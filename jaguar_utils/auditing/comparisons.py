@@ -1,0 +1,58 @@
+"""Compute `comparisons.csv`: the differences between models, paired over the same animals."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaguar_utils.auditing.verdicts import OVER_FOREGROUND, Row, above_chance
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.measure.statistics import holm, paired_difference
+
+FORMAT = 1
+LEVEL = 0.05
+# Each column of `diagnostics.csv` as a ratio of two columns of `identities.csv`. "" stands for 1.
+RATIOS = {
+    "map_full": ("ap_full", ""),
+    "map_foreground": ("ap_foreground", ""),
+    "bg_fg": ("ap_inpainted", "ap_foreground"),
+    "mirror_similarity": ("mirror_score", ""),
+    "mirror_calibrated": ("mirror_gap", "own_gap"),
+    "mirror_query_ratio": ("ap_mirror", "ap_foreground"),
+}
+OVER_PHOTOS = ("mirror_similarity", "mirror_calibrated")  # these count each photo once, and the others each animal
+COLUMNS = ["model_a", "model_b", "protocol", "quantity", "difference", "low", "high", "p", "p_adjusted", "higher"]
+
+
+def _parts(values: pd.DataFrame, quantity: str, sizes: pd.Series) -> tuple[pd.Series, pd.Series]:
+    values = values.assign(**{"": 1.0}, **{gap: values[gap] / sizes for gap in RATIOS["mirror_calibrated"]})
+    top, bottom = RATIOS[quantity]
+    return values[top].dropna(), values[bottom][values[top].notna()]
+
+
+def _can_rank(quantity: str, first: Row, second: Row) -> bool:
+    """Raw scores have no common scale, and a ratio means nothing for a model that is at chance."""
+    meaningless = quantity in OVER_FOREGROUND and not (above_chance(first) and above_chance(second))
+    return quantity != "mirror_similarity" and not meaningless
+
+
+def compare_models(table: pd.DataFrame, identities: pd.DataFrame, photos: Photos) -> pd.DataFrame:
+    """A row for each protocol, quantity and pair of models. `p_adjusted` allows for the number of those pairs."""
+    sizes, draws = photos.table["identity"].value_counts(), (photos.study.resamples, photos.study.seed)
+    values = {key: part.set_index("identity") for key, part in identities.groupby(["model", "protocol"])}
+    found: list[dict[str, Any]] = []
+    for protocol, rows in table.groupby("protocol", sort=False):
+        for quantity in RATIOS:
+            family = []
+            for a, b in combinations(rows.dropna(subset=quantity).to_dict("records"), 2):
+                if quantity == "mirror_similarity" and a["score"] != b["score"]:
+                    continue
+                first, second = (_parts(values[row["model"], protocol], quantity, sizes) for row in (a, b))
+                weights = sizes[first[0].index] ** int(quantity in OVER_PHOTOS)
+                estimate, p = paired_difference(first, second, weights, *draws)
+                higher = (a if estimate.value > 0 else b)["model"] if _can_rank(quantity, a, b) else ""
+                family.append((a["model"], b["model"], protocol, quantity, *vars(estimate).values(), p, higher))
+            for (*cells, higher), adjusted in zip(family, holm(np.array([row[-2] for row in family])), strict=True):
+                found.append(dict(zip(COLUMNS, (*cells, adjusted, higher if adjusted < LEVEL else ""), strict=True)))
+    return pd.DataFrame(found, columns=COLUMNS).assign(format_version=FORMAT)
