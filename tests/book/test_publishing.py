@@ -18,6 +18,7 @@ from playwright.sync_api import sync_playwright
 from helpers import CHROMIUM, ROOT
 from jaguar_utils import lab
 from jaguar_utils.book.build import execute_all
+from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.present.privacy import private_folders, without_folders
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
@@ -40,7 +41,7 @@ def test_only_whole_private_folders_leave_a_text():
 def test_photos_keep_the_folders_that_tell_them_apart_and_lose_the_rest():
     names = ["/srv/Tom's onças/luna/1.jpg", "/srv/Tom's onças/max/1.jpg"]
     study = lab.load_study(models="shortlist:/mnt/tom/model+sift")
-    photos = SimpleNamespace(study=study, table={"name": names}, manifest=SimpleNamespace(file=Path("/srv/m.csv")))
+    photos = SimpleNamespace(study=study, table={"name": names}, manifest=Manifest(Path("/srv/m.csv")))
     shown = [*names, escape(names[0]), str(htmlsafe_json_dumps(names[1])), *study.models]
     found = without_folders(shown, private_folders(photos, Path("/etc/study.yml")))
     assert found == ["luna/1.jpg", "max/1.jpg", "luna/1.jpg", '"max/1.jpg"', "shortlist:model+sift"]
