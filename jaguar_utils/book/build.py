@@ -35,7 +35,9 @@ BEFORE_PUBLISHING = (
 )
 
 
-def _refresh(notebook: Path, study: Path, inputs: str, target: Path, private: list[str]) -> nbformat.NotebookNode:
+def _refresh(
+    notebook: Path, study: Path, inputs: str, target: Path, private: list[str], threads: int | None
+) -> nbformat.NotebookNode:
     """The executed chapter. It is run again unless `target` came from the same inputs."""
     settings, values = resolve_parameters(notebook, str(study), {})
     fingerprint = store.digest(inputs, file_digest(notebook), values)
@@ -46,7 +48,7 @@ def _refresh(notebook: Path, study: Path, inputs: str, target: Path, private: li
             return earlier
     announce(f"Executing the chapter {notebook.stem}")
     started = time.perf_counter()
-    executed = publishing.publish(chapters.execute(notebook, values, target), target, private)
+    executed = publishing.publish(chapters.execute(notebook, values, target, threads), target, private)
     if values.items() <= declared_parameters(notebook).items():  # papermill's cell would only repeat the one above it
         executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
     seconds, device = time.perf_counter() - started, status.device(settings)
@@ -88,8 +90,11 @@ def execute_all(study_path: Path, folder: Path) -> str:
     inputs, private = _inputs_digest(study, photos, models), private_folders(photos, study_path)
     listed = chapters.listed()
     # Neighbouring chapters need the same features, and would both compute them. The first and the last do not.
-    run: Any = from_both_ends if study.parallel_chapters and cores() > 1 else map
-    done = run(lambda file: _refresh(file, study_path, inputs, folder / file.name, private), [*listed.values()])
+    run: Any = from_both_ends if (two := study.parallel_chapters and cores() > 1) else map
+    threads = cores() // 2 if two else None
+    done = run(
+        lambda file: _refresh(file, study_path, inputs, folder / file.name, private, threads), [*listed.values()]
+    )
     executed = dict(zip(listed, done, strict=True))
     runs = {name: notebook.metadata[METADATA] for name, notebook in executed.items()}
     pages = {"this_build": status.describe_build(photos, models, runs)}

@@ -27,6 +27,7 @@ from jaguar_utils.study import Study
 
 # By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS")
 
 
 def default_study(configured: str | None = None) -> str:
@@ -86,8 +87,11 @@ def resolve_parameters(notebook: Path, study: str, given: Mapping[str, str]) -> 
 class ThisInterpreter(AsyncKernelManager):
     """Starts the running Python, whichever environment the user's `python3` kernel points at."""
 
+    threads: int | None = None  # two kernels that each used every core would spend half their time waiting
+
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        await super().start_kernel(**{"env": KEEP_MEMORY | dict(os.environ)} | options)
+        limits = dict.fromkeys(THREAD_LIMITS, str(self.threads)) if self.threads else {}
+        await super().start_kernel(**{"env": KEEP_MEMORY | limits | dict(os.environ)} | options)
 
     @default("kernel_spec_manager")
     def _no_installed_kernels(self) -> KernelSpecManager:
@@ -150,7 +154,9 @@ def _cut_at_stop(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
     return executed
 
 
-def execute(notebook: Path, values: Mapping[str, Any], target: Path) -> nbformat.NotebookNode:
+def execute(
+    notebook: Path, values: Mapping[str, Any], target: Path, threads: int | None = None
+) -> nbformat.NotebookNode:
     """Run the notebook into `target`. If a cell fails, `target` shows how far it got."""
     with replacing(target) as temporary:
         try:
@@ -159,7 +165,7 @@ def execute(notebook: Path, values: Mapping[str, Any], target: Path) -> nbformat
                 *(str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, temporary)),
                 parameters=dict(values),
                 kernel_name="python3",
-                kernel_manager_class=ThisInterpreter,
+                kernel_manager_class=type("Kernel", (ThisInterpreter,), {"threads": threads}),
                 # Stopping a kernel interrupts it first, which it may log as an error. A cell's errors come another way.
                 extra_arguments=["--IPKernelApp.log_level=CRITICAL", f"--IPKernelApp.extra_extensions={__package__}"],
                 progress_bar=False,

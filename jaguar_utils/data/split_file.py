@@ -127,7 +127,8 @@ def _describe(table: pd.DataFrame, shares: dict[str, float], by: str) -> list[st
         notes.append(f"Test animals with two encounters or more, which an audit can match without bursts: {matched:,}.")
         notes[-1] += more if matched < 5 else ""
     if unused := len(table) - len(used):
-        notes.append(f"Left with an empty `split`, because their {by} is not known: {count(unused, 'photo')}.")
+        late = " or they belong with a photo from an earlier part" if by == "date" else ""
+        notes.append(f"Left with an empty `split`, because their {by} is not known{late}: {count(unused, 'photo')}.")
     if (used["encounter_source"] == INFERRED).any() or (used["encounter"] == "").any():
         notes.append("Not all the encounters are given, so one that was not found may be in two parts.")
     return notes
@@ -148,6 +149,8 @@ def make_split(study: Study, by: str, test: float, folds: int | None, folder: Pa
     shares = {f"fold{k + 1}": 1 / folds for k in range(folds)} if folds else {"train": 1 - test, "test": test}
     photos = _read(study, by)
     labels = _days(photos) if by == "date" else photos.table[by]
+    if by == "encounter" and not labels.any() and photos.study.infer_encounters:  # no two photos seem to share one
+        labels = photos.table["row"].astype(str)
     if not (known := (labels != "").to_numpy()).any():
         raise UserError(
             f"{photos.manifest.file}: no photo's {by} is known. Add a column `{by}`, or choose another --by."
@@ -161,6 +164,10 @@ def make_split(study: Study, by: str, test: float, folds: int | None, folder: Pa
     animals, parts = pd.factorize(photos.identities[known])[0], np.full(len(photos), "", object)
     if by == "date":
         parts[known] = np.array([*shares])[_in_order(groups, labels[known], wanted)]
+        # A group goes by its first day. Its photos from a later part's days would let training see that time.
+        starts = labels[known].groupby(parts[known]).min().sort_values()
+        ends = pd.Series(parts).map(starts.shift(-1)).fillna("9999")
+        parts[(labels > ends).to_numpy()] = ""
     else:
         parts[known] = np.array([*shares])[_assign(groups, animals, wanted, by != "identity", study.seed)]
     table = photos.as_manifest(photos.table.assign(split=parts.astype(str)), folder).sort_values("row")

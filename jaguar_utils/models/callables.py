@@ -102,10 +102,31 @@ def callable_model(name: str, embed: FrameFunction, frame_size: int, options: In
 
 
 @contextmanager
-def _users_code(file: Path) -> Iterator[None]:
-    """Turn an error in the user's file into a message that gives its line."""
+def _beside(file: Path, imported: dict[str, ModuleType]) -> Iterator[None]:
+    """Let the file import those beside it. They stay in `imported`, since another model may have a `config.py` too."""
+    before = {*sys.modules}
+    sys.modules.update(imported)
+    sys.path.insert(0, str(file.parent))
     try:
         yield
+    finally:
+        sys.path.remove(str(file.parent))
+        for name in {*sys.modules} - before:
+            top = file.parent / name.partition(".")[0]
+            if top.name != "jaguar_utils" and (top.is_dir() or top.with_suffix(".py").is_file()):
+                found = vars(sys.modules[name])
+                if any(
+                    str(place).startswith(str(top)) for place in (found.get("__file__"), *found.get("__path__", ()))
+                ):
+                    imported[name] = sys.modules.pop(name)
+
+
+@contextmanager
+def _users_code(file: Path, imported: dict[str, ModuleType]) -> Iterator[None]:
+    """Turn an error in the user's file into a message that gives its line."""
+    try:
+        with _beside(file, imported):
+            yield
     except UserError:
         raise
     except (Exception, SystemExit) as error:
@@ -116,13 +137,11 @@ def _users_code(file: Path) -> Iterator[None]:
         raise UserError(f"{place}: {said}{guard if isinstance(error, SystemExit) else ''}") from error
 
 
-def _import_file(file: Path) -> ModuleType:
-    """As when Python runs the file, it may import those beside it. It is never taken from a cache of bytecode."""
-    if str(file.parent) not in sys.path:
-        sys.path.insert(0, str(file.parent))
+def _import_file(file: Path, imported: dict[str, ModuleType]) -> ModuleType:
+    """It is never taken from a cache of bytecode, which can miss a quick edit."""
     module = ModuleType(f"{file.stem}_{store.digest(str(file))[:8]}")
     module.__file__, sys.modules[module.__name__] = str(file), module
-    with _users_code(file):
+    with _users_code(file, imported):
         exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return module
 
@@ -130,7 +149,8 @@ def _import_file(file: Path) -> ModuleType:
 def file_model(name: str, file: ModelFile, frame_size: int) -> Model:
     """Run the file of `model.py:embed`, and take that function or torch module from it."""
     path, options = file.path.absolute(), InputOptions.of(file)
-    found = vars(module := _import_file(path))
+    imported: dict[str, ModuleType] = {}
+    found = vars(module := _import_file(path, imported))
     if not callable(embed := found.get(file.target)):
         own = [key for key, value in found.items() if getattr(value, "__module__", "") == module.__name__]
         fix = choices(file.target, own) if own else "Define one that takes frames (n, h, w, 3) and gives (n, d)."
@@ -140,7 +160,7 @@ def file_model(name: str, file: ModelFile, frame_size: int) -> Model:
     model = callable_model(name, embed, frame_size, options)
 
     def extract(batch: list[Picture]) -> Any:
-        with _users_code(path):
+        with _users_code(path, imported):
             return model.extract(batch)
 
     return replace(model, extract=extract)

@@ -1,10 +1,12 @@
 """Read a checkpoint that a training script saved, and sort its tensors into a network and what is left over."""
 
+import argparse
 import pickle
 import re
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,10 @@ TRAINING_STATE = re.compile("optim|sched|scaler|^amp|rng|random|callbacks|loops|
 RUNS_CODE = re.compile(r"(os|posix|nt|sys|subprocess)\.|builtins\.(exec|eval|compile|open|__import__)$")
 
 
-class _NotLoaded:
+class _NotLoaded(list[Any]):
     """Takes the place of any Python object in a checkpoint, such as Lightning's hyperparameters. It runs nothing."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
     def __init__(self, *arguments: Any) -> None: ...
 
@@ -39,12 +43,14 @@ def _unpickle(file: Path) -> Any:
     foreign = torch.serialization.get_unsafe_globals_in_checkpoint(file) if zipfile.is_zipfile(file) else []
     if dangerous := [name for name in foreign if RUNS_CODE.match(name)]:
         raise ValueError(f"loading it would run {dangerous[0]}")
-    stand_ins: Any = [(_PlainDict if name.lower().endswith("dict") else _NotLoaded, name) for name in foreign]
-    try:
-        with torch.serialization.safe_globals(stand_ins):
+    # A class's name need not say that it is a dictionary. If the names mislead, all but NumPy's are tried as one.
+    for dictionaries in ("(?i).*dict$", "(?!numpy)"):
+        stand_ins = [(_PlainDict if re.match(dictionaries, name) else _NotLoaded, name) for name in foreign]
+        # timm's training script saves a Namespace, and an old file cannot be searched for one.
+        allowed: Any = stand_ins or [argparse.Namespace]
+        with suppress(pickle.UnpicklingError), torch.serialization.safe_globals(allowed):
             return torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:  # torch's own message advises loading it unsafely
-        raise ValueError("it is damaged, or holds more than tensors and plain values") from error
+    raise ValueError("it is damaged, or holds more than tensors and plain values")  # torch would advise unsafe loading
 
 
 def _tensors(saved: Mapping[Any, Any]) -> Weights:
@@ -83,22 +89,29 @@ def find_network(
 ) -> tuple[str, dict[str, str]]:
     """The network's prefix in the file, and the one of its `spellings` (a file's names for its own) that fits."""
     found = [(n, prefix, names) for names in spellings for prefix, n in _prefixes(weights, names.values()).items()]
-    chosen = [one for one in found if asked is None or f".{asked.strip('.')}." in f".{one[1]}"]
+    wanted = f"{asked.strip('.')}.".lstrip(".") if asked is not None else None
+    exact = [one for one in found if one[1] == wanted and one[0] == len(one[2])]
+    chosen = exact or [one for one in found if wanted is None or f".{wanted}" in f".{one[1]}"]
     if found and not chosen:
         raise UserError(f"{file}: no network is under `{asked}`. Try prefix={max(found, key=lambda f: f[0])[1]}")
     most, prefix, names = max(chosen, key=lambda one: one[0], default=(0, "", spellings[0]))
     copies = {other: theirs for n, other, theirs in found if n == most == len(names) and other != prefix}
-    for other, theirs in copies.items():
-        same = all(torch.equal(weights[prefix + names[name]], weights[other + theirs[name]]) for name in names)
+    spare = []
+    for other, theirs in copies.items():  # such as a moving average, which has its own copy of any other layers too
+        root, our_root = _own_part(other, prefix), _own_part(prefix, other)
+        twins = (
+            {}
+            if prefix.startswith(root)
+            else {k: our_root + k.removeprefix(root) for k in weights if k.startswith(root)}
+        )
+        twins |= {other + theirs[name]: prefix + names[name] for name in names}
+        same = all(ours in weights and torch.equal(weights[key], weights[ours]) for key, ours in twins.items())
         if not same and any(other == one[1] for one in chosen):
             options = " or ".join(f"`:prefix={one.rstrip('.')}`" for one in (prefix, *copies))
             raise UserError(f"{file}: holds {1 + len(copies)} networks with different weights. Add {options}.")
-    for other, theirs in copies.items():  # such as a moving average, which has its own copy of any other layers too
-        root = _own_part(other, prefix)
-        own = [other + name for name in theirs.values()] if prefix.startswith(root) else [*weights]
-        for key in own:
-            if key.startswith(root):
-                weights.pop(key, None)
+        spare += twins
+    for key in spare:
+        weights.pop(key, None)
     return prefix, names
 
 
@@ -115,6 +128,7 @@ def take_network(weights: Weights, own: Weights, prefix: str, names: dict[str, s
     fix = "Name the architecture that was trained, or give a function as model.py:embed."
     if missing := [theirs for theirs in names.values() if prefix + theirs not in weights]:
         lacks = f"it lacks {len(missing):,} of that network's {count(len(names), 'tensor')}, such as {missing[0]}"
+        fix = "If it averages its patches, add `:pool=avg`." if f"{prefix}fc_norm.weight" in weights else fix
         raise UserError(f"{what}: {lacks}. Its own start with {first_few(weights, 2)}. {fix}")
     taken = {ours: weights.pop(prefix + theirs) for ours, theirs in names.items()}
     for name, tensor in taken.items():
@@ -128,13 +142,14 @@ def take_network(weights: Weights, own: Weights, prefix: str, names: dict[str, s
 
 
 def layers(weights: Weights, prefix: str) -> dict[str, Weights]:
-    """Group tensors by layer. Each is named without the part of the network's `prefix` that it shares."""
+    """Group tensors by layer. A name loses what it shares with the network's `prefix`, if it then stays unique."""
     found: dict[str, Weights] = defaultdict(dict)
+    short = {}
     for key, tensor in weights.items():
         wrappers = prefix
         while not key.startswith(wrappers):
             wrappers = re.sub(r"[^.]*\.$", "", wrappers)
         layer, _, part = key.rpartition(".") if "." in key.removeprefix(wrappers) else (key, "", "weight")
-        short = layer.removeprefix(wrappers)
-        found[layer if part in found.get(short, ()) else short][part] = tensor
-    return dict(found)
+        found[layer][part], short[layer] = tensor, layer.removeprefix(wrappers)
+    taken = Counter(short.values())
+    return {short[layer] if taken[short[layer]] == 1 else layer: tensors for layer, tensors in found.items()}

@@ -20,7 +20,9 @@ CLASSIFIER = re.compile(
     re.IGNORECASE,
 )
 # Some files hold these and others do not. None is a weight that scoring reads.
-UNUSED = re.compile(r"(.*\.)?(num_batches_tracked|mask_token|relative_position_index|attn_mask|position_ids)")
+UNUSED = re.compile(
+    r"(.*\.)?(num_batches_tracked|n_averaged|mask_token|relative_position_index|attn_mask|position_ids)"
+)
 NORM = {"weight", "bias", "running_mean", "running_var"}
 
 
@@ -53,10 +55,21 @@ def _spellings(module: Any, names: list[str]) -> list[dict[str, str]]:
 
 
 def _named(left: dict[str, Weights], name: str, what: str) -> list[str]:
-    """The leftover layers that an option names, in the order of their numbers."""
-    if not (found := [layer for layer in left if f".{name}." in f".{layer}."]):
+    """The leftover layers that an option names. Those of a `Sequential` are in their order."""
+    if not (found := [name] if name in left else [layer for layer in left if f".{name}." in f".{layer}."]):
         raise UserError(f"{what}: no layer `{name}` is left over. Those that are: {first_few(left) or 'none'}.")
-    return sorted(found, key=lambda layer: [int(number) for number in re.findall(r"\d+", layer)])
+    return sorted(found, key=lambda layer: [int(part) for part in layer.split(".") if part.isdigit()])
+
+
+def _kept(left: dict[str, Weights], name: str, what: str) -> list[str]:
+    """Named layers may run in another order than they are saved in, so the user must give it."""
+    found = _named(left, name, what)
+    if len(found) > 1 and not all(layer.rpartition(".")[2].isdigit() for layer in found):
+        each = "".join(f":keep={layer}" for layer in found)
+        raise UserError(
+            f"{what}: the order of the layers of `{name}` is not known. Name them in order, as in `{each}`."
+        )
+    return found
 
 
 def _neck(kept: dict[str, Weights], width: int, what: str) -> nn.Sequential:
@@ -87,7 +100,7 @@ def _with_leftovers(
 ) -> tuple[Encoder, list[str]]:
     options, device = file.options, next(encoder.module.parameters()).device
     ignored = [layer for name in options.ignore for layer in _named(left, name, what)]
-    kept = {layer: left[layer] for name in options.keep for layer in _named(left, name, what) if layer not in ignored}
+    kept = {layer: left[layer] for name in options.keep for layer in _kept(left, name, what) if layer not in ignored}
     with torch.no_grad():
         neck = _neck(kept, len((vector := encoder.forward(architectures.blank_picture(encoder)).cpu())[0]), what)
         width = len(neck(vector)[0])
@@ -114,7 +127,8 @@ def _with_leftovers(
 
 def build(file: WeightFile, device: torch.device) -> tuple[Encoder, list[str]]:
     """The network with the file's weights, and sentences on how it is run."""
-    weights, recipe, options = read_tensors(file.weights), file.recipe, file.options
+    weights = {key: tensor for key, tensor in read_tensors(file.weights).items() if not UNUSED.fullmatch(key)}
+    recipe, options, pooler = file.recipe, file.options, []
     what = f"{file.weights} does not fit {file.architecture}"
     if recipe.loader == "miewid":
         stem = {"stem": "backbone.conv_stem.weight"}
@@ -130,9 +144,13 @@ def build(file: WeightFile, device: torch.device) -> tuple[Encoder, list[str]]:
         names = [name for name in own if not (UNUSED.fullmatch(name) or name.startswith("pooler."))]
         prefix, spelling = find_network(weights, _spellings(encoder.module, names), options.prefix, file.weights)
         encoder.module.load_state_dict(own | take_network(weights, own, prefix, spelling, what))
-        weights = {key: tensor for key, tensor in weights.items() if key.removeprefix(prefix) not in own}
-    left = layers({key: tensor for key, tensor in weights.items() if not UNUSED.fullmatch(key)}, prefix)
+        pooler = [key for key in weights if key.startswith(f"{prefix}pooler.dense.")]
+    left = layers({key: tensor for key, tensor in weights.items() if key not in pooler}, prefix)
     encoder, notes = _with_leftovers(replace(encoder, shape=options.size or encoder.shape), left, file, what)
     defaults = getattr(encoder.module, "pretrained_cfg", {})
     normalisation = recipe.normalisation or Normalisation(tuple(defaults["mean"]), tuple(defaults["std"]))
-    return encoder, [f"is {file.architecture}, and is given {describe_input(encoder.shape, normalisation)}.", *notes]
+    own_pool = getattr(pool := getattr(encoder.module, "global_pool", None), "pool_type", pool)
+    pooling = own_pool if recipe.loader == "timm" and isinstance(own_pool, str) else recipe.pooling or "its own"
+    notes += ["Its `pooler` is not used. If that makes the embedding, give a function."] if pooler else []
+    given = describe_input(encoder.shape, normalisation)
+    return encoder, [f"is {file.architecture}, with {pooling} pooling, and is given {given}.", *notes]

@@ -1,6 +1,7 @@
 """`methods.md` and `references.bib`: what an audit really did, in words to adapt for a thesis."""
 
 import re
+from collections.abc import Collection
 from importlib import metadata
 
 from jaguar_utils.auditing import Audit
@@ -47,27 +48,29 @@ def _cite(name: str, ours: bool = False) -> str:
     return f" [{keys}]" if keys else "" if ours else " [add a reference]"
 
 
-def _network(source: str, local: bool = False) -> str:
+def _network(source: str, folders: Collection[str]) -> str:
     scheme, _, rest = source.partition(":")
     if scheme in JOIN_SCHEMES:
         first, _, second = rest.rpartition("+")
         how = "re-ranked by" if scheme == "shortlist" else "fused, as in WildFusion [@cermak2024], with"
-        return f"{_network(first)}, {how} {_network(second)}"
+        return f"{_network(first, folders)}, {how} {_code(second)} ({_network(second, folders)})"
+    if source.casefold() in folders:
+        return f"a local checkpoint in place of {_code(source)}"
     if record := MODELS.get(source.casefold()):
-        size = f", at {record.recipe.size} pixels" if isinstance(record, NetworkSpec) and not local else ""
-        weights = f", checkpoint {_code(record.source)}" if record.kind == "pretrained" and not local else ""
-        cited = _cite(source.casefold(), ours=record.kind != "pretrained")
-        return f"{'local weights for ' * local}{record.description}{cited}{weights}{size}"
+        size = f", at {record.recipe.size} pixels" if isinstance(record, NetworkSpec) else ""
+        weights = f", checkpoint {_code(record.source)}" if record.kind == "pretrained" else ""
+        return f"{record.description}{_cite(source.casefold(), ours=record.kind != 'pretrained')}{weights}{size}"
     if (file := model_file(source)) and file.suffix == VECTORS:
         return "our own model, run elsewhere on the exported pictures"
     if file and file.suffix != CODE:
-        return f"our own weights for {_code(file.target)}"
+        layers = [f"{name}={value}" for name, value in file.options if name in ("keep", "ignore", "prefix", "pool")]
+        return f"our own weights for {_code(file.target)}" + (f", with {listed(map(_code, layers))}" if layers else "")
     return f"checkpoint {_code(rest)} [add a reference]" if scheme in ("timm", "hf", "open_clip") else "our own model"
 
 
 def _model(model: Model, source: str, photos: Photos) -> str:
     given = [found[1] for note in model.notes if (found := re.search(r"given (pictures of .*?)\.(?: |$)", note))]
-    parts = [_network(source, source.casefold() in photos.study.checkpoints), *(f"given {one}" for one in given)]
+    parts = [_network(source, photos.study.checkpoints), *(f"given {one}" for one in given)]
     scored = f"scored by {SCORES[model.unit]}" if model.unit in SCORES else ""
     return f"{_code(model.name)} ({'; '.join(filter(None, [*parts, scored]))})"
 
@@ -90,9 +93,12 @@ def _photos(audit: Audit) -> list[str]:
     for name, number in sources.drop([FILE, ALPHA, REPLACED], errors="ignore").items():
         masks.append(f"{number:,} came from {_code(name)}{_cite(name)}, uncorrected")
     said.append(f"Of the animals' masks, {listed(masks)}.")
+    if boxed := sum(source.boxed for source in photos.sources):
+        said.append(f"We cropped {count(boxed, 'photo')} to the animal's given box.")
     if cropped := sum(source.cropped for source in photos.sources):
         said.append(f"Where the animal was small ({count(cropped, 'photo')}), the frame was cropped round it.")
     said.append(f"Larger photos were reduced to about {study.frame_size} x {study.frame_size} pixels.")
+    said += ["Networks ran in mixed precision."] if study.precision == "mixed" else []
     said += ["Brightness and contrast were equalised."] if study.equalise else []
     if photos.inferred_sides:
         said.append(f"The flank in {count(photos.inferred_sides, 'photo')} was model-labelled by DINOv2 [@oquab2023].")
@@ -133,7 +139,8 @@ def _measures(audit: Audit) -> list[str]:
     if rows["n_identities"].max() > 1:
         said.append(
             "The 95% intervals are over animals. Each end is that of Student's t or of the bootstrap-t "
-            f"({study.resamples:,} resamples), whichever is further out."
+            f"({study.resamples:,} resamples), whichever is further out, up to twice Student's margin. "
+            "Those of a mean score also take in the mean with one more animal that fails."
         )
     if audit.comparisons["p"].notna().any():
         adjusted = ", and p-values were adjusted by Holm's method [@holm1979]" if len(audit.models) > 2 else ""

@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 
 import matplotlib
+from fontTools.ttLib import TTFont
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -64,20 +65,31 @@ def _lacking(font_file: str, letters: set[str]) -> set[str]:
     return {letter for letter in letters if ord(letter) not in has}
 
 
-def fallback_fonts(text: str) -> tuple[list[str], list[str]]:
-    """Installed fonts for the characters that the usual one lacks, and the characters that no font has."""
+def fallback_fonts(text: str, kind: str = "png") -> tuple[list[str], list[str]]:
+    """Installed fonts for the characters that the usual one lacks, and the characters that no font has.
+
+    matplotlib embeds every font in a PDF as if it were TrueType, so there it may use no other.
+    """
     missing, families = {letter for letter in text if not letter.isascii()}, list[str]()
     missing = missing and _lacking(font_manager.findfont(font_manager.FontProperties()), missing)
-    # TrueType comes first, since only that can be embedded in a PDF as it is.
-    fonts = sorted(
-        font_manager.fontManager.ttflist, key=lambda f: (not f.fname.endswith(".ttf"), abs(_weight(f) - 400), f.name)
-    )
-    for font in fonts if missing else ():
-        if "Last" not in font.name and font.style == "normal" and (left := _lacking(font.fname, missing)) != missing:
+    for font in (
+        sorted(font_manager.fontManager.ttflist, key=lambda f: (abs(_weight(f) - 400), f.name)) if missing else ()
+    ):
+        usable = "Last" not in font.name and font.style == "normal"
+        if (
+            usable
+            and (left := _lacking(font.fname, missing)) != missing
+            and (kind != "pdf" or _is_truetype(font.fname))
+        ):
             families, missing = [*families, font.name], left
         if not missing:
             break
     return families, sorted(missing)
+
+
+def _is_truetype(font_file: str) -> bool:
+    with TTFont(font_file, fontNumber=0, lazy=True) as font:
+        return "glyf" in font
 
 
 def _weight(font: Any) -> int:
@@ -88,10 +100,10 @@ def code_point(letter: str) -> str:
     return f"(U+{ord(letter):04X})"
 
 
-def _make_legible(figure: Figure) -> None:
+def _make_legible(figure: Figure, kind: str) -> None:
     """Give each text the fonts that it needs. A character that no font has is written as its number, not as a box."""
     texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
-    families, missing = fallback_fonts("".join(text.get_text() for text in texts))
+    families, missing = fallback_fonts("".join(text.get_text() for text in texts), kind)
     numbers = {ord(letter): code_point(letter) for letter in missing}
     for text in texts if families or missing else ():
         text.set(text=text.get_text().translate(numbers), fontfamily=[*text.get_fontfamily(), *families])
@@ -106,10 +118,12 @@ def _make_legible(figure: Figure) -> None:
 def save_figure(figure: Figure, note: str, kind: str = "png") -> bytes:
     """Save the figure with a note under it, on white so that it reads the same in a dark theme."""
     buffer = io.BytesIO()
+    for axis in figure.findobj(Axis):
+        axis.get_ticklabels()  # which writes them, if the figure has not been drawn yet
     if any(text.get_text().endswith(BASELINE_MARK) for text in figure.findobj(Text)):
         note = f"{BASELINE_MARK} baseline: hand-made or untrained.   {note}"
     stamp = figure.text(0.995, -0.01, textwrap.fill(note, 120), ha="right", va="top", size=8, color="#555555")
-    _make_legible(figure)
+    _make_legible(figure, kind)
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
     figure.savefig(buffer, format=kind, dpi=150, bbox_inches="tight", facecolor="white", metadata=undated)
     stamp.remove()

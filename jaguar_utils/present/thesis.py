@@ -47,10 +47,8 @@ LATIN = re.compile("[ -~À-ÏÑ-Ýß-ïñ-ýÿĆćČčĎďĚěŁłŃńŇňŐőŘ
 
 
 def _drawn(plot: Any, rows: pd.DataFrame, note: str) -> str:
-    figure = plot(rows, sort=False)
-    return json.dumps(
-        {kind: base64.b64encode(style.save_figure(figure, note, kind)).decode() for kind in ("pdf", "svg")}
-    )
+    files = {kind: style.save_figure(plot(rows, sort=False), note, kind) for kind in ("pdf", "svg")}
+    return json.dumps({kind: base64.b64encode(content).decode() for kind, content in files.items()})
 
 
 def figures(audit: Audit) -> dict[str, bytes]:

@@ -97,3 +97,16 @@ def test_holding_out_identities_is_leaky_if_a_clip_holds_animals_of_both_sets(ma
     edit(manifest.parent / "six/manifest.csv", lambda table: table.replace({f"e{n}-0": "herd" for n in range(6)}))
     found = lab.split_photos(study_from_data(manifest.parent / "six"), "identities")
     assert found.leaky and "different animals in one scene" in " ".join(found.notes)
+
+
+def test_by_date_nothing_is_trained_on_from_after_the_test_begins(jaguar, uneven):
+    edit(uneven, lambda table: table.assign(encounter=table["encounter"].replace("e5-7", "e5-0")))
+    table, printed = split(jaguar, uneven, "--by", "date")
+    dates = table.groupby("split")["date"]
+    assert dates.max()["train"] < dates.min()["test"] and "a photo from an earlier part" in printed
+
+
+def test_photos_that_are_all_from_different_days_can_be_split(jaguar, manifest):
+    days = pd.date_range("2024-01-01", periods=16).astype(str)
+    edit(manifest, lambda table: table[::2].drop(columns="encounter").assign(date=days))
+    assert (split(jaguar, manifest, "--test", 0.25)[0]["split"] == "test").sum() == 4

@@ -180,3 +180,14 @@ def test_a_data_frame_or_a_data_set_gives_the_table_of_its_manifest(folder):
     for data, message in ((table.drop(columns="identity"), "Name one `identity`"), (7, "data is a int")):
         with pytest.raises(ValueError, match=message):
             audit(data)
+
+
+def test_two_models_each_import_the_files_beside_them(folder):
+    for run in (1, 2):
+        Path(f"run{run}").mkdir()
+        Path(f"run{run}/config.py").write_text(f"K = {run}")
+        Path(f"run{run}/model.py").write_text(
+            "def embed(frames):\n    from config import K\n    return [[K, 1]] * len(frames)"
+        )
+    models = lab.load_models(lab.load_study("study.yml", models="run1/model.py:embed,run2/model.py:embed"))
+    assert [model.extract([np.zeros((8, 8, 3), np.uint8)])[0][0] for model in models * 2] == [1, 2, 1, 2]

@@ -223,3 +223,49 @@ def test_weights_for_a_network_of_transformers(tmp_path, name, family, as_on_the
         checkpoints={name: "published"},
     )
     assert_gives(model, torch.tensor(np.array(lab.load_models(lab.load_study(models="./mine"))[0].extract(PICTURES))))
+
+
+def test_layers_with_the_names_of_the_backbone_s_own_are_not_lost():
+    network, norm, last = trained(num_classes=96), shaken(nn.BatchNorm1d(96)), nn.Linear(96, 5)
+    saved = under("backbone.", network) | under("bn1.", norm) | under("fc.", last)
+    with pytest.raises(ValueError, match=r"also holds `backbone.fc`, `bn1`, `fc`"):
+        load(saved)
+    model = load(saved, f"best.pth:{ARCHITECTURE}:keep=backbone.fc:keep=bn1")
+    assert_gives(model, norm(network.fc(features(network))))
+    assert "avg pooling" in model.notes[0]
+
+
+def test_the_order_of_named_layers_is_asked_for():
+    parts = {"bn1": nn.BatchNorm1d(96), "fc": nn.Linear(96, 96), "bn2": nn.BatchNorm1d(96)}
+    network, neck = trained(num_classes=0), shaken(nn.ModuleDict(parts))
+    saved = under("backbone.", network) | under("neck.", neck)
+    with pytest.raises(ValueError, match="order of the layers"):
+        load(saved, f"best.pth:{ARCHITECTURE}:keep=neck")
+    model = load(saved, f"best.pth:{ARCHITECTURE}" + "".join(f":keep=neck.{name}" for name in parts))
+    assert_gives(model, nn.Sequential(*parts.values())(features(network)))
+
+
+@pytest.mark.parametrize(("first", "second"), [("model.", "ema.model."), ("", "ema.")])
+def test_networks_that_differ_only_in_their_necks_are_two_and_either_can_be_chosen(first, second):
+    network, necks = trained(num_classes=0), {first: nn.Linear(96, 8), second: nn.Linear(96, 8)}
+    saved = {
+        key: value
+        for name, neck in necks.items()
+        for key, value in (under(name, network) | under(f"{name}neck.", neck)).items()
+    }
+    with pytest.raises(ValueError, match="2 networks"):
+        load(saved, f"best.pth:{ARCHITECTURE}:keep=neck")
+    assert_gives(load(saved, f"best.pth:{ARCHITECTURE}:keep=neck:prefix={first}"), necks[first](features(network)))
+
+
+class Node(dict):
+    """As yacs keeps settings."""
+
+
+def test_other_containers_and_old_files_are_read():
+    network = trained()
+    assert_gives(load({"model": network.state_dict(), "settings": Node(a=Node(b=1))}), features(network))
+    torch.save(
+        {"model": network.state_dict(), "args": argparse.Namespace()}, "old.pth", _use_new_zipfile_serialization=False
+    )
+    assert_gives(lab.load_models(lab.load_study(models=f"old.pth:{ARCHITECTURE}"))[0], features(network))

@@ -36,9 +36,8 @@ def save_data_frame(data: Any) -> Path:
         raise UserError(f"data is a {type(data).__name__}, but it must be {kinds}.")
     owner = None if table is data else data  # a DataFrame's columns are attributes too
     chosen = {"path": getattr(owner, "col_path", "path"), "identity": getattr(owner, "col_label", "identity")}
-    table = table.assign(
-        **{ours: table[theirs] for ours, theirs in chosen.items() if theirs != ours and theirs in table}
-    )
+    renamed = {theirs: ours for ours, theirs in chosen.items() if theirs != ours and theirs in table}
+    table = table.drop(columns=[*renamed.values()], errors="ignore").rename(columns=renamed)
     check_count(NAME, len(table), "rows")
     places = [f"index {label}" for label in table.index]
     if unseen := [name for name in table.index.names if name and name not in table]:
