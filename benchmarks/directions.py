@@ -12,7 +12,8 @@ from sklearn.preprocessing import normalize
 
 from jaguar_utils import lab
 from jaguar_utils.data.flanks import DIRECTIONS, frame_moments
-from jaguar_utils.imaging.facing import load_facing_network
+from jaguar_utils.imaging.dinov2 import load_dinov2
+from jaguar_utils.imaging.facing import describe_facing
 from jaguar_utils.studies import study_from_data
 
 TURNED = 5  # every fifth photo is also seen on its side
@@ -22,12 +23,12 @@ def mean_directions(data: str) -> np.ndarray:
     """The mean direction of an animal that faces right, of one that is upright, and of one that is turned by 90°."""
     file, _, split = data.partition(".csv:")
     photos = lab.open_photos(study_from_data(f"{file}.csv" if split else file, split=split or None, infer_sides=False))
-    moments, network = frame_moments(photos.sources, photos.study), load_facing_network(None, photos.study.device)
+    moments, network = frame_moments(photos.sources, photos.study), load_dinov2(None, photos.study.device)
     signs = photos.table["side"].map({"right": 1, "left": -1, "": 0}).to_numpy()[:, None]
     turned = []
     for number, frame in enumerate(map(photos.frame, range(0, len(photos), TURNED))):
         rgb, mask = np.rot90(frame.rgb, 1 + 2 * number).copy(), np.rot90(frame.mask, 1 + 2 * number).copy()
-        turned.append(network.describe(lab.Frame(rgb, mask))["moments"][1])
+        turned.append(describe_facing(lab.Frame(rgb, mask), network)["moments"][1])
     return normalize([normalize(part).mean(axis=0) for part in (signs * moments[:, 0], moments[:, 1], turned)])
 
 

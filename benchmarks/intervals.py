@@ -21,7 +21,8 @@ from threadpoolctl import threadpool_limits
 
 from jaguar_utils import lab
 from jaguar_utils.auditing import diagnostics
-from jaguar_utils.data.manifest import READ, Manifest
+from jaguar_utils.data.columns import READ
+from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.measure.matrix import UnitVectors, cosines
 from jaguar_utils.measure.protocols import verdict_protocol

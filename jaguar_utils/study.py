@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WrapValidator, field_validator, model_validator
 
 from jaguar_utils.imaging.masks import DILATION
 from jaguar_utils.imaging.segment import SegmenterSettings
@@ -67,12 +68,29 @@ TUNED_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
 }  # fmt: skip
 OTHER_DEFAULTS: dict[str, Any] = {"epochs": 20, "learning_rate": 1e-4}
 ANY_RUN_DEFAULTS: dict[str, Any] = {"discriminant": False, "validations": 10}
+AUTO = "auto"
 SEEDS = 3  # for a method that is named without a number
 # The settings that decide what a photo's frame and mask are, given its row.
 FRAMING = (
-    *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "crop_to_animal"),
+    *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "keep_undetected", "crop_to_animal"),
     *("segmenter", "species", "checkpoints", "frame_size", "equalise"),
 )
+READING = ("columns", "layout", "unidentified", "drawn_on")
+TOLD_COLUMNS = (
+    "path",
+    "identity",
+    "mask",
+    "plate",
+    "side",
+    "encounter",
+    "site",
+    "date",
+    "bbox",
+    "corners",
+    "theta",
+    "split",
+)
+LAYOUT_NAMES = ("identity", "site", "side", "encounter", "date", "split", "species")
 SWEEP_MODELS = (
     *("dinov2-small", "resnet50", "resnet18", "resnet18-untrained", "sift"),
     *("colour-histogram", "texture-histogram", "gradient-histogram", "thumbnail"),
@@ -105,21 +123,31 @@ def is_download(data: object) -> bool:
     return bool(kaggle_competition(str(data))) or hub_dataset(str(data)) is not None
 
 
+def _at_commas(given: Any) -> Any:
+    names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, list | tuple):
+        return names
+    return [os.fspath(name) if isinstance(name, Path) else name for name in names if str(name).strip()]
+
+
 def _from_percent(value: Any) -> Any:
     """`8%` is 0.08."""
     found = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *%", value.strip())
     return float(found[1]) / 100 if found else value
 
 
-def _check_banner(share: float) -> float:
-    if not 0 <= share <= 0.4:
-        raise ValueError("must be a share of the photo's height up to 40%, such as 8% or 0.08")
-    return share
+def _banner(given: Any, as_number: Callable[[Any], float]) -> float | str:
+    if keyword(str(given)) == AUTO:
+        return AUTO
+    with suppress(ValueError):
+        if 0 <= (share := as_number(_from_percent(given))) <= 0.4:
+            return share
+    raise ValueError("must be auto, or a share of the photo's height up to 40%, such as 8% or 0.08")
 
 
 Pixels = Annotated[Integer, Field(ge=32, le=2048)]
 Size = Annotated[tuple[Pixels, Pixels], BeforeValidator(_height_and_width)]
-BannerShare = Annotated[Number, BeforeValidator(_from_percent), AfterValidator(_check_banner)]
+BannerShare = Annotated[Number | Literal["auto"], WrapValidator(_banner)]
 Dial = Annotated[Number, Field(ge=0, le=1)]
 
 
@@ -202,15 +230,50 @@ class Simulation(Settings):
     night: Dial = 0.0
 
 
+class ReadSettings(Settings):
+    """What the user says about their files, in place of a guess."""
+
+    columns: dict[str, str] = Field(default_factory=dict)
+    layout: str | None = None
+    unidentified: Annotated[tuple[str, ...], BeforeValidator(_at_commas)] = ()
+    drawn_on: Annotated[Literal["upright", "stored"], Keyword] | None = None
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _pairs(cls, given: Any) -> Any:
+        if isinstance(given, str | list):
+            given = dict(str(pair).partition("=")[::2] for pair in _at_commas(given))
+        pairs = {keyword(name): title for name, title in given.items()} if isinstance(given, dict) else {}
+        if unknown := [name for name in pairs if name not in TOLD_COLUMNS or not pairs[name]]:
+            fix = choices(unknown[0], TOLD_COLUMNS).removesuffix(".")
+            raise ValueError(f"must be written as identity=YOUR_COLUMN, with commas between several. {fix}")
+        return pairs or given
+
+    @field_validator("layout")
+    @classmethod
+    def _known_places(cls, layout: str | None) -> str | None:
+        names = re.findall(r"\{(.*?)\}", layout or "")
+        if layout is not None and (not names or len({*names} & {*LAYOUT_NAMES}) < len(names)):
+            known = ", ".join(f"{{{name}}}" for name in LAYOUT_NAMES)
+            form = 'must be like "{site}/{identity}", with * for any other folder'
+            raise ValueError(f"{form}. Each of these may be used once: {known}")
+        return layout
+
+
 class FrameSettings(SegmenterSettings):
     """How a photo's file becomes a frame with a mask."""
 
     banner_top: BannerShare = 0.0
     banner_bottom: BannerShare = 0.0
     detections: Path | None = None
+    keep_undetected: bool = False
     crop_to_animal: bool | None = None
     frame_size: Integer = Field(448, ge=64, le=2048)
     dilation: Integer = DILATION
+
+    @property
+    def auto_banners(self) -> list[str]:
+        return [edge for edge, share in (("top", self.banner_top), ("bottom", self.banner_bottom)) if share == AUTO]
 
 
 class ModelSettings(RunSettings):
@@ -220,7 +283,7 @@ class ModelSettings(RunSettings):
     sift_keypoints: Integer = Field(300, ge=8, le=4000)
 
 
-class Study(FrameSettings, VariantSettings, ModelSettings):
+class Study(ReadSettings, FrameSettings, VariantSettings, ModelSettings):
     """Every setting. A step that needs only some takes one of the groups that this inherits from."""
 
     version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)] = 1
@@ -234,6 +297,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     skip_bad: bool = False
     masks: Path | None = None
     segment_sample: Integer = Field(12, ge=0)
+    check_masks: bool = True
     infer_sides: bool = True
     infer_encounters: bool = True
     encounter_minutes: Integer = Field(30, ge=0)
@@ -261,10 +325,7 @@ class Study(FrameSettings, VariantSettings, ModelSettings):
     @field_validator("models", "control_models", "exclude", "antisymmetry_weights", mode="before")
     @classmethod
     def _split_at_commas(cls, models: Any) -> Any:
-        names = models.split(",") if isinstance(models, str) else models
-        if not isinstance(names, list | tuple):
-            return names
-        return [os.fspath(name) if isinstance(name, Path) else name for name in names if str(name).strip()]
+        return _at_commas(models)
 
     @field_validator("methods", mode="before")
     @classmethod

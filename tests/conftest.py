@@ -15,8 +15,10 @@ def empty_store(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_flank_network(request, monkeypatch):
+def no_dinov2(request, monkeypatch):
     """Running DINOv2 on every test's coloured squares would take minutes, and finds no side in them."""
+    if not request.node.get_closest_marker("checks_masks"):
+        monkeypatch.setattr("jaguar_utils.data.photos.check_masks", lambda table, *_: (table, []))
     if not request.node.get_closest_marker("infers_sides"):
         monkeypatch.setattr("jaguar_utils.data.photos.infer_sides", lambda table, *_: (table, []))
 

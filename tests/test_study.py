@@ -117,7 +117,7 @@ def test_a_changed_setting_is_typed_and_the_original_is_left_alone():
     [
         ({"dilaton": 10}, "Did you mean 'dilation'"),
         ({"dilation": -1}, "dilation is -1"),
-        ({"segmenter": "sam"}, "must be sam-vit-base, sam3 or none"),
+        ({"segmenter": "sam"}, "must be sam2.1-hiera-tiny, sam-vit-base, sam3 or none"),
         ({"simulation": {"scen": 1}}, "Did you mean 'scene'"),
         ({"training": {"epoch": 1}}, "Did you mean 'epochs'"),
     ],

@@ -1,4 +1,4 @@
-"""SAM and SAM 3 with a few random weights, saved as their repositories are."""
+"""SAM, SAM 2 and SAM 3 with a few random weights, saved as their repositories are."""
 
 import string
 
@@ -18,6 +18,25 @@ def save_tiny_sam(folder):
     )
     transformers.SamModel(config).save_pretrained(folder)
     transformers.SamImageProcessor().save_pretrained(folder)
+    return folder
+
+
+def save_tiny_sam2(folder):
+    torch.manual_seed(0)
+    widths = [8, 16, 32, 64]
+    backbone = {"hidden_size": 8, "embed_dim_per_stage": widths, "blocks_per_stage": [1, 1, 2, 1]}
+    backbone |= {"model_type": "sam2_hiera_det_model", "global_attention_blocks": [3]}
+    config = transformers.Sam2Config(
+        vision_config={"backbone_config": backbone, "backbone_channel_list": widths[::-1], "fpn_hidden_size": 32},
+        prompt_encoder_config={"hidden_size": 32},
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 16, "num_attention_heads": 2, "iou_head_hidden_dim": 8},
+    )
+    network = transformers.Sam2Model(config)
+    for weights in network.parameters():
+        if weights.ndim > 1:
+            torch.nn.init.kaiming_normal_(weights)
+    network.save_pretrained(folder)
+    transformers.Sam2ImageProcessor().save_pretrained(folder)
     return folder
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES
 from jaguar_utils.data import photo_source
 from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging import masks
 from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols, verdict_protocol
 from jaguar_utils.measure.retrieval import chance_precision
@@ -34,8 +35,11 @@ MASK_SOURCES = {
 SERIOUS_FLAGS = {
     "nearly full": "The mask is nearly full",
     "probably inverted": "The mask is probably inverted",
-    "no animal detected": "The mask may be wrong, because no animal was detected,",
-    "several animals": "The mask may be wrong, because there are several animals,",
+    masks.UNDETECTED: "The mask may be wrong, because no animal was detected,",
+    masks.UNSURE: "The mask may be wrong, because the detector was unsure,",
+    masks.SEVERAL: "The mask may be wrong, because there are several animals,",
+    masks.OFF_THE_BOX: "The mask does not fit the detector's box",
+    masks.UNLIKE: "The mask is unlike the others",
 }
 
 
@@ -227,6 +231,16 @@ def mask_notes(photos: Photos) -> list[str]:
         if len(names := photos.table["name"][photos.table["flags"].str.contains(flag)]):
             notes.append(f"{what} in {count(len(names), 'photo')}, such as {names.iloc[0]}.")
     return notes
+
+
+def mask_warnings(photos: Photos) -> list[str]:
+    """One sentence on doubtful masks and on photos with no animal, to go with a verdict."""
+    doubtful = int(photos.table["flags"].str.contains("|".join(SERIOUS_FLAGS)).sum())
+    said = [f"{doubtful:,} of {count(len(photos), 'mask')} may be wrong, which blurs the results"] if doubtful else []
+    said += [
+        f"{count(len(photos.undetected), 'photo')} showed no animal to the detector, and had to be left out"
+    ] * bool(photos.undetected)
+    return [f"{'. '.join(said)}. See masks.html."] if said else []
 
 
 def measurable(photos: Photos) -> dict[str, str]:

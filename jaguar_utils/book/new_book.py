@@ -11,7 +11,7 @@ import nbformat
 import yaml
 
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED
-from jaguar_utils.study import Study, is_download
+from jaguar_utils.study import READING, Study, is_download
 
 STARTER = PACKAGE / "book" / "starter"
 STUDY = "study.yml"
@@ -70,6 +70,9 @@ def _study_text(study: Study, folder: Path) -> str:
         return yaml.safe_dump({name: value}, allow_unicode=True, width=1000).rstrip()
 
     lines = {name: line(name) for name in ("name", "data", "species", "skip_bad", "banner_top", "banner_bottom")}
+    lines["data"] += "".join(
+        f"\n{study.as_yaml([name]).rstrip()}" for name in (*READING, "keep_undetected") if getattr(study, name)
+    )
     lines["detections"] = line("detections") if study.detections else "#detections: megadetector.json"
     return Template((STARTER / STUDY).read_text(encoding="utf-8")).substitute(lines)
 

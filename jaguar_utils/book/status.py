@@ -16,7 +16,7 @@ import pandas as pd
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book.chapters import marked_outputs
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.imaging import detect, facing
+from jaguar_utils.imaging import detect, dinov2
 from jaguar_utils.imaging.inpaint import INPAINTERS, load_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS
 from jaguar_utils.models.base import Model
@@ -57,12 +57,12 @@ def _parts(photos: Photos, models: Sequence[Model]) -> pd.DataFrame:
     weights = dict.fromkeys((detect.DETECTOR, study.segmenter), WEIGHTS["pretrained"])
     weights |= dict.fromkeys(study.checkpoints, WEIGHTS["supplied"])
     if study.segmenter != "none":
-        if study.uses_detector and segmented:
+        if study.uses_detector and (segmented or study.segment_sample):
             rows.append(("detector, for photos with no box", detect.DETECTOR, weights[detect.DETECTOR]))
         used = study.segment_sample or segmented
         rows.append(("segmenter", study.segmenter, weights[study.segmenter] if used else "not run"))
     if photos.inferred_sides:
-        rows.append(("labeller of sides", facing.NETWORK, weights.get(facing.NETWORK, WEIGHTS["pretrained"])))
+        rows.append(("labeller of sides", dinov2.NETWORK, weights.get(dinov2.NETWORK, WEIGHTS["pretrained"])))
     rows.append(("inpainter", inpainter.name, WEIGHTS.get(inpainter.weights, inpainter.weights)))
     rows += [("model", model.name, WEIGHTS[model.kind]) for model in models]
     rows += [("model", name, "left out: not available") for name in preflight.left_out(study, models)]

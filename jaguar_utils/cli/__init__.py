@@ -14,6 +14,7 @@ import typer
 from jaguar_utils.cli.options import (
     CORRECTIONS,
     PHOTO_OPTIONS,
+    READ_OPTIONS,
     TRAINING_OPTIONS,
     Controls,
     Data,
@@ -23,6 +24,8 @@ from jaguar_utils.cli.options import (
 from jaguar_utils.runtime.errors import UserError, count, exit_with_message, raise_any
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from jaguar_utils.study import Study
 
 app = typer.Typer(
@@ -63,6 +66,18 @@ def _new_folder(path: Path) -> Path:
     return path
 
 
+def _write_manifest(table: "pd.DataFrame", out: Path) -> None:
+    from jaguar_utils.present.tables import to_csv
+    from jaguar_utils.runtime.files import write_together
+
+    if out.is_dir() or out.suffix.lower() != ".csv":
+        raise UserError(f"{out}: --out must name a file that ends in .csv.")
+    if out.exists() and out.read_bytes() != to_csv(table).encode():
+        raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
+    write_together({out: to_csv(table)})
+    print(f"Wrote {out}. Its paths are relative to its own folder.")
+
+
 def _study(data: Path, **settings: Any) -> "Study":
     from jaguar_utils.studies import study_for
 
@@ -78,10 +93,15 @@ def _print_notes(notes: Iterable[str], skipped: Iterable[str] = ()) -> None:
 
 @app.command()
 @with_options("split", *PHOTO_OPTIONS, *CORRECTIONS, "scheduler")
-def check(data: Data, **settings: Any) -> None:
+def check(
+    data: Data,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write what was read, as a manifest.")] = None,
+    **settings: Any,
+) -> None:
     """Say what was read, and list every fault by row. It also says what can be measured, and what a study lacks."""
     from jaguar_utils.auditing import caveats, preflight
     from jaguar_utils.data.leaks import check_split
+    from jaguar_utils.data.manifest_file import as_read
     from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
     from jaguar_utils.measure.protocols import protocols
     from jaguar_utils.studies import is_study
@@ -96,12 +116,17 @@ def check(data: Data, **settings: Any) -> None:
         skipped += read_unlabelled(study, manifest.unlabelled, segment=False).manifest.skipped
     for row in caveats.data_summary(photos).itertuples():
         print(f"{row.value:>7,}  {row.quantity}")
+    table = as_read(photos, out.parent if out else photos.manifest.locate(""))
+    shown = table.iloc[:: -(-len(table) // 4)].map(lambda cell: cell if len(cell) <= 40 else f"...{cell[-37:]}")
+    print(f"\nSome of the rows, as they were read:\n{shown.to_string(index=False)}")
     print(f"\nProtocols: {', '.join(protocols(photos.table))}\n\nThese photos can give:")
     for diagnostic, can in caveats.measurable(photos).items():
         print(f"{can:>7}  {diagnostic}")
     print()
     on_split, leaky = check_split(photos)
     _print_notes([*caveats.data_notes(photos), *preflight.to_be_left_out(study), *on_split], skipped)
+    if out:
+        _write_manifest(table, out)
     if leaky:
         print("\nThe photos can be used, but the split is leaky. `jaguar split` writes one that is not.")
     else:
@@ -170,21 +195,14 @@ def write_split(
     """Split the photos for your own training code, so that no burst or duplicate is on both sides."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.data.split_file import make_split
-    from jaguar_utils.present.tables import to_csv
-    from jaguar_utils.runtime.files import write_together
 
     if test is not None and (folds or not 0 < test < 1):
         raise UserError("Give --test as a share between 0 and 1, such as 0.3, or else give --folds.")
-    if out.is_dir() or out.suffix.lower() != ".csv":
-        raise UserError(f"{out}: --out must name a file that ends in .csv, such as split.csv.")
     study = _study(data, **settings)
     preflight.require(study, "photos", "checkpoints")
     table, notes = make_split(study, by.strip().lower(), test or 0.3, folds, out.parent)
-    if out.exists() and out.read_bytes() != to_csv(table).encode():
-        raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
-    write_together({out: to_csv(table)})
+    _write_manifest(table, out)
     _print_notes(notes)
-    print(f"Wrote {out}. Its paths are relative to its own folder.")
 
 
 @app.command()
@@ -308,11 +326,13 @@ def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty fol
     print(f"Wrote {count(len(listed), 'mask')} and {out / 'masks.csv'}, which lists the {flagged:,} flagged first.")
     print(f"{out / 'masks.html'} shows them on their photos, in that order.")
     print("To correct one, paint the animal white and the rest black. Save it under the same name.")
+    if blank := int(listed["solidity"].isna().sum()):
+        print(f"All black, as when no animal is found: {count(blank, 'mask')}. Paint them to use their photos.")
     print(f"Then add --masks {shlex.quote(str(out))} to `jaguar audit`, or `masks: {out.absolute()}` to a study.")
 
 
 @app.command()
-@with_options("device", "scheduler")
+@with_options("device", "scheduler", *READ_OPTIONS)
 def submit(
     data: Data,
     model: Annotated[str, typer.Option(help="A name from `jaguar models`, a checkpoint or a folder.")],

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-DATA = "A folder with a subfolder for each animal, a manifest, COCO JSON, the Kaggle folder, hf:OWNER/NAME or a study."
+DATA = "A folder of animals' folders, a table, COCO JSON, Camtrap DP, Kaggle's folder, hf:OWNER/NAME or a study."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
 Controls = Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
@@ -27,14 +27,19 @@ def _option(kind: type, text: str, *flags: str, **more: Any) -> Any:
 
 OPTIONS = {
     "split": _option(str, "Use only the rows whose `split` is this. '' means all, whatever a study says."),
+    "columns": _option(str, "Which column is which, as in identity=unique_name,site=trap_id.", metavar="PAIRS"),
+    "layout": _option(str, 'Which folder is which, as in "{site}/{identity}".'),
+    "unidentified": _option(str, "More labels that mean no identity, with commas.", metavar="LABELS"),
+    "drawn_on": _option(str, "What boxes and masks follow, where EXIF turns a photo: upright or stored."),
     "skip_bad": _option(bool, "Skip faulty photos, and say how many there are.", "--skip-bad"),
     "detections": _option(Path, "MegaDetector's results, for photos with no mask.", metavar="JSON"),
-    "banner_top": _option(str, "Crop this much off the top, as in 4%.", metavar="SHARE"),
-    "banner_bottom": _option(str, "Crop this much off the bottom, as in 8%.", metavar="SHARE"),
+    "keep_undetected": _option(bool, "Keep the photos in which no animal is detected.", "--keep-undetected"),
+    "banner_top": _option(str, "Crop this much off the top, as in 4%, or auto.", metavar="SHARE"),
+    "banner_bottom": _option(str, "Crop this much off the bottom, as in 8%, or auto.", metavar="SHARE"),
     "masks": _option(Path, "A folder of corrected masks, from `jaguar masks`.", metavar="DIR"),
     "exclude": _option(str, "Photos to leave out, by name, with commas.", metavar="NAMES"),
     "species": _option(str, "What the animals are, which sam3 looks for. By default, animal."),
-    "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam-vit-base."),
+    "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam2.1-hiera-tiny."),
     "inpainter": _option(str, "What fills the hole where the animal was. By default, telea."),
     "models": _option(str, MODELS),
     "seed": _option(int, "The seed of everything random. By default, 0."),
@@ -51,7 +56,8 @@ OPTIONS = {
     "epochs": _option(int, "Passes over the training photos."),
     "learning_rate": _option(float, "The highest learning rate."),
 }
-PHOTO_OPTIONS = ("skip_bad", "detections", "banner_top", "banner_bottom")
+READ_OPTIONS = ("columns", "layout", "unidentified", "drawn_on")
+PHOTO_OPTIONS = (*READ_OPTIONS, "skip_bad", "detections", "keep_undetected", "banner_top", "banner_bottom")
 CORRECTIONS = ("masks", "exclude")
 TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate")
 

@@ -1,5 +1,6 @@
 """Make the masks that are missing: find the animal, segment it there, and crop a wide frame to it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,8 @@ from jaguar_utils.data.decoding import FRAMES, read_photo
 from jaguar_utils.data.photo_source import NONE, SMALL_ANIMAL, InspectedPhoto, PhotoSource, inspect
 from jaguar_utils.data.readers.megadetector import read_detections
 from jaguar_utils.imaging import detect
-from jaguar_utils.imaging.frames import Box, box_slices, pad_box
+from jaguar_utils.imaging.frames import Box, Mask, box_slices, pad_box
+from jaguar_utils.imaging.masks import OFF_THE_BOX, UNDETECTED, box_iou
 from jaguar_utils.imaging.segment import Segmenter, load_segmenter
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import count
@@ -20,16 +22,13 @@ from jaguar_utils.study import FrameSettings
 
 PADDING = 0.1  # round a detection, as a share of its width and height
 LONGEST_SIDE = 1024  # no segmenter looks at more
+MIN_FIT = 0.7  # the IoU of the box round a mask with the detector's
 Detections = dict[int, list[detect.Detection]]
-
-
-def _unboxed(photos: list[InspectedPhoto]) -> dict[int, PhotoSource]:
-    return {i: photo.source for i, photo in enumerate(photos) if photo.mask_source == NONE and not photo.source.boxed}
 
 
 def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> tuple[Detections, list[str]]:
     """The animals that the study's `detections` give for photos with no mask and no box, and a note on how many."""
-    wanted = _unboxed(photos)
+    wanted = {i: photo.source for i, photo in enumerate(photos) if photo.mask_source == NONE and not photo.source.boxed}
     if not settings.detections:
         return {}, []
     if not wanted:
@@ -38,15 +37,6 @@ def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> 
     found = {index: results[source.photo] for index, source in wanted.items() if source.photo in results}
     seen = f"{sum(map(bool, found.values())):,} of the {count(len(wanted), 'photo')} that have no mask and no bbox"
     return found, [f"{settings.detections.name} gives an animal's box for {seen}."]
-
-
-def _box_to_segment(source: PhotoSource, animal: detect.Detection | None) -> Box | None:
-    """An animal that fills much of the frame is segmented in the whole of it."""
-    if animal is None:
-        return source.box
-    box = tuple(share * side for share, side in zip(animal.box, source.size_of_photo() * 2, strict=True))
-    near, area = pad_box(box, PADDING, source.area), source.area
-    return near if min(near[2:]) >= 2 and box[2] * box[3] < 2 * SMALL_ANIMAL * area[2] * area[3] else source.box
 
 
 def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detect.Detection]:
@@ -64,42 +54,86 @@ def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detec
     return list(map(detect.Detection, entry["confidence"].tolist(), map(tuple, entry["boxes"].tolist())))
 
 
-def segment_photo(source: PhotoSource, segmenter: Segmenter, box: Box | None) -> PhotoSource:
-    """The same photo with the segmenter's mask, which is stored. Only what is inside `box` is shown to the network."""
-    file = store.location("masks", FRAMES.key(source.photo_digest, box, segmenter.key), ".png")
+def find_animals(sources: dict[int, PhotoSource], settings: FrameSettings) -> Detections:
+    """What the study's detector, if it has one, finds in those of the photos that have no box."""
+    wanted = {index: source for index, source in sources.items() if not source.boxed}
+    if not (wanted and settings.uses_detector):
+        return {}
+    detector = detect.load_detector(settings.checkpoints.get(detect.DETECTOR), settings.device)
+    search = partial(detect_animals, detector=detector)
+    found = cluster.map_items(search, [*wanted.values()], "Finding", settings.scheduler, in_sequence)
+    return dict(zip(wanted, found, strict=True))
+
+
+def _shares(box: Box, within: Box) -> Box:
+    """The part of a box that is within another, in shares of that one."""
+    x, y, width, height = pad_box(box, 0, within)
+    return (x - within[0]) / within[2], (y - within[1]) / within[3], width / within[2], height / within[3]
+
+
+def _box_in_pixels(source: PhotoSource, animals: Sequence[detect.Detection]) -> Box | None:
+    if animal := detect.main_animal(animals)[0]:
+        box = tuple(share * side for share, side in zip(animal.box, source.size_of_photo() * 2, strict=True))
+        return box if min(pad_box(box, 0, source.area)[2:]) >= 2 else None
+    return None
+
+
+def _stored_mask(source: PhotoSource, key: object, make: "partial[Mask]") -> PhotoSource:
+    file = store.location("masks", FRAMES.key(source.photo_digest, key), ".png")
     if not file.exists():
-        rgb = read_photo(source.photo, None).rgb
-        inside, mask = box_slices(box, rgb.shape), np.zeros(rgb.shape[:2], bool)
-        shown = Image.fromarray(rgb[inside])
-        size = shown.size
-        shown.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-        found = Image.fromarray(segmenter.segment(np.array(shown))).convert("L")
-        mask[inside] = np.asarray(found.resize(size, Image.Resampling.BILINEAR)) > 127
+        mask = make()
         with replacing(file) as temporary:
             Image.fromarray(mask).save(temporary)
     return source.with_mask(file)
 
 
+def _segment(source: PhotoSource, segmenter: Segmenter, view: Box | None, animal: Box | None) -> Mask:
+    rgb = read_photo(source.photo, None).rgb
+    inside, mask = box_slices(view, rgb.shape), np.zeros(rgb.shape[:2], bool)
+    shown = Image.fromarray(rgb[inside])
+    size = shown.size
+    shown.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    found = segmenter.segment(np.array(shown), animal and _shares(animal, view or source.area))
+    mask[inside] = np.asarray(Image.fromarray(found).convert("L").resize(size, Image.Resampling.BILINEAR)) > 127
+    return mask
+
+
+def segment_photo(source: PhotoSource, segmenter: Segmenter, animals: Sequence[detect.Detection] = ()) -> PhotoSource:
+    """The same photo with the segmenter's mask, which is stored. For a small animal, it sees only the scene near it."""
+    view, animal, area = source.box, _box_in_pixels(source, animals), source.area
+    if source.boxed:
+        view, animal = pad_box(area, PADDING, (0, 0, *source.size_of_photo())), area
+    elif animal and animal[2] * animal[3] < 2 * SMALL_ANIMAL * area[2] * area[3]:
+        view = pad_box(animal, PADDING, area)
+    return _stored_mask(source, (view, animal, segmenter.key), partial(_segment, source, segmenter, view, animal))
+
+
 def segment_missing(photos: list[InspectedPhoto], settings: FrameSettings) -> list[InspectedPhoto]:
-    """Make a mask for each photo that has none, and return the whole list."""
-    unmasked = [index for index, photo in enumerate(photos) if photo.mask_source == NONE]
+    """Make a mask for each photo that has none, and return the whole list.
+
+    Where no animal is detected, the mask is empty. But a detector that misses most photos does not know the species.
+    """
+    unmasked = {index: photo.source for index, photo in enumerate(photos) if photo.mask_source == NONE}
     if not unmasked:
         return photos
-    segmenter, found, scheduler = load_segmenter(settings), listed_detections(photos, settings)[0], settings.scheduler
-    if settings.uses_detector and (unlisted := {i: s for i, s in _unboxed(photos).items() if not found.get(i)}):
-        detector = detect.load_detector(settings.checkpoints.get(detect.DETECTOR), settings.device)
-        search = partial(detect_animals, detector=detector)
-        answers = cluster.map_items(search, list(unlisted.values()), "Finding", scheduler, in_sequence)
-        found |= zip(unlisted, answers, strict=True)
+    segmenter, found = load_segmenter(settings), listed_detections(photos, settings)[0]
+    found |= find_animals({index: source for index, source in unmasked.items() if not found.get(index)}, settings)
+    keep = settings.keep_undetected or 2 * sum(not animals for animals in found.values()) > len(photos)
 
     def segmented(photo: tuple[PhotoSource, list[detect.Detection] | None]) -> InspectedPhoto:
         source, animals = photo
-        animal, flag = (None, "") if animals is None else detect.main_animal(animals)
-        masked = segment_photo(source, segmenter, _box_to_segment(source, animal))
-        made = inspect(masked, segmenter.name, settings, had_no_mask=True)
-        return replace(made, flags=", ".join(filter(None, (flag, made.flags))))
+        if animals == [] and not keep:
+            blank = _stored_mask(source, "empty", partial(np.zeros, source.size_of_photo()[::-1], bool))
+            return inspect(blank, segmenter.name, settings, had_no_mask=True)
+        made = inspect(segment_photo(source, segmenter, animals or ()), segmenter.name, settings, had_no_mask=True)
+        flags = [UNDETECTED] if animals == [] else [detect.main_animal(animals or ())[1]]
+        if (box := _box_in_pixels(source, animals or ())) and box_iou(
+            made.whole.box, _shares(box, source.area)
+        ) < MIN_FIT:
+            flags.append(OFF_THE_BOX)
+        return replace(made, flags=", ".join(filter(None, (*flags, made.flags))))
 
-    wanted = [(photos[index].source, found.get(index)) for index in unmasked]
-    made = cluster.map_items(segmented, wanted, "Segmenting", scheduler, in_sequence)
+    wanted = [(source, found.get(index)) for index, source in unmasked.items()]
+    made = cluster.map_items(segmented, wanted, "Segmenting", settings.scheduler, in_sequence)
     masked = dict(zip(unmasked, made, strict=True))
     return [masked.get(index, photo) for index, photo in enumerate(photos)]

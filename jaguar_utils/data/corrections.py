@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from jaguar_utils.data.manifest import PICTURES, Manifest, parse_box
+from jaguar_utils.data.cells import PICTURES, parse_box
+from jaguar_utils.data.manifest import Manifest
 from jaguar_utils.runtime.errors import UserError, count, raise_any
 from jaguar_utils.runtime.files import fold_case
 

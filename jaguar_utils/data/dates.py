@@ -1,6 +1,7 @@
 """When each photo was taken: from the manifest, EXIF or the file's name."""
 
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,6 +18,7 @@ from jaguar_utils.runtime.errors import UserError, count
 DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
 DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
 SERIAL = re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?")  # a spreadsheet's count of days, and perhaps a time
+RECONYX = b"\x01\xf1"  # starts the maker note of a HyperFire, whose older models give the time nowhere else
 DAY_ZERO = datetime(1899, 12, 30)
 FIX = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
 # A year, month and day, and perhaps a time to the minute, second or millisecond. WhatsApp's day is when it was sent.
@@ -40,9 +42,13 @@ def exif_date(photo: Path) -> str:
     try:
         with Image.open(photo) as image:
             # The PNG reader's own method would decode the whole picture, in case the tags come after it.
-            taken = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, "")
+            tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
+        note, taken = tags.get(ExifTags.Base.MakerNote), tags.get(ExifTags.Base.DateTimeOriginal, "")
+        if not taken and isinstance(note, bytes) and note.startswith(RECONYX):
+            second, minute, hour, month, day, year = struct.unpack_from("<6H", note, 22)
+            return str(datetime(year, month, day, hour, minute, second))
         return str(datetime.strptime(str(taken)[:19], "%Y:%m:%d %H:%M:%S"))
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, struct.error):
         return ""
 
 

@@ -1,6 +1,7 @@
 """Decode a photo and its mask: from picture files, or from a polygon or COCO run lengths in a table's cell."""
 
 import ast
+import json
 import math
 import re
 import struct
@@ -14,6 +15,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
 from pycocotools import mask as coco
 
 from jaguar_utils.imaging.frames import Box, Frame, Mask, Picture, box_slices, downscale
@@ -31,6 +33,7 @@ HIGHEST_LABEL = 16
 MAX_MID_TONES = 0.4  # as a share of the animal's area. A feathered edge stays under it, and a photo does not
 FIX = "Write it as [x1, y1, x2, y2, ...] in pixels, or as COCO run lengths with `size` and `counts`."
 
+register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS takes its place
 warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning)  # pycocotools under NumPy 2
 
@@ -72,7 +75,11 @@ def _open(file: Path) -> Image.Image:
     except Image.DecompressionBombError:
         raise UserError(f"{file.name} is over the limit of {MAX_PIXELS / 1e6:.0f} megapixels. Reduce it.") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = "not a picture in JPEG, PNG, TIFF or WebP" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = (
+            "not a picture in JPEG, PNG, TIFF, WebP or HEIC"
+            if isinstance(error, Image.UnidentifiedImageError)
+            else error
+        )
         raise UserError(f"{file.name} cannot be decoded ({cause}). Replace the file, or leave it out.") from error
 
 
@@ -115,9 +122,26 @@ def _threshold(values: NDArray[Any], file: Path) -> Mask:
     return mask
 
 
+def _refuse_instances(image: Image.Image, file: Path) -> None:
+    """A mask with a colour or a number for each animal would be read as one animal."""
+    plain = image.mode in ("1", "L", "P", "RGB", "RGBA") and not image.has_transparency_data
+    if not plain or len(colours := image.getcolors(HIGHEST_LABEL) or ()) < 3:
+        return
+    pixels = np.asarray(image).reshape(image.height, image.width, -1)
+    regions = [
+        cv2.erode((pixels == colour).all(axis=2).view(np.uint8), np.ones((7, 7), np.uint8)).any()
+        for _, colour in colours
+    ]
+    if (number := sum(regions) - 1) > 1:
+        fix = "Save it with this animal white and all else black."
+        raise UserError(
+            f"the mask {file.name} has regions of several shades or colours, as for {number} animals. {fix}"
+        )
+
+
 def read_mask(file: Path) -> Mask:
     """True where the file is bright or opaque: 0/1, 0/255, palette, JPEG and cut-out masks all read alike."""
-    image = _open(file)
+    _refuse_instances(image := _open(file), file)
     alpha = _alpha(image)
     if alpha is None and len(image.getbands()) == 1 and image.mode != "P":
         return _threshold(np.asarray(image), file)
@@ -149,7 +173,9 @@ def read_photo(photo: Path, mask_file: Path | None) -> Frame:
     if mask.shape != rgb.shape[:2]:
         sizes = f"is {mask.shape[1]} x {mask.shape[0]}, but the photo is {rgb.shape[1]} x {rgb.shape[0]}"
         turned = mask.shape[::-1] == rgb.shape[:2]
-        fix = "Turn it to fit the upright photo." if turned else "Save it at the photo's size."
+        fix = (
+            "Turn it to fit the upright photo, or add --drawn-on stored." if turned else "Save it at the photo's size."
+        )
         raise UserError(f"the mask {mask_file.name} {sizes}. {fix}")
     return Frame(rgb, mask)
 
@@ -216,6 +242,12 @@ def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:
     if coco.encode(mask)["counts"] != packed:  # where the runs end early, the library returns uninitialised memory
         raise ValueError("its runs do not add up to the photo")
     return mask
+
+
+def run_lengths(mask: Mask) -> str:
+    """A mask as the text of a cell."""
+    packed = coco.encode(np.asfortranarray(mask, np.uint8))
+    return json.dumps({"size": [*mask.shape], "counts": packed["counts"].decode()})
 
 
 def _from_polygons(shape: Any, height: int, width: int) -> Any:

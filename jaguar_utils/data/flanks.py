@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from jaguar_utils.data.manifest import GIVEN, INFERRED
 from jaguar_utils.data.photo_source import PhotoSource
-from jaguar_utils.imaging.facing import NETWORK, Moments, load_facing_network
+from jaguar_utils.imaging.dinov2 import NETWORK, load_dinov2
+from jaguar_utils.imaging.facing import FACING, Moments, describe_facing
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError, count, first_few
 from jaguar_utils.runtime.parallel import in_sequence
@@ -41,10 +42,11 @@ def frame_moments(sources: Sequence[PhotoSource], settings: RunSettings) -> Mome
 
     The network is not built if all are in the store.
     """
-    network = load_facing_network(settings.checkpoints.get(NETWORK), settings.device)
+    network = load_dinov2(settings.checkpoints.get(NETWORK), settings.device)
 
     def describe(source: PhotoSource) -> store.Arrays:
-        return store.fetch("facing", store.digest(network.key, source.key), lambda: network.describe(source.frame()))
+        key = store.digest(FACING.key(network.key), source.key)
+        return store.fetch("facing", key, lambda: describe_facing(source.frame(), network))
 
     found = cluster.map_items(describe, sources, "Finding sides", settings.scheduler, in_sequence)
     moments, aspects = (np.array([one[name] for one in found]) for name in ("moments", "aspect"))

@@ -1,47 +1,25 @@
-"""The manifest, which is the table of photos: its columns, their other names, and what their cells may say."""
+"""The manifest, which is the table of photos, and how a reader's rows become one."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from jaguar_utils.data.decoding import is_inline_mask, plain_numbers, polygon_as_box
-from jaguar_utils.runtime.errors import UserError, choices, count
+from jaguar_utils.data import cells as cell
+from jaguar_utils.data.columns import COLUMNS, NOT_READ, READ, SOURCES, Columns, Rows, choose_columns, column_notes
+from jaguar_utils.data.decoding import is_inline_mask, polygon_as_box
+from jaguar_utils.data.names import in_layout, stations_in_names, why_not_individuals
+from jaguar_utils.runtime.errors import UserError, choices, count, first_few
+from jaguar_utils.study import ReadSettings
 
-Rows = list[tuple[int, list[str]]]  # each row's number, and its cells
-REQUIRED = ("path", "identity")
-COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin")
 GIVEN, INFERRED = "given", "inferred"
-SOURCES = {"side": "side_source", "encounter": "encounter_source"}  # each label that can be inferred, and which it is
-READ = (*COLUMNS, *SOURCES.values())
 SORT_ORDER = ["identity", "path", "mask", "bbox"]
-ALIASES = {
-    "path": ("file_path", "filepath", "image_path", "file_name", "filename", "file", "image", "photo"),
-    "identity": ("name", "individual", "individual_id", "animal", "animal_id"),
-    "mask": ("segmentation",),
-    "side": ("viewpoint", "orientation", "position", "flank"),
-}
-BOX = ("x", "y", "w", "h")  # MiewID's
-PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif")
-UNLABELLED = {"", "unknown", "unidentified", "unlabelled", "unlabeled", "?", "-", "n/a", "#n/a", "____"}
-# An animal may be called NA or None. A place, a mask or a side may not.
-BLANK = UNLABELLED | {"na", "nan", "none", "null", "[]"}
-OTHER_VIEWS = "(?:up|down|top|bottom|front|back|rear)*"
-VIEWPOINT = re.compile(f"both|{OTHER_VIEWS}(left|right|^l$|^r$)?{OTHER_VIEWS}(?:(?<=t)(?:side|flank))?")
 ESCAPE = re.compile("^'(?=[=+@-])")  # our own tables put it before what a spreadsheet would run as a formula
-CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
-# A column may have another meaning: `position` can be a place. So it is read as one of these only if all cells pass.
-CELL_CHECKS: dict[str, Callable[[str], object]] = {
-    "mask": lambda cell: is_inline_mask(cell) or cell.casefold().endswith(PICTURES),
-    "side": lambda cell: parse_side(cell) is not None,
-    "time": CLOCK.fullmatch,
-    "theta": re.compile(r"-?0(\.0+)?").fullmatch,
-}
+AS_IT_IS = ReadSettings()
 
 
 @dataclass(frozen=True, order=True)
@@ -76,6 +54,7 @@ class Manifest:
     places: Mapping[int, str] = field(default_factory=dict)  # what messages call each row, if not "row N"
     sizes: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # the size at which each row was annotated
     unclear: Mapping[tuple[int, str], str] = field(default_factory=dict)  # by row and column: why no file was chosen
+    box_column: str = ""  # the one column that the boxes came from, if nothing says that they are not corners
 
     @property
     def parts(self) -> list["Manifest"]:
@@ -98,68 +77,41 @@ class Manifest:
         return replace(self, table=self.table.loc[rows].reset_index(drop=True))
 
 
-def parse_side(text: str) -> str | None:
-    """`left`, `right`, "" for neither, or None if it is not a viewpoint. Wildbook's `upright` means upper right."""
-    found = VIEWPOINT.fullmatch(re.sub(r"[\s_-]", "", text.casefold()))
-    return found and {"l": "left", "r": "right", "": ""}[(found[1] or "")[:1]]
+def _named_cells(columns: Columns, values: list[str], layout: str | None) -> dict[str, str]:
+    """A row's cells by their standard names. What the layout reads from the path wins."""
+    cells = {}
+    for name, places in columns.items():
+        parts = [ESCAPE.sub("", "".join(values[place : place + 1])) for place in places]
+        if name == "date":
+            cells[name] = (
+                cell.join_date(*parts) if len(parts) < 3 else cell.join_date("-".join(parts[:3]), ":".join(parts[3:]))
+            )
+        elif name in ("path", "mask", "plate") and len(parts) > 1:
+            cells[name] = "/".join(part.rstrip("/\\") for part in parts if part) if parts[-1] else ""
+        else:
+            blank = (
+                len(parts) > 1 and name not in ("bbox", "corners") and any(p.casefold() in cell.BLANK for p in parts)
+            )
+            cells[name] = "" if blank else " ".join(parts)
+    return cells | (in_layout(layout, cells.get("path", "").replace("\\", "/")) if layout else {})
 
 
-def parse_box(text: str) -> tuple[float, ...]:
-    """Read `[x, y, width, height]`, with or without the brackets."""
+def _box(cells: dict[str, str]) -> str:
+    """The box as x, y, width and height, upright. One that is so already keeps its text."""
+    if cell.is_blank_box(text := cells.get("corners") or cells.get("bbox", "")):
+        return ""
+    box, theta = cell.parse_box(text, "corners" in cells), cells.get("theta", "")
     try:
-        box = tuple(float(number) for number in re.split(r"[,;\s]+", plain_numbers(text).strip("[]() ")))
+        angle = 0 if theta.casefold() in cell.BLANK else float(theta)
     except ValueError:
-        box = ()
-    if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 2:
-        raise UserError(f"bbox is {text[:80]!r}. Write it in pixels as [x, y, width, height], or leave it empty.")
-    return box
-
-
-def _why_unsuitable(rows: Rows, place: int, name: str) -> str:
-    """Why the column at this position cannot be read as `name`, or "" if it can."""
-    for row, cells in rows if name in CELL_CHECKS else ():
-        if (cell := "".join(cells[place : place + 1])).casefold() not in BLANK and not CELL_CHECKS[name](cell):
-            return f"row {row} says {cell[:40]!r}"
-    return ""
-
-
-def _standard_header(file: Path, header: list[str], rows: Rows) -> tuple[list[str], list[str]]:
-    """The standard name of each column, or "" if it is not read, and notes on the doubtful ones."""
-    if twice := [name for name in COLUMNS if header.count(name) > 1]:
-        raise UserError(f"{file}: the header names `{twice[0]}` twice. Rename or delete one of the two columns.")
-    has_box = {*BOX} <= {*header} and "bbox" not in header and not {*REQUIRED} <= {*header}
-    names = [title if title in READ or (has_box and title in BOX) else "" for title in header]
-    notes = ["The columns `x`, `y`, `w` and `h` are read as the bbox."] if has_box else []
-    if "theta" in header and _why_unsuitable(rows, header.index("theta"), "theta"):
-        notes.append("Some boxes are turned by a `theta`. It is ignored, so they may cut off part of the animal.")
-    for name, aliases in (ALIASES | ({"time": ("time",)} if "date" in header else {})).items():
-        places = [place for alias in aliases for place, title in enumerate(header) if title == alias]
-        if name == "identity" and name not in names and len(places) > 1:
-            both = f"`{header[places[0]]}` and `{header[places[1]]}`"
-            raise UserError(f"{file}: either of {both} may name the animal. Rename the right one to `identity`.")
-        for place in places:
-            if name not in names and (why := _why_unsuitable(rows, place, name)):
-                notes.append(f"The column `{header[place]}` is not read as the {name}: {why}.")
-            elif name not in names:
-                names[place] = name
-    return names, notes
-
-
-def _column_notes(header: list[str], names: list[str]) -> Iterator[str]:
-    columns = list(zip(header, names, strict=True))
-    if renamed := [f"`{title}` as {name}" for title, name in columns if name not in ("", title)]:
-        yield f"Columns that were read by another name: {', '.join(renamed)}."
-    if unused := [title for title, name in columns if title and not name]:
-        yield f"Columns that were not read: {', '.join(unused)}. The known ones are {', '.join(COLUMNS)}."
+        raise UserError(f"theta is {theta!r}. Write the box's turn in radians, or leave it empty.") from None
+    return cell.box_text(cell.turned_box(box, angle)) if angle or "corners" in cells else text
 
 
 def _clean_row(cells: dict[str, str]) -> dict[str, str]:
-    record = {name: ESCAPE.sub("", cells.get(name, "")) for name in COLUMNS}
-    corners = [cells.get(name, "") for name in BOX]
-    if any(cell.casefold() not in BLANK for cell in corners):
-        record["bbox"] = " ".join(corners)
-    record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in BLANK}
-    if any("\n" in cell and not (name == "mask" and is_inline_mask(cell)) for name, cell in record.items()):
+    record = {name: cells.get(name, "") for name in COLUMNS}
+    record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in cell.BLANK}
+    if any("\n" in text and not (name == "mask" and is_inline_mask(text)) for name, text in record.items()):
         raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
     files = ("path", "plate") if is_inline_mask(record["mask"]) else ("path", "plate", "mask")
     record |= {name: record[name].replace("\\", "/") for name in files}
@@ -167,20 +119,44 @@ def _clean_row(cells: dict[str, str]) -> dict[str, str]:
         record[name] = unicodedata.normalize("NFC", " ".join(record[name].split()))
     if not record["path"]:
         raise UserError("path is empty. Name the photo's file, or delete the row.")
-    if (side := parse_side(record["side"])) is None:
+    if (side := cell.parse_side(record["side"])) is None:
         raise UserError(f"side is {record['side']!r}. Write left or right, or leave it empty.")
-    if record["bbox"]:
-        parse_box(record["bbox"])
-    day = re.sub(r"[ T]0?0:00(:00)?$", "", record["date"])  # as a spreadsheet may save a day
-    if day and cells.get("time", "").casefold() not in BLANK and not re.search(r"[ T]\d\d?:\d\d", day):
-        record["date"] = f"{day} {cells['time']}"
     for name, source in SOURCES.items():
         stated = cells.get(source, "").casefold()
         record[source] = (INFERRED if stated == INFERRED else GIVEN) if record[name] else ""
     # A view from the front is given too, though it has no side. So it is never inferred.
     if not side and (record["side"] or cells.get("side_source", "").casefold() == GIVEN):
         record["side_source"] = GIVEN
-    return record | {"side": side, "split": record["split"].casefold()}
+    return record | {"side": side, "split": record["split"].casefold(), "bbox": _box(cells)}
+
+
+def _unidentified(table: pd.DataFrame, header: list[str], how: ReadSettings) -> tuple[pd.Series, list[str]]:
+    """Which rows have no identity, and notes. In a table from R, which starts with unnamed row numbers, NA is none."""
+    from_r = header[:1] == [""] or "datetimeoriginal" in header
+    named = {*map(str.casefold, how.unidentified), *(["na"] if from_r else [])}
+    labels = table["identity"]
+    unknown, notes = labels.map(lambda name: name.casefold() in named or cell.is_unidentified(name)).astype(bool), []
+    if unknown.any():
+        called = first_few(map(repr, sorted({*labels[unknown]} - {""})), 5)
+        notes.append(
+            f"Left out for having no identity: {count(int(unknown.sum()), 'photo')}{called and f' ({called})'}."
+        )
+    for name in sorted({*labels[~unknown & labels.str.casefold().isin(cell.BLANK)]}):
+        notes.append(f"{name!r} is read as the name of one animal. If it means no identity, add --unidentified {name}.")
+    return unknown, notes
+
+
+def _check_identities(file: Path, table: pd.DataFrame, header: list[str], columns: Columns, how: ReadSettings) -> None:
+    """A column that was only guessed to hold the identity must hold something that can be one."""
+    if how.layout and "{identity}" in how.layout and not table["identity"].any() and len(table):
+        example = f"Its first path is {table['path'].iloc[0]}"
+        raise UserError(f"{file}: no photo's path fits the layout {how.layout!r}. {example}. Correct the layout.")
+    if "identity" in how.columns or "{identity}" in (how.layout or ""):
+        return
+    if (title := header[columns["identity"][0]]) != "identity" and (kind := why_not_individuals(table["identity"])):
+        found = f"the values of `{title}` ({first_few(sorted({*table['identity']} - {''}), 3)}) look like {kind}"
+        fix = f"Name the right column with --columns identity=NAME. If it is this one, add --columns identity={title}."
+        raise UserError(f"{file}: {found}, and not like individuals. {fix}")
 
 
 def _visible_text(name: str) -> str:
@@ -211,27 +187,50 @@ def _rows_of_split(table: pd.DataFrame, split: str, file: Path) -> pd.DataFrame:
     return table[table["split"] == split.casefold()]
 
 
-def from_rows(origin: Manifest, header: list[str], rows: Rows, split: str | None, *, list_columns: bool) -> Manifest:
+def from_rows(
+    origin: Manifest,
+    header: list[str],
+    rows: Rows,
+    split: str | None,
+    how: ReadSettings = AS_IT_IS,
+    *,
+    list_columns: bool,
+) -> Manifest:
     """Fill the empty manifest `origin` with these rows. A fault in one row is collected, and not raised.
 
     `list_columns` adds notes on renamed and unused columns. Set it for a header that the user wrote, not the reader.
     """
-    names, notes = _standard_header(origin.file, header, rows)
+    columns, notes = choose_columns(origin.file, header, rows, how.columns)
+    if "path" not in columns or not ("identity" in columns or "{identity}" in (how.layout or "")):
+        raise UserError(f"{origin.file}: needs a column of paths and one of identities. Name them with --columns.")
     if list_columns:
-        notes += _column_notes(header, names)
+        notes += column_notes(header, columns)
     if not rows:
         raise UserError(f"{origin.file}: has a header and no rows. Add one row for each photo.")
     records, faults = [], []
     for row, cells in rows:
         try:
-            if any(cells[len(names) :]):
-                raise UserError(f"has {len(cells)} cells for {len(names)} columns. Quote cells that hold a separator.")
-            records.append({"row": row, **_clean_row(dict(zip(names, cells, strict=False)))})
+            if any(cells[len(header) :]):
+                raise UserError(f"has {len(cells)} cells for {len(header)} columns. Quote cells that hold a separator.")
+            records.append({"row": row, **_clean_row(_named_cells(columns, cells, how.layout))})
         except UserError as error:
             faults.append(Fault(row, str(error)))
 
     table = pd.DataFrame(records, columns=["row", *READ]).astype(dict.fromkeys(READ, "str"))
     table = table.assign(name=table["path"], replacement="")
+    _check_identities(origin.file, table, header, columns, how)
+    if (
+        not table["site"].any()
+        and how.columns.get("site", "").casefold() != NOT_READ
+        and (sites := stations_in_names(table)) is not None
+    ):
+        table["site"] = sites
+        listed = first_few(sorted({*sites} - {""}), 3)
+        notes.append(
+            f"The sites are the stations in the files' names ({listed}). If they are not, add --columns site=none."
+        )
+    if len(columns.get("bbox", ())) == 1 and "bbox" not in how.columns and "theta" not in columns:
+        origin = replace(origin, box_column=header[columns["bbox"][0]])
     boxes = table["mask"].map(polygon_as_box).astype("str")
     if number := int((boxes != "").sum()):
         table["bbox"] = table["bbox"].where(table["bbox"] != "", boxes)
@@ -241,12 +240,9 @@ def from_rows(origin: Manifest, header: list[str], rows: Rows, split: str | None
         chosen = _rows_of_split(table, split, origin.file)
         notes.append(f"Only the split {split!r} is used: {len(chosen):,} of {count(len(table), 'row')}.")
         table = chosen
-    unknown = table["identity"].str.casefold().isin(UNLABELLED)
-    if unknown.any():
-        notes.append(f"Left out for having no identity: {count(int(unknown.sum()), 'photo')}.")
+    unknown, on_identities = _unidentified(table, header, how)
     table, held_out = table[~unknown], table[unknown & (table["split"] != "")].assign(identity="")
-    for name in sorted(set(table["identity"][table["identity"].str.casefold().isin(BLANK)])):
-        notes.append(f"{name!r} is read as the name of one animal. If it means no identity, write `unknown`.")
+    notes += on_identities
     faults += _spelling_faults(table, origin)
     table, held_out = (part.sort_values(SORT_ORDER, ignore_index=True) for part in (table, held_out))
     unlabelled = replace(origin, table=held_out) if len(held_out) else None

@@ -1,17 +1,22 @@
 """`PhotoSource`: the files, box and mask that a manifest's row names, checked and decoded into the store."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from jaguar_utils.data.cameras import Shares, banners_by_camera
+from jaguar_utils.data.cells import parse_box
 from jaguar_utils.data.decoding import FRAMES, decode, inline_mask_file, is_inline_mask, read_photo
-from jaguar_utils.data.frame_stats import Colour, FrameStats, frame_stats, without_banner
-from jaguar_utils.data.manifest import Fault, Manifest, parse_box
+from jaguar_utils.data.frame_stats import Colour, FrameStats, frame_stats
+from jaguar_utils.data.manifest import Fault, Manifest
+from jaguar_utils.imaging.banners import without_banner
 from jaguar_utils.imaging.frames import Box, Frame, pad_box
-from jaguar_utils.imaging.masks import MIN_PIXELS
+from jaguar_utils.imaging.masks import MIN_PIXELS, UNDETECTED
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError, count
 from jaguar_utils.runtime.files import file_digest
@@ -20,6 +25,7 @@ from jaguar_utils.study import FrameSettings
 
 SMALL_ANIMAL = 0.25  # a frame is cropped if the box round its animal covers less of it than this
 SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
+BANNER_SIZE = 448  # the size at which a whole photo is searched for banners
 # Where a mask came from. For one that a segmenter made, it is the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
 
@@ -29,7 +35,7 @@ class PhotoSource:
     """The files that one frame is decoded from, with digests of their content.
 
     `box` is the part of the photo that is used. `boxed` says that the manifest gave one. If it was made to fit the
-    mask, `uncropped` is the source as it was before.
+    mask, `uncropped` is the source as it was before. `banner` is what was cropped from the photo's top and bottom.
     """
 
     photo: Path
@@ -41,6 +47,7 @@ class PhotoSource:
     plate: "PhotoSource | None" = None
     boxed: bool = False
     uncropped: "PhotoSource | None" = None
+    banner: Shares = (0, 0)
 
     @property
     def cropped(self) -> bool:
@@ -91,6 +98,7 @@ class InspectedPhoto:
     """A source, and what was measured on it. `unusable` says why its mask leaves no animal or no scene, if it does.
 
     `whole` describes the frame before any crop to the animal, so that bursts and banners do not depend on the masks.
+    A photo is `undetected` if it came with no mask, and the one that it now has is empty.
     """
 
     source: PhotoSource
@@ -99,6 +107,7 @@ class InspectedPhoto:
     flags: str = ""
     unusable: str = ""
     flat_colour: Colour | None = None
+    undetected: bool = False
 
 
 def _digest(file: Path, called: str) -> str:
@@ -129,11 +138,11 @@ def _source_of(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSo
     elif row.mask:
         mask, digest = located("mask")
         source = replace(source, mask=mask, mask_digest=digest)
-    if settings.banner_top or settings.banner_bottom:
-        rest = without_banner(source.box, source.size_of_photo(), settings.banner_top, settings.banner_bottom)
+    if any(row.banner):
+        rest = without_banner(source.box, source.size_of_photo(), *row.banner)
         if min(rest[2:]) < 2:
             raise UserError("bbox is entirely in the banner. Correct it, or reduce `banner_top` or `banner_bottom`.")
-        source = source.within(rest)
+        source = replace(source.within(rest), banner=row.banner)
     if not row.plate:
         return source
     if not row.mask:
@@ -176,6 +185,8 @@ def inspect(source: PhotoSource, mask_source: str, settings: FrameSettings, had_
             fix = "Name a second file under `mask`, use the PNG's alpha, or choose a segmenter."
             raise UserError(f"{source.photo.name} has no mask. {fix}")
         return InspectedPhoto(source, NONE, whole)
+    if had_no_mask and not whole.animal:
+        return InspectedPhoto(source, mask_source, whole, UNDETECTED, undetected=True)
     if not source.boxed and (had_no_mask if settings.crop_to_animal is None else settings.crop_to_animal):
         source = source.cropped_to_animal(whole)
     stats = source.stats(settings.dilation) if source.cropped else whole
@@ -185,9 +196,30 @@ def inspect(source: PhotoSource, mask_source: str, settings: FrameSettings, had_
     return InspectedPhoto(source, mask_source, whole, stats.flags, unusable, stats.flat_colour)
 
 
+def _banners(manifest: Manifest, settings: FrameSettings) -> list[Shares]:
+    """What to crop from each row's photo. One that cannot be read is reported later."""
+
+    def whole(path: str) -> PhotoSource | None:
+        with suppress(UserError):
+            source = PhotoSource(photo := manifest.locate(path), _digest(photo, path), None, BANNER_SIZE)
+            source.stats(settings.dilation)
+            return source
+        return None
+
+    paths, given = manifest.table["path"].tolist(), (settings.banner_top, settings.banner_bottom)
+    read = cluster.map_items(whole, paths, "Finding banners", settings.scheduler) if settings.auto_banners else []
+    sources = [*filter(None, read)]
+    photos, seen = [one.photo for one in sources], [one.stats(settings.dilation).banners for one in sources]
+    found = dict(zip(photos, banners_by_camera(photos, seen, lambda index: sources[index].frame().rgb), strict=True))
+    pairs = (zip(given, found.get(manifest.locate(path), (0, 0)), strict=True) for path in paths)
+    return [(*(own if isinstance(share, str) else share for share, own in pair),) for pair in pairs]  # type: ignore[misc]
+
+
 def inspect_rows(manifest: Manifest, settings: FrameSettings) -> list[InspectedPhoto | Fault]:
     """Decode the photos that are not in the store. None is segmented, so faults come before that long step."""
-    rows = manifest.table.to_dict("records")
+    rows = manifest.table.assign(banner=pd.Series(_banners(manifest, settings), manifest.table.index, object)).to_dict(
+        "records"
+    )
 
     def one(index: int) -> InspectedPhoto | Fault:
         try:

@@ -1,7 +1,6 @@
 """A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,21 +9,24 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.data.appearance import describe_frames
-from jaguar_utils.data.auto_masks import listed_detections, segment_missing, segment_photo
+from jaguar_utils.data.auto_masks import find_animals, listed_detections, segment_missing, segment_photo
+from jaguar_utils.data.cameras import banner_notes, banners_by_camera
 from jaguar_utils.data.copies import mark_copies
 from jaguar_utils.data.corrections import PhotoIndex, apply_corrections
 from jaguar_utils.data.dates import Timestamp, date_faults, fill_dates
 from jaguar_utils.data.decoding import is_inline_mask
 from jaguar_utils.data.encounters import BY_DATE, infer_encounters, read_times
 from jaguar_utils.data.flanks import infer_sides
-from jaguar_utils.data.frame_stats import blank_backgrounds, find_banners
+from jaguar_utils.data.frame_stats import blank_backgrounds
 from jaguar_utils.data.manifest import GIVEN, INFERRED, Manifest
+from jaguar_utils.data.mask_check import check_masks
 from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource, inspect_rows
-from jaguar_utils.data.readers import read_data
 from jaguar_utils.data.readers.hugging_face import fetch_dataset
 from jaguar_utils.data.readers.kaggle import fetch_competition
+from jaguar_utils.data.reading import read_data
 from jaguar_utils.data.simulator import simulate
-from jaguar_utils.data.validation import Validation, why_too_few
+from jaguar_utils.data.validation import Validation, undetected_notes, why_too_few
+from jaguar_utils.imaging.detect import Detection
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.segment import Segmenter
 from jaguar_utils.runtime import cluster, store
@@ -52,7 +54,8 @@ class Photos:
     notes: tuple[str, ...]
     has_banner: bool = False
     sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
-    banners: Mapping[str, int] = field(default_factory=dict)  # by edge, the per cent of the height to crop
+    banners: tuple[str, ...] = ()  # the edges at which one is left
+    undetected: tuple[tuple[str, PhotoSource], ...] = ()  # the photos that are left out for showing no animal, by name
 
     def __len__(self) -> int:
         return len(self.table)
@@ -160,11 +163,12 @@ class Photos:
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
         """These rows' frames, with the segmenter's masks in place of their own."""
 
-        def frame(source: PhotoSource) -> Frame:
-            return segment_photo(source, segmenter, source.box).frame()
+        def frame(photo: tuple[PhotoSource, list[Detection]]) -> Frame:
+            return segment_photo(photo[0], segmenter, photo[1]).frame()
 
-        sources = [self.sources[row] for row in rows]
-        frames = cluster.map_items(frame, sources, "Segmenting", self.study.scheduler, in_sequence)
+        found = find_animals({row: self.sources[row] for row in rows}, self.study)
+        wanted = [(self.sources[row], found.get(row, [])) for row in rows]
+        frames = cluster.map_items(frame, wanted, "Segmenting", self.study.scheduler, in_sequence)
         return dict(zip(rows, frames, strict=True))
 
 
@@ -173,16 +177,30 @@ def _build(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[In
         **{name: "" for name in ("side_flag", "copy_of") if name not in table},
         mask_source=[photo.mask_source for photo in found],
         flags=[photo.flags for photo in found],
+        mask_agreement=np.nan,
         blank_background=blank_backgrounds([photo.flat_colour for photo in found]),
     )
-    banners, on_banners = find_banners([photo.whole.banners for photo in found if not photo.source.cropped])
+    whole = [photo.source.uncropped or photo.source for photo in found]
+    seen = [photo.whole.banners for photo in found]
+    left = banners_by_camera([one.photo for one in whole], seen, lambda index: whole[index].frame().rgb)
+    banners, on_banners = banner_notes(left, [one.banner for one in whole], study.auto_banners)
     notes = (*manifest.notes, *notes)
     if cropped := sum(photo.source.cropped for photo in found):
         notes += (f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}.",)
     notes += tuple(on_banners)
     if manifest.skipped:
         notes += (f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.",)
-    return Photos(study, manifest, table, tuple(photo.source for photo in found), notes, bool(banners), banners=banners)
+    return Photos(
+        study, manifest, table, tuple(photo.source for photo in found), notes, bool(banners), banners=(*banners,)
+    )
+
+
+def _with_masks_checked(photos: Photos) -> Photos:
+    """The simulator's masks are exact."""
+    if photos.study.simulation or not photos.study.check_masks:
+        return photos
+    table, notes = check_masks(photos.table, photos.sources, photos.study)
+    return replace(photos, table=table, notes=(*photos.notes, *notes))
 
 
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
@@ -217,7 +235,9 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
     if segment and study.infer_sides and not (study.simulation and table["side_source"].all()):
         table, on_sides = infer_sides(table, [photo.source for photo in checked.found], study)
         notes += on_sides
-    photos = _build(study, checked.remaining, table, checked.found, *on_copies, *notes)
+    notes = [*undetected_notes(checked.undetected), *on_copies, *notes]
+    photos = replace(_build(study, checked.remaining, table, checked.found, *notes), undetected=checked.undetected)
+    photos = _with_masks_checked(photos) if segment else photos
     return replace(photos, sides_pending=study.infer_sides and not segment and not table["side_source"].all())
 
 
@@ -234,14 +254,14 @@ def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Phot
 
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
     """Read photos that have no identity, such as those of a submission."""
-    return _read_unmeasured(study, [manifest], segment)
+    return _read_unmeasured(study.replace(keep_undetected=True), [manifest], segment)
 
 
 def study_manifest(study: Study) -> Manifest:
     """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary."""
     data = fetch_competition(study.competition) if study.competition else study.data
     data = data if study.dataset is None else fetch_dataset(study.dataset)
-    read = partial(read_data, search=not study.simulation)  # the simulator's photos are not drawn yet
+    read = partial(read_data, how=study, search=not study.simulation)  # the simulator's photos are not drawn yet
     manifest = read(data, study.split)
     if study.exclude or study.masks:
         whole = read(data, None) if study.split else manifest
@@ -257,7 +277,8 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
         labels_suffice: Whether Kaggle's list of labels may be opened without its photos, only to count them.
     Returns:
         `Photos`, with `identities`, `frame(i)` and `notes`. Their `table` has the manifest's columns, and `name`,
-        `mask_source`, `flags`, `blank_background`, `side_source`, `encounter_source`, `side_flag` and `copy_of`.
+        `mask_source`, `flags`, `mask_agreement`, `blank_background`, `side_source`, `encounter_source`, `side_flag`
+        and `copy_of`.
     Example:
         >>> open_photos(study).table["identity"].value_counts().to_dict()
         {'cat0': 8, 'cat1': 8, 'cat2': 8, 'cat3': 8}
@@ -289,4 +310,4 @@ def open_masks(study: Study) -> Photos:
     photos = _read_unmeasured(study, manifest.parts, segment=True)
     if not len(photos):
         raise UserError(f"{manifest.file}: has no photo with an identity or a split. Fill in one of the two.")
-    return photos
+    return _with_masks_checked(photos)

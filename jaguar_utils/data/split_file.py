@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.dates import date_faults, fill_dates, parse_dates
 from jaguar_utils.data.leaks import duplicate_pairs, pairs_sharing
-from jaguar_utils.data.manifest import COLUMNS, INFERRED, SOURCES, parse_box
+from jaguar_utils.data.manifest import INFERRED
+from jaguar_utils.data.manifest_file import portable, standard_dates
 from jaguar_utils.data.photo_source import NONE
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.measure.protocols import protocols
@@ -20,19 +20,6 @@ TOLERANCE = 0.05  # a part that is further than this from its share gets a note
 SHARE_WEIGHT, NO_TRAINING, ONE_ENCOUNTER = 100, 10, 0.5  # the costs in `_assign`
 MAX_MOVES = 20_000  # for all its restarts together
 Codes = NDArray[np.intp]
-
-
-def _days(photos: Photos) -> pd.Series:
-    """Each photo's day as YYYY-MM-DD, or ""."""
-    table = fill_dates(photos.table, [source.photo for source in photos.sources])[0]
-    if faults := date_faults(table):
-        raise UserError(photos.manifest.describe(faults))
-    first, *other = (
-        [str(time.when.date()) if time else "" for time in one] for one in parse_dates(photos.manifest, table)
-    )
-    if other and other[0] != first:
-        raise UserError(f"{photos.manifest.file}: its dates may have the day or the month first. Write YYYY-MM-DD.")
-    return pd.Series(first)
 
 
 def _groups(photos: Photos, labels: pd.Series) -> Codes:
@@ -148,7 +135,7 @@ def make_split(study: Study, by: str, test: float, folds: int | None, folder: Pa
         raise UserError(f"There is no way to split by {by!r}. {choices(by, UNITS)}")
     shares = {f"fold{k + 1}": 1 / folds for k in range(folds)} if folds else {"train": 1 - test, "test": test}
     photos = _read(study, by)
-    labels = _days(photos) if by == "date" else photos.table[by]
+    labels = standard_dates(photos).str[:10] if by == "date" else photos.table[by]
     if by == "encounter" and not labels.any() and photos.study.infer_encounters:  # no two photos seem to share one
         labels = photos.table["row"].astype(str)
     if not (known := (labels != "").to_numpy()).any():
@@ -170,11 +157,9 @@ def make_split(study: Study, by: str, test: float, folds: int | None, folder: Pa
         parts[(labels > ends).to_numpy()] = ""
     else:
         parts[known] = np.array([*shares])[_assign(groups, animals, wanted, by != "identity", study.seed)]
-    table = photos.as_manifest(photos.table.assign(split=parts.astype(str)), folder).sort_values("row")
+    table = photos.table.assign(split=parts.astype(str))
     notes = ["The manifest's own `split` is not used."] if photos.table["split"].any() else []
     notes += [*photos.notes, *(f"Skipped {fault}" for fault in photos.manifest.skipped), *_describe(table, shares, by)]
-    table = table.assign(fold=table["split"].str.removeprefix("fold") if folds else "")
-    table["bbox"] = [box and str([float(f"{number:.10g}") for number in parse_box(box)]) for box in table["bbox"]]
-    sources = [column for column in SOURCES.values() if (table[column] == INFERRED).any()]
-    table = table[["path", "identity", "split", "fold", *(name for name in COLUMNS[2:] if name != "split"), *sources]]
-    return table.loc[:, (table != "").any()], notes
+    return portable(
+        photos, table.assign(fold=table["split"].str.removeprefix("fold")) if folds else table, folder
+    ), notes

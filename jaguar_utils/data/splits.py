@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaguar_utils.data.columns import COLUMNS, SOURCES
 from jaguar_utils.data.leaks import encounter_leaks
-from jaguar_utils.data.manifest import COLUMNS, GIVEN, SOURCES, Fault, Manifest
+from jaguar_utils.data.manifest import GIVEN, Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.data.validation import why_too_few
 from jaguar_utils.runtime.errors import UserError, choices, count

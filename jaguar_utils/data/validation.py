@@ -7,10 +7,11 @@ from itertools import compress
 import pandas as pd
 
 from jaguar_utils.data.manifest import Fault, Manifest
-from jaguar_utils.data.photo_source import InspectedPhoto, inspect_rows
-from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource, inspect_rows
+from jaguar_utils.runtime.errors import UserError, count, first_few
 from jaguar_utils.study import FrameSettings
 
+UNDETECTED_NOTE = "Left out, because no animal was found"
 OR_SKIP = "To go on without those photos, add --skip-bad (in a study or in Python, `skip_bad`)."
 
 
@@ -22,14 +23,21 @@ def why_too_few(manifest: Manifest) -> str:
     return f"has {found}. {fix}" if animals.nunique() < 2 or animals.is_unique else ""
 
 
+def undetected_notes(undetected: Sequence[tuple[str, PhotoSource]]) -> list[str]:
+    which = f"{count(len(undetected), 'photo')} ({first_few((name for name, _ in undetected), 5)})"
+    fix = "To bring one back, give its `bbox` or paint its mask. --keep-undetected masks the middle of each."
+    return [f"{UNDETECTED_NOTE}: {which}. {fix}"] if undetected else []
+
+
 @dataclass(frozen=True)
 class Validation:
-    """`manifest` and `found` hold the rows of `given` that have no fault so far."""
+    """`manifest` and `found` hold the rows of `given` that have no fault so far, and are not among the `undetected`."""
 
     given: Manifest
     manifest: Manifest
     found: list[InspectedPhoto]
     faults: tuple[Fault, ...] = ()
+    undetected: tuple[tuple[str, PhotoSource], ...] = ()
 
     @classmethod
     def of(cls, manifest: Manifest, settings: FrameSettings) -> "Validation":
@@ -41,14 +49,20 @@ class Validation:
         read = cls(manifest, readable, [r for r in results if isinstance(r, InspectedPhoto)])
         return read.without([*manifest.faults, *(r for r in results if isinstance(r, Fault)), *read._contradictions()])
 
+    def _take(self, kept: pd.Series) -> "Validation":
+        return replace(self, manifest=self.manifest.take(kept), found=[*compress(self.found, kept)])
+
     def without(self, faults: Sequence[Fault]) -> "Validation":
         kept = ~self.manifest.table["row"].isin([row for fault in faults for row in (fault.row, fault.other_row)])
-        return Validation(self.given, self.manifest.take(kept), [*compress(self.found, kept)], (*self.faults, *faults))
+        return replace(self._take(kept), faults=(*self.faults, *faults))
 
     def usable(self) -> "Validation":
-        """Leave out the photos whose mask leaves no animal or no scene."""
-        rows = zip(self.manifest.table["row"], self.found, strict=True)
-        return self.without([Fault(row, photo.unusable) for row, photo in rows if photo.unusable])
+        """Leave out the photos with no animal, and as faulty those whose mask leaves too little animal or scene."""
+        table, gone = self.manifest.table, pd.Series([photo.undetected for photo in self.found], dtype=bool)
+        faults = [Fault(row, one.unusable) for row, one in zip(table["row"], self.found, strict=True) if one.unusable]
+        undetected = compress(zip(table["name"], (photo.source for photo in self.found), strict=True), gone)
+        given = self.given.take(~self.given.table["row"].isin(table["row"][gone]))
+        return replace(self._take(~gone), given=given, undetected=(*self.undetected, *undetected)).without(faults)
 
     def _copies(self) -> pd.DataFrame:
         """The rows whose frame is another row's too, in the file's order."""
@@ -71,7 +85,7 @@ class Validation:
         # Rows that could not even be parsed are not in the table, and may make up the number.
         if measured and (why := why_too_few(counted)) and (skip_bad or len(counted.table) or not self.faults):
             after = "without the faulty photos, it " if skip_bad and self.faults else ""
-            problems = [*problems, f"{counted.file}: {after}{why}"]
+            problems = [*problems, " ".join([f"{counted.file}: {after}{why}", *undetected_notes(self.undetected)])]
         if problems or (self.faults and not skip_bad):
             lines = [*map(self.given.line, sorted(self.faults)), *problems]
             total = f"{count(len(lines), 'fault')} to fix."

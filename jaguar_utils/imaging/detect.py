@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from jaguar_utils.imaging.frames import Box, Picture
+from jaguar_utils.imaging.frames import Box, Picture, equalise
+from jaguar_utils.imaging.masks import SEVERAL, UNSURE
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
@@ -19,10 +20,12 @@ DETECTOR, LICENCE = "detr-resnet-50", "Apache-2.0"
 DESCRIPTION = "DETR, finds any of COCO's ten kinds of animal"
 FILES = ("model.safetensors", "config.json", "preprocessor_config.json")
 REPOSITORY = Repository("facebook/detr-resnet-50", FILES, (), FILES)
-DETECTIONS = store.Step("detections", 1, ("transformers",))
+DETECTIONS = store.Step("detections", 2, ("transformers",))
 ANIMALS = {"bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe"}
-CONFIDENCE = 0.3
-SIZE = {"shortest_edge": 600, "longest_edge": 1000}
+CONFIDENCE, UNFLAGGED = 0.3, 0.7  # from these, a detection counts, and is not flagged
+LIKELY, SURE = 0.8, 0.95  # from these, the quick search and the full one need no other
+QUICK_SIZE, SIZE = 320, 600  # a picture's shorter side
+CLOSE_UP = 0.25  # the share of the picture that an animal's box must cover for the quick search to do
 SECOND_ANIMAL = 0.5  # a second animal is flagged if it has this share of the first one's prominence
 
 
@@ -48,10 +51,10 @@ class Detection:
 def main_animal(found: Sequence[Detection]) -> tuple[Detection | None, str]:
     """Choose the large, confident detection as the photo's one animal. Also return a flag, empty if all is well."""
     if not found:
-        return None, "no animal detected"
+        return None, ""
     best = max(found, key=lambda one: one.prominence)
     several = any(one.prominence > SECOND_ANIMAL * best.prominence and not one.overlaps(best) for one in found)
-    return best, "several animals" if several else ""
+    return best, SEVERAL if several else UNSURE if best.confidence < UNFLAGGED else ""
 
 
 def _detr(folder: Path, device: Any) -> Callable[[Picture], NDArray[np.float64]]:
@@ -63,15 +66,24 @@ def _detr(folder: Path, device: Any) -> Callable[[Picture], NDArray[np.float64]]
     import transformers
 
     network = load_strictly(transformers.DetrForObjectDetection, folder, torch.float32).to(device)
-    processor = transformers.DetrImageProcessor.from_pretrained(folder, size=SIZE)
+    processor = transformers.DetrImageProcessor.from_pretrained(folder)
     kinds = [number for number, name in network.config.id2label.items() if name in ANIMALS]
 
     @torch.inference_mode()
-    def detect(picture: Picture) -> NDArray[np.float64]:
-        answer = network(**processor(Image.fromarray(picture), return_tensors="pt").to(device))
+    def search(picture: Picture, size: int) -> NDArray[np.float64]:
+        sizes = {"shortest_edge": size, "longest_edge": size * 5 // 3}
+        answer = network(**processor(Image.fromarray(picture), size=sizes, return_tensors="pt").to(device))
         confidence, (centre, size) = answer.logits[0].softmax(-1)[:, kinds].sum(-1), answer.pred_boxes[0].split(2, -1)
         found = torch.cat([confidence[:, None], centre - size / 2, size], dim=1)
         return found[confidence >= CONFIDENCE].cpu().double().numpy()
+
+    def detect(picture: Picture) -> NDArray[np.float64]:
+        found = search(picture, QUICK_SIZE)
+        if ((found[:, 0] >= LIKELY) & (found[:, 3] * found[:, 4] >= CLOSE_UP)).any():
+            return found
+        if (found := search(picture, SIZE))[:, 0].max(initial=0) >= SURE:
+            return found
+        return max(found, search(equalise(picture), SIZE), key=lambda one: one[:, 0].max(initial=0))  # for fog and dusk
 
     return detect
 

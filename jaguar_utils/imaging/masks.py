@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from jaguar_utils.imaging.frames import Mask
+from jaguar_utils.imaging.frames import Box, Mask
 
 # Lengths in pixels are given for a frame of this many pixels squared, which is what most networks see.
 NOMINAL_SIZE = 224
@@ -15,6 +15,9 @@ MIN_PIXELS = 16
 NEARLY_FULL = 0.95
 MAIN_PIECE = 0.9
 SPECK = 0.002
+# The flags that need more than the mask.
+UNDETECTED, UNSURE, SEVERAL = "no animal detected", "unsure detection", "several animals"
+OFF_THE_BOX, UNLIKE = "does not fit the box", "unlike the others"
 MAX_KERNEL_RADIUS = 16  # up to here, dilating with a disc takes less processor time than a distance transform
 
 
@@ -85,6 +88,22 @@ def iou(first: Mask, second: Mask) -> float:
     """
     either = np.count_nonzero(first | second)
     return np.count_nonzero(first & second) / either if either else 1.0
+
+
+def mask_box(mask: Mask) -> Box:
+    """The box round the mask, in shares of the frame's width and height."""
+    return tuple((np.array(cv2.boundingRect(mask.astype(np.uint8))) / np.tile(mask.shape[::-1], 2)).tolist())
+
+
+def box_iou(first: Box, second: Box) -> float:
+    overlap = (min(first[i] + first[i + 2], second[i] + second[i + 2]) - max(first[i], second[i]) for i in (0, 1))
+    shared = math.prod(max(0, side) for side in overlap)
+    return shared / (first[2] * first[3] + second[2] * second[3] - shared) if shared else 0
+
+
+def box_fit(mask: Mask, box: Box) -> float:
+    """The IoU of the box round the mask with this one, which is in shares of the frame."""
+    return box_iou(mask_box(remove_specks(mask)), box)
 
 
 def border_share(mask: Mask) -> float:

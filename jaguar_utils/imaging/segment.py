@@ -1,4 +1,4 @@
-"""The segmenters, one record each: SAM and SAM 3, through transformers."""
+"""The segmenters, one record each: SAM 2.1, SAM and SAM 3, through transformers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from jaguar_utils.imaging.detect import DETECTOR
-from jaguar_utils.imaging.frames import Mask, Picture
-from jaguar_utils.imaging.masks import border_share, remove_specks
+from jaguar_utils.imaging.frames import Box, Mask, Picture
+from jaguar_utils.imaging.masks import border_share, box_fit, remove_specks
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import raise_any
 from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 from jaguar_utils.runtime.settings import Keyword, RunSettings
 
 REDUCED_SIZE = 512  # SAM was trained at 1024, which takes several times as long
-# As shares of the width and the height. A box round a tight crop often selects the background instead.
+# As shares of the width and the height. A box round the whole of a picture often selects the background instead.
 BODY_POINTS = (
     ((0.5, 0.5),),
     ((0.5, 0.38),),
@@ -31,6 +31,8 @@ BODY_POINTS = (
 )
 CORNERS = ((0.02, 0.02), (0.98, 0.02), (0.02, 0.98), (0.98, 0.98))
 CONFIDENCE = 0.5  # as in SAM 3's model card
+DEFAULT, FORMER_DEFAULT = "sam2.1-hiera-tiny", "sam-vit-base"
+Segment = Callable[[Picture, Box | None], Mask]  # the animal's box, if known, is in shares of the picture
 
 
 def _set_input_size(sam: Any, size: int) -> None:
@@ -52,8 +54,32 @@ def _mask_score(logits: NDArray[np.float32], predicted_iou: float) -> float:
     return predicted_iou + 0.5 * sharpness + 0.5 * min(mask.mean(), 0.5) - border_share(mask)
 
 
-def central_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], Mask]:
-    """Load SAM, which reads no text. It gets points near the middle in several layouts, and its best mask is kept."""
+def _best_mask(sam: Any, pixels: Any, shown: tuple[int, int], picture: Picture, box: Box | None) -> Mask:
+    """Prompt with the box, or else with points near the middle. The picture fills `shown` of the `pixels`."""
+    import torch
+
+    (height, width), embedding = shown, sam.get_image_embeddings(pixels.to(sam.device))
+
+    def scaled(points: Any) -> Any:
+        return (torch.tensor(points).clip(0, 1) * torch.tensor([width, height])).to(sam.device, torch.float32)
+
+    if box:
+        prompts = [{"input_boxes": scaled([box[:2], (box[0] + box[2], box[1] + box[3])]).reshape(1, 1, 4)}]
+    else:
+        labels = (torch.tensor([[[1] * len(body) + [0] * len(CORNERS)]], device=sam.device) for body in BODY_POINTS)
+        points = (scaled([[[*body, *CORNERS]]]) for body in BODY_POINTS)
+        prompts = [{"input_points": one, "input_labels": its} for one, its in zip(points, labels, strict=True)]
+    candidates: list[tuple[NDArray[np.float32], float]] = []
+    for prompt in prompts:
+        answer = sam(image_embeddings=embedding, **prompt)
+        logits = torch.nn.functional.interpolate(answer.pred_masks[0], pixels.shape[2:], mode="bilinear")
+        candidates += zip(logits[0, :, :height, :width].cpu().numpy(), answer.iou_scores.ravel().tolist(), strict=True)
+    best, _ = max(candidates, key=lambda one: _mask_score(*one) + (box_fit(one[0] > 0, box) if box else 0))
+    return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
+
+
+def load_sam(folder: Path, device: Any, prompt: str) -> Segment:
+    """Load SAM, which reads no text. It pads a picture to a square."""
     import torch
     import transformers
 
@@ -64,25 +90,32 @@ def central_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture]
     processor = transformers.SamImageProcessor.from_pretrained(folder, **shapes)
 
     @torch.inference_mode()
-    def segment(picture: Picture) -> Mask:
+    def segment(picture: Picture, box: Box | None) -> Mask:
         prepared = processor(Image.fromarray(picture), return_tensors="pt")
-        height, width = prepared["reshaped_input_sizes"][0].tolist()
-        embedding = sam.get_image_embeddings(prepared["pixel_values"].to(device))
-        candidates: list[tuple[NDArray[np.float32], float]] = []
-        for body in BODY_POINTS:
-            points = torch.tensor([[[*body, *CORNERS]]], device=device) * torch.tensor([width, height], device=device)
-            labels = torch.tensor([[[1] * len(body) + [0] * len(CORNERS)]], device=device)
-            answer = sam(image_embeddings=embedding, input_points=points, input_labels=labels)
-            padded = torch.nn.functional.interpolate(answer.pred_masks[0], (size, size), mode="bilinear")
-            logits = padded[0, :, :height, :width]
-            candidates += zip(logits.cpu().numpy(), answer.iou_scores.flatten().tolist(), strict=True)
-        best, _ = max(candidates, key=lambda candidate: _mask_score(*candidate))
-        return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
+        return _best_mask(sam, prepared["pixel_values"], prepared["reshaped_input_sizes"][0].tolist(), picture, box)
 
     return segment
 
 
-def named_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], Mask]:
+def load_sam2(folder: Path, device: Any, prompt: str) -> Segment:
+    """Load SAM 2, which reads no text. It stretches a picture to a square, and resizes its own position tables."""
+    import torch
+    import transformers
+
+    sam, size = load_strictly(transformers.Sam2Model, folder, torch.float32).to(device), REDUCED_SIZE
+    sam.prompt_encoder.input_image_size, sam.prompt_encoder.image_embedding_size = size, (size // 16,) * 2
+    sam.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
+    processor = transformers.Sam2ImageProcessor.from_pretrained(folder, size={"height": size, "width": size})
+
+    @torch.inference_mode()
+    def segment(picture: Picture, box: Box | None) -> Mask:
+        pixels = processor(Image.fromarray(picture), return_tensors="pt")["pixel_values"]
+        return _best_mask(sam, pixels, (size, size), picture, box)
+
+    return segment
+
+
+def load_sam3(folder: Path, device: Any, prompt: str) -> Segment:
     """Load SAM 3, which finds every animal that the prompt names. The largest is taken to be the photo's one."""
     import torch
     import transformers
@@ -91,7 +124,7 @@ def named_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], 
     processor = transformers.Sam3Processor.from_pretrained(folder)
 
     @torch.inference_mode()
-    def segment(picture: Picture) -> Mask:
+    def segment(picture: Picture, box: Box | None) -> Mask:
         answer = sam(**processor(images=Image.fromarray(picture), text=prompt, return_tensors="pt").to(device))
         (found,) = processor.post_process_instance_segmentation(
             answer, threshold=CONFIDENCE, mask_threshold=0.5, target_sizes=[picture.shape[:2]]
@@ -103,7 +136,7 @@ def named_object(folder: Path, device: Any, prompt: str) -> Callable[[Picture], 
 
 @dataclass(frozen=True)
 class SegmenterSpec:
-    """`build(folder, device, prompt)` gives a function from a picture to its mask.
+    """`build(folder, device, prompt)` gives a function from a picture and the animal's box, if any, to its mask.
 
     One that `reads_text` is prompted with the species, and needs no detector.
     """
@@ -111,7 +144,7 @@ class SegmenterSpec:
     description: str
     repository: Repository
     licence: str
-    build: Callable[[Path, Any, str], Callable[[Picture], Mask]]
+    build: Callable[[Path, Any, str], Segment]
     step: store.Step
     reads_text: bool = False
 
@@ -120,17 +153,25 @@ class SegmenterSpec:
         return self.repository.name
 
 
+def _sam_repository(name: str) -> Repository:
+    weights = ("model.safetensors", "config.json")
+    return Repository(name, (*weights, "*processor_config.json"), files=(*weights, "preprocessor_config.json"))
+
+
 SEGMENTERS = {
-    "sam-vit-base": SegmenterSpec(
-        "SAM ViT-B at 512 px, finds the central object",
-        Repository(
-            "facebook/sam-vit-base",
-            ("model.safetensors", "config.json", "*processor_config.json"),
-            files=("model.safetensors", "config.json", "preprocessor_config.json"),
-        ),
+    DEFAULT: SegmenterSpec(
+        "SAM 2.1 Hiera-T at 512 px, outlines what the detector finds",
+        _sam_repository("facebook/sam2.1-hiera-tiny"),
         "Apache-2.0",
-        central_object,
-        store.Step("sam-vit-base", 1, ("transformers",)),
+        load_sam2,
+        store.Step(DEFAULT, 1, ("transformers",)),
+    ),
+    "sam-vit-base": SegmenterSpec(
+        "SAM ViT-B at 512 px, does the same more slowly",
+        _sam_repository("facebook/sam-vit-base"),
+        "Apache-2.0",
+        load_sam,
+        store.Step("sam-vit-base", 2, ("transformers",)),
     ),
     "sam3": SegmenterSpec(
         "SAM 3, finds the study's species by name",
@@ -140,7 +181,7 @@ SEGMENTERS = {
             ("*.json", "merges.txt"),
         ),
         "SAM License, gated",
-        named_object,
+        load_sam3,
         store.Step("sam3", 1, ("transformers",)),
         reads_text=True,
     ),
@@ -149,8 +190,15 @@ SEGMENTERS = {
 
 class SegmenterSettings(RunSettings):
     species: str = Field("animal", min_length=1)
-    segmenter: Annotated[str, Keyword] = "sam-vit-base"
+    segmenter: Annotated[str, Keyword] = DEFAULT
     detector: Annotated[Literal["auto", "detr-resnet-50", "none"], Keyword] = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _segmenter_of_the_checkpoint(cls, given: Any) -> Any:
+        """A study that gives a folder for the former default, and names no segmenter, means that one."""
+        folders = {*map(str, given.get("checkpoints") or ())} if isinstance(given, dict) else set()
+        return {"segmenter": FORMER_DEFAULT} | given if FORMER_DEFAULT in folders and DEFAULT not in folders else given
 
     @field_validator("segmenter")
     @classmethod
@@ -176,7 +224,10 @@ class Segmenter:
     weights: str
     prompt: str
     key: str
-    segment: Callable[[Picture], Mask]
+    run: Segment
+
+    def segment(self, picture: Picture, box: Box | None = None) -> Mask:
+        return self.run(picture, box)
 
 
 def missing_segmenter(study: SegmenterSettings) -> list[str]:
@@ -196,8 +247,8 @@ def load_segmenter(study: SegmenterSettings) -> Segmenter:
     Parameters:
         study: Its `segmenter`, `species`, `checkpoints` and `device` are used.
     Returns:
-        An object whose `.segment` turns RGB uint8 (h, w, 3) into a bool mask (h, w). Its `.prompt` is the species, or
-        empty if it reads no text.
+        An object whose `.segment` turns RGB uint8 (h, w, 3) into a bool mask (h, w). It may also be given the
+        animal's box, in shares of the picture. Its `.prompt` is the species, or empty if it reads no text.
     Example:
         >>> load_segmenter(study).segment(frame.rgb).shape
         (64, 96)
@@ -209,7 +260,7 @@ def load_segmenter(study: SegmenterSettings) -> Segmenter:
     key = spec.step.key(content_key(files), prompt)
     notice = f"Making masks with {name}. Each is made only once."
 
-    def build(weights: Path, device: Any) -> Callable[[Picture], Mask]:
+    def build(weights: Path, device: Any) -> Segment:
         return spec.build(weights, device, prompt)
 
     segment = lazy_network(build, folder, study.device, key, f"segmenter {name}", notice)

@@ -47,7 +47,7 @@ def _unpickle(file: Path) -> Any:
     for dictionaries in ("(?i).*dict$", "(?!numpy)"):
         stand_ins = [(_PlainDict if re.match(dictionaries, name) else _NotLoaded, name) for name in foreign]
         # timm's training script saves a Namespace, and an old file cannot be searched for one.
-        allowed: Any = stand_ins or [argparse.Namespace]
+        allowed: Any = [*stand_ins] if stand_ins else [argparse.Namespace]
         with suppress(pickle.UnpicklingError), torch.serialization.safe_globals(allowed):
             return torch.load(file, map_location="cpu", weights_only=True)
     raise ValueError("it is damaged, or holds more than tensors and plain values")  # torch would advise unsafe loading
@@ -96,7 +96,7 @@ def find_network(
         raise UserError(f"{file}: no network is under `{asked}`. Try prefix={max(found, key=lambda f: f[0])[1]}")
     most, prefix, names = max(chosen, key=lambda one: one[0], default=(0, "", spellings[0]))
     copies = {other: theirs for n, other, theirs in found if n == most == len(names) and other != prefix}
-    spare = []
+    spare = list[str]()
     for other, theirs in copies.items():  # such as a moving average, which has its own copy of any other layers too
         root, our_root = _own_part(other, prefix), _own_part(prefix, other)
         twins = (

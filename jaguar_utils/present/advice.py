@@ -9,6 +9,7 @@ from pathlib import Path
 from jaguar_utils.auditing import Audit, caveats
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, MOST, above_chance
 from jaguar_utils.data.photo_source import ALPHA, FILE, REPLACED
+from jaguar_utils.data.validation import undetected_notes
 from jaguar_utils.present.answers import Answers, listed
 from jaguar_utils.runtime.errors import count
 
@@ -64,13 +65,13 @@ class Commands:
 def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
     photos, suspects = answers.audit.photos, answers.audit.suspects
     made = not photos.table["mask_source"].isin([FILE, ALPHA, REPLACED]).all()
-    if doubts := caveats.mask_notes(photos):
+    if doubts := [*caveats.mask_notes(photos), *undetected_notes(photos.undetected)]:
         title = "Check the masks" if made else "Fix the doubtful masks"
         yield Advice(
             title, [*doubts, PAINT], commands.correct_masks, ("masks.html", "See the masks, doubtful ones first")
         )
     if photos.banners:
-        crops = [word for edge, share in photos.banners.items() for word in (f"--banner-{edge}", f"{share}%")]
+        crops = [word for edge in photos.banners for word in (f"--banner-{edge}", "auto")]
         yield Advice(
             "Crop the camera's banner", [n for n in photos.notes if "--banner-" in n], [commands.again(*crops)]
         )

@@ -64,7 +64,12 @@ class Answers:
         """What must be read before any figure."""
         audit = self.audit
         seen = [note for model in audit.models for note in caveats.training_overlap_notes(audit.photos, model)]
-        return [*([caveats.SIMULATED] if audit.photos.simulated else []), *audit.warnings, *seen]
+        return [
+            *([caveats.SIMULATED] if audit.photos.simulated else []),
+            *audit.warnings,
+            *seen,
+            *caveats.mask_warnings(audit.photos),
+        ]
 
     def limits(self, said: Iterable[str]) -> list[str]:
         """Every other note, once. Those that were `said` with the advice are left out."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from jaguar_utils.auditing import Audit
-from jaguar_utils.data.manifest import READ
+from jaguar_utils.data.columns import READ
 from jaguar_utils.present import methods, tables, thesis
 from jaguar_utils.present.advice import SETTINGS, Commands
 from jaguar_utils.present.answers import with_short_names
@@ -15,13 +15,14 @@ from jaguar_utils.present.privacy import private_folders, without_folders
 from jaguar_utils.present.report import render_report
 from jaguar_utils.runtime.files import write_together
 from jaguar_utils.runtime.model_names import with_paths
-from jaguar_utils.study import FRAMING, is_download
+from jaguar_utils.study import FRAMING, READING, is_download
 
 FORMAT = 1  # of `identities.csv`
 REPORT = "report.html"
 RECORDED = (
     *("version", "name", "credit", "data", "simulation", "split", "exclude", "masks"),
-    *("infer_sides", "infer_encounters", "encounter_minutes"),
+    *("check_masks", "infer_sides", "infer_encounters", "encounter_minutes"),
+    *READING,
     *FRAMING,
     *("models", "allow_missing_models", "inpainter", "inpaint_prompt", "inpaint_steps", "dilation"),
     *("sift_keypoints", "shortlist", "calibration", "seed", "resamples", "device", "precision"),

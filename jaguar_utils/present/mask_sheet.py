@@ -27,19 +27,19 @@ THUMBNAILS = store.Step("thumbnails", 2, ("pillow", store.OPENCV))
 
 
 def rank_masks(photos: Photos) -> pd.DataFrame:
-    """List each photo's `name`, `mask_source`, `flags` and `solidity`: flagged masks first, then the least plausible.
+    """List each photo's `name`, `mask_source`, `flags`, `solidity` and `mask_agreement`, the doubtful masks first.
 
-    A mask that includes scenery tends to be ragged, or to run along the frame's edge. The index is the photo's number.
+    Without an agreement, shape decides: scenery tends to be ragged, or to run along the frame's edge. The index is the
+    photo's number.
     """
     measured = (source.stats(photos.study.dilation) for source in photos.sources)
     solidities, borders = zip(*((stats.solidity, stats.border_share) for stats in measured), strict=True)
     table = photos.table[["name", "mask_source", "flags"]].assign(solidity=solidities)
-    cropped = np.array([source.cropped for source in photos.sources])
-    odd = cropped * (cropped.mean() < 0.25)  # among close-ups, a small mask is likely to be a part of the animal
-    # Legs and stems divide many good masks, so a mask with only that flag comes after those with other flags.
-    group = table["flags"].map({"in pieces": 1, "": 2}).fillna(0)
-    order = table.assign(group=group, plausibility=np.subtract(solidities, borders) - odd)
-    return table.loc[order.sort_values(["group", "plausibility"], na_position="first", kind="stable").index]
+    table["mask_agreement"] = agreement = photos.table["mask_agreement"]
+    # Legs and stems divide many good masks, so that flag alone does not put one first.
+    order = {"sound": table["flags"].isin(["", "in pieces"]), "agreement": agreement}
+    order["shape"] = np.subtract(solidities, borders) - (table["flags"] != "")
+    return table.loc[pd.DataFrame(order).sort_values([*order], na_position="first", kind="stable").index]
 
 
 def _drawn(source: PhotoSource, longest: int) -> str:
@@ -50,16 +50,19 @@ def _drawn(source: PhotoSource, longest: int) -> str:
     return ("-" if table is None else "+") + thumbnail(draw_outline(shown), longest)
 
 
+def _card(source: PhotoSource, name: str, flags: str, longest: int) -> dict[str, str]:
+    shown = source.uncropped or source  # a crop would hide whatever the mask has missed
+    drawn = store.fetch_text("thumbnails", THUMBNAILS.key(shown.key, longest), lambda: _drawn(shown, longest))
+    role = ", ".join(filter(None, (flags, "cropped to the mask" if source.cropped else "")))
+    return {"src": drawn[1:], "name": f"{name}, brightened" if drawn[0] == "+" else name, "role": role}
+
+
 def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
     """Turn rows of `rank_masks` into pictures with captions. The first are large enough to enlarge."""
 
     def card(place: int) -> dict[str, str]:
         name, flags = listed.iloc[place][["name", "flags"]]
-        source = photos.sources[listed.index[place]]  # a crop would hide whatever the mask has missed
-        role = ", ".join(filter(None, (flags, "cropped to the mask" if source.cropped else "")))
-        shown, longest = source.uncropped or source, LARGE if place < MAX_LARGE else SMALL
-        drawn = store.fetch_text("thumbnails", THUMBNAILS.key(shown.key, longest), lambda: _drawn(shown, longest))
-        return {"src": drawn[1:], "name": f"{name}, brightened" if drawn[0] == "+" else name, "role": role}
+        return _card(photos.sources[listed.index[place]], name, flags, LARGE if place < MAX_LARGE else SMALL)
 
     return in_parallel(card, range(len(listed)), "Drawing masks")
 
@@ -67,6 +70,8 @@ def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
 def contact_sheet(photos: Photos, listed: pd.DataFrame, commands: Sequence[str] = (), report: str = "") -> str:
     """Beside a `report`, it gives the `commands` that correct a mask. Otherwise it lies among the masks' files."""
     values = {"label": photos.label, "total": len(listed), "commands": commands, "report": report, "paint": PAINT}
+    values["left_out"] = [_card(source, name, "left out", LARGE) for name, source in photos.undetected[:MAX_LARGE]]
+    values["by_shape"] = listed["mask_agreement"].isna().all()
     page = render("masks.html", shown=cards(photos, listed.head(MAX_SHOWN)), **values)
     return without_folders(page, private_folders(photos))
 

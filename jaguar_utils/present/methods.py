@@ -26,6 +26,7 @@ CITED = {
     "vlad": "@lowe2004; @vlfeat",
     "aliked": "@zhao2023; @lindenberger2023",
     "loftr": "@sun2021",
+    "sam2": "@ravi2024",
     "sam-vit": "@kirillov2023",
     "telea": "@telea2004",
 }
@@ -85,7 +86,10 @@ def _photos(audit: Audit) -> list[str]:
     said += [f"They are the split {_code(study.split)} of the data."] if study.split else []
     if dropped := len(photos.manifest.skipped) + photos.manifest.excluded_labelled:
         said.append(f"This is after leaving out {count(dropped, 'photo')} as faulty or unsuitable.")
-    crops = [f"{share:.0%} at the {edge}" for edge in ("top", "bottom") if (share := getattr(study, f"banner_{edge}"))]
+    if photos.undetected:
+        said.append(f"We left out {count(len(photos.undetected), 'photo')} in which no animal was detected.")
+    shares = {edge: {source.banner[place] for source in photos.sources} for place, edge in enumerate(("top", "bottom"))}
+    crops = [f"{'up to ' * (len(some) > 1)}{max(some):.0%} at the {edge}" for edge, some in shares.items() if any(some)]
     said += [f"To remove the camera's banner, we cropped {listed(crops)}."] if crops else []
     sources = table["mask_source"].value_counts()
     masks = [f"{number:,} came with the photos" for number in [sources.get(FILE, 0) + sources.get(ALPHA, 0)] if number]

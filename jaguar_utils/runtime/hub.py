@@ -111,7 +111,7 @@ def load_strictly(network: Any, folder: Path, dtype: Any) -> Any:
 
 def lazy_network(
     build: Callable[[Path, Any], Any], folder: Path, device: str, key: str, name: str, notice: str
-) -> Callable[[Any], Any]:
+) -> Callable[..., Any]:
     """Wrap the function of a picture that `build(folder, device)` gives, so that it is built only when needed."""
 
     def load() -> Any:
@@ -122,9 +122,9 @@ def lazy_network(
         except Exception as error:  # whatever transformers makes of files that are not this network's
             raise UserError(f"The {name} cannot be loaded ({one_line(error)}). Check {folder}.") from error
 
-    def run(picture: Any) -> Any:
+    def run(*inputs: Any) -> Any:
         with keep_loaded((key, device), load) as network:
-            return network(picture)
+            return network(*inputs)
 
     return run
 

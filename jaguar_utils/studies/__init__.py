@@ -11,12 +11,15 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_STUDY_BYTES, read_text
 from jaguar_utils.runtime.model_names import with_paths
 from jaguar_utils.runtime.settings import ADDRESS
-from jaguar_utils.study import Study, is_download
+from jaguar_utils.study import READING, Study, is_download
 
 STUDIES = Path(__file__).parent
 DEFAULT_MODELS = ("resnet18", "dinov2-small")
 # A study that extends another and changes its models or photos does not inherit these, which describe the old ones.
-DEPENDENTS = {"models": ("control_models", "note"), "data": ("simulation", "credit", "masks", "exclude", "detections")}
+DEPENDENTS = {
+    "models": ("control_models", "note"),
+    "data": ("simulation", "credit", "masks", "exclude", "detections", *READING),
+}
 
 
 class _Loader(yaml.BaseLoader):

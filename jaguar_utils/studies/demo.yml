@@ -12,7 +12,7 @@ simulation:
   softness: 0.7
   shadow: 0.7
   night: 0.1
-segmenter: sam-vit-base
+segmenter: sam2.1-hiera-tiny
 segment_sample: 12
 models:
   - dinov2-small

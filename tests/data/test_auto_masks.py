@@ -1,4 +1,4 @@
-"""Finding a small animal, cropping to it, and a camera's banner."""
+"""Finding a small animal, and cropping to it."""
 
 import json
 
@@ -11,7 +11,6 @@ from helpers import blocks, edit, photos_of
 from jaguar_utils import lab
 from jaguar_utils.data import auto_masks
 from jaguar_utils.data.decoding import read_mask
-from jaguar_utils.data.frame_stats import banner_shares
 from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.splits import split_manifest
 from jaguar_utils.imaging import detect
@@ -36,7 +35,7 @@ def wide(tmp_path, monkeypatch):
         scene[y : y + height, x : x + width] = scene[190:, :10] = RED
         (tmp_path / "wide" / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(scene).save(tmp_path / "wide" / name)
-    segmenter = Segmenter("sam-vit-base", "real", "", "red", lambda picture: (picture == RED).all(axis=2))
+    segmenter = Segmenter("sam-vit-base", "real", "", "red", lambda picture, box: (picture == RED).all(axis=2))
     monkeypatch.setattr(auto_masks, "load_segmenter", lambda study: segmenter)
     return tmp_path / "wide"
 
@@ -79,14 +78,45 @@ def test_the_detector_takes_over_where_megadetector_has_nothing_and_a_namesake_s
     asked = []
     monkeypatch.setattr(detect, "load_detector", lambda *_: None)
     monkeypatch.setattr(auto_masks, "detect_animals", lambda source, detector: asked.append(source.photo) or [])
-    photos = photos_of(wide, detections=results(wide, ["Ana/1.png", "Ana/2.png"]))
+    photos = photos_of(wide, detections=results(wide, ["Ana/1.png", "Ana/2.png"]), keep_undetected=True)
     assert asked == [wide / "Bo/1.png"]
     assert ["no animal detected" in flags for flags in photos.table["flags"]] == [False, False, True]
 
 
+def test_a_photo_with_no_animal_is_left_out_until_its_mask_is_painted(wide, jaguar, monkeypatch, tmp_path):
+    Image.open(wide / "Bo/1.png").rotate(180).save(wide / "Bo/2.png")
+    monkeypatch.setattr(detect, "load_detector", lambda *_: None)
+    monkeypatch.setattr(auto_masks, "detect_animals", lambda source, detector: [])
+    given = "--detections", results(wide)
+    status, printed = jaguar("audit", wide, *given, "--models", "thumbnail", "--out", tmp_path / "audit")
+    assert (status, "1 photo showed no animal" in printed) == (0, True)
+    assert "Bo/2.png" not in (tmp_path / "audit/photos.csv").read_text()
+    assert all("Bo/2.png" in (tmp_path / "audit" / page).read_text() for page in ("report.html", "masks.html"))
+
+    # Giving back the written masks must not bring it in.
+    assert jaguar("masks", wide, *given, "--out", tmp_path / "masks")[0] == 0
+    assert [name for name, _ in photos_of(wide, masks=tmp_path / "masks").undetected] == ["Bo/2.png"]
+    Image.open(tmp_path / "masks/Bo/1.png").rotate(180).save(tmp_path / "masks/Bo/2.png")
+    assert len(photos_of(wide, masks=tmp_path / "masks")) == 4
+    # A detector that finds nothing anywhere does not know the species.
+    assert photos_of(wide).table["flags"].str.contains("no animal detected").tolist() == [True] * 4
+
+
+def test_a_mask_that_fills_little_of_the_detector_s_box_is_flagged(wide, monkeypatch):
+    monkeypatch.setitem(BOXES, "Ana/1.png", (40, 20, 120, 30))
+    photos = photos_of(wide, detections=results(wide), detector="none")
+    assert photos.table["flags"].tolist() == ["does not fit the box", "", ""]
+
+
+@pytest.mark.parametrize("called", ["unidentified animal", "snow leopard"])
+def test_an_animal_that_a_classifier_has_renamed_still_counts(wide, called):
+    file = results(wide, detection_categories={"1": called, "2": "person"})
+    assert [source.cropped for source in photos_of(wide, detections=file, detector="none").sources] == [True] * 3
+
+
 def test_a_results_file_that_cannot_be_meant_is_refused(wide):
-    with pytest.raises(UserError, match="no `detections` of the category `animal`"):
-        photos_of(wide, detections=results(wide, detection_categories={"1": "deer"}))
+    with pytest.raises(UserError, match="no `detections` of an animal"):
+        photos_of(wide, detections=results(wide, detection_categories={"1": "vehicle"}))
     (file := results(wide)).write_text(file.read_text().replace(".png", ".jpg"))
     with pytest.raises(UserError, match="lists none of these photos"):
         photos_of(wide, detections=file)
@@ -100,6 +130,7 @@ def test_the_large_sure_animal_is_chosen_and_a_second_one_is_flagged():
     )
     assert main_animal([far, head, main]) == (main, "")
     assert main_animal([Detection(0.8, (0.6, 0.5, 0.4, 0.4)), main]) == (main, "several animals")
+    assert main_animal([Detection(0.5, main.box)])[1] == "unsure detection"
 
 
 @pytest.mark.slow
@@ -123,31 +154,6 @@ def test_detr_s_boxes_are_the_library_s_and_refer_to_the_whole_photo(wide):
     (theirs,) = processor.post_process_object_detection(answer, 0.3, [(480, 800)])
     left, top, right, bottom = theirs["boxes"][theirs["scores"].argmax()].tolist()
     assert np.multiply(found.box, (800, 480) * 2) == pytest.approx((left, top, right - left, bottom - top), abs=15)
-
-
-def bannered(picture, paper=0):
-    strip = np.full((20, picture.shape[1], 3), paper, np.uint8)
-    cv2.putText(strip, "CAM 7  2024-06-01", (2, 14), cv2.FONT_HERSHEY_PLAIN, 1, (255 - paper,) * 3)
-    return np.vstack([picture, strip])
-
-
-@pytest.mark.parametrize("paper", [0, 255])
-def test_a_banner_is_noticed_and_the_suggested_crop_gives_back_the_plain_frames(wide, paper):
-    plain = photos_of(wide, detector="none", crop_to_animal=False)
-    frames = [plain.frame(index).rgb for index in range(3)]
-    for name, frame in zip(BOXES, frames, strict=True):
-        Image.fromarray(bannered(frame, paper)).save(wide / name)
-    assert "banner" not in " ".join(plain.notes)
-    assert "`banner_bottom: 10%`" in " ".join(photos_of(wide, detector="none", crop_to_animal=False).notes)
-    cropped = photos_of(wide, detector="none", crop_to_animal=False, banner_bottom="10%")
-    assert all(np.array_equal(cropped.frame(index).rgb, frames[index][:198]) for index in range(3))
-    assert "banner" not in " ".join(cropped.notes)
-
-
-def test_a_night_sky_or_a_black_bar_is_no_banner():
-    scene = cv2.resize(blocks(0), SIZE)
-    night = (scene * np.linspace(0, 1, SIZE[1])[:, None, None] ** 2).astype(np.uint8)
-    assert banner_shares(night) == banner_shares(np.pad(scene, ((15, 15), (0, 0), (0, 0)))) == (0, 0)
 
 
 @pytest.fixture

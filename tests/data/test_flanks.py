@@ -10,7 +10,8 @@ from jaguar_utils import audit, lab
 from jaguar_utils.data import flanks
 from jaguar_utils.data.flanks import facing_signs, label_sides, stored_directions
 from jaguar_utils.data.splits import split_manifest
-from jaguar_utils.imaging.facing import load_facing_network, token_moments
+from jaguar_utils.imaging.dinov2 import load_dinov2
+from jaguar_utils.imaging.facing import describe_facing, token_moments
 from jaguar_utils.runtime.devices import free_memory
 
 FACING, UPRIGHT = stored_directions()
@@ -160,10 +161,10 @@ def test_random_weights_give_no_side_and_are_not_run_twice(manifest, tmp_path, c
     edit(manifest, lambda table: table.drop(columns="side"))
     settings = {"checkpoints": {"dinov2-small": save_tiny_dinov2(tmp_path / "tiny")}, "device": "cpu"}
     assert not photos_of(manifest, **settings).table["side"].any()
-    assert "Finding which way" in capsys.readouterr().err
+    assert "Looking at the masks and sides" in capsys.readouterr().err
     free_memory()
     photos_of(manifest, **settings)
-    assert "Finding which way" not in capsys.readouterr().err
+    assert "Looking at the masks and sides" not in capsys.readouterr().err
 
 
 def test_an_animal_that_looks_under_half_as_long_as_the_others_is_not_judged(manifest, tmp_path):
@@ -188,12 +189,12 @@ def test_the_real_network_finds_simulated_sides_and_none_in_squares(manifest, tm
 @pytest.mark.slow
 @pytest.mark.skipif(not (DATA / "nyala").exists(), reason="the real photos are not in ../shared/data")
 def test_real_nyala_get_their_sides_but_not_when_they_lie_on_their_backs_or_stand_on_end():
-    photos, network = photos_of(DATA / "nyala/manifest.csv").take(range(0, 192, 7)), load_facing_network(None, "cpu")
+    photos, network = photos_of(DATA / "nyala/manifest.csv").take(range(0, 192, 7)), load_dinov2(None, "cpu")
     true = photos.table["side"].map({"right": 1, "left": -1}).to_numpy()
     for turns, least, most in ((0, 0.75, 1), (1, 0, 0), (2, 0, 0)):
         frames = (
             lab.Frame(*(np.rot90(x, turns).copy() for x in (f.rgb, f.mask))) for f in map(photos.frame, range(28))
         )
-        found = facing_signs(np.array([network.describe(frame)["moments"] for frame in frames]), 0 * true)
+        found = facing_signs(np.array([describe_facing(frame, network)["moments"] for frame in frames]), 0 * true)
         assert least <= (found * true > 0).mean() <= most
         assert not (found * true < 0).any()

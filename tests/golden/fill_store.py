@@ -43,6 +43,7 @@ def fill(folder):
     audit(study.replace(infer_sides=True), [backbone, "sift"], controls=True, device="cpu", out=folder / "report")
     for segmenter in ("sam-vit-base", "sam3"):
         lab.open_masks(study.replace(data=folder / "photos/bare.csv", segmenter=segmenter))
+    lab.open_masks(study.replace(data=folder / "photos/manifest.csv", check_masks=True))
     lab.open_photos(study.replace(simulation={"scene": 1}))
     photos = lab.open_photos(study)
     for inpainter in ("patches", "flux-fill"):

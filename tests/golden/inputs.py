@@ -70,7 +70,7 @@ def write_manifest(folder, animals):
 
 
 def study(data="unread.csv", **settings):
-    return study_from_data(data, name="sample", device="cpu", **{"infer_sides": False} | settings)
+    return study_from_data(data, name="sample", device="cpu", **{"infer_sides": False, "check_masks": False} | settings)
 
 
 def model(name, **settings):

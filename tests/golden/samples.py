@@ -29,7 +29,7 @@ from pycocotools import mask as coco
 from safetensors.numpy import load_file
 from tiny_backbone import save_tiny_dinov2
 from tiny_flux import save_tiny_flux, save_tiny_stable_diffusion
-from tiny_sam import save_tiny_sam, save_tiny_sam3
+from tiny_sam import save_tiny_sam, save_tiny_sam2, save_tiny_sam3
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from jaguar_utils import lab
@@ -39,11 +39,13 @@ from jaguar_utils.data.appearance import describe_frame
 from jaguar_utils.data.auto_masks import detect_animals, segment_photo
 from jaguar_utils.data.decoding import inline_mask_file
 from jaguar_utils.data.frame_stats import frame_stats
+from jaguar_utils.data.mask_check import describe_patches
 from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.simulator.cat import POSTURES, Build, Pose, draw_head, skeleton
 from jaguar_utils.data.simulator.coat import coat
-from jaguar_utils.imaging.detect import load_detector
-from jaguar_utils.imaging.facing import load_facing_network
+from jaguar_utils.imaging.detect import Detection, load_detector
+from jaguar_utils.imaging.dinov2 import load_dinov2
+from jaguar_utils.imaging.facing import describe_facing
 from jaguar_utils.imaging.inpaint import INPAINTERS
 from jaguar_utils.models.architectures import LOADERS
 from jaguar_utils.models.base import Features
@@ -240,10 +242,11 @@ def variants(folder):
 def segmented(name, save, folder):
     save(folder / name)
     segmenter = lab.load_segmenter(study(segmenter=name, checkpoints={name: folder / name}, species="lynx"))
-    shown = {"wide": (picture(0, 200, 300), None), "box": (picture(1, 360, 270), (24, 48, 180, 270))}
+    shown = {"wide": (picture(0, 200, 300), None), "box": (picture(1, 360, 270), (0.125, 0.25, 0.5, 0.625))}
     shown["downscaled"] = picture(2, 24, 44).repeat(25, axis=0).repeat(25, axis=1), None
     for label, (rgb, box) in shown.items():
-        mask = Image.open(segment_photo(source(saved(rgb, folder / f"{label}.png")), segmenter, box).mask)
+        animals = [Detection(1, box)] if box else []
+        mask = Image.open(segment_photo(source(saved(rgb, folder / f"{label}.png")), segmenter, animals).mask)
         assert 0 < np.mean(mask) < 1, "a blank mask would hide any change"
         yield label, mask.convert("L").reduce(4)
 
@@ -252,13 +255,22 @@ def watched(owner, method):
     return mock.patch.object(owner, method, autospec=True, side_effect=getattr(owner, method))
 
 
+def prompted(name, network, save, folder):
+    """A random network prefers the same prompt in every picture, so its masks say nothing of the other prompts."""
+    with watched(network, "forward") as forward:
+        yield from segmented(name, save, folder)
+    for part in ("input_points", "input_labels", "input_boxes"):
+        yield part, joined(call.kwargs[part].numpy() for call in forward.call_args_list if part in call.kwargs), NUMBERS
+
+
 @sample("sam-vit-base", 0.1)
 def sam(folder):
-    """A random network prefers the same prompt in every picture, so its masks say nothing of the other prompts."""
-    with watched(transformers.SamModel, "forward") as forward:
-        yield from segmented("sam-vit-base", save_tiny_sam, folder)
-    for name in ("input_points", "input_labels"):
-        yield name, joined(call.kwargs[name].numpy() for call in forward.call_args_list), NUMBERS
+    return prompted("sam-vit-base", transformers.SamModel, save_tiny_sam, folder)
+
+
+@sample("sam2.1-hiera-tiny", 0.1)
+def sam2(folder):
+    return prompted("sam2.1-hiera-tiny", transformers.Sam2Model, save_tiny_sam2, folder)
 
 
 @sample("sam3", CHOICES)
@@ -280,9 +292,16 @@ def detections(folder):
 
 @sample("facing", 1e-3)
 def facing(folder):
-    network = load_facing_network(save_tiny_dinov2(folder / "dinov2"), "cpu")
-    found = [network.describe(one) for one in (frame(0), frame(1, 250, 300))]
+    network = load_dinov2(save_tiny_dinov2(folder / "dinov2"), "cpu")
+    found = [describe_facing(one, network) for one in (frame(0), frame(1, 250, 300))]
     yield from ((name, [one[name] for one in found]) for name in ("moments", "aspect"))
+
+
+@sample("tokens", 2e-3)
+def tokens(folder):
+    network = load_dinov2(save_tiny_dinov2(folder / "dinov2"), "cpu")
+    found = [describe_patches(one, network) for one in (frame(0), frame(1, 250, 300))]
+    yield from ((name, np.array([one[name] for one in found], float)) for name in ("tokens", "cover"))
 
 
 @sample("appearance", CHOICES)

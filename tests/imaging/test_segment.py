@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from tiny_sam import save_tiny_sam, save_tiny_sam3
+from tiny_sam import save_tiny_sam, save_tiny_sam2, save_tiny_sam3
 
 from helpers import blocks, body, edit, entries, photos_of
 from jaguar_utils import lab
@@ -26,7 +26,7 @@ def unmasked(manifest):
 
 def test_one_record_is_all_that_a_new_segmenter_needs(unmasked, tmp_path, jaguar, monkeypatch):
     def build(folder, device, prompt):
-        return lambda picture: np.load(folder / f"{prompt}.npy")
+        return lambda picture, box: np.load(folder / f"{prompt}.npy")
 
     (tmp_path / "stencils").mkdir()
     np.save(tmp_path / "stencils/lynx.npy", stencil := np.roll(body(), 9, axis=1))
@@ -53,7 +53,7 @@ def test_sam3_is_asked_for_the_species_and_its_largest_find_is_kept(tmp_path):
 
 def test_a_photo_in_which_nothing_is_found_never_passes_whole(unmasked, tmp_path):
     save_tiny_sam3(tmp_path / "sam3", finds=False)
-    with pytest.raises(UserError, match=r"row 2: the mask that sam3 made of 0-0-0\.png is empty"):
+    with pytest.raises(UserError, match=r"has 1 labelled photo .* no animal was found: 2 photos \(0-0-0\.png, 0-0-1"):
         photos_of(unmasked, segmenter="sam3", checkpoints={"sam3": tmp_path / "sam3"})
 
 
@@ -68,12 +68,12 @@ def test_only_photos_without_a_mask_are_segmented_and_only_once(unmasked, tmp_pa
     assert entries("frames") == frames
 
 
-def test_a_box_is_all_that_the_segmenter_sees(tmp_path):
-    sam = segmenter("sam-vit-base", save_tiny_sam(tmp_path / "sam"))
+def test_a_given_box_is_the_prompt_and_only_the_scene_near_it_is_shown(tmp_path):
+    sam = segmenter("sam2.1-hiera-tiny", save_tiny_sam2(tmp_path / "sam"))
     Image.fromarray(blocks(0)).save(tmp_path / "photo.png")
-    expected = np.pad(sam.segment(blocks(0)[8:40, 16:64]), ((8, 24), (16, 32)))
-    assert expected.any()
-    masked = segment_photo(PhotoSource(tmp_path / "photo.png", "", None, 448), sam, (16, 8, 48, 32))
+    expected = np.pad(sam.segment(blocks(0)[17:53, 15:75], (5 / 60, 3 / 36, 50 / 60, 30 / 36)), ((17, 11), (15, 21)))
+    assert 0 < expected.mean() != sam.segment(blocks(0)[17:53, 15:75]).sum() / expected.size
+    masked = segment_photo(PhotoSource(tmp_path / "photo.png", "", (20, 20, 50, 30), 448, boxed=True), sam)
     np.testing.assert_array_equal(Image.open(masked.mask), expected)
 
 
@@ -87,10 +87,11 @@ def test_check_counts_unmasked_photos_and_segments_none(unmasked, jaguar, monkey
 
 def test_the_key_follows_the_weights_and_any_prompt_that_is_read(tmp_path):
     save_tiny_sam(tmp_path / "sam-vit-base")
+    save_tiny_sam2(tmp_path / "sam2.1-hiera-tiny")
     for name, finds in (("sam3", True), ("other", False)):
         save_tiny_sam3(tmp_path / name, finds)
     keys = {name: {segmenter(name, tmp_path / name, species=s).key for s in ("lynx", "puma")} for name in SEGMENTERS}
-    assert {name: len(found) for name, found in keys.items()} == {"sam-vit-base": 1, "sam3": 2}
+    assert {name: len(found) for name, found in keys.items()} == {"sam2.1-hiera-tiny": 1, "sam-vit-base": 1, "sam3": 2}
     assert segmenter("sam3", tmp_path / "other", species="lynx").key not in keys["sam3"]
 
 
@@ -110,10 +111,14 @@ def test_no_weight_and_no_vocabulary_is_made_up(tmp_path):
     "device",
     ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))],
 )
-def test_the_real_sam_finds_a_lopsided_shape_in_a_wide_frame(device):
-    if absent := SEGMENTERS["sam-vit-base"].repository.missing():
+@pytest.mark.parametrize("name", ["sam2.1-hiera-tiny", "sam-vit-base"])
+def test_the_real_sam_finds_a_lopsided_shape_in_a_wide_frame_and_a_second_one_by_its_box(name, device):
+    if absent := SEGMENTERS[name].repository.missing():
         pytest.skip(absent[0])
     rows, columns = np.indices((300, 640))
     shape = ((rows - 130) / 70) ** 2 + ((columns - 350) / 190) ** 2 < 1
-    picture = np.where(shape[..., None], (210, 140, 60), (40, 90, 50)).astype(np.uint8)
-    assert lab.iou(lab.load_segmenter(lab.load_study(device=device)).segment(picture), shape) > 0.95
+    second = ((rows - 250) / 30) ** 2 + ((columns - 100) / 60) ** 2 < 1
+    picture = np.where((shape | second)[..., None], (210, 140, 60), (40, 90, 50)).astype(np.uint8)
+    sam = lab.load_segmenter(lab.load_study(segmenter=name, device=device))
+    assert lab.iou(sam.segment(picture), shape) > 0.95
+    assert lab.iou(sam.segment(picture, (40 / 640, 220 / 300, 120 / 640, 60 / 300)), second) > 0.9

@@ -69,7 +69,9 @@ def test_returned_objects_keep_their_attributes_methods_and_columns(tmp_path):
 
 
 def test_settings_keep_their_defaults(tmp_path):
-    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == RELEASED["defaults"]
+    """Except for the segmenter, whose default is the best for its cost. The former one can still be named."""
+    expected = RELEASED["defaults"] | {"segmenter": "sam2.1-hiera-tiny"}
+    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == expected
 
 
 def test_a_study_with_every_setting_opens_with_the_same_values(tmp_path):

@@ -10,7 +10,7 @@ $data
 $skip_bad  # true continues without faulty photos, and every page counts them
 #exclude: [Luna/IMG_0017.JPG]
 
-# A camera's banner gives away the place and the date. Crop it, as a share of the height: 0.08 or 8%.
+# A camera's banner gives away the place and the date. Crop it with auto, or as a share of the height: 8%.
 $banner_top
 $banner_bottom
 
@@ -19,7 +19,7 @@ encounter_minutes: 30
 # Where no side is given, a model judges which way the animal faces.
 infer_sides: true
 
-# --- The masks. Photos without one are segmented once, in a few seconds each.
+# --- The masks. Photos without one are segmented once, in a second or two each.
 $detections
 #masks: corrected-masks  # `jaguar masks study.yml --out corrected-masks` writes them, to paint over
 

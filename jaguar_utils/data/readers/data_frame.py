@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaguar_utils.data.manifest import ALIASES, REQUIRED, Manifest, from_rows
-from jaguar_utils.data.readers.table import cell_text, heading
+from jaguar_utils.data.columns import ALIASES, REQUIRED, heading
+from jaguar_utils.data.manifest import Manifest, from_rows
+from jaguar_utils.data.readers.table import cell_text
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import check_count, write_together
+from jaguar_utils.study import ReadSettings
 
 SUFFIX = ".dataframe"
 NAME = Path("DataFrame")  # what messages call it
@@ -53,10 +55,10 @@ def save_data_frame(data: Any) -> Path:
     return file
 
 
-def read_data_frame(file: Path, split: str | None) -> Manifest:
+def read_data_frame(file: Path, split: str | None, how: ReadSettings) -> Manifest:
     saved = json.loads(file.read_bytes())
     if absent := [name for name in REQUIRED if not {name, *ALIASES[name]} & {*saved["header"]}]:
         raise UserError(f"{NAME}: its columns are {first_few(saved['header'])}. Name one `{absent[0]}`.")
     origin = Manifest(NAME, root=Path(saved["root"]), places=dict(enumerate(saved["places"], start=1)))
     rows = [(number, cells) for number, cells in enumerate(saved["rows"], start=1) if any(cells)]
-    return from_rows(origin, saved["header"], rows, split, list_columns=True)
+    return from_rows(origin, saved["header"], rows, split, how, list_columns=True)

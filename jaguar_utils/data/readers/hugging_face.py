@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.data.manifest import ALIASES
+from jaguar_utils.data.columns import ALIASES
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
 from jaguar_utils.runtime.files import check_count, replacing

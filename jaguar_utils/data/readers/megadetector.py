@@ -10,6 +10,8 @@ from jaguar_utils.data.readers.coco import Id, read_json
 from jaguar_utils.imaging.detect import Detection
 from jaguar_utils.runtime.errors import UserError
 
+# Any other category is an animal: AddaxAI renames it `unidentified animal`, or a species.
+NOT_ANIMALS = {"person", "people", "human", "vehicle", "car", "empty", "blank", "false detection"}
 CONFIDENCE = 0.2  # the usual threshold for version 5, where the file suggests none
 THRESHOLD = AliasPath("info", "detector_metadata", "typical_detection_threshold")
 
@@ -34,9 +36,9 @@ class _Results(BaseModel):
 def read_detections(file: Path, photos: Collection[Path]) -> dict[Path, list[Detection]]:
     """The animals in each of these photos that the file lists."""
     found = read_json(file, _Results, "a MegaDetector results file")
-    animal = {number for number, name in found.detection_categories.items() if name.casefold() == "animal"}
+    animal = {number for number, name in found.detection_categories.items() if name.casefold() not in NOT_ANIMALS}
     if not any(image.detections is not None for image in found.images) or not animal:
-        raise UserError(f"{file}: has no `detections` of the category `animal`. Give MegaDetector's results file.")
+        raise UserError(f"{file}: has no `detections` of an animal. Give MegaDetector's results file.")
     if any(max(box.bbox) > 1.1 for image in found.images for box in image.detections or ()):
         raise UserError(f"{file}: has boxes in pixels. MegaDetector's are shares of the photo's width and height.")
     by_file = {}

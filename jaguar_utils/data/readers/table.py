@@ -2,9 +2,9 @@
 
 import csv
 import io
-import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -12,9 +12,12 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from jaguar_utils.data.manifest import ALIASES, REQUIRED, Manifest, Rows, from_rows
+from jaguar_utils.data.columns import ALIASES, REQUIRED, Rows, heading
+from jaguar_utils.data.manifest import AS_IT_IS, Manifest, from_rows
+from jaguar_utils.data.readers import wildbook
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, MAX_TABLE_BYTES, check_count, check_size, read_text
+from jaguar_utils.study import ReadSettings
 
 NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 SEPARATORS = ",;\t|"
@@ -23,10 +26,6 @@ TITLE_ROWS = 50  # how far down the header may be
 Wanted = Mapping[str, Collection[str]]  # the required columns, each with its aliases
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))  # a cell may hold a whole mask
-
-
-def heading(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.casefold())
 
 
 def _find_table(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
@@ -100,11 +99,16 @@ def read_rows(file: Path, required: Collection[str], aliases: Wanted | None = No
         return found
     for name, others in wanted.items():
         if not isinstance(partial := read(file, {name: others}), str) and len(partial[0]) > 1:
-            missing = " and ".join(f"`{other}`" for other in wanted if other != name)
-            raise UserError(f"{file}: the header is {first_few(filter(None, partial[0]))}. Name a column {missing}.")
+            missing = [other for other in wanted if other != name]
+            fix = f", or say which it is with --columns {missing[0]}=NAME" if aliases else ""
+            listed = " and ".join(f"`{other}`" for other in missing)
+            raise UserError(
+                f"{file}: the header is {first_few(filter(None, partial[0]), 30)}. Name a column {listed}{fix}."
+            )
     start = f"It starts with {found[:80]!r}. " if found and found[:80].expandtabs().isprintable() else ""
     columns = " and ".join(f"`{name}`" for name in required)
-    raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV or xlsx with that header.")
+    fix = ", or name its own columns with --columns path=NAME,identity=NAME" if aliases else ""
+    raise UserError(f"{file}: no row names the columns {columns}. {start}Save it as CSV or xlsx with that header{fix}.")
 
 
 def manifest_in(folder: Path) -> Path | None:
@@ -112,7 +116,15 @@ def manifest_in(folder: Path) -> Path | None:
     return next((files[name] for name in NAMES if name in files), None)
 
 
-def read_manifest(data: Path, split: str | None = None) -> Manifest:
-    """Read a manifest, or the one in a folder."""
+def read_manifest(data: Path, split: str | None = None, how: ReadSettings = AS_IT_IS) -> Manifest:
+    """Read a manifest, or the one in a folder. Wildbook's import sheet is one too."""
     file = manifest_in(data) or data / NAMES[0] if data.is_dir() else data
-    return from_rows(Manifest(file), *read_rows(file, REQUIRED, ALIASES), split, list_columns=True)
+    others = {"path": [*ALIASES["path"], wildbook.PHOTO], "identity": [*ALIASES["identity"], *wildbook.IDENTITIES]}
+    for name in how.columns.keys() & others.keys():
+        others[name] += map(heading, [how.columns[name], *how.columns[name].split("+")])
+    header, rows = read_rows(file, ["path"] if "{identity}" in (how.layout or "") else REQUIRED, others)
+    if wildbook.PHOTO not in header:
+        return from_rows(Manifest(file), header, rows, split, how, list_columns=True)
+    header, rows, places = wildbook.by_photo(header, rows)
+    found = from_rows(Manifest(file, places=places), header, rows, split, how, list_columns=False)
+    return replace(found, notes=("It is read as Wildbook's import sheet, with a row for each encounter.", *found.notes))

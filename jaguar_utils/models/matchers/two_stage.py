@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from jaguar_utils.data.manifest import Manifest
+from jaguar_utils.data.manifest import AS_IT_IS, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
 from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.variants import variants
@@ -170,6 +170,7 @@ def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
     """The rows of `study.calibration`, or else those outside `study.split`, without the animals that are scored."""
     if study.calibration:  # the study's corrections are to its own rows, and not to another manifest's
         source = _changed(study, data=study.calibration, split=None, simulation=None, exclude=(), masks=None)
+        source = _changed(source, **dict(AS_IT_IS))
     elif study.split and not study.competition:
         source = _changed(study, split=None)
     else:

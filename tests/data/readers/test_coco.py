@@ -172,11 +172,10 @@ def test_a_labelling_tool_s_date_is_no_date(manifest, stamp):
     def exported(found):
         for number, (image, annotation) in enumerate(zip(found["images"], found["annotations"], strict=True)):
             image |= {"date_captured": stamp, "seq_id": number // 2}
-            annotation |= {"attributes": {}, "theta": 0.5}
+            annotation |= {"attributes": {}}
 
     photos = photos_of(as_coco(manifest, exported))
     assert (photos.table["encounter"].nunique(), photos.table["date"].any()) == (16, False)
-    assert "turned by a `theta`" in " ".join(photos.notes)
 
 
 def test_a_polygon_is_read_while_something_else_parses():

@@ -6,8 +6,8 @@ from datetime import date, datetime, time
 import pytest
 from openpyxl import Workbook
 
+from jaguar_utils.data.cells import parse_side
 from jaguar_utils.data.encounters import Timestamp, parse_dates
-from jaguar_utils.data.manifest import parse_side
 from jaguar_utils.data.readers.table import read_manifest
 from jaguar_utils.runtime import files
 from jaguar_utils.runtime.errors import UserError

@@ -1,0 +1,55 @@
+"""Find a camera's banner: a black or white bar with writing in it, along the top or the bottom of a frame."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from jaguar_utils.imaging.frames import Box, Picture, box_slices
+
+MIN_BANNER, MAX_BANNER = 0.012, 0.2  # as shares of the height
+PLAIN, INK, STEADY = 12, 64, 10  # grey levels: from the bar's own, to count as bar and as writing; and between frames
+MAX_LOGO = 3  # how far a logo may reach from the edge, in heights of the bar
+
+
+def _top_banner(grey: Picture) -> float:
+    """The bar ends at the last mostly plain row under which the scene starts, all at once."""
+    band = grey[: int(MAX_BANNER * len(grey)) + 6].astype(int)
+    backdrop = np.median(band[:1])
+    if 32 < backdrop < 223 or len(band) < 8:
+        return 0.0
+    plain, writing = (np.abs(band - backdrop) <= PLAIN).mean(axis=1), (np.abs(band - backdrop) > INK).mean(axis=1)
+    reach = int(np.argmax(np.append(plain, 0) < 0.25))
+    for end in range(min(reach, len(band) - 5), max(3, int(MIN_BANNER * len(grey))) - 1, -1):
+        if plain[end - 1] > 0.7 and plain[end + 1 : 2 * end + 1].max() < plain[end - 1] - 0.4:
+            # Writing is many thin strokes, unlike a lamp or a treetop in a night sky.
+            strokes = np.diff(np.abs(band[: end - 1] - backdrop) > INK, axis=1).sum(axis=1).max()
+            return (end + 1) / len(grey) if writing[: end - 1].mean() > 0.003 and strokes >= 8 else 0.0
+    return 0.0
+
+
+def banner_shares(picture: Picture) -> tuple[float, float]:
+    """The shares of the height that seem to be a banner, at the top and at the bottom."""
+    return _top_banner(picture[..., 1]), _top_banner(picture[::-1, :, 1])
+
+
+def with_logo(pictures: Sequence[Picture], share: float) -> float:
+    """How far a bar at the top of these pictures reaches with any logo, which stays the same as the scene changes.
+
+    If the scene does not change, or there is only one picture, a logo is taken to be as high again as the bar.
+    """
+    height = len(pictures[0])
+    start = round(share * height)
+    beyond = np.array([picture[start : MAX_LOGO * start + 1, :, 1] for picture in pictures])
+    steady = np.ptp(np.quantile(beyond, [0.1, 0.9], axis=0), axis=0) <= STEADY
+    joined = cv2.erode(np.logical_and.accumulate(steady).astype(np.uint8), np.ones((1, 5), np.uint8)).any(axis=1)
+    extra = start if joined.all() else joined.sum() + 2 * joined.any()  # its rim is blurred
+    return min(float(start + extra) / height, 2 * MAX_BANNER)
+
+
+def without_banner(box: Box | None, size: tuple[int, int], top: float, bottom: float) -> Box:
+    """What is left of a box, or of the photo, without these shares of its height."""
+    width, height = size
+    rows, columns = box_slices(box, (height, width))
+    first, last = max(rows.start, int(np.ceil(top * height))), min(rows.stop, height - int(np.ceil(bottom * height)))
+    return columns.start, first, min(columns.stop, width) - columns.start, last - first

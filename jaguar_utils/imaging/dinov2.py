@@ -1,0 +1,62 @@
+"""DINOv2's description of each patch of a small picture, from which sides are inferred and masks are checked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from jaguar_utils.imaging.frames import Mask, Picture
+from jaguar_utils.runtime.errors import UserError, raise_any
+from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
+
+NETWORK = "dinov2-small"
+FILES = ("model.safetensors", "config.json")
+# The processor's file is fetched too, since the model of the same name needs it.
+REPOSITORY = Repository("facebook/dinov2-small", FILES, (), (*FILES, "preprocessor_config.json"))
+SIZE, WIDTH = 140, 384  # pixels of a picture, and numbers in a token
+MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+Tokens = Callable[[Sequence[Picture]], NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Dinov2:
+    """`tokens` turns pictures of `SIZE` x `SIZE` into (n, rows, columns, `WIDTH`). `key` is that of the weights."""
+
+    key: str
+    tokens: Tokens
+
+
+def _build(folder: Path, device: Any) -> Tokens:
+    import torch
+    import transformers
+
+    network = load_strictly(transformers.Dinov2Model, folder, torch.float32).to(device)
+    if network.config.hidden_size != WIDTH:
+        raise ValueError(f"it is not {NETWORK}")
+    side = SIZE // network.config.patch_size
+
+    @torch.inference_mode()
+    def tokens(pictures: Sequence[Picture]) -> NDArray[np.float32]:
+        pixels = torch.from_numpy((np.stack(pictures) / 255 - MEAN) / STD).permute(0, 3, 1, 2).to(device, torch.float32)
+        return network(pixels).last_hidden_state[:, 1:].reshape(-1, side, side, WIDTH).cpu().numpy()
+
+    return tokens
+
+
+def load_dinov2(folder: Path | None, device: str) -> Dinov2:
+    """Load it from this folder, or else from the hub. The network is built when it is first needed."""
+    raise_any([] if folder else REPOSITORY.missing())  # which gives up sooner than a download does
+    weights = folder or REPOSITORY.fetch()
+    if absent := REPOSITORY.absent_files(weights):
+        raise UserError(f"{weights}: has no {', '.join(absent)}. Save {NETWORK} there.")
+    key, notice = content_key(weights / file for file in FILES), f"Looking at the masks and sides with {NETWORK}."
+    return Dinov2(key, lazy_network(_build, weights, device, f"tokens {key}", "network", notice))
+
+
+def patch_cover(mask: Mask, side: int) -> NDArray[Any]:
+    """The mask's share of each patch."""
+    return cv2.resize(mask.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)

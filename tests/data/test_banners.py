@@ -1,0 +1,72 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import blocks, photos_of
+from jaguar_utils.imaging.banners import banner_shares
+
+# Each make's size, the shade of its bars, their heights at the top and the bottom, and how high its logo reaches.
+MAKES = {"Acme": ((1024, 768), 0, 16, 16, 40), "Vista": ((960, 540), 255, 0, 48, 0), "Plain": ((960, 540), 0, 0, 0, 0)}
+
+
+def scene(seed, size, light=1.0):
+    return (cv2.resize(blocks(seed), size) * light).astype(np.uint8)
+
+
+def stamped(picture, paper, top, bottom, logo):
+    height, width = picture.shape[:2]
+    for start, rows in ((0, top), (height - bottom, bottom)):
+        picture[start : start + rows] = paper
+        if rows:
+            where, ink = (4, start + rows - 3), (255 - paper,) * 3
+            cv2.putText(
+                picture, "2024-06-01 10:46  M 1/3  FORD 7", where, cv2.FONT_HERSHEY_PLAIN, min(rows / 16, 2), ink
+            )
+    picture[height - logo :, width - 150 :] = 250, 200, 20
+    return picture
+
+
+@pytest.fixture
+def survey(tmp_path):
+    """Three makes, of which two share a size. Half of the photos are too dark to show a black bar's edge."""
+    for make, (size, *bars) in MAKES.items():
+        for number in range(6):
+            image, exif = Image.fromarray(stamped(scene(number, size, 0.04 if number % 2 else 1), *bars)), Image.Exif()
+            exif[0x010F] = make
+            mask = np.zeros(size[::-1], bool)
+            mask[150:400, 200:700] = True
+            for folder in ("photos", "masks"):
+                (tmp_path / folder / make).mkdir(parents=True, exist_ok=True)
+            image.save(tmp_path / f"photos/{make}/{number}.jpg", exif=exif)
+            Image.fromarray(mask).save(tmp_path / f"masks/{make}/{number}.png")
+    return tmp_path / "photos"
+
+
+def test_each_camera_s_bars_and_logo_are_noticed_and_auto_crops_those_and_little_more(survey):
+    masks = survey.with_name("masks")
+    (note,) = [note for note in photos_of(survey, masks=masks).notes if "banner" in note]
+    assert all(words in note for words in ("top of 6 photos", "bottom of 12 photos", "--banner-bottom auto"))
+    photos = photos_of(survey, masks=masks, banner_top="Auto", banner_bottom="auto")
+    for make, source in zip(photos.identities, photos.sources, strict=True):
+        (_, height), _, top, *bottom = MAKES[make]
+        _, y, _, rows = (source.uncropped or source).area
+        assert top <= y <= 1.5 * top + 0.02 * height * bool(top)
+        assert max(bottom) <= height - y - rows <= max(bottom) + 0.025 * height * any(bottom)
+    assert photos.banners == ()
+
+
+def test_a_share_is_cropped_from_every_photo(survey):
+    photos = photos_of(survey, masks=survey.with_name("masks"), banner_bottom="10%", crop_to_animal=False)
+    assert {source.area for source in photos.sources} == {(0, 0, 1024, 691), (0, 0, 960, 486)}
+    assert photos.banners == ("top",)
+
+
+def test_a_night_sky_a_lamp_or_a_bar_without_writing_is_no_banner():
+    plain = scene(0, (400, 200))
+    night, letterbox = (
+        (plain * np.linspace(0, 1, 200)[:, None, None] ** 2).astype(np.uint8),
+        np.pad(plain, ((15, 15), (0, 0), (0, 0))),
+    )
+    lamp = cv2.circle(letterbox.copy(), (200, 6), 5, (255, 255, 255), -1)
+    assert {banner_shares(picture) for picture in (plain, night, letterbox, lamp)} == {(0, 0)}
