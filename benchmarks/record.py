@@ -20,6 +20,7 @@ from jaguar_utils.models.matchers.two_stage import TwoStageModel
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.present.records import ABOUT, FORMAT, IDENTITIES, RESULTS, VERDICTS
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.files import file_digest, write_together
 from jaguar_utils.studies import study_from_data
 from jaguar_utils.study import RECOMMENDED, Study
@@ -136,7 +137,7 @@ def record(name: str, folder: Path) -> None:
         IDENTITIES: found.identities.dropna(axis=1, how="all"),
         VERDICTS: found.table[KEPT],
     }
-    texts = {file: table.to_csv(index=False, float_format="%.5g") for file, table in tables.items()}
+    texts = {file: to_csv(table, digits=5) for file, table in tables.items()}
     texts[ABOUT] = json.dumps(about, indent=1) + "\n"
     write_together({RESULTS / name / file: text for file, text in texts.items()})
     print(f"Recorded {name}", flush=True)

@@ -66,7 +66,7 @@ def audit(
         inpainter: What fills the hole where the animal was (telea).
         controls: Whether to add the columns that cost extra passes, such as the background swap.
         split: Use only the photos with this `split` (all photos).
-        seed, device, precision: The seed of everything random (0); cpu or cuda (auto); mixed for a GPU (full).
+        seed, device, precision: The seed of everything random (0); cpu, cuda or mps (auto); mixed for a GPU (full).
         skip_bad: Whether to go on without faulty photos (False). They are listed in the result's `attrs["skipped"]`.
         out: A folder for the files that `jaguar audit` writes, the report among them.
         scheduler: The address of a Dask cluster, or "none" to do without a study's (none).
@@ -81,12 +81,14 @@ def audit(
     if not isinstance(data, str | os.PathLike | Study):
         data = study_from_data(save_data_frame(data), name=type(data).__name__)
     study = study_for(data, models=DEFAULT_MODELS, inpainter=inpainter, split=split, skip_bad=skip_bad, **running)
+    if out is not None:
+        from jaguar_utils.present import audit_folder
+
+        audit_folder.check_folder(Path(out).expanduser())
     result = run_audit(study, controls, chosen)
     notes = list(dict.fromkeys([*result.warnings, *result.notes]))
     if out is not None:
-        from jaguar_utils.present.audit_folder import write_results
-
-        notes += write_results(result, Path(out).expanduser())
+        notes += audit_folder.write_results(result, Path(out).expanduser())
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)
     result.table.attrs |= {"notes": notes, "skipped": list(result.photos.manifest.skipped)}

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, WrapValidator, fiel
 from jaguar_utils.imaging.masks import DILATION
 from jaguar_utils.imaging.segment import SegmenterSettings
 from jaguar_utils.imaging.variants import VariantSettings
+from jaguar_utils.runtime.devices import Dtype
 from jaguar_utils.runtime.errors import choices
 from jaguar_utils.runtime.files import demo_rows
 from jaguar_utils.runtime.model_names import VECTORS, model_file, model_label, split_label
@@ -170,6 +171,7 @@ class Training(Settings):
     scale: Number = Field(16.0, gt=0)
     copies: Integer = Field(4, ge=0, le=100)
     validations: Integer | None = Field(None, ge=1)
+    dtype: Dtype = "auto"
 
     @model_validator(mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.models.callables import FrameFunction, callable_model
 from jaguar_utils.models.loading import load_models
 from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.hub import recording_revisions
 from jaguar_utils.runtime.model_names import model_label, split_label
 from jaguar_utils.study import Study
 
@@ -32,6 +33,7 @@ class Audit:
     models: list[Model]
     sources: dict[str, str]  # how each model was written, by its label. "" stands for a function given in Python
     side: str | None = None
+    revisions: Mapping[str, str] = field(default_factory=dict)  # the commit of each checkpoint from the hub
 
     @property
     def controls(self) -> bool:
@@ -63,7 +65,12 @@ def run_audit(
     study: Study, controls: bool, chosen: Mapping[str, AnyModel] | None = None, side: str | None = None
 ) -> Audit:
     """Audit the study's models, or the `chosen` ones under their labels."""
-    chosen = chosen or {name: name for name in study.models}
+    with recording_revisions() as revisions:
+        found = _run(study, controls, chosen or {name: name for name in study.models}, side)
+    return replace(found, revisions=revisions)
+
+
+def _run(study: Study, controls: bool, chosen: Mapping[str, AnyModel], side: str | None) -> Audit:
     names = {label: os.fspath(model).strip() for label, model in chosen.items() if not callable(model)}
     listed = tuple(dict.fromkeys(names.values()))
     named = study.replace(models=listed) if listed and listed != study.models else study

@@ -13,7 +13,10 @@ from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.loading import ALLOW_MISSING, check_backbone, check_models, missing_models
 from jaguar_utils.models.registry import MODELS
-from jaguar_utils.runtime.errors import choices, count, raise_any
+from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import missing_device
+from jaguar_utils.runtime.errors import choices, count, problems_of, raise_any
+from jaguar_utils.runtime.hub import grouped_by_cause
 from jaguar_utils.runtime.model_names import model_label, split_label
 from jaguar_utils.study import Study
 
@@ -42,7 +45,7 @@ def _segmenter(study: Study) -> list[str]:
 def _models(study: Study) -> list[str]:
     missing, misnamed = check_models(study)
     wanted = misnamed if study.allow_missing_models else missing
-    return [f"{name}: {cause}" for name in wanted for cause in missing[name]]
+    return grouped_by_cause({name: missing[name] for name in wanted})
 
 
 def _backbones(study: Study) -> list[str]:
@@ -54,6 +57,8 @@ def _backbones(study: Study) -> list[str]:
 
 
 CHECKS: dict[str, Callable[[Study], list[str]]] = {
+    "store": lambda study: problems_of(store.check),
+    "device": lambda study: missing_device(study.own_device),
     "photos": _photos,
     "checkpoints": _checkpoints,
     "segmenter": _segmenter,
@@ -65,9 +70,11 @@ CHECKS: dict[str, Callable[[Study], list[str]]] = {
 
 def require(study: Study, *parts: str) -> None:
     """Run these `CHECKS`, by default all, and raise one error that lists every problem. Nothing is downloaded."""
-    parts = parts or tuple(CHECKS)
+    parts = ("store", "device", *parts) if parts else tuple(CHECKS)
     with ThreadPoolExecutor(len(parts)) as pool:  # each may wait on the network
         found = dict(zip(parts, pool.map(lambda part: CHECKS[part](study), parts), strict=True))
+    if "inpainter" in found:
+        found["inpainter"] = [problem for problem in found["inpainter"] if problem not in found["device"]]
     if total := sum(map(len, found.values())):
         lines = [f"The study {study.name} cannot start: {count(total, 'problem')} to fix."]
         for part, sentences in found.items():
@@ -82,7 +89,7 @@ def require(study: Study, *parts: str) -> None:
 def to_be_left_out(study: Study) -> list[str]:
     """A note for each model that the study would go on without."""
     missing = missing_models(study) if study.allow_missing_models else {}
-    return [f"{name} will be left out, as the study allows. {' '.join(causes)}" for name, causes in missing.items()]
+    return [line.replace(": ", " will be left out, as the study allows. ", 1) for line in grouped_by_cause(missing)]
 
 
 def left_out(study: Study, models: Sequence[Model]) -> list[str]:

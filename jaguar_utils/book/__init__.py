@@ -15,6 +15,8 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("doctree-read", publishing.name_figures, priority=400)  # before Sphinx collects the pictures
     app.connect("html-page-context", build.mark_recorded_page)
     app.connect("config-inited", build.prepare)
+    app.connect("env-get-outdated", build.start_pages)
+    app.connect("build-finished", build.finish_pages)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
 
 

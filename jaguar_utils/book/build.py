@@ -12,6 +12,7 @@ from jaguar_utils.auditing import preflight
 from jaguar_utils.book import chapters, publishing, status
 from jaguar_utils.book.chapters import declared_parameters, default_study, resolve_parameters
 from jaguar_utils.data.photos import Photos, open_photos, read_unlabelled
+from jaguar_utils.imaging.detect import DETECTOR, load_detector
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.models.base import Model
@@ -21,14 +22,17 @@ from jaguar_utils.present import METADATA
 from jaguar_utils.present.privacy import private_folders, without_folders
 from jaguar_utils.present.records import RESULTS, Records
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import free_memory
 from jaguar_utils.runtime.errors import exit_with_message
-from jaguar_utils.runtime.files import file_digest, package_digest, replacing
+from jaguar_utils.runtime.files import check_writable, file_digest, package_digest, replacing, write_together
+from jaguar_utils.runtime.hub import recording_revisions
 from jaguar_utils.runtime.parallel import announce, cores, from_both_ends
 from jaguar_utils.studies import load_study, study_file
 from jaguar_utils.study import Study
 
 HEADLINES = "other_species"  # the chapter whose first three findings open the book
 RECORDED_PAGES = (f"chapters/{HEADLINES}", "chapters/recorded", "guide/results/animals")
+UNFINISHED = "unfinished"  # a file that exists while Sphinx writes
 BEFORE_PUBLISHING = (
     "The book shows your photos, their file names and any site names. If the species is poached, check them before you "
     "share it."
@@ -62,6 +66,7 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     """A chapter runs again when it, the study, a photo, a label, any weights, a record or the code has changed."""
     unlabelled = photos.manifest.unlabelled and read_unlabelled(study, photos.manifest.unlabelled).key
     segmenter = study.segmenter != "none" and study.segment_sample and load_segmenter(study).key
+    detector = segmenter and study.uses_detector and load_detector(study.checkpoints.get(DETECTOR), study.device).key
     trained_from = [name for name in (study.training.backbone, study.leaky_backbone) if name and study.methods]
     backbones = [
         check_backbone(n, study.checkpoints)[0] or backbone_checkpoint(n, study.checkpoints).key for n in trained_from
@@ -72,22 +77,25 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     # A function has no key. What it gives for two photos shows a change to its code, or to weights that it loads.
     keys = [model.key or store.digest(*model.extract([photos.frame(0).rgb, photos.frame(1).rgb])) for model in parts]
     calibration = any(model.unit == "fused" for model in models) and calibration_photos(study).key
-    weights = keys, calibration, load_inpainter(study).key, segmenter, backbones
+    weights = keys, calibration, load_inpainter(study).key, segmenter, detector, backbones
     code = package_digest(), status.versions(), [file_digest(file) for file in sorted(RESULTS.glob("*/*"))]
     return store.digest(study.model_dump_json(), photos.key, unlabelled, weights, code)
 
 
 def _write_if_changed(file: Path, text: str) -> None:
-    if not file.exists() or file.read_text(encoding="utf-8") != text:
-        file.write_text(text, encoding="utf-8")
+    if not file.exists() or file.read_bytes() != text.encode():
+        write_together({file: text})
 
 
 def execute_all(study_path: Path, folder: Path) -> str:
     """Bring the chapters up to date, and return what the top of every page says of the study."""
     study = load_study(study_path)
     preflight.require(study)
-    photos, models = open_photos(study), load_models(study)
-    inputs, private = _inputs_digest(study, photos, models), private_folders(photos, study_path)
+    check_writable(folder, "Build a copy of the book in another folder.")
+    with recording_revisions() as revisions:
+        photos, models = open_photos(study), load_models(study)
+        inputs, private = _inputs_digest(study, photos, models), private_folders(photos, study_path)
+    free_memory()  # each chapter has a process of its own, and needs the whole GPU
     listed = chapters.listed()
     # Neighbouring chapters need the same features, and would both compute them. The first and the last do not.
     run: Any = from_both_ends if (two := study.parallel_chapters and cores() > 1) else map
@@ -97,7 +105,7 @@ def execute_all(study_path: Path, folder: Path) -> str:
     )
     executed = dict(zip(listed, done, strict=True))
     runs = {name: notebook.metadata[METADATA] for name, notebook in executed.items()}
-    pages = {"this_build": status.describe_build(photos, models, runs)}
+    pages = {"this_build": status.describe_build(photos, models, runs, revisions)}
     pages["published"] = status.describe_published(photos, executed)
     if HEADLINES in executed:
         findings = publishing.findings_list(executed[HEADLINES], f"chapters/{HEADLINES}.html")
@@ -120,6 +128,19 @@ def prepare(app: Any, config: Any) -> None:
         with contextlib.chdir(source.parent):
             banner = execute_all(study_path, source / "chapters")
     config.html_theme_options["announcement"] = escape(banner)
+
+
+def start_pages(app: Any, environment: Any, *changes: object) -> list[str]:
+    """After a build that was killed, every page is out of date. Sphinx would take half a page for a whole one."""
+    marker = Path(app.doctreedir, UNFINISHED)
+    killed = marker.exists()
+    write_together({marker: ""})
+    return sorted(environment.found_docs) if killed else []
+
+
+def finish_pages(app: Any, error: Exception | None) -> None:
+    if error is None:
+        Path(app.doctreedir, UNFINISHED).unlink(missing_ok=True)
 
 
 def mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:

@@ -3,7 +3,9 @@
 import ast
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +22,14 @@ from traitlets import default
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.present import METADATA
-from jaguar_utils.runtime.errors import ChapterError, UserError, choices
-from jaguar_utils.runtime.files import project, read_text, replacing, write_together
+from jaguar_utils.runtime.errors import WORK_IS_KEPT, ChapterError, UserError, choices
+from jaguar_utils.runtime.files import check_writable, project, read_text, write_together
 from jaguar_utils.studies import STUDIES, load_study, study_file
 from jaguar_utils.study import Study
 
 # By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
+WOULD_BE_LOST = "is not as an earlier run left it, and would be lost. Move it, or choose another --out."
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS")
 
 
@@ -157,8 +160,9 @@ def _cut_at_stop(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
 def execute(
     notebook: Path, values: Mapping[str, Any], target: Path, threads: int | None = None
 ) -> nbformat.NotebookNode:
-    """Run the notebook into `target`. If a cell fails, `target` shows how far it got."""
-    with replacing(target) as temporary:
+    """Run the notebook. Only if a cell fails is it written to `target`, which then shows how far it got."""
+    with tempfile.TemporaryDirectory() as scratch:
+        temporary = Path(scratch, target.name)
         try:
             executed = papermill.execute_notebook(
                 # papermill fills in {placeholders} in paths.
@@ -172,9 +176,9 @@ def execute(
                 stderr_file=sys.stderr,
                 request_save_on_cell_execute=False,
             )
-            nbformat.write(_cut_at_stop(executed), temporary)
-            return executed
+            return _cut_at_stop(executed)
         except papermill.PapermillExecutionError as error:
+            write_together({target: temporary.read_bytes()})
             failure: Exception = UserError(error.evalue)
             if error.ename != UserError.__name__:
                 where = f"The chapter {notebook.stem} failed in cell In [{error.exec_count}]"
@@ -189,26 +193,45 @@ def _table_files(executed: nbformat.NotebookNode, prefix: Path) -> dict[Path, st
     return {prefix.with_suffix(f".{record['table']}.csv"): record["csv"] for record in records}
 
 
+def _holds(file: Path, *texts: str | None) -> bool:
+    known = [text.replace("\r", "").encode() for text in texts if text is not None]
+    return file.is_file() and file.read_bytes().replace(b"\r", b"") in known
+
+
+def _earlier_run(target: Path) -> nbformat.NotebookNode:
+    with suppress(OSError, ValueError, AttributeError, nbformat.ValidationError):
+        if "papermill" in (executed := nbformat.read(target, 4)).metadata:
+            return executed
+    raise UserError(f"{target} {WOULD_BE_LOST}")
+
+
 def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
     """Execute one chapter into `out`, and return the notebooks and the tables that were written."""
     notebook = find(chapter)
     settings, values = resolve_parameters(notebook, study, given)
+    check_writable(out)
     preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
     parts, first = {notebook: values}, out / notebook.name
     if second := notebooks().get(_continuation(notebook) or ""):
         parts[second] = {name: value for name, value in values.items() if name in declared_parameters(second)}
-    earlier = {target: nbformat.read(target, 4) for part in parts if (target := out / part.name).exists()}
-    if foreign := [target for target, executed in earlier.items() if "papermill" not in executed.metadata]:
-        raise UserError(f"{foreign[0]} is not the result of an earlier run, and would be lost. Choose another --out.")
-    tables: dict[Path, str] = {}
+    earlier = {target: _earlier_run(target) for part in parts if (target := out / part.name).exists()}
+    # A notebook holds its tables, so a file is known to be ours if it is the same as one of them.
+    listed = [_table_files(done, prefix) for target, done in earlier.items() for prefix in (first, target)]
+    ours = {file: text for tables in listed for file, text in tables.items()}
+
+    def remove_earlier_tables(keeping: Collection[Path] = ()) -> None:
+        for file in (file for file in ours if file not in keeping and _holds(file, ours[file])):
+            file.unlink()
+
     try:
-        for part in parts:
-            tables |= _table_files(execute(part, parts[part], out / part.name), first)
-    finally:
-        # An earlier run's tables go when any of its notebooks does, and an interrupt before that leaves them all.
-        if any(nbformat.read(target, 4) != executed for target, executed in earlier.items()):
-            for target, executed in earlier.items():
-                for stale in _table_files(executed, first) | _table_files(executed, target):
-                    stale.unlink(missing_ok=True)
-    write_together(tables)
-    return [*(out / part.name for part in parts), *tables]
+        executed = {out / part.name: execute(part, parts[part], out / part.name) for part in parts}
+    except (UserError, ChapterError):
+        if any(_earlier_run(target) != done for target, done in earlier.items()):  # it now shows the failure
+            remove_earlier_tables()
+        raise
+    tables = {file: text for done in executed.values() for file, text in _table_files(done, first).items()}
+    for file in (file for file in tables if file.exists() and not _holds(file, ours.get(file), tables[file])):
+        raise UserError(f"{file} {WOULD_BE_LOST} {WORK_IS_KEPT}")
+    write_together(tables | {target: nbformat.writes(done) + "\n" for target, done in executed.items()})
+    remove_earlier_tables(keeping=tables)
+    return [*executed, *tables]

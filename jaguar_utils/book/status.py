@@ -23,7 +23,9 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.present import paper_values
 from jaguar_utils.present.tables import to_html
+from jaguar_utils.runtime.csv_text import unescape
 from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.hub import REVISIONS
 from jaguar_utils.runtime.model_names import split_label
 from jaguar_utils.runtime.settings import RunSettings
 
@@ -47,7 +49,7 @@ def device(study: RunSettings) -> str:
         import torch
 
         return torch.cuda.get_device_name(chosen)
-    return f"CPU: {platform.machine()}, {os.cpu_count()} cores"
+    return "Apple's GPU" if study.own_device == "mps" else f"CPU: {platform.machine()}, {os.cpu_count()} cores"
 
 
 def _parts(photos: Photos, models: Sequence[Model]) -> pd.DataFrame:
@@ -79,17 +81,23 @@ def _in_words(setting: Any) -> str:
     return ", ".join(map(str, setting)) if isinstance(setting, list) else str(setting)
 
 
-def describe_build(photos: Photos, models: Sequence[Model], runs: Mapping[str, Mapping[str, Any]]) -> str:
+def describe_build(
+    photos: Photos, models: Sequence[Model], runs: Mapping[str, Mapping[str, Any]], revisions: Mapping[str, str]
+) -> str:
+    commits = [(name, commit, "yes" if name in REVISIONS else "no") for name, commit in sorted(revisions.items())]
     settings = photos.study.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
     shown = [(name, _in_words(value)) for name, value in sorted(settings.items())]
     times = [{"chapter": name, "seconds": round(run["seconds"]), "device": run["device"]} for name, run in runs.items()]
     sections = {
         "Segmenter, inpainter and models": _parts(photos, models),
+        "Checkpoints from the Hugging Face hub": pd.DataFrame(commits, columns=["repository", "revision", "pinned"]),
         "Each chapter's last run, which reused any stored results": pd.DataFrame(times),
         "Settings": pd.DataFrame([row for row in shown if row[1]], columns=["setting", "value"]),
         f"Versions, on {platform.system()}": pd.DataFrame(versions().items(), columns=["library", "version"]),
     }
-    return "\n".join(f'<p class="rubric">{title}</p>{to_html(table)}' for title, table in sections.items())
+    return "\n".join(
+        f'<p class="rubric">{title}</p>{to_html(table)}' for title, table in sections.items() if len(table)
+    )
 
 
 def describe_published(photos: Photos, executed: Mapping[str, nbformat.NotebookNode]) -> str:
@@ -100,7 +108,7 @@ def describe_published(photos: Photos, executed: Mapping[str, nbformat.NotebookN
         if record["table"] == "published"
         for row in pd.read_csv(io.StringIO(record["csv"]), dtype=str, keep_default_na=False).to_dict("records")
     ]
-    ours = pd.DataFrame(found, columns=["quantity", "this_study", "verdict", "chapter"])
+    ours = pd.DataFrame(found, columns=["quantity", "this_study", "verdict", "chapter"]).map(unescape, "ignore")
     table = paper_values.published_values()[["source", "quantity", "published"]].merge(ours, how="left")
     table = table.fillna({"this_study": "not recomputed", "verdict": "", "chapter": ""})
     # The quantity links to the chapter's own comparison, so the verdict is the last column.

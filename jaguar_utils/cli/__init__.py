@@ -4,8 +4,7 @@ import argparse
 import io
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,13 +18,13 @@ from jaguar_utils.cli.options import (
     Controls,
     Data,
     NewFolder,
+    Rehearse,
     with_options,
 )
+from jaguar_utils.cli.outputs import check_manifest_path, make_empty_folder, make_folder, new_folder, write_manifest
 from jaguar_utils.runtime.errors import UserError, count, exit_with_message, raise_any
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from jaguar_utils.study import Study
 
 app = typer.Typer(
@@ -37,45 +36,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 CHAPTER = "A notebook's name or a unique part of it, then any of its parameters."
-
-
-def _folder(path: Path) -> Path:
-    """Make the folder before the work starts, so that a bad path does not waste a run."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"{path}: cannot be used as a folder ({error.strerror}). Choose another.") from error
-    return path
-
-
-@contextmanager
-def _output_folder(path: Path) -> Iterator[None]:
-    """Make the folder, and remove it again if it is new and the command fails before writing anything."""
-    made = not path.exists()
-    try:
-        _folder(path)
-        yield
-    finally:
-        if made and path.is_dir() and not any(path.iterdir()):
-            path.rmdir()
-
-
-def _new_folder(path: Path) -> Path:
-    if any(_folder(path).iterdir()):
-        raise UserError(f"{path}: is not empty, and its files could be overwritten. Name a new folder.")
-    return path
-
-
-def _write_manifest(table: "pd.DataFrame", out: Path) -> None:
-    from jaguar_utils.present.tables import to_csv
-    from jaguar_utils.runtime.files import write_together
-
-    if out.is_dir() or out.suffix.lower() != ".csv":
-        raise UserError(f"{out}: --out must name a file that ends in .csv.")
-    if out.exists() and out.read_bytes() != to_csv(table).encode():
-        raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
-    write_together({out: to_csv(table)})
-    print(f"Wrote {out}. Its paths are relative to its own folder.")
 
 
 def _study(data: Path, **settings: Any) -> "Study":
@@ -91,11 +51,20 @@ def _print_notes(notes: Iterable[str], skipped: Iterable[str] = ()) -> None:
         print(f"- {note}", flush=True)
 
 
+def _rehearse(study: "Study", book: bool, controls: bool) -> None:
+    from jaguar_utils.book.rehearsal import rehearse
+
+    text, problems = rehearse(study, book, controls)
+    print(text, flush=True)
+    raise_any(problems)
+
+
 @app.command()
 @with_options("split", *PHOTO_OPTIONS, *CORRECTIONS, "scheduler")
 def check(
     data: Data,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write what was read, as a manifest.")] = None,
+    rehearse: Rehearse = False,
     **settings: Any,
 ) -> None:
     """Say what was read, and list every fault by row. It also says what can be measured, and what a study lacks."""
@@ -107,6 +76,10 @@ def check(
     from jaguar_utils.studies import is_study
 
     study = _study(data, **settings)
+    if rehearse:
+        return _rehearse(study, book=True, controls=True)
+    if out:
+        check_manifest_path(out)
     if is_study(data):
         preflight.require(study)
     manifest = study_manifest(study)
@@ -126,7 +99,7 @@ def check(
     on_split, leaky = check_split(photos)
     _print_notes([*caveats.data_notes(photos), *preflight.to_be_left_out(study), *on_split], skipped)
     if out:
-        _write_manifest(table, out)
+        write_manifest(table, out)
     if leaky:
         print("\nThe photos can be used, but the split is leaky. `jaguar split` writes one that is not.")
     else:
@@ -140,16 +113,19 @@ def audit(
     out: Annotated[Path, typer.Option(help="For the report and its tables.")] = Path("audit"),
     controls: Controls = False,
     side: Annotated[str | None, typer.Option(help="Use only the photos of this flank: left or right.")] = None,
+    rehearse: Rehearse = False,
     **settings: Any,
 ) -> None:
     """Test whether models use the background and tell left from right. A study's settings replace the defaults."""
     from jaguar_utils.auditing import run_audit
-    from jaguar_utils.present.audit_folder import write_results
+    from jaguar_utils.present.audit_folder import check_folder, write_results
     from jaguar_utils.present.terminal import summary
 
     study = _study(data, **settings)
-    with _output_folder(out):
-        kept = write_results(result := run_audit(study, controls, side=side), out)
+    check_folder(out)
+    if rehearse:
+        return _rehearse(study, book=False, controls=controls)
+    kept = write_results(result := run_audit(study, controls, side=side), out)
     print(summary(result, out, kept))
 
 
@@ -169,8 +145,7 @@ def export(
 
     study = _study(data, **settings)
     preflight.require(study, "photos", "checkpoints", "inpainter")
-    with _output_folder(out):
-        _new_folder(out)  # vectors from an earlier export would seem to fit this one
+    with new_folder(out):  # vectors from an earlier export would seem to fit this one
         photos = open_photos(study)
         number = export_pictures(photos, pictures_shown(photos, controls)[0], controls, out)
     _print_notes([], photos.manifest.skipped)
@@ -200,8 +175,9 @@ def write_split(
         raise UserError("Give --test as a share between 0 and 1, such as 0.3, or else give --folds.")
     study = _study(data, **settings)
     preflight.require(study, "photos", "checkpoints")
+    check_manifest_path(out)
     table, notes = make_split(study, by.strip().lower(), test or 0.3, folds, out.parent)
-    _write_manifest(table, out)
+    write_manifest(table, out)
     _print_notes(notes)
 
 
@@ -221,8 +197,7 @@ def new(
     if is_study(photos):
         raise UserError(f"{photos}: is a study. Give its `data` here, and copy its other lines into the new {STUDY}.")
     study = _study(photos, name=folder.resolve().name, **settings)
-    with _output_folder(folder):
-        _new_folder(folder)
+    with new_folder(folder):
         preflight.require(study, "photos")
         found = read_photos(study, study_manifest(study), segment=False)
         write_book(study, folder)
@@ -252,7 +227,7 @@ def train(
     training = Training.checked({"tune": "last"} | study.training.model_dump(exclude_unset=True) | given, "Argument")
     preflight.require(study, "photos", "checkpoints")
     raise_any(check_backbone(training.backbone, study.checkpoints)[0])
-    model_folder.check_empty(_folder(out))
+    model_folder.check_empty(make_folder(out))
     split = split_photos(study)
     _print_notes([*split.notes, split.sizes, training.summary], split.known.manifest.skipped)
     print("If training is stopped, the same command resumes from the last saved epoch.", flush=True)
@@ -297,6 +272,7 @@ def simulate(
     """Draw simulated photos, with masks and clean plates. A manifest lists them."""
     from jaguar_utils.data.readers.table import read_manifest
     from jaguar_utils.data.simulator import export, simulate
+    from jaguar_utils.runtime import store
     from jaguar_utils.studies import load_study
     from jaguar_utils.study import Study
 
@@ -304,7 +280,8 @@ def simulate(
     settings = {"name": "simulation", "seed": seed, "simulation": dials | {"scene": scene, "flank": flank}}
     study = Study.checked(settings, "Argument")
     assert study.simulation
-    _new_folder(folder)
+    store.check()
+    make_empty_folder(folder)
     simulated = simulate(read_manifest(study.data), study.simulation, study.seed)
     print(f"Wrote {len(simulated.table)} simulated photos and {export(simulated, folder)}")
 
@@ -319,7 +296,7 @@ def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty fol
 
     study = _study(data, **settings)
     preflight.require(study, "photos", "checkpoints")
-    _new_folder(out)
+    make_empty_folder(out)
     listed = write_masks(photos := open_masks(study), out)
     _print_notes([], photos.manifest.skipped)
     flagged = int((listed["flags"] != "").sum())
@@ -345,7 +322,7 @@ def submit(
 
     if out.is_dir() or (out.exists() and not out.read_bytes().startswith(b"row_id,similarity")):
         raise UserError(f"{out}: is not an earlier submission, and would be lost. Name another file with --out.")
-    _folder(out.parent)
+    make_folder(out.parent)
     pairs = write_submission(_study(data, models=model, **settings), variant.lower(), out)
     print(f"Wrote {pairs:,} similarities to {out}")
 
@@ -368,6 +345,28 @@ def list_models() -> None:
     print("Your own: best.pth:ARCHITECTURE, model.py:FUNCTION, or DIR/mine.npy after `jaguar export`.")
     print("Two models joined: shortlist:GLOBAL+LOCAL or fusion:GLOBAL+LOCAL.")
     print("Any other inpainter: diffusers:OWNER/NAME, or a local folder.")
+
+
+@app.command("store")
+def show_store(
+    prune: Annotated[bool, typer.Option("--prune", help="Remove what has not been used lately.")] = False,
+    days: Annotated[int, typer.Option(min=0, help="How many days count as lately. 0 means everything is unused.")] = 30,
+) -> None:
+    """Show the size of the store, which keeps every costly result. Whatever is removed is computed again if needed."""
+    from jaguar_utils.runtime import store, store_size
+
+    print(f"The store is {store.root()}. JAGUAR_CACHE moves it.\n")
+    found = store_size.entries()
+    print(store_size.describe(found, days))
+    unused = [entry for entry in found if entry.unused_for(days)]
+    size = store_size.in_units(sum(entry.size for entry in unused))
+    if prune:
+        store.check()
+        for entry in unused:
+            entry.remove()
+        print(f"\nRemoved {count(len(unused), 'unused entry', 'unused entries')}, which took {size}.")
+    elif unused:
+        print(f"\nAdd --prune to remove the unused {size}.")
 
 
 def main() -> None:

@@ -10,6 +10,8 @@ import typer
 DATA = "A folder of animals' folders, a table, COCO JSON, Camtrap DP, Kaggle's folder, hf:OWNER/NAME or a study."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
 Controls = Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")]
+REHEARSE = "Try every stage and model on a few photos, and estimate the hours and the disk for all of them."
+Rehearse = Annotated[bool, typer.Option("--rehearse", help=REHEARSE)]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
 MODELS = (
     "With commas: names from `jaguar models`, best.pth:resnet18, model.py:embed or DIR/mine.npy. LABEL= in front names "
@@ -43,7 +45,7 @@ OPTIONS = {
     "inpainter": _option(str, "What fills the hole where the animal was. By default, telea."),
     "models": _option(str, MODELS),
     "seed": _option(int, "The seed of everything random. By default, 0."),
-    "device": _option(str, "auto (the default), cpu, cuda or cuda:N."),
+    "device": _option(str, "auto (the default), cpu, cuda, cuda:N or mps."),
     "precision": _option(str, "full (the default), or mixed, which is for a GPU."),
     "scheduler": _option(str, "A Dask cluster to do the work, or `none`.", metavar="ADDRESS"),
     "method": _option(str, f"{METHOD_NAMES}. By default, arcface."),
@@ -55,11 +57,12 @@ OPTIONS = {
     "pictures": _option(str, "foreground (the default: cut-outs) or full."),
     "epochs": _option(int, "Passes over the training photos."),
     "learning_rate": _option(float, "The highest learning rate."),
+    "dtype": _option(str, "What a GPU trains in: auto (the default), float32, bfloat16 or float16."),
 }
 READ_OPTIONS = ("columns", "layout", "unidentified", "drawn_on")
 PHOTO_OPTIONS = (*READ_OPTIONS, "skip_bad", "detections", "keep_undetected", "banner_top", "banner_bottom")
 CORRECTIONS = ("masks", "exclude")
-TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate")
+TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate", "dtype")
 
 
 def with_options(*names: str) -> Callable[[Any], Any]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from jaguar_utils.data.decoding import FRAMES, read_photo
+from jaguar_utils.data.decoding import FRAMES
 from jaguar_utils.data.photo_source import NONE, SMALL_ANIMAL, InspectedPhoto, PhotoSource, inspect
 from jaguar_utils.data.readers.megadetector import read_detections
 from jaguar_utils.imaging import detect
@@ -16,7 +16,6 @@ from jaguar_utils.imaging.masks import OFF_THE_BOX, UNDETECTED, box_iou
 from jaguar_utils.imaging.segment import Segmenter, load_segmenter
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import count
-from jaguar_utils.runtime.files import replacing
 from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.study import FrameSettings
 
@@ -43,7 +42,7 @@ def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detec
     """Detect the animals within the source's box, or read them from the store."""
 
     def search() -> store.Arrays:
-        rgb = read_photo(source.photo, None).rgb
+        rgb = source.read(with_mask=False).rgb
         rows, columns = box_slices(source.box, rgb.shape)
         shown = np.array(rgb[rows, columns])
         found = detector.detect(shown)
@@ -79,16 +78,12 @@ def _box_in_pixels(source: PhotoSource, animals: Sequence[detect.Detection]) -> 
 
 
 def _stored_mask(source: PhotoSource, key: object, make: "partial[Mask]") -> PhotoSource:
-    file = store.location("masks", FRAMES.key(source.photo_digest, key), ".png")
-    if not file.exists():
-        mask = make()
-        with replacing(file) as temporary:
-            Image.fromarray(mask).save(temporary)
-    return source.with_mask(file)
+    key = FRAMES.key(source.photo_digest, key)
+    return source.with_mask(store.fetch_file("masks", key, ".png", lambda file: Image.fromarray(make()).save(file)))
 
 
 def _segment(source: PhotoSource, segmenter: Segmenter, view: Box | None, animal: Box | None) -> Mask:
-    rgb = read_photo(source.photo, None).rgb
+    rgb = source.read(with_mask=False).rgb
     inside, mask = box_slices(view, rgb.shape), np.zeros(rgb.shape[:2], bool)
     shown = Image.fromarray(rgb[inside])
     size = shown.size

@@ -21,7 +21,7 @@ from pycocotools import mask as coco
 from jaguar_utils.imaging.frames import Box, Frame, Mask, Picture, box_slices, downscale
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.files import MAX_PIXELS, replacing
+from jaguar_utils.runtime.files import MAX_PIXELS
 
 FRAMES = store.Step("frames", 1, ("pillow", store.OPENCV))
 INLINE_MASKS = store.Step("inline masks", 1, ("pycocotools",))
@@ -261,8 +261,8 @@ def _from_polygons(shape: Any, height: int, width: int) -> Any:
 
 def inline_mask_file(text: str, width: int, height: int) -> Path:
     """Save a polygon or run lengths as a picture in the store, at the size of its upright photo."""
-    key = INLINE_MASKS.key(text, width, height)
-    if not (file := store.location("shapes", key, ".png")).exists():
+
+    def write(file: Path) -> None:
         shape = _parse_literal(text)
         try:
             mask = (_from_run_lengths if isinstance(shape, dict) else _from_polygons)(shape, height, width)
@@ -270,6 +270,6 @@ def inline_mask_file(text: str, width: int, height: int) -> Path:
             raise
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             raise UserError(f"the mask starts {text[:30]!r} and cannot be read ({error}). {FIX}") from None
-        with replacing(file) as temporary:
-            Image.fromarray(mask > 0).save(temporary)
-    return file
+        Image.fromarray(mask > 0).save(file)
+
+    return store.fetch_file("shapes", INLINE_MASKS.key(text, width, height), ".png", write)

@@ -1,6 +1,5 @@
 """The manifest, which is the table of photos, and how a reader's rows become one."""
 
-import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,7 +17,6 @@ from jaguar_utils.study import ReadSettings
 
 GIVEN, INFERRED = "given", "inferred"
 SORT_ORDER = ["identity", "path", "mask", "bbox"]
-ESCAPE = re.compile("^'(?=[=+@-])")  # our own tables put it before what a spreadsheet would run as a formula
 AS_IT_IS = ReadSettings()
 
 
@@ -81,7 +79,7 @@ def _named_cells(columns: Columns, values: list[str], layout: str | None) -> dic
     """A row's cells by their standard names. What the layout reads from the path wins."""
     cells = {}
     for name, places in columns.items():
-        parts = [ESCAPE.sub("", "".join(values[place : place + 1])) for place in places]
+        parts = ["".join(values[place : place + 1]) for place in places]
         if name == "date":
             cells[name] = (
                 cell.join_date(*parts) if len(parts) < 3 else cell.join_date("-".join(parts[:3]), ":".join(parts[3:]))

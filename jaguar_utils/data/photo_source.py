@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
 BANNER_SIZE = 448  # the size at which a whole photo is searched for banners
 # Where a mask came from. For one that a segmenter made, it is the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,20 @@ class PhotoSource:
     def key(self) -> str:
         return FRAMES.key(self.photo_digest, self.mask_digest, self.box, self.size)
 
+    def _unchanged(self, read: Read) -> Read:
+        """Pass on what was just read from the files, which is stored under the digests that they had when opened."""
+        for file, digest in ((self.photo, self.photo_digest), (self.mask, self.mask_digest)):
+            if file and _digest(file, file.name) != digest:
+                raise UserError(f"{file} changed during this run. Run the command again.")
+        return read
+
+    def read(self, with_mask: bool = True) -> Frame:
+        """The whole photo, at its own size."""
+        return self._unchanged(read_photo(self.photo, self.mask if with_mask else None))
+
     def frame(self) -> Frame:
-        entry = store.fetch("frames", self.key, lambda: vars(decode(self.photo, self.mask, self.box, self.size)))
+        files = self.photo, self.mask, self.box, self.size
+        entry = store.fetch("frames", self.key, lambda: vars(self._unchanged(decode(*files))))
         return Frame(entry["rgb"], entry["mask"], bool(entry["masked"]))
 
     def stats(self, dilation: int) -> FrameStats:
@@ -67,7 +80,7 @@ class PhotoSource:
     def size_of_photo(self) -> tuple[int, int]:
         """The upright photo's width and height."""
         key = FRAMES.key(self.photo_digest)
-        entry = store.fetch("sizes", key, lambda: {"shape": np.array(read_photo(self.photo, None).mask.shape)})
+        entry = store.fetch("sizes", key, lambda: {"shape": np.array(self.read(with_mask=False).mask.shape)})
         height, width = entry["shape"]
         return int(width), int(height)
 

@@ -259,6 +259,7 @@ def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> P
 
 def study_manifest(study: Study) -> Manifest:
     """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary."""
+    store.check()
     data = fetch_competition(study.competition) if study.competition else study.data
     data = data if study.dataset is None else fetch_dataset(study.dataset)
     read = partial(read_data, how=study, search=not study.simulation)  # the simulator's photos are not drawn yet

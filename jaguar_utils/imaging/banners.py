@@ -43,7 +43,7 @@ def with_logo(pictures: Sequence[Picture], share: float) -> float:
     beyond = np.array([picture[start : MAX_LOGO * start + 1, :, 1] for picture in pictures])
     steady = np.ptp(np.quantile(beyond, [0.1, 0.9], axis=0), axis=0) <= STEADY
     joined = cv2.erode(np.logical_and.accumulate(steady).astype(np.uint8), np.ones((1, 5), np.uint8)).any(axis=1)
-    extra = start if joined.all() else joined.sum() + 2 * joined.any()  # its rim is blurred
+    extra = start if joined.all() else joined.sum() + 4 * joined.any()  # JPEG mixes its rim with the scene
     return min(float(start + extra) / height, 2 * MAX_BANNER)
 
 

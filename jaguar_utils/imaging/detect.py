@@ -104,6 +104,6 @@ def load_detector(folder: Path | None, device: str) -> Detector:
         raise UserError(f"{error} If your photos are cropped round the animal, set `detector: none`.") from error
     if absent := REPOSITORY.absent_files(weights):
         raise UserError(f"{weights}: has no {', '.join(absent)}. Save the model and its processor there.")
-    key = DETECTIONS.key(content_key(weights / file for file in FILES))
+    key = DETECTIONS.key(content_key(files := [weights / file for file in FILES]))
     notice = f"Finding the animals with {DETECTOR}. Segmenting comes next, and takes longer."
-    return Detector(key, lazy_network(_detr, weights, device, key, "detector", notice))
+    return Detector(key, lazy_network(_detr, files, device, key, "detector", notice))

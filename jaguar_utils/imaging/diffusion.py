@@ -10,10 +10,10 @@ import numpy as np
 
 from jaguar_utils.imaging.frames import Mask, Picture, downscale_hole, upscale_fill
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.devices import pick_device, pick_dtype
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.hub import Repository, load_strictly
-from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.parallel import announce, stop_if_cancelled
 
 INDEX = "model_index.json"
 # Only what lies in a part's folder: beside those, repositories keep the same weights again as single files.
@@ -122,14 +122,13 @@ def _encoders(folder: Path, dtype: Any) -> dict[str, Any]:
     return found
 
 
-def load_pipeline(folder: Path, device_name: str) -> Any:
-    """Load the pipeline in this folder on to the device: in bfloat16 on a GPU, and float32 on a CPU."""
+def load_pipeline(folder: Path, device_name: str, dtype_name: str = "auto") -> Any:
+    """Load the pipeline in this folder on to the device."""
     import diffusers
-    import torch
 
     diffusers.utils.logging.disable_progress_bar()
     device = pick_device(device_name)
-    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
+    dtype = pick_dtype(dtype_name, device)
     # AutoPipelineForInpainting does not know FLUX.1-Fill.
     is_flux = read_index(folder)["_class_name"] == FLUX_CLASS
     loader = diffusers.FluxFillPipeline if is_flux else diffusers.AutoPipelineForInpainting
@@ -140,6 +139,8 @@ def load_pipeline(folder: Path, device_name: str) -> Any:
         fix = "Give a whole checkpoint that diffusers can inpaint with."
         raise UserError(f"The inpainter in {folder} cannot be loaded ({one_line(error)}). {fix}") from error
     pipeline.set_progress_bar_config(disable=True)
+    if denoiser := getattr(pipeline, "transformer", None) or getattr(pipeline, "unet", None):
+        denoiser.register_forward_pre_hook(lambda *_: stop_if_cancelled())  # so that Ctrl-C waits for only one step
     _move_to_device(pipeline, device)
     return pipeline
 
@@ -181,7 +182,8 @@ def _checked_picture(answer: Any, shown: Picture, name: str) -> Picture:
     if picture.shape != shown.shape:
         raise UserError(f"The inpainter {name} turned shape {shown.shape} into {picture.shape}. Choose another.")
     if not np.isfinite(picture).all():
-        raise UserError(f"The inpainter {name} returned NaN. Check that its weights are whole, or choose another.")
+        fix = "Older cards run it in float16, which can overflow: set `inpaint_dtype: bfloat16`. Or check its weights."
+        raise UserError(f"The inpainter {name} returned NaN. {fix}")
     if np.any(getattr(answer, "nsfw_content_detected", None)) or (shown.any() and not picture.any()):
         fix = "Change `inpaint_prompt` or `seed`, or choose another inpainter."
         raise UserError(f"The inpainter {name} returned a black picture, as a safety checker does. {fix}")

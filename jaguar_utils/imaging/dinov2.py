@@ -41,7 +41,7 @@ def _build(folder: Path, device: Any) -> Tokens:
 
     @torch.inference_mode()
     def tokens(pictures: Sequence[Picture]) -> NDArray[np.float32]:
-        pixels = torch.from_numpy((np.stack(pictures) / 255 - MEAN) / STD).permute(0, 3, 1, 2).to(device, torch.float32)
+        pixels = torch.from_numpy((np.stack(pictures) / 255 - MEAN) / STD).permute(0, 3, 1, 2).float().to(device)
         return network(pixels).last_hidden_state[:, 1:].reshape(-1, side, side, WIDTH).cpu().numpy()
 
     return tokens
@@ -53,8 +53,9 @@ def load_dinov2(folder: Path | None, device: str) -> Dinov2:
     weights = folder or REPOSITORY.fetch()
     if absent := REPOSITORY.absent_files(weights):
         raise UserError(f"{weights}: has no {', '.join(absent)}. Save {NETWORK} there.")
-    key, notice = content_key(weights / file for file in FILES), f"Looking at the masks and sides with {NETWORK}."
-    return Dinov2(key, lazy_network(_build, weights, device, f"tokens {key}", "network", notice))
+    files = [weights / file for file in FILES]
+    key, notice = content_key(files), f"Looking at the masks and sides with {NETWORK}."
+    return Dinov2(key, lazy_network(_build, files, device, f"tokens {key}", "network", notice))
 
 
 def patch_cover(mask: Mask, side: int) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 from jaguar_utils.runtime.errors import UserError
 
 Picture = NDArray[np.uint8]
+Resizing = Literal["bicubic", "bilinear", "opencv-bilinear"]
 Mask = NDArray[np.bool_]
 Box = tuple[float, ...]  # x, y, width and height
 
@@ -77,9 +79,19 @@ def pad_box(box: Box, padding: float, within: Box) -> Box:
     return tuple(np.concatenate([first, last - first]).tolist())
 
 
-def resize(picture: Picture, height: int, width: int | None = None) -> Picture:
-    """Resize the whole picture, by default to a square. A centre crop would cut off an animal's head and rump."""
-    return np.asarray(Image.fromarray(picture).resize((width or height, height), Image.Resampling.BICUBIC))
+def resize(picture: Picture, height: int, width: int | None = None, method: Resizing = "bicubic") -> Picture:
+    """Resize the whole picture, by default to a square. A centre crop would cut off an animal's head and rump.
+
+    Pillow blurs a picture that it reduces. OpenCV does not, which leaves a coat's fine pattern sharper, and aliased.
+    """
+    size = width or height, height
+    if method == "opencv-bilinear":
+        return cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR)
+    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling[method.upper()]))
+
+
+def resize_to(picture: Picture, shape: tuple[int, ...], method: Resizing) -> Picture:
+    return picture if picture.shape[:2] == shape else resize(picture, shape[0], shape[1], method)
 
 
 def downscale_hole(blanked: Picture, hole: Mask, size: float) -> tuple[Picture, Mask]:

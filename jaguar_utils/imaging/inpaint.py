@@ -17,9 +17,11 @@ from jaguar_utils.imaging.diffusion import PipelineRepository, check_pipeline, p
 from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import keep_loaded, pick_device
+from jaguar_utils.runtime.devices import Dtype, keep_loaded, missing_device, pick_device
 from jaguar_utils.runtime.errors import UserError, choices, missing_libraries, problems_of, raise_any
-from jaguar_utils.runtime.hub import content_key
+from jaguar_utils.runtime.gpus import why_unusable
+from jaguar_utils.runtime.hub import content_key, require_unchanged
+from jaguar_utils.runtime.parallel import one_at_a_time
 from jaguar_utils.runtime.settings import Integer, RunSettings
 
 FLUX = "flux-fill"
@@ -58,6 +60,7 @@ class InpainterSettings(RunSettings):
     inpainter: str = Field("telea", min_length=1)
     inpaint_prompt: str = "an empty natural scene"
     inpaint_steps: Integer = Field(50, ge=1, le=1000)
+    inpaint_dtype: Dtype = "auto"
 
     @field_validator("inpainter")
     @classmethod
@@ -110,12 +113,12 @@ def _checkpoint(settings: InpainterSettings) -> Path | PipelineRepository | None
 def _missing_to_run(checkpoint: Path | PipelineRepository, device: str) -> list[str]:
     missing = missing_libraries("diffusers", "accelerate", "sentencepiece")
     real_flux = not isinstance(checkpoint, Path) and checkpoint.name.casefold() == INPAINTERS[FLUX].source.casefold()
-    if device.startswith("cuda"):
-        missing += problems_of(lambda: pick_device(device))
+    if real_flux and device == "auto" and (why := why_unusable(0)):
+        missing.append(f"FLUX.1-Fill needs a CUDA GPU. {why}")
     elif real_flux and device == "auto" and pick_device("auto").type != "cuda":
         fix = "Use a machine with one, or set `inpainter: patches`. With `device: cpu` it needs 70 GB of memory."
         missing.append(f"FLUX.1-Fill needs a CUDA GPU, and torch sees none. {fix}")
-    return missing
+    return missing + missing_device(device)
 
 
 def missing_inpainter(settings: InpainterSettings) -> list[str]:
@@ -147,16 +150,21 @@ class _Diffusion:
     def key(self) -> str:
         content, settings = self.weights[1], self.settings
         raise_any(missing_libraries("diffusers"))
-        return diffusion.DIFFUSION.key(content, settings.inpaint_prompt, settings.inpaint_steps, settings.seed)
+        options = settings.inpaint_prompt, settings.inpaint_steps, settings.seed, settings.inpaint_dtype
+        return diffusion.DIFFUSION.key(content, *options)
 
     def build(self) -> object:
         raise_any(_missing_to_run(self.checkpoint, self.settings.device))
-        return diffusion.load_pipeline(self.weights[0], self.settings.device)
+        folder, content = self.weights
+        pipeline = diffusion.load_pipeline(folder, self.settings.device, self.settings.inpaint_dtype)
+        require_unchanged(folder, content, content_key(pipeline_files(folder)))
+        return pipeline
 
     def fill(self, blanked: Picture, hole: Mask) -> Picture:
         settings = self.settings
         options = settings.seed, settings.inpainter, settings.inpaint_prompt, settings.inpaint_steps
-        with keep_loaded(("inpainter", self.weights[1], settings.device), self.build) as pipeline:
+        loaded = "inpainter", self.weights[1], settings.device, settings.inpaint_dtype
+        with one_at_a_time(), keep_loaded(loaded, self.build) as pipeline:
             return diffusion.diffusion_fill(pipeline, blanked, hole, *options)
 
 
@@ -164,7 +172,7 @@ def load_inpainter(study: InpainterSettings) -> Inpainter:
     """Get the study's inpainter. Its weights, if it has any, are not looked for until they are needed.
 
     Parameters:
-        study: Its `inpainter`, `inpaint_prompt`, `inpaint_steps`, `seed`, `checkpoints` and `device` are used.
+        study: Its `inpainter`, the settings that start with `inpaint_`, `seed`, `checkpoints` and `device` are used.
     Returns:
         An inpainter to pass to `inpaint`. It has a `.name`, and is `.costly` if it runs a network.
     Example:

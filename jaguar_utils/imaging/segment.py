@@ -164,7 +164,7 @@ SEGMENTERS = {
         _sam_repository("facebook/sam2.1-hiera-tiny"),
         "Apache-2.0",
         load_sam2,
-        store.Step(DEFAULT, 1, ("transformers",)),
+        store.Step("sam2.1-hiera-tiny", 1, ("transformers",)),
     ),
     "sam-vit-base": SegmenterSpec(
         "SAM ViT-B at 512 px, does the same more slowly",
@@ -224,10 +224,7 @@ class Segmenter:
     weights: str
     prompt: str
     key: str
-    run: Segment
-
-    def segment(self, picture: Picture, box: Box | None = None) -> Mask:
-        return self.run(picture, box)
+    segment: Callable[..., Mask]
 
 
 def missing_segmenter(study: SegmenterSettings) -> list[str]:
@@ -263,5 +260,9 @@ def load_segmenter(study: SegmenterSettings) -> Segmenter:
     def build(weights: Path, device: Any) -> Segment:
         return spec.build(weights, device, prompt)
 
-    segment = lazy_network(build, folder, study.device, key, f"segmenter {name}", notice)
+    run = lazy_network(build, files, study.device, key, f"segmenter {name}", notice)
+
+    def segment(picture: Picture, box: Box | None = None) -> Mask:
+        return run(picture, box)
+
     return Segmenter(name, "supplied" if name in study.checkpoints else "real", prompt, key, segment)

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from jaguar_utils.imaging.frames import Resizing
 from jaguar_utils.models.checkpoints import OPEN_CLIP_CONFIG, Checkpoint, Normalisation, Pooling, Recipe, read_config
 from jaguar_utils.models.state_dicts import Weights, read_tensors
 
@@ -32,6 +33,7 @@ class Encoder:
     forward: Forward
     shape: tuple[int, ...]
     module: Any
+    resizing: Resizing = "bicubic"
 
 
 def on_device(module: Any, device: torch.device) -> Any:

@@ -1,6 +1,7 @@
 """What every model has in common, and the loop that embeds pictures through the store."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -104,9 +105,11 @@ class Model:
         batching = self.batching() if missing else Batching()
         batches = [missing[start : start + batching.size] for start in range(0, len(missing), batching.size)]
         prepared = (in_parallel(lambda i: batching.prepare(pictures[i]), batch, "Making variants") for batch in batches)
-        outputs = map(self.extract, prefetch(prepared))
-        with progress_bar(self.name, len(missing), 0, "picture") as bar:
-            for batch, values in zip(batches, prefetch(outputs) if batching.overlap else outputs, strict=True):
+        ready = prefetch(prepared)
+        outputs = map(self.extract, ready)
+        ahead = prefetch(outputs)
+        with closing(ready), closing(ahead), progress_bar(self.name, len(missing), 0, "picture") as bar:
+            for batch, values in zip(batches, ahead if batching.overlap else outputs, strict=True):
                 found |= zip(batch, values, strict=True)
                 for index in batch if self.key else ():
                     store.put("features", store.digest(self.key, pictures.digests[index]), {"features": found[index]})

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from jaguar_utils.imaging.frames import Resizing
 from jaguar_utils.runtime import hub, store
 from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, missing_libraries, raise_any
 
@@ -50,6 +51,7 @@ class Recipe:
     size: int | None = None
     normalisation: Normalisation | None = None
     pooling: Pooling | None = None
+    resizing: Resizing = "bicubic"
 
     @property
     def library(self) -> str:
@@ -57,7 +59,7 @@ class Recipe:
         return "timm" if self.loader in ("miewid", "radio") else self.loader
 
 
-MIEWID = Recipe("miewid", "efficientnetv2_rw_m", 440, IMAGENET, "GeM")
+MIEWID = Recipe("miewid", "efficientnetv2_rw_m", 440, IMAGENET, "GeM", "opencv-bilinear")
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Checkpoint:
         """A digest of how the network is run, and of the content of its files but not their location."""
         settings = astuple(self.recipe), self.size, self.last_block
         return store.digest(hub.content_key(self.files), settings, *self.tuned, *self.tuned.values())
+
+    def overflows_float16(self, name: str) -> bool:
+        """Whether this is DINOv3, whose authors say that it does not support float16."""
+        config = {} if self.recipe.architecture else read_config(self.folder / CONFIG)
+        return "dinov3" in str([name, self.recipe.architecture, config]).casefold()
 
 
 @dataclass(frozen=True)

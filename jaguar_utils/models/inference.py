@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from jaguar_utils.imaging.frames import Picture, resize
+from jaguar_utils.imaging.frames import Picture, resize_to
 from jaguar_utils.models import weight_files
 from jaguar_utils.models.architectures import LOADERS, Encoder, truncate
 from jaguar_utils.models.base import BATCH, Batching
@@ -84,10 +84,6 @@ def _single_core_threads(process: int, cores: int) -> ThreadPoolExecutor:
     return pool
 
 
-def _resized(picture: Picture, shape: tuple[int, ...]) -> Picture:
-    return picture if picture.shape[:2] == shape else resize(picture, *shape)
-
-
 @dataclass
 class Network:
     """Turns pictures of any size into vectors. `half` is mixed precision, and `batch_size` is what fits the GPU."""
@@ -107,13 +103,13 @@ class Network:
 
     @property
     def batching(self) -> Batching:
-        prepare = partial(_resized, shape=self.encoder.shape)
+        prepare = partial(resize_to, shape=self.encoder.shape, method=self.encoder.resizing)  # which holds no weights
         if self.device.type == "cuda":
             return Batching(GPU_BATCH, prepare, overlap=True)
         return Batching(max(BATCH, CORE_BATCH * torch.get_num_threads()), prepare)
 
     def __call__(self, batch: list[Picture]) -> NDArray[np.float32]:
-        if self.device.type == "cuda":
+        if self.device.type != "cpu":
             return self.within_memory(batch).numpy()
         parts = [batch[start : start + CORE_BATCH] for start in range(0, len(batch), CORE_BATCH)]
         threads = _single_core_threads(os.getpid(), torch.get_num_threads())
@@ -137,7 +133,7 @@ class Network:
     def _vectors(self, batch: list[Picture]) -> Tensor:
         device, shape = self.device, self.encoder.shape
         staged = torch.empty((len(batch), *shape, 3), dtype=torch.uint8, pin_memory=device.type == "cuda")
-        np.stack([_resized(picture, shape) for picture in batch], out=staged.numpy())
+        np.stack([resize_to(picture, shape, self.encoder.resizing) for picture in batch], out=staged.numpy())
         pixels = staged.to(device, non_blocking=True).permute(0, 3, 1, 2)
         with torch.autocast(device.type, torch.float16, enabled=self.half):
             vectors = self.encoder.forward(pixels).float()
@@ -170,5 +166,6 @@ def load_network(name: str, checkpoint: Checkpoint, device_name: str) -> Network
             fix = "Copy the whole folder again, or install the versions in its training.json."
             raise UserError(f"The model {name!r} holds weights that do not fit its backbone: {key}. {fix}")
         weights[key].copy_(torch.tensor(value))
-    encoder = replace(network.encoder, shape=checkpoint.size or network.encoder.shape)
+    shape = checkpoint.size or network.encoder.shape
+    encoder = replace(network.encoder, shape=shape, resizing=checkpoint.recipe.resizing)
     return Network(truncate(encoder, checkpoint.last_block) if checkpoint.last_block else encoder)

@@ -15,8 +15,9 @@ from jaguar_utils.models.networks import network_model, weight_file_model
 from jaguar_utils.models.options import WeightFile, WeightOptions
 from jaguar_utils.models.registry import MODELS, UNTRAINED, ModelSpec, random_checkpoint
 from jaguar_utils.models.trained import RECORD, Trained
-from jaguar_utils.runtime.devices import pick_device
+from jaguar_utils.runtime.devices import missing_device
 from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, missing_libraries, raise_any
+from jaguar_utils.runtime.hub import grouped_by_cause
 from jaguar_utils.runtime.model_names import CODE, JOIN_SCHEMES, VECTORS, ModelFile, model_file, split_label
 from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.study import Study
@@ -164,10 +165,9 @@ def load_models(study: Study) -> list[Model]:
         >>> [(model.name, model.unit) for model in load_models(study.replace(models=["thumbnail", "sift"]))]
         [('thumbnail', 'cosine'), ('sift', 'matches')]
     """
-    if study.own_device.startswith("cuda"):
-        pick_device(study.own_device)
+    raise_any(missing_device(study.own_device))
     missing, unknown = check_models(study)
-    lines = [f"{name}: {cause}" for name, causes in missing.items() for cause in causes]
+    lines = grouped_by_cause(missing)
     if len(missing) > len(unknown) and len(missing) == len(study.models):
         raise_any([*lines, "None of the study's models is available."])
     if len(missing) > len(unknown) and not study.allow_missing_models:

@@ -1,6 +1,7 @@
 """A network as a `Model`. It is built, and torch is imported, only when the store lacks one of its embeddings."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from jaguar_utils.models.options import WeightFile
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import keep_loaded
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
+from jaguar_utils.runtime.hub import require_unchanged
 
 EMBEDDINGS = store.Step("networks", 1, ("torch", "pillow"))
 # The other installed packages that a library's embeddings depend on.
@@ -21,12 +23,16 @@ PACKAGES = {"timm": ("timm",), "transformers": ("transformers",), "open_clip": (
 def network_model(name: str, kind: Kind, checkpoint: Checkpoint, device: str, precision: str = "full") -> Model:
     """Load a checkpoint as a model whose embeddings are scored by cosine."""
     raise_any(missing_libraries(library := checkpoint.recipe.library))
-    key = EMBEDDINGS.key(checkpoint.key, precision, store.library_versions(PACKAGES[library]))
+    key = EMBEDDINGS.key(weights := checkpoint.key, precision, store.library_versions(PACKAGES[library]))
 
-    def network() -> Any:
+    def build() -> Any:
         from jaguar_utils.models.inference import load_network
 
-        return keep_loaded((key, device), lambda: load_network(name, checkpoint, device).for_scoring(precision))
+        built = load_network(name, checkpoint, device)
+        require_unchanged(checkpoint.weights, weights, checkpoint.key)
+        return built.for_scoring("full" if checkpoint.overflows_float16(name) else precision)
+
+    network = partial(keep_loaded, (key, device), build)
 
     def embed(batch: list[Picture]) -> ArrayLike:
         with network() as running:

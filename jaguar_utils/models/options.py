@@ -9,7 +9,6 @@ from pydantic import BeforeValidator, Field
 from jaguar_utils.models.checkpoints import CLIP, HALF, IMAGENET, UNCHANGED, Checkpoint, Normalisation
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.files import file_digest
 from jaguar_utils.runtime.model_names import ModelFile
 from jaguar_utils.runtime.settings import Keyword, Number, Settings
 from jaguar_utils.study import Size
@@ -71,7 +70,8 @@ class WeightFile(Checkpoint):
 
     @property
     def key(self) -> str:
-        return store.digest(file_digest(self.weights), astuple(self.recipe), self.options, self.base and self.base.key)
+        content = store.remembered_digest(self.weights)
+        return store.digest(content, astuple(self.recipe), self.options, self.base and self.base.key)
 
 
 def describe_input(size: tuple[int, ...], normalisation: Normalisation) -> str:

@@ -5,19 +5,18 @@ To add a model, add one record to `MODELS`: a `NetworkSpec` for a network on the
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from safetensors import SafetensorError, safe_open
 
-from jaguar_utils.imaging.frames import Picture
+from jaguar_utils.imaging.frames import Picture, Resizing
 from jaguar_utils.models import baselines, checkpoints
 from jaguar_utils.models.base import Kind, Model, embedding_model
 from jaguar_utils.models.checkpoints import CLIP, HALF, IMAGENET, NetworkSpec, Normalisation, Pooling, Recipe
 from jaguar_utils.models.matchers import learned, sift
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.files import replacing
 from jaguar_utils.runtime.parallel import in_parallel
 from jaguar_utils.study import ModelSettings
 
@@ -44,8 +43,10 @@ def _timm(about: str, name: str, licence: str, size: int, norm: Normalisation, p
     return NetworkSpec(about, f"timm/{name}", licence, Recipe("timm", name.partition(".")[0], size, norm, pooling))
 
 
-def _transformers(about: str, name: str, licence: str, shape: str, norm: Normalisation, pool: Pooling) -> NetworkSpec:
-    return NetworkSpec(about, name, licence, Recipe("transformers", None, 224, norm, pool), known_as=shape)
+def _transformers(
+    about: str, name: str, licence: str, shape: str, norm: Normalisation, pool: Pooling, resizing: Resizing
+) -> NetworkSpec:
+    return NetworkSpec(about, name, licence, Recipe("transformers", None, 224, norm, pool, resizing), known_as=shape)
 
 
 def _miewid(version: str) -> NetworkSpec:
@@ -55,7 +56,7 @@ def _miewid(version: str) -> NetworkSpec:
 
 def _megadescriptor(variant: str, architecture: str) -> NetworkSpec:
     # The cards' examples normalise by 0.5. Training, and the repositories' config.json, use ImageNet's values.
-    recipe = Recipe("timm", architecture, int(variant[-3:]), IMAGENET, "mean")
+    recipe = Recipe("timm", architecture, int(variant[-3:]), IMAGENET, "mean", "bilinear")
     about = f"Swin-{variant[0]}, trained to re-identify animals"
     return NetworkSpec(about, f"BVRA/MegaDescriptor-{variant}", NON_COMMERCIAL, recipe, EITHER_FORMAT)
 
@@ -99,18 +100,18 @@ def _baseline(about: str, describe: Callable[[Picture], ArrayLike], version: int
 
 def random_checkpoint() -> checkpoints.Checkpoint:
     """A ResNet-18 with the same random weights every time, kept as a file in the store."""
-    file = store.location("untrained", RANDOM_WEIGHTS.key(), ".safetensors")
-    try:
-        safe_open(file, "numpy")
-    except (FileNotFoundError, SafetensorError):  # a file that was cut short is made again
+
+    def write(file: Path) -> None:
         import timm
         import torch
         from safetensors.torch import save
 
-        with torch.random.fork_rng(devices=[]), replacing(file) as temporary:
+        with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             # timm starts each residual branch at zero, which would leave nothing but the shortcuts.
-            temporary.write_bytes(save(timm.create_model("resnet18", num_classes=0, zero_init_last=False).state_dict()))
+            file.write_bytes(save(timm.create_model("resnet18", num_classes=0, zero_init_last=False).state_dict()))
+
+    file = store.fetch_file("untrained", RANDOM_WEIGHTS.key(), ".safetensors", write)
     return checkpoints.Checkpoint(file, Recipe("timm", "resnet18", 224, IMAGENET, "mean"))
 
 
@@ -127,7 +128,13 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "megadescriptor-l-224": _megadescriptor("L-224", "swin_large_patch4_window7_224"),
     "megadescriptor-l-384": _megadescriptor("L-384", "swin_large_patch4_window12_384"),
     "dinov2-small": _transformers(
-        "self-supervised ViT-S/14", "facebook/dinov2-small", APACHE, "dinov2 384x12/14", IMAGENET, "class token"
+        "self-supervised ViT-S/14",
+        "facebook/dinov2-small",
+        APACHE,
+        "dinov2 384x12/14",
+        IMAGENET,
+        "class token",
+        "bicubic",
     ),
     "dinov3-small": _dinov3_vit("small"),
     "dinov3-base": _dinov3_vit("base"),
@@ -136,7 +143,13 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "dinov3-convnext-large": _dinov3_convnext("large"),
     # It was trained with ImageNet's values. The 0.5 in its image processor is only transformers' default.
     "ijepa-huge": _transformers(
-        "self-supervised ViT-H/14", "facebook/ijepa_vith14_1k", NON_COMMERCIAL, "ijepa 1280x32/14", IMAGENET, "mean"
+        "self-supervised ViT-H/14",
+        "facebook/ijepa_vith14_1k",
+        NON_COMMERCIAL,
+        "ijepa 1280x32/14",
+        IMAGENET,
+        "mean",
+        "bilinear",
     ),
     "mefem-small": _mefem("S", "vit_small_patch16_224"),
     "mefem-base": _mefem("B", "vit_base_patch16_224"),
@@ -164,7 +177,7 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
         "ImageNet Swin-B", "swin_base_patch4_window7_224.ms_in22k_ft_in1k", "MIT", 224, IMAGENET, "mean"
     ),
     "vit-base": _transformers(
-        "ImageNet ViT-B/16", "google/vit-base-patch16-224", APACHE, "vit 768x12/16", HALF, "class token"
+        "ImageNet ViT-B/16", "google/vit-base-patch16-224", APACHE, "vit 768x12/16", HALF, "class token", "bilinear"
     ),
     "resnet50": _timm("ImageNet ResNet-50", "resnet50.a1_in1k", APACHE, 224, IMAGENET, "mean"),
     "resnet18": _timm("ImageNet ResNet-18", "resnet18.a1_in1k", APACHE, 224, IMAGENET, "mean"),

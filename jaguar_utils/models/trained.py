@@ -26,7 +26,7 @@ from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.study import ModelSettings
 
-FORMATS = (1, 2)  # 2 adds `reranking`, and is written only with it, so that no earlier release can ignore it
+FORMATS = (1, 2)  # 2 is written only with `reranking` or another `resizing`, which an earlier release would ignore
 RECORD, BACKBONE = "training.json", "backbone"
 Score = Literal["cosine", "distance"]
 

@@ -9,15 +9,14 @@ import pandas as pd
 from PIL import Image
 
 from jaguar_utils.data.corrections import mask_names
-from jaguar_utils.data.decoding import read_photo
 from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.data.photos import Photos
 from jaguar_utils.present import render
 from jaguar_utils.present.advice import PAINT
 from jaguar_utils.present.photo_plots import brightening, draw_outline, thumbnail
 from jaguar_utils.present.privacy import private_folders, without_folders
-from jaguar_utils.present.tables import to_csv
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.files import replacing, write_together
 from jaguar_utils.runtime.parallel import in_parallel
 
@@ -83,7 +82,7 @@ def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
     def write(index: int) -> None:
         source = photos.sources[index]
         with replacing(folder / names[index]) as temporary:
-            Image.fromarray(read_photo(source.photo, source.mask).mask).convert("L").save(temporary)
+            Image.fromarray(source.read().mask).convert("L").save(temporary)
 
     # The list comes first, since it tells the folder reader that this folder is not an animal.
     write_together({folder / "masks.csv": to_csv(listed.assign(mask=pd.Series(names)))})

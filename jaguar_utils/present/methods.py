@@ -58,7 +58,8 @@ def _network(source: str, folders: Collection[str]) -> str:
     if source.casefold() in folders:
         return f"a local checkpoint in place of {_code(source)}"
     if record := MODELS.get(source.casefold()):
-        size = f", at {record.recipe.size} pixels" if isinstance(record, NetworkSpec) else ""
+        recipe = record.recipe if isinstance(record, NetworkSpec) else None
+        size = f", resized to {recipe.size} pixels, {recipe.resizing.replace('opencv-', 'OpenCV ')}" if recipe else ""
         weights = f", checkpoint {_code(record.source)}" if record.kind == "pretrained" else ""
         return f"{record.description}{_cite(source.casefold(), ours=record.kind != 'pretrained')}{weights}{size}"
     if (file := model_file(source)) and file.suffix == VECTORS:
@@ -158,7 +159,9 @@ def methods(audit: Audit) -> dict[str, str]:
     tests = "background and mirror diagnostics" if audit.photos.has_backgrounds else "mirror diagnostic"
     software = f"jaguar-utils {metadata.version('jaguar-utils')}"
     opening = f"We applied the {tests} of @ruedatoicen2026, as reconstructed independently in {software}."
-    text = " ".join([opening, *_photos(audit), f"We tested {models}.", *_measures(audit)])
+    commits = [f"{_code(name)} at {_code(commit)}" for name, commit in sorted(audit.revisions.items())]
+    revisions = [f"From the Hugging Face hub we loaded {listed(commits)}."] if commits else []
+    text = " ".join([opening, *_photos(audit), f"We tested {models}.", *revisions, *_measures(audit)])
     cited = {*re.findall(r"@(\w+)", re.sub(r"(`+).*?\1", "", text))}
     entries = re.findall(r"(?ms)^(@\w+\{(\w+),.*?^\})", read_text(SHIPPED / "book/references.bib"))
     bib = "\n\n".join(entry for entry, key in entries if key in cited)

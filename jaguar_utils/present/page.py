@@ -15,6 +15,7 @@ from jaguar_utils.data.photos import Photos
 from jaguar_utils.present import METADATA, coded, paper_values, tables
 from jaguar_utils.present.records import Records
 from jaguar_utils.present.style import BASELINE_MARK, save_figure
+from jaguar_utils.runtime.csv_text import to_csv
 
 
 def _show(html: str, plain: str, **metadata: object) -> None:
@@ -69,7 +70,7 @@ class Page:
         html = tables.to_html(table)
         key = f" {BASELINE_MARK} marks a baseline." if BASELINE_MARK in html else ""
         legend = f'<p class="legend">{escape(f"{caption}{key} {self.photos.label}.")}</p>'
-        _show(html + legend, table.to_string(index=False), table=name, csv=tables.to_csv(table))
+        _show(html + legend, table.to_string(index=False), table=name, csv=to_csv(table))
 
     def published(self, **recomputed: paper_values.Value) -> None:
         """Show the paper's values beside this study's, by their keys in `published.csv`. None means not measured."""

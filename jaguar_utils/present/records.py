@@ -7,6 +7,7 @@ from typing import ClassVar
 import pandas as pd
 
 from jaguar_utils.measure.statistics import Measurement
+from jaguar_utils.runtime.csv_text import unescape
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.files import SHIPPED
 
@@ -57,5 +58,5 @@ def recorded_results() -> Records:
             raise UserError(f"{file}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
         labels = {name: about[-1][name] for name in ("experiment", "animals", "seed")}
         verdicts.append(pd.read_csv(file.with_name(VERDICTS)).assign(**labels))
-        identities.append(pd.read_csv(file.with_name(IDENTITIES), converters={"identity": str}).assign(**labels))
+        identities.append(pd.read_csv(file.with_name(IDENTITIES), converters={"identity": unescape}).assign(**labels))
     return Records(pd.DataFrame(about), *(pd.concat(parts, ignore_index=True) for parts in (verdicts, identities)))

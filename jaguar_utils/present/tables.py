@@ -9,7 +9,6 @@ import pandas as pd
 from jaguar_utils.models.base import BASELINES
 from jaguar_utils.present.style import BASELINE_MARK
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 AT_CHANCE = "at chance"
 CLASSES = {"model": " class=name", "verdict": " class=verdict", "answer": " class=verdict"}
 PLAIN_HEADINGS = {  # for a reader who has not met the names of the variants
@@ -47,15 +46,6 @@ def select(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
         wanted += [name, *(extra for extra in (f"{name}_low", f"{name}_high") if extra in table)]
         wanted += ["kind"] if name == "model" and "kind" in table and "kind" not in columns else []
     return table.reindex(columns=wanted)
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def as_text(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
-
-    return table.map(as_text).rename(columns=as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
 def p_value(p: float) -> str:

@@ -87,7 +87,7 @@ def _table(label: str, caption: str, headings: list[str], rows: list[list[str]],
     columns = rf"p{{{0.24 if names == 1 else 0.17}\linewidth}}" * names + "r" * (len(headings) - names)
     start = [
         r"\begin{table}[htbp]",
-        r"\centering\footnotesize",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{_latex(caption)}}}",
         rf"\label{{tab:{label}}}",
     ]

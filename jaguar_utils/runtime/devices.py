@@ -5,27 +5,60 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.errors import UserError, problems_of
+from jaguar_utils.runtime.gpus import why_unusable
+from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.settings import Keyword
 
+Dtype = Annotated[Literal["auto", "float32", "bfloat16", "float16"], Keyword]
 _loaded: dict[Hashable, Any] = {}
 _lock = threading.RLock()
+_announce_once = cache(announce)
 
 
 def pick_device(name: str) -> Any:
-    """Return a `torch.device`. `auto` is CUDA where there is one. A missing GPU is an error, not a slow run."""
+    """Return a `torch.device`. `auto` is CUDA where it works, and says why if a card does not.
+
+    A GPU that was asked for and cannot run is an error, not a slow run.
+    """
     import torch
 
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        if why := why_unusable(0):
+            _announce_once(f"Running on the CPU. {why}")
+        name = "cuda" if not why and torch.cuda.is_available() else "cpu"
     device = torch.device(name)
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UserError("device is 'mps', which needs a Mac with Apple silicon and macOS 14 or later. Use cpu or auto.")
     if device.type == "cuda":
-        if (device.index or 0) >= (found := torch.cuda.device_count()):
+        if why := why_unusable(device.index or 0):
+            raise UserError(f"device is {name!r}, which cannot run. {why}")
+        if (device.index or 0) >= (found := torch.cuda.device_count() if torch.cuda.is_available() else 0):
             raise UserError(f"device is {name!r}, but torch sees {found} CUDA devices. Use cpu or auto.")
         # Convolutions would keep 10 bits, and the store does not tell a GPU's results apart.
         torch.backends.cudnn.allow_tf32 = False
     return device
+
+
+def missing_device(name: str) -> list[str]:
+    """Why a GPU that was asked for cannot run. Otherwise torch is not imported, which takes seconds."""
+    return [] if name in ("auto", "cpu") else problems_of(lambda: pick_device(name))
+
+
+def pick_dtype(asked: str, device: Any, float16_works: bool = True) -> Any:
+    """`auto` is float32 off CUDA, and bfloat16 where this card has it. A T4 or V100 only emulates that, slowly."""
+    import torch
+
+    if asked != "auto":
+        return getattr(torch, asked)
+    if device.type != "cuda":
+        return torch.float32
+    if torch.version.hip or torch.cuda.get_device_capability(device)[0] >= 8:
+        return torch.bfloat16
+    return torch.float16 if float16_works else torch.float32
 
 
 def free_memory() -> None:
@@ -35,7 +68,7 @@ def free_memory() -> None:
             _loaded.clear()
             gc.collect()
             if torch := sys.modules.get("torch"):
-                torch.cuda.empty_cache()
+                (torch.mps if torch.backends.mps.is_available() else torch.cuda).empty_cache()
 
 
 @contextmanager

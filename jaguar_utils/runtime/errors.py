@@ -1,13 +1,24 @@
 """Errors that are shown as a message and not as a traceback, and help with wording them."""
 
 import errno
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 
 WORK_IS_KEPT = "The work done so far is kept. Run the same command to continue."
+SYSTEM_ERRORS = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk, or move the store with JAGUAR_CACHE."
+    ),
+    **dict.fromkeys(
+        (errno.EACCES, errno.EPERM, errno.EROFS), "Check its permissions, and close any program that has it open."
+    ),
+}
 
 
 class UserError(ValueError):
@@ -60,8 +71,8 @@ def exit_with_message() -> Iterator[None]:
         print(f"\nStopped. {WORK_IS_KEPT}", file=sys.stderr)
         raise SystemExit(130) from None
     except (UserError, ChapterError, OSError) as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        fix = f"\nMake room on the disk, or move the store with JAGUAR_CACHE. {WORK_IS_KEPT}" if full else ""
+        advice = SYSTEM_ERRORS.get(getattr(error, "errno", None) or 0)
+        fix = f"\n{advice} {WORK_IS_KEPT}" if advice else ""
         print(f"{error}{fix}", file=sys.stderr)
         raise SystemExit(1 if isinstance(error, ChapterError) else 2) from None
 
@@ -77,8 +88,15 @@ def first_few(items: Iterable[object], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def _install_advice(extra: str) -> str:
+    """A clone stays editable. Elsewhere the libraries are named, since this package is not on PyPI."""
+    if (Path(__file__).parents[2] / "constraints.txt").is_file():
+        return f'In the clone, run `pip install --constraint constraints.txt --editable ".[{extra}]"`.'
+    needs = [need.partition(";")[0] for need in metadata.requires("jaguar-utils") or () if f"'{extra}'" in need]
+    return f"Run `pip install {' '.join(map(json.dumps, needs))}`."
+
+
 def missing_libraries(*modules: str, extra: str = "paper") -> list[str]:
     """A sentence that names those of an extra's modules that are not installed, if any."""
     absent = [module for module in modules if find_spec(module) is None]
-    fix = f"In the project's folder, run `pip install --constraint constraints.txt '.[{extra}]'`."
-    return [f"Not installed: {', '.join(absent)}. {fix}"] if absent else []
+    return [f"Not installed: {', '.join(absent)}. {_install_advice(extra)}"] if absent else []

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+import tempfile
+import time
 import unicodedata
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from pathlib import Path
 
 from bs4 import UnicodeDammit
@@ -68,9 +70,32 @@ def relative_path(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
+def file_state(path: Path) -> tuple[int, ...] | None:
+    """What any change to the file changes. None if the last one was so recent that another could have the same time."""
+    found = path.stat()
+    tick = 0.02 if found.st_ctime_ns % 10**9 else 2  # some file systems count whole seconds, or pairs of them
+    state = found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+    return state if abs(time.time() - found.st_ctime) > tick else None
+
+
+@lru_cache(maxsize=2**16)
+def _sha256(path: str, state: object) -> str:
+    with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """The file's SHA-256. A process reads it again only if it has changed."""
+    return _sha256(str(path.absolute()), file_state(path) or object())
+
+
+def check_writable(folder: Path, fix: str = "Choose another folder with --out.") -> None:
+    """Refuse a folder that cannot be written to, or cannot be made. Nothing is left behind."""
+    try:
+        nearest = next(one for one in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(one))
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be used as a folder to write in ({error.strerror}). {fix}") from error
 
 
 @cache
@@ -81,11 +106,15 @@ def package_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()
 
 
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary file that becomes `path` once it is whole, so that a crash or a second writer leaves no half."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    temporary = _beside(path)
     try:
         yield temporary
         temporary.replace(path)
@@ -94,7 +123,21 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_together(texts: Mapping[Path, str | bytes]) -> None:
-    """Write several files, replacing none until all are written, so that a full disk leaves the earlier set whole."""
-    with ExitStack() as pending:
+    """Write all of these files or none, even if the disk fills or one is locked. The last is put in place first."""
+    written: dict[Path, Path] = {}
+    replaced: dict[Path, bytes | None] = {}
+    try:
         for path, text in texts.items():
-            pending.enter_context(replacing(path)).write_bytes(text.encode() if isinstance(text, str) else text)
+            written[path] = _beside(path)
+            written[path].write_bytes(text.encode() if isinstance(text, str) else text)
+        for path in reversed(written):
+            earlier = path.read_bytes() if len(texts) > 1 and path.is_file() else None
+            written[path].replace(path)
+            replaced[path] = earlier
+    except BaseException:
+        for path, earlier in replaced.items() if len(texts) > 1 else ():
+            path.unlink() if earlier is None else write_together({path: earlier})
+        raise
+    finally:
+        for temporary in written.values():
+            temporary.unlink(missing_ok=True)

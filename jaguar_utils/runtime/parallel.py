@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,6 +14,8 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 listeners: list[Callable[[str], None]] = []  # also called with each announcement, as when a worker tells its client
+_thread = threading.local()  # `pools` has a list for each pool that this thread works for, of the errors that ended it
+_turn = threading.RLock()
 
 
 def _bar_options() -> dict[str, Any]:
@@ -34,9 +37,43 @@ def cores() -> int:
     return min(16, (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1)
 
 
+def _pools() -> tuple[list[BaseException], ...]:
+    return getattr(_thread, "pools", ())
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    ended: list[BaseException] = []
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "pools", (*_pools(), ended)))
+    try:
+        yield pool
+    finally:
+        ended.append(CancelledError())
+        pool.shutdown(cancel_futures=True)
+
+
+def stop_if_cancelled() -> None:
+    """In a pool's thread, raise once the pool has been interrupted or has failed. A long task calls this often."""
+    for ended in filter(None, _pools()):
+        raise ended[0]
+
+
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """For a task that takes minutes. Threads that wait for their turn give up after Ctrl-C, or if one of them fails."""
+    with _turn:
+        stop_if_cancelled()
+        try:
+            yield
+        except BaseException as error:
+            for ended in _pools()[-1:]:
+                ended.append(error)
+            raise
+
+
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     """Apply `work` to the items in threads, keeping their order. Pillow, OpenCV and hashlib release the GIL."""
-    with ThreadPoolExecutor(cores()) as pool:
+    with _pool(cores()) as pool:
         return list(progress(pool.map(work, items), label, total=len(items)))
 
 
@@ -75,9 +112,9 @@ def from_both_ends(work: Callable[[Item], Result], items: Sequence[Item]) -> lis
     return [results[place] for place in range(len(items))]
 
 
-def prefetch(results: Iterator[Result]) -> Iterator[Result]:
-    """Yield the same results, each made in another thread while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
+def prefetch(results: Iterator[Result]) -> Generator[Result, None, None]:
+    """Yield the same results, each made in another thread while the one before it is in use. Close it to stop that."""
+    with _pool(1) as pool:
         coming = pool.submit(list, islice(results, 1))
         while made := coming.result():
             coming = pool.submit(list, islice(results, 1))

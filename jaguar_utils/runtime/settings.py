@@ -61,8 +61,8 @@ class RunSettings(Settings):
     @field_validator("device")
     @classmethod
     def _known_device(cls, device: str) -> str:
-        if device not in ("auto", "cpu", "cuda") and not (device.startswith("cuda:") and device[5:].isdigit()):
-            raise ValueError("must be auto, cpu, cuda or cuda:N")
+        if device not in ("auto", "cpu", "cuda", "mps") and not (device.startswith("cuda:") and device[5:].isdigit()):
+            raise ValueError("must be auto, cpu, cuda, cuda:N or mps")
         return device
 
     @field_validator("scheduler")

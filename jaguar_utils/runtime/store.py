@@ -1,9 +1,12 @@
 """The content-keyed cache. A costly step's result is kept under a digest of everything that it depends on."""
 
 import hashlib
+import io
 import os
-import zipfile
+import time
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -14,9 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from jaguar_utils.runtime.files import replacing
+from jaguar_utils.runtime.files import check_writable, file_digest, file_state, replacing
 
 FORMAT = 1
+DAY = 86_400  # seconds
 OPENCV = "opencv-python-headless"
 Arrays = dict[str, NDArray[Any]]
 
@@ -24,6 +28,10 @@ Arrays = dict[str, NDArray[Any]]
 def root() -> Path:
     """The store's folder: `JAGUAR_CACHE`, or else the user's cache."""
     return Path(os.environ.get("JAGUAR_CACHE") or user_cache_path("jaguar-utils"), f"v{FORMAT}").expanduser().absolute()
+
+
+def check() -> None:
+    check_writable(root(), "It is the store, which keeps the work done so far. Set JAGUAR_CACHE to another folder.")
 
 
 def digest(*parts: object) -> str:
@@ -63,20 +71,43 @@ def location(step: str, key: str, suffix: str = ".npz") -> Path:
     return root() / f"{step}/{key[:2]}/{key}{suffix}"
 
 
-def get(step: str, key: str) -> Arrays | None:
-    """Read the stored arrays, if any. A damaged entry counts as absent, and so is computed again."""
+def _read(file: Path) -> bytes:
+    """An entry's bytes, or none. Its time of change becomes the day of its last use, which pruning goes by."""
+    data = b""
+    with suppress(OSError), file.open("rb") as stream:
+        data = stream.read()
+        if time.time() - os.fstat(stream.fileno()).st_mtime > DAY:
+            os.utime(file)
+    return data
+
+
+def write_checked(file: Path, write: Callable[[Path], object]) -> None:
+    """Let `write` make the file, and add a checksum. Those in an archive cover neither its index nor unread bytes."""
+    with replacing(file) as temporary:
+        write(temporary)
+        with temporary.open("r+b") as stream:
+            stream.write(zlib.crc32(stream.read()).to_bytes(4))
+
+
+def read_checked(file: Path) -> io.BytesIO | None:
+    """What `write_checked` wrote. A damaged file counts as absent, and so is computed again."""
+    data = _read(file)
+    return io.BytesIO(data) if data[4:5] and zlib.crc32(memoryview(data)[:-4]).to_bytes(4) == data[-4:] else None
+
+
+def get(step: str, key: str, attempts: int = 10) -> Arrays | None:
+    """Read the stored arrays, if any."""
+    if not (attempts and (stream := read_checked(location(step, key)))):
+        return None
     try:
-        with location(step, key).open("rb") as file, np.load(file) as entry:
+        with np.load(stream) as entry:
             return dict(entry)
     except SystemError:  # Python 3.11 can fail so when two threads parse a header at once
-        return get(step, key)
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
-        return None
+        return get(step, key, attempts - 1)
 
 
 def put(step: str, key: str, arrays: Arrays) -> None:
-    with replacing(location(step, key)) as temporary:
-        np.savez(temporary, allow_pickle=False, **arrays)
+    write_checked(location(step, key), lambda file: np.savez(file, allow_pickle=False, **arrays))
 
 
 def fetch(step: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
@@ -90,16 +121,35 @@ def fetch(step: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
 
 def get_text(step: str, key: str) -> str | None:
     """As `get`, for a short text, which is much quicker to read. The first line checks the rest."""
-    try:
-        check, _, text = location(step, key, ".txt").read_bytes().decode().partition("\n")
-    except (FileNotFoundError, UnicodeError):
-        return None
-    return text if check == digest(text) else None
+    checksum, _, text = _read(location(step, key, ".txt")).decode(errors="replace").partition("\n")
+    return text if checksum == digest(text) else None
+
+
+def put_text(step: str, key: str, text: str) -> None:
+    with replacing(location(step, key, ".txt")) as temporary:
+        temporary.write_bytes(f"{digest(text)}\n{text}".encode())
 
 
 def fetch_text(step: str, key: str, compute: Callable[[], str]) -> str:
     if (text := get_text(step, key)) is None:
-        text = compute()
-        with replacing(location(step, key, ".txt")) as temporary:
-            temporary.write_bytes(f"{digest(text)}\n{text}".encode())
+        put_text(step, key, text := compute())
     return text
+
+
+def fetch_file(step: str, key: str, suffix: str, write: Callable[[Path], object]) -> Path:
+    """A file that other code opens by name, which `write` makes if it is absent or damaged. Its digest is beside it."""
+    file = location(step, key, suffix)
+    with suppress(OSError):
+        if file_digest(file) == get_text(step, key + suffix):
+            return file
+    with replacing(file) as temporary:
+        write(temporary)
+        put_text(step, key + suffix, file_digest(temporary))
+    return file
+
+
+def remembered_digest(file: Path) -> str:
+    """`file_digest` for weights, which may be tens of gigabytes. They are read again only if the file has changed."""
+    if (state := file_state(file)) is None:
+        return file_digest(file)
+    return fetch_text("weights", digest(str(file.resolve()), state), lambda: file_digest(file))

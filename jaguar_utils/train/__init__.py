@@ -1,6 +1,7 @@
 """Fine-tune a network. `train` resumes a run that was interrupted, and keeps the result in the store."""
 
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -14,8 +15,9 @@ from jaguar_utils.models.loading import backbone_checkpoint, check_backbone
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.models.trained import Reranking, Trained, TrainingRecord
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import free_memory, pick_device
+from jaguar_utils.runtime.devices import free_memory, pick_device, pick_dtype
 from jaguar_utils.runtime.errors import UserError, one_line, raise_any
+from jaguar_utils.runtime.hub import recording_revisions, require_unchanged
 from jaguar_utils.study import METHODS, Study, Training
 from jaguar_utils.train.training_set import TrainingSet, Views
 
@@ -91,20 +93,32 @@ def _views_key(training_set: TrainingSet, shown: str) -> str:
     return VIEWS.key([source.key for source in photos.sources], training_set.held, shown, scenes, study.equalise)
 
 
-def _feature_source(training: Training, backbone: Checkpoint, training_set: TrainingSet, device: Any) -> Any:
+def _device_and_dtype(training: Training, backbone: Checkpoint, study: Study) -> tuple[Any, Any]:
+    """Apple's GPUs have no double precision, which the hyperboloid needs. A frozen backbone is run as in an audit."""
+    device = pick_device(study.own_device)
+    if device.type == "mps" and METHODS[training.method].loss == "lorentz":
+        device = pick_device("cpu")
+    asked = "float32" if training.tune == "head" else training.dtype
+    return device, pick_dtype(asked, device, not backbone.overflows_float16(training.backbone))
+
+
+def _feature_source(training: Training, backbone: Checkpoint, training_set: TrainingSet) -> Any:
     from jaguar_utils.models.inference import load_network
     from jaguar_utils.train.backbones import FrozenBackbone, TunedBackbone
 
     photos, rows = training_set.photos, training_set.rows.tolist()
+    views = partial(Views, photos, training.shown, training_rows=rows, resizing=backbone.recipe.resizing)
     if training.tune == "head":
         frozen = network_model(training.backbone, "pretrained", backbone, photos.study.own_device)
-        views = Views(photos, training.shown, (backbone.recipe.size or DEFAULT_VIEW_SIZE,) * 2, rows)
-        return FrozenBackbone(frozen, views, training.copies, _views_key(training_set, training.shown))
+        square = views((backbone.recipe.size or DEFAULT_VIEW_SIZE,) * 2)
+        return FrozenBackbone(frozen, square, training.copies, _views_key(training_set, training.shown))
     free_memory()
-    encoder = load_network(training.backbone, backbone, photos.study.own_device).encoder
+    device, dtype = _device_and_dtype(training, backbone, photos.study)
+    weights, encoder = backbone.key, load_network(training.backbone, backbone, str(device)).encoder
+    require_unchanged(backbone.weights, weights, backbone.key)
     encoder = replace(encoder, shape=training.size or encoder.shape)
     try:
-        return TunedBackbone(encoder, training, Views(photos, training.shown, encoder.shape, rows), device)
+        return TunedBackbone(encoder, training, views(encoder.shape), device, dtype)
     except (AssertionError, RuntimeError, ValueError) as error:  # each library has its own way to refuse a size
         fix = "Leave out `size` and `depth`, or choose another `tune`."
         raise UserError(f"The backbone {training.backbone!r} cannot be tuned ({one_line(error)}). {fix}") from error
@@ -117,9 +131,9 @@ def _fit(
 
     from jaguar_utils.train.loop import TrainingLoop
 
-    photos, device = training_set.photos, pick_device(training_set.photos.study.own_device)
+    photos, (device, dtype) = training_set.photos, _device_and_dtype(training, backbone, training_set.photos.study)
     try:
-        source = _feature_source(training, backbone, training_set, device)
+        source = _feature_source(training, backbone, training_set)
         run = TrainingLoop(training, seed, training_set, source, device)
         weights = run.fit(store.location("unfinished", key, ".pt"), label)
     except torch.OutOfMemoryError as error:
@@ -127,14 +141,14 @@ def _fit(
     files = np.array([photo.photo_digest for photo in photos.sources])
     reranking = Reranking() if METHODS[training.method].rerank else None
     record = TrainingRecord(
-        format_version=2 if reranking else 1,
+        format_version=2 if reranking or backbone.recipe.resizing != "bicubic" else 1,
         reranking=reranking,
         score=run.score,
         backbone_weights=backbone.weights.name,
         backbone_recipe=backbone.recipe,
         size=training.size,
         last_block=source.last_block,
-        training=training.model_dump(mode="json"),
+        training=training.model_dump(mode="json") | {"dtype": str(dtype).removeprefix("torch.")},
         seed=seed,
         device=device.type,
         study=photos.label,
@@ -163,24 +177,24 @@ def train(split: Split, seed: int = 0, **changes: Any) -> Trained:
         >>> train(split, method="arcface", epochs=3).history["epoch"].tolist()
         [1, 2, 3]
     """
-    from jaguar_utils.train.backbones import training_dtype
-
     asked, training_set = split.known.study.training.replace(**changes), TrainingSet(split.known, split.validation)
     if why := why_no_method(split, **dict(asked)):
         raise UserError(f"{training_set.photos.manifest.file}: {why} Choose another method.")
     study, training = training_set.photos.study, asked.completed()
-    backbone = backbone_checkpoint(training.backbone, study.checkpoints)
+    with recording_revisions() as revisions:
+        backbone = backbone_checkpoint(training.backbone, study.checkpoints)
     labels = training_set.photos.table[["identity", "encounter", "site"]].to_csv()
     # Unlike features, weights from a GPU differ from a CPU's by far more than rounding.
-    device = (found := pick_device(study.own_device)).type, training_dtype(found)
+    device, dtype = _device_and_dtype(training, backbone, study)
     # The frozen network's key covers its weights, and the versions of its libraries.
     frozen = network_model(training.backbone, "pretrained", backbone, study.own_device).key
-    settings = training.model_dump(exclude={"backbone"})  # so that its folder may move
-    key = TRAINING.key(settings, seed, frozen, _views_key(training_set, training.shown), labels, device)
+    settings = training.model_dump(exclude={"backbone", "dtype"})  # so that its folder may move
+    key = TRAINING.key(settings, seed, frozen, _views_key(training_set, training.shown), labels, (device.type, dtype))
     label = f"{asked.method}, seed {seed}"
     entry = store.fetch("trained", key, lambda: _fit(training, seed, backbone, training_set, key, label))
     store.location("unfinished", key, ".pt").unlink(missing_ok=True)
     record = TrainingRecord.model_validate_json(entry.pop("record").item())
     names = {"method": asked.method, "backbone": asked.backbone}
     named = {"study": training_set.photos.label, "training": record.training | names}
+    named["versions"] = record.versions | revisions
     return Trained(record.model_copy(update=named), entry, backbone)

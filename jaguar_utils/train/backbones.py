@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from jaguar_utils.imaging.frames import Picture, resize
+from jaguar_utils.imaging.frames import Picture, resize_to
 from jaguar_utils.models.architectures import Encoder, blank_picture, block_names, in_order_of_use, truncate
 from jaguar_utils.models.base import BATCH, Model
 from jaguar_utils.runtime import store
@@ -23,13 +23,6 @@ VALIDATION_SEED = 1 << 40
 
 def _for_validation(views: Views, row: int, disturbed: bool) -> Picture:
     return views.disturbed(row, np.random.default_rng([VALIDATION_SEED, row])) if disturbed else views.plain(row)
-
-
-def training_dtype(device: torch.device) -> torch.dtype:
-    """What a backbone computes in. Weights, head and loss stay in single precision or better."""
-    if device.type != "cuda":
-        return torch.float32
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
 def _pixels(pictures: list[Picture]) -> Tensor:
@@ -51,9 +44,12 @@ class TunedBackbone:
     """Runs the backbone at every step. Its tuned batch norms follow the batch. Dropout stays off.
 
     `tuned` holds the parameters and buffers that training changes. The backbone ends at `last_block`, if that is set.
+    It computes in `dtype`. Weights, head and loss stay in single precision or better.
     """
 
-    def __init__(self, encoder: Encoder, training: Training, views: Views, device: torch.device) -> None:
+    def __init__(
+        self, encoder: Encoder, training: Training, views: Views, device: torch.device, dtype: torch.dtype
+    ) -> None:
         self.last_block = None
         if training.depth:
             blocks = block_names(in_order_of_use(encoder))
@@ -61,7 +57,7 @@ class TunedBackbone:
                 raise ValueError(f"`depth` is {training.depth}, and it has {len(blocks)} blocks")
             self.last_block = blocks[training.depth - 1]
             encoder = truncate(encoder, self.last_block)
-        self.encoder, self.views, self.device = encoder, views, device
+        self.encoder, self.views, self.device, self.dtype = encoder, views, device, dtype
         whole = encoder.module.requires_grad_(False)
         parts = nn.ModuleList(_tuned_parts(encoder, training)).requires_grad_(True)
         # What no picture reaches, such as CLIP's text half, is neither tuned nor saved.
@@ -88,8 +84,8 @@ class TunedBackbone:
         pictures = [picture[:, ::-1] if flip else picture for (picture, _), flip in zip(drawn, flips, strict=True)]
         pictures += [picture[:, ::-1] for picture in pictures[:mirrors]]
         self.norms.train(torch.is_grad_enabled())
-        dtype = training_dtype(self.device)
-        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+        half = self.dtype != torch.float32
+        with torch.autocast(self.device.type, self.dtype if half else None, enabled=half):
             return self.encoder.forward(_pixels(pictures)).float(), [solidity for _, solidity in drawn]
 
     @torch.no_grad()
@@ -99,7 +95,7 @@ class TunedBackbone:
         for start in range(0, len(rows), BATCH):
             some = rows[start : start + BATCH].tolist()
             pictures = in_parallel(lambda row: _for_validation(self.views, row, disturbed), some, "Validating")
-            pictures = [resize(picture, *self.encoder.shape) for picture in pictures]
+            pictures = [resize_to(picture, self.encoder.shape, self.encoder.resizing) for picture in pictures]
             features.append(self.encoder.forward(_pixels(pictures)).cpu().numpy())
         return np.concatenate(features)
 
@@ -117,6 +113,7 @@ class FrozenBackbone:
     key: str
     tuned: dict[str, Tensor] = field(default_factory=dict)
     last_block: str | None = None
+    dtype: torch.dtype = torch.float32
     _tables: dict[object, store.Arrays] = field(default_factory=dict)
 
     @property

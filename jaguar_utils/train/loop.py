@@ -1,7 +1,6 @@
 """The training loop: steps, validation, resuming, and a last projection of the head onto its discriminants."""
 
 import math
-import pickle
 import time
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,10 @@ from jaguar_utils.models.base import Features
 from jaguar_utils.models.trained import Epoch, Score, apply_head, scorer
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.files import replacing
 from jaguar_utils.runtime.parallel import announce, progress_bar
 from jaguar_utils.study import METHODS, Training
 from jaguar_utils.train import losses
-from jaguar_utils.train.backbones import FeatureSource, Flips, training_dtype
+from jaguar_utils.train.backbones import FeatureSource, Flips
 from jaguar_utils.train.training_set import Rows, TrainingSet
 
 EXTRA_RATE = 1e-3  # for a Lorentz head's radius and variance
@@ -98,7 +96,7 @@ class TrainingLoop:
             loss = losses.objective(training, classes, int(self.groups.max()) + 1, width)
         self.head, self.loss = Head(width, 2 if self.score == "distance" else 0).to(device), loss.to(device)
         self.optimisers = self._optimisers()
-        self.scaler = torch.amp.GradScaler(device.type, enabled=training_dtype(device) == torch.float16)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=source.dtype == torch.float16)
         self.stateful: list[Any] = [self.head, self.loss, self.scaler, *self.optimisers]
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
@@ -132,9 +130,8 @@ class TrainingLoop:
         features, solidity = self.source.batch(rows, flips, mirrors, viewing)
         self.head.norm.momentum = max(0.1, 1 / (step + 1))  # so that its start at variance 1 leaves no trace
         outputs = self.head(features.to(self.device))
-        labels = (
-            torch.tensor(x, device=self.device) for x in (self._classes(rows, flips), self.groups[rows], solidity)
-        )
+        values = self._classes(rows, flips), self.groups[rows], [*map(float, solidity)]
+        labels = (torch.tensor(value, device=self.device) for value in values)
         loss = self.loss(outputs[: len(rows)], losses.Labels(*labels))
         if mirrors:
             vectors = outputs[:, : features.shape[1]]  # without a Lorentz head's radius and variance
@@ -144,7 +141,8 @@ class TrainingLoop:
     def _step(self, step: int) -> float:
         loss = self._batch_loss(step)
         if not loss.isfinite():
-            raise UserError(f"Training diverged at step {step + 1}. Lower the learning rate, or any weight you raised.")
+            fix = "Train with `dtype: float32`. Or lower" if self.source.dtype == torch.float16 else "Lower"
+            raise UserError(f"Training diverged at step {step + 1}. {fix} the learning rate, or any weight you raised.")
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
@@ -208,14 +206,13 @@ class TrainingLoop:
 
     def _save(self, file: Path) -> None:
         states, history = [part.state_dict() for part in self.stateful], [*map(dict, self.history)]
-        with replacing(file) as temporary:
-            torch.save({"states": states, "tuned": self.source.tuned, "history": history, "best": self.best}, temporary)
+        saved = {"states": states, "tuned": self.source.tuned, "history": history, "best": self.best}
+        store.write_checked(file, lambda temporary: torch.save(saved, temporary))
 
     def _resume(self, file: Path) -> None:
-        try:
-            saved = torch.load(file, map_location="cpu", weights_only=True)
-        except (FileNotFoundError, EOFError, RuntimeError, pickle.UnpicklingError):
-            return  # as in the store, a damaged file counts as absent
+        if not (stream := store.read_checked(file)):
+            return
+        saved = torch.load(stream, map_location="cpu", weights_only=True)
         for part, state in zip(self.stateful, saved["states"], strict=True):
             part.load_state_dict(state)
         for riemannian in self.optimisers[1:]:

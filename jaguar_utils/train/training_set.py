@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.imaging.frames import Frame, Picture, resize
+from jaguar_utils.imaging.frames import Frame, Picture, Resizing, resize_to
 from jaguar_utils.imaging.masks import MIN_PIXELS, solidity
 from jaguar_utils.imaging.variants import foreground, variants
 from jaguar_utils.measure.matrix import Matrix
@@ -161,6 +161,7 @@ class Views:
     shown: str
     shape: tuple[int, ...]
     training_rows: list[int]
+    resizing: Resizing = "bicubic"
 
     def __post_init__(self) -> None:
         self._variants = variants(self.photos.study)
@@ -179,13 +180,14 @@ class Views:
 
     def _resized_frame(self, row: int) -> Frame:
         frame = self.photos.frame(row)
-        share = resize(frame.mask * np.uint8(255), *self.shape)
+        share = resize_to(frame.mask * np.uint8(255), self.shape, self.resizing)
         # Blanked before any resizing, which would carry the scene's colour across the outline.
         rgb = foreground(frame) if self.shown == "foreground" else frame.rgb
-        return Frame(resize(rgb, *self.shape), share > share.max() // 2 if share.any() else share == 0)
+        mask = share > share.max() // 2 if share.any() else share == 0
+        return Frame(resize_to(rgb, self.shape, self.resizing), mask)
 
     def _inpainted_scene(self, row: int) -> Picture:
-        return resize(self._variants["inpainted"](self.photos.frame(row)), *self.shape)
+        return resize_to(self._variants["inpainted"](self.photos.frame(row)), self.shape, self.resizing)
 
     def _picture(self, frame: Frame) -> Picture:
         return self._variants["foreground" if self.shown == "foreground" else "full"](frame)

@@ -192,7 +192,12 @@ def test_a_banner_is_cropped_by_the_report_s_own_command_and_is_mentioned_once(j
     assert (page.select_one("section.verdict h3").text, page.text.count("There seems to be")) == ("<b>mine", 1)
     monkeypatch.chdir(tmp_path / "out")
     status, printed = jaguar(*commands_for(page, "Crop the camera's banner")[0])
-    assert (status, "banner" in printed, "<b>mine" in printed) == (0, False, True)
+    assert (status, "seems to be" in printed, "banner was cropped" in printed, "<b>mine" in printed) == (
+        0,
+        False,
+        True,
+        True,
+    )
 
 
 def test_matching_within_a_flank_is_advised_and_its_command_uses_one_side(jaguar, measured, manifest, tmp_path):

@@ -6,6 +6,7 @@ import pandas as pd
 from bs4 import BeautifulSoup
 
 from jaguar_utils.present import coded, tables
+from jaguar_utils.runtime.csv_text import to_csv
 
 TABLE = pd.DataFrame(
     [("=1+1", "pretrained", 0.9, 0.8, 1.1, -0.5), ("<b>$^$", "hand-made", 0.25, np.nan, np.nan, np.nan)],
@@ -14,7 +15,7 @@ TABLE = pd.DataFrame(
 
 
 def test_a_csv_holds_no_formula_and_keeps_negative_numbers():
-    first, second = csv.DictReader(io.StringIO(tables.to_csv(TABLE)))
+    first, second = csv.DictReader(io.StringIO(to_csv(TABLE)))
     assert (first["model"], first["mirror_calibrated"], second["mirror_calibrated"]) == ("'=1+1", "-0.5", "")
 
 

@@ -51,6 +51,7 @@ def save_data_frame(data: Any) -> Path:
         "rows": [[*map(_text, row)] for row in table.itertuples(index=False)],
     }
     file = store.location("data-frames", store.digest(text := json.dumps(saved)), SUFFIX)
+    store.check()
     write_together({file: text})
     return file
 

@@ -10,8 +10,9 @@ from PIL import Image
 
 from jaguar_utils.data.columns import ALIASES
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
-from jaguar_utils.runtime.files import check_count, replacing
+from jaguar_utils.runtime.files import check_count, file_digest, replacing, write_together
 from jaguar_utils.runtime.parallel import progress
 
 IDENTITY_COLUMNS = ("identity", "label", "ground_truth", *ALIASES["identity"])
@@ -106,12 +107,16 @@ def _rows(name: str, split: str, part: Any, folder: Path) -> list[dict[str, Any]
 
 def fetch_dataset(name: str) -> Path:
     """The manifest of the data set's photos. Once it is in the store, the network is not asked again."""
-    manifest = store.location("datasets", store.digest(name), "") / "manifest.csv"
-    if not manifest.exists():
+    manifest = store.location("datasets", key := store.digest(name), "") / "manifest.csv"
+
+    def content() -> str:
+        return store.digest([file_digest(file) for file in sorted(manifest.parent.rglob("[!.]*")) if file.is_file()])
+
+    if store.get_text("datasets", key) != content():
         raise_any(missing_dataset(name))
         parts = _load(name)
         check_count(Path(f"hf:{name}"), sum(map(len, parts.values())), "rows")
         rows = [row for split, part in parts.items() for row in _rows(name, str(split), part, manifest.parent)]
-        with replacing(manifest) as temporary:
-            pd.DataFrame(rows).to_csv(temporary, index=False)
+        write_together({manifest: to_csv(pd.DataFrame(rows))})
+        store.put_text("datasets", key, content())
     return manifest

@@ -15,6 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from jaguar_utils.data.columns import ALIASES, REQUIRED, Rows, heading
 from jaguar_utils.data.manifest import AS_IT_IS, Manifest, from_rows
 from jaguar_utils.data.readers import wildbook
+from jaguar_utils.runtime.csv_text import unescape
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, MAX_TABLE_BYTES, check_count, check_size, read_text
 from jaguar_utils.study import ReadSettings
@@ -29,7 +30,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))  # a cell may
 
 
 def _find_table(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
-    rows = enumerate(([cell.strip() for cell in cells] for cells in lines), start=1)
+    rows = enumerate(([unescape(cell.strip()) for cell in cells] for cells in lines), start=1)
     for _, titles in islice(rows, TITLE_ROWS):
         header = [*map(heading, titles)]
         if all({name, *others} & {*header} for name, others in wanted.items()):

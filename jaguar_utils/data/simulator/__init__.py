@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import astuple, dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 import cv2
@@ -15,8 +16,9 @@ from jaguar_utils.data.simulator.cat import Build, Placement, Pose, draw_cat
 from jaguar_utils.data.simulator.coat import coat
 from jaguar_utils.imaging.frames import Mask, Picture
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.files import replacing
+from jaguar_utils.runtime.files import write_together
 from jaguar_utils.runtime.parallel import in_parallel
 from jaguar_utils.study import Simulation
 
@@ -140,14 +142,15 @@ def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
 
 def _files(shot: Shot) -> dict[str, str]:
     """The photo, mask and clean plate in the store, drawn if they are not there."""
-    key = SIMULATOR.key(*astuple(shot))
-    files = {column: store.location("simulated", key, f".{folder}.png") for column, folder in FOLDERS.items()}
-    if not all(file.exists() for file in files.values()):
-        drawing = draw(shot)
-        for file, pixels in zip(files.values(), (drawing.photo, drawing.mask, drawing.plate), strict=True):
-            with replacing(file) as temporary:
-                Image.fromarray(pixels).save(temporary, compress_level=1)
-    return {column: str(file) for column, file in files.items()}
+    key, drawing = SIMULATOR.key(*astuple(shot)), cache(partial(draw, shot))
+
+    def write(part: str, file: Path) -> None:
+        Image.fromarray(getattr(drawing(), part)).save(file, compress_level=1)
+
+    return {
+        column: str(store.fetch_file("simulated", key, f".{folder}.png", partial(write, folder.removesuffix("s"))))
+        for column, folder in FOLDERS.items()
+    }
 
 
 def simulate(manifest: Manifest, dials: Simulation, seed: int) -> Manifest:
@@ -169,5 +172,5 @@ def export(simulated: Manifest, folder: Path) -> Path:
             shutil.copyfile(source, folder / name)
         table[column] = names
     labels = [column for column in (*NEEDED, "date", "split", "origin") if (table[column] != "").any()]
-    table[["path", "identity", "mask", "plate", *labels]].to_csv(folder / "manifest.csv", index=False)
+    write_together({folder / "manifest.csv": to_csv(table[["path", "identity", "mask", "plate", *labels]])})
     return folder / "manifest.csv"

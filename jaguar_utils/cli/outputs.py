@@ -1,0 +1,46 @@
+"""Where a command writes. Each place is checked before the work starts, and no user's file is replaced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jaguar_utils.runtime.csv_text import to_csv
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import check_writable, write_together
+
+
+def make_folder(path: Path) -> Path:
+    check_writable(path, "Choose another.")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def make_empty_folder(path: Path) -> None:
+    if any(make_folder(path).iterdir()):
+        raise UserError(f"{path}: is not empty, and its files could be overwritten. Name a new folder.")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[None]:
+    """Make an empty folder, and remove it again if it is new and the command fails before writing anything."""
+    made = not path.exists()
+    try:
+        make_empty_folder(path)
+        yield
+    finally:
+        if made and path.is_dir() and not any(path.iterdir()):
+            path.rmdir()
+
+
+def check_manifest_path(out: Path) -> None:
+    if out.is_dir() or out.suffix.lower() != ".csv":
+        raise UserError(f"{out}: --out must name a file that ends in .csv.")
+    check_writable(out.parent)
+
+
+def write_manifest(table: Any, out: Path) -> None:
+    if out.exists() and out.read_bytes() != to_csv(table).encode():
+        raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
+    write_together({out: to_csv(table)})
+    print(f"Wrote {out}. Its paths are relative to its own folder.")
