@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := --quiet --constraint constraints.txt
+UV := $(BIN)/uv pip install --python $(BIN)/python $(INSTALL)
+PIP := $(BIN)/python -m pip install --disable-pip-version-check $(INSTALL)
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: book test test-slow test-large coverage golden bench results lab install clean
@@ -8,7 +11,7 @@ book: install  ## execute the chapters that are out of date, and write _build/ht
 	$(BIN)/jupyter-book build book --warningiserror --keep-going
 
 lab: install  ## open the notebooks in JupyterLab
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt jupyterlab
+	$(PIP) jupyterlab
 	$(BIN)/jupyter lab notebooks
 
 test: install  ## lint, types, import order, and quick tests of every feature
@@ -38,14 +41,18 @@ results: install  ## remake results/ from the real photos in the folder SETS, or
 
 # Without its dependencies: the part that is timed needs none that we lack.
 .venv/peers: | .venv/installed
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ wildlife-tools==0.0.9
+	$(PIP) --no-deps --target $@ wildlife-tools==0.0.9
 
 install: .venv/installed  ## set up .venv
 
+# uv takes the build of torch that suits this machine from PyTorch's own index. pip is for a mirror that only it knows of.
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Installing the libraries into .venv. The first time, this takes a few minutes."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[test]'
+	$(PIP) uv
+	$(UV) --torch-backend auto --editable '.[test]' || { \
+	  echo "Taking PyPI's build of torch instead, which is larger."; \
+	  $(UV) --editable '.[test]' || $(PIP) --editable '.[test]'; }
 	touch $@
 
 clean:  ## forget the built book; the store stays

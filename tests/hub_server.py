@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -35,12 +36,13 @@ class Handler(BaseHTTPRequestHandler):
         name, folder = "/".join(parts[:2]), self.server.root.joinpath(*parts[:2])
         if not folder.is_dir():
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
+        commit = next((part for part in parts if re.fullmatch("[0-9a-f]{40}", part)), COMMIT)
         files = {file.name: file.stat().st_size for file in folder.iterdir()}
         if parts[2:3] == ["tree"]:
             listing = [{"type": "file", "path": file, "size": size, "oid": COMMIT} for file, size in files.items()]
             return 200, {}, json.dumps(listing).encode()
         if parts[2:3] != ["resolve"]:
-            facts = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]}
+            facts = {"id": name, "sha": commit, "siblings": [{"rfilename": file} for file in files]}
             return 200, {}, json.dumps(facts).encode()
         if name in self.server.gated:
             return 401, {"X-Error-Code": "GatedRepo"}, b""
@@ -49,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         file, size = folder / parts[4], files[parts[4]]
         # A checksum of gigabytes would outlast the client's patience, so a large file gets a tag of another form.
         tag = hashlib.sha256(file.read_bytes()).hexdigest() if size < 1e7 else f"{size}-{file.stat().st_mtime_ns}"
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{tag}"', "Content-Length": size}
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{tag}"', "Content-Length": size}
         return 200, headers, file.read_bytes() if self.command == "GET" else b""
 
     def do_GET(self):

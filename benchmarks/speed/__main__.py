@@ -5,7 +5,17 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import audits, costs, embedding, inference, interruptions, precision, ranking
+from benchmarks.speed import (
+    audits,
+    costs,
+    embedding,
+    first_run,
+    inference,
+    interruptions,
+    measuring,
+    precision,
+    ranking,
+)
 from benchmarks.speed.harness import Bench
 from benchmarks.speed.sets import tidied
 from jaguar_utils.runtime.errors import UserError
@@ -17,6 +27,11 @@ PARTS = {
     "added": embedding.added_model,
     "map": ranking.mean_average_precision,
     "spearman": ranking.spearman,
+    "null": measuring.shuffled_null,
+    "duplicates": measuring.near_duplicates,
+    "measuring": measuring.one_model,
+    "install": first_run.install,
+    "bare": first_run.bare_folder,
     "repeat": audits.repeated,
     "scale": audits.tenfold,
     "steps": costs.each_photo,
@@ -24,6 +39,8 @@ PARTS = {
     "inference": inference.added_time,
     "unlabelled": inference.many_photos,
     "kills": interruptions.killed,
+    "training-kills": interruptions.training_killed,
+    "book-kills": interruptions.book_killed,
     "cluster": interruptions.worker_killed,
     "precision": precision.mixed,
 }

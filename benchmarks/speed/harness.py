@@ -69,8 +69,11 @@ def jaguar(*words: object, first: str = "") -> list[str]:
     return python(f"{first}\nfrom jaguar_utils.cli import main; main()", *words)
 
 
-def start(command: list[str], store: Path, output: Any = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(command, env=os.environ | {"JAGUAR_CACHE": str(store)}, stdout=output, stderr=output)
+def start(
+    command: list[str], store: Path, output: Any = subprocess.DEVNULL, own_group: bool = False
+) -> subprocess.Popen[bytes]:
+    settings = os.environ | {"JAGUAR_CACHE": str(store)}
+    return subprocess.Popen(command, env=settings, stdout=output, stderr=output, start_new_session=own_group)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,20 @@
-"""Audits that are killed, and clusters that lose a worker."""
+"""Runs that are killed, and clusters that lose a worker."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 import numpy as np
+from bs4 import BeautifulSoup
 
 from benchmarks.speed.audits import audit
-from benchmarks.speed.harness import Bench, run, start
+from benchmarks.speed.harness import Bench, jaguar, python, run, start
+from benchmarks.speed.sets import tiny
 
 KILLS = 20
 HERE = "127.0.0.1:0"  # Dask would otherwise open its status pages to the network
@@ -58,6 +63,60 @@ def killed(bench: Bench) -> None:
     print(
         f"Pictures repeated after each kill: {lost}\nAudits with the unbroken one's bytes: {sum(same)} of {len(same)}"
     )
+
+
+def _resumed(bench: Bench, command: Callable[[Path], list[str]], result: Callable[[Path], object]) -> None:
+    """Kill the command and its children at random moments, and compare each run that ends with an unbroken one."""
+    rng, kills, same = np.random.default_rng(0), 0, []
+    with bench.folder() as unbroken:
+        longest, expected = run(command(unbroken), unbroken / "store").seconds / 2, result(unbroken)
+    while kills < KILLS:
+        with bench.folder() as folder:
+            for attempt in count():
+                child = start(command(folder), folder / "store", own_group=True)
+                try:  # the waits grow, or a slow start would never be outlived
+                    child.wait(rng.uniform(0, longest * (1 + attempt / 10)) if kills < KILLS else None)
+                    break
+                except subprocess.TimeoutExpired:
+                    os.killpg(child.pid, signal.SIGKILL)
+                    child.wait()
+                    kills += 1
+            same.append(result(folder) == expected)
+    print(f"After {kills} kills, runs with the unbroken one's results: {sum(same)} of {len(same)}")
+
+
+def training_killed(bench: Bench) -> None:
+    """`jaguar train`, which here saves after every epoch. The weights and the record are compared, byte for byte."""
+
+    def command(folder: Path) -> list[str]:
+        saving = "from jaguar_utils.train import loop; loop.SAVE_EVERY = 0"
+        return jaguar("train", study, "--out", folder / "model", first=saving)
+
+    with bench.folder() as photos:
+        settings = "infer_sides: false\ncheck_masks: false\ntraining: {size: 64, epochs: 12}"
+        (study := photos / "study.yml").write_text(f"data: {tiny(photos, 160).name}\n{settings}")
+        files = "model.safetensors", "training.json", "split.csv"
+        _resumed(bench, command, lambda folder: [(folder / "model" / name).read_bytes() for name in files])
+
+
+def book_killed(bench: Bench) -> None:
+    """The build of a small book from `jaguar new`. Its pages are compared, but for the one that gives the times."""
+
+    def command(folder: Path) -> list[str]:
+        if not (folder / "book").exists():
+            shutil.copytree(photos / "new", folder, dirs_exist_ok=True)
+        return python("from jupyter_book.cli.main import main; main()", "build", folder / "book")
+
+    def pages(folder: Path) -> dict[str, str]:
+        built = (page for page in folder.glob("_build/html/**/*.html") if page.name != "status.html")
+        return {page.name: BeautifulSoup(page.read_bytes(), "html.parser").get_text() for page in built}
+
+    with bench.folder() as photos:
+        run(jaguar("new", photos / "new", "--photos", tiny(photos, 80)), photos / "store")
+        settings = "models: thumbnail, colour-histogram\nmethods: []\nresamples: 200\nsegment_sample: 0"
+        quick = "infer_sides: false\ncheck_masks: false\nparallel_chapters: true"
+        (photos / "new/study.yml").write_text(f"data: {photos / 'manifest.csv'}\n{settings}\n{quick}")
+        _resumed(bench, command, pages)
 
 
 def worker_killed(bench: Bench) -> None:

@@ -11,11 +11,11 @@ from jaguar_utils.data.photos import Photos
 from jaguar_utils.data.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.imaging.variants import KeyedVariant, mirrored_silhouette, variants
 from jaguar_utils.measure import background, laterality
-from jaguar_utils.measure.background import Donors, PermutationTest, clipped_share, corrected_ratio, permutation_test
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix
+from jaguar_utils.measure.background import Donors, PermutationTest, clipped_share, corrected_ratio, rank_and_test
+from jaguar_utils.measure.matrix import LazyMatrix, in_one_pass
 from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.measure.protocols import Protocol, protocols, verdict_protocol
-from jaguar_utils.measure.retrieval import ap_by_identity, chance_precision, cmc_by_identity, per_identity
+from jaguar_utils.measure.retrieval import Ranking, ranking_step
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.base import Model
@@ -23,6 +23,7 @@ from jaguar_utils.runtime.parallel import progress
 
 Scores = Mapping[str, LazyMatrix]  # by variant
 Tests = Mapping[str, PermutationTest]  # by variant
+Rankings = Mapping[str, Ranking]
 Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
 ByIdentity = dict[str, pd.Series]  # the functions that take one add to it the values behind their columns
 
@@ -72,8 +73,22 @@ def background_ratios(ap: Mapping[str, pd.Series], resamples: int, seed: int) ->
     }
 
 
-def _chance(photos: Photos, exclude: Matrix) -> pd.Series:
-    return per_identity(chance_precision(photos.identities, exclude), photos.identities)
+def _rank(scores: Scores, photos: Photos, protocol: Protocol) -> tuple[Tests, dict[str, Ranking]]:
+    """Rank by each variant's scores, which are computed once for all that they are needed for.
+
+    The rankings are named after their variants, or for the cut-outs under a rule on flanks, after that rule.
+    """
+    flanks, tests, rankings = protocol.flanks(photos.table["side"]), {}, {}
+    further = {"foreground": flanks, "mirror": {"flipped": flanks["same_flank"]}}
+    for name in (name for name in (*ANIMAL, *BACKGROUND, "mosaic", "mirror") if name in scores):
+        rules = further.get(name, {})
+        if name in (*ANIMAL, "inpainted"):
+            tests[name], found = rank_and_test(scores[name], protocol, [*rules.values()], photos.study.seed)
+        else:
+            steps = (ranking_step(photos.identities, rule) for rule in (protocol.exclude, *rules.values()))
+            found = [Ranking(photos.identities, one) for one in in_one_pass(scores[name], len(photos), *steps)]
+        rankings |= zip((name, *rules), found, strict=True)
+    return tests, rankings
 
 
 def _mirror_columns(scores: Scores, photos: Photos, kept: ByIdentity) -> Columns:
@@ -92,28 +107,25 @@ def _mirror_columns(scores: Scores, photos: Photos, kept: ByIdentity) -> Columns
     return columns
 
 
-def _retrieval_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity) -> Columns:
+def _retrieval_columns(ranked: Rankings, photos: Photos, protocol: Protocol, kept: ByIdentity) -> Columns:
     draws = photos.study.resamples, photos.study.seed
-    measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in scores]
-    ap = {name: found.observed for name, found in tests.items()}
-    for name in {*measured, "mirror"} - ap.keys():
-        ap[name] = ap_by_identity(scores[name], photos.identities, protocol.exclude)
+    measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in ranked]
+    ap = {name: ranking.ap for name, ranking in ranked.items() if name != "flipped"}
     columns: Columns = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
     columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
     columns |= {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
-    hits = cmc_by_identity(scores["foreground"], photos.identities, protocol.exclude)
+    hits = ranked["foreground"].hits((1, 5, 10))
     columns |= hits.mean().add_prefix("cmc_").to_dict()
     columns |= {"cmc_1": mean_interval(hits[1], *draws), "chance_cmc_1": protocol.chance_top_match}
-    for name in {"full", "inpainted"} & {*scores}:
-        hits = cmc_by_identity(scores[name], photos.identities, protocol.exclude, [1])
+    for name in {"full", "inpainted"} & {*ranked}:
+        hits = ranked[name].hits([1])
         columns[f"cmc_1_{name}"] = mean_interval(hits[1], *draws)
     if photos.has_backgrounds:
         columns |= background_ratios(ap, *draws)
-    for name, exclude in protocol.flanks(photos.table["side"]).items():
-        ap[name] = ap_by_identity(scores["foreground"], photos.identities, exclude)
-        kept[f"chance_{name}"] = _chance(photos, exclude)
+    for name in protocol.flanks(photos.table["side"]):
+        kept[f"chance_{name}"] = ranked[name].chance
         columns |= {f"map_{name}": mean_interval(ap[name], *draws), f"chance_{name}": kept[f"chance_{name}"].mean()}
-    kept |= {f"ap_{name}": ap[name] for name in sorted(ap)} | {"chance": _chance(photos, protocol.exclude)}
+    kept |= {f"ap_{name}": ap[name] for name in sorted(ap)} | {"chance": ranked["full"].chance}
     return columns
 
 
@@ -121,20 +133,22 @@ def _enough_identities(kept: Sized, identities: Sized) -> bool:
     return len(kept) >= max(verdicts.MIN_IDENTITIES, len(identities) / 2)
 
 
-def _flip_cost(scores: Scores, photos: Photos, protocol: Protocol, kept: ByIdentity) -> Estimate:
+def _flip_cost(scores: Scores, ranked: Rankings, photos: Photos, protocol: Protocol, kept: ByIdentity) -> Estimate:
     """The share of the cut-outs' mAP above chance that is lost when the query is flipped.
 
     Only photos that face the query's way are ranked. Otherwise a model that only notices the direction would lose too.
     """
-    exclude = protocol.same_flank(photos.table["side"])
-    if not _enough_identities(_chance(photos, exclude), _chance(photos, protocol.exclude)):
+    plain, flipped = ranked["same_flank"], ranked["flipped"]
+    if not _enough_identities(plain.chance, ranked["foreground"].chance):
         exclude = laterality.exclude_far_photos(scores["foreground"], protocol.exclude)
-    plain, flipped = (ap_by_identity(scores[name], photos.identities, exclude) for name in ("foreground", "mirror"))
-    kept["flip_loss"], kept["flip_lead"] = plain - flipped, plain - _chance(photos, exclude)
+        plain, flipped = (Ranking.of(scores[name], photos.identities, exclude) for name in ("foreground", "mirror"))
+    kept["flip_loss"], kept["flip_lead"] = plain.ap - flipped.ap, plain.ap - plain.chance
     return clipped_share(kept["flip_loss"], kept["flip_lead"], photos.study.resamples, photos.study.seed)
 
 
-def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity) -> Columns:
+def _share_columns(
+    scores: Scores, ranked: Rankings, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity
+) -> Columns:
     """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
     draws, animal = (photos.study.resamples, photos.study.seed), tests["foreground"]
     columns: Columns = {f"lead_{name}": one.above_chance(*draws) for name, one in tests.items()}
@@ -142,7 +156,7 @@ def _share_columns(scores: Scores, photos: Photos, protocol: Protocol, tests: Te
     kept |= {f"null_{name}": one.null for name, one in tests.items()}
     if animal.clear(*draws):
         columns["outline_share"] = clipped_share(tests["silhouette"].excess, animal.excess, *draws)
-        columns["flip_cost"] = _flip_cost(scores, photos, protocol, kept)
+        columns["flip_cost"] = _flip_cost(scores, ranked, photos, protocol, kept)
     if scene := tests.get("inpainted"):
         columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
         if animal.clear(*draws) or scene.clear(*draws):
@@ -236,11 +250,10 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
     shared |= _flatten(_mirror_columns(scores, photos, mirrors)) | known
     rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
-        tested = [name for name in (*ANIMAL, "inpainted") if name in scores]
-        tests = {name: permutation_test(scores[name], protocol, photos.study.seed) for name in tested}
+        tests, ranked = _rank(scores, photos, protocol)
         kept: ByIdentity = {}
-        columns = _retrieval_columns(scores, photos, protocol, tests, kept)
-        columns |= _share_columns(scores, photos, protocol, tests, kept)
+        columns = _retrieval_columns(ranked, photos, protocol, kept)
+        columns |= _share_columns(scores, ranked, photos, protocol, tests, kept)
         columns |= _swap_columns(scores, photos, protocol, tests, donors, kept) if donors else {}
         row = shared | _flatten(columns) | {"protocol": protocol.name}
         row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}

@@ -67,9 +67,3 @@ def describe_frames(photos: Sequence[InspectedPhoto], scheduler: str | None) -> 
         frame_hash=np.array([photo.whole.hash for photo in photos]),
         masked=all(photo.mask_source != NONE for photo in photos),
     )
-
-
-def bits_apart(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """The number of bits in which each hash of `first` differs from each of `second`."""
-    signs = [np.where(hashes, np.float32(1), np.float32(-1)) for hashes in (first, second)]
-    return (first.shape[1] - signs[0] @ signs[1].T) / 2

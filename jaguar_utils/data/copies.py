@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.appearance import Appearance, bits_apart
+from jaguar_utils.data.appearance import Appearance
 from jaguar_utils.data.manifest import Manifest
-from jaguar_utils.measure.matrix import row_blocks
+from jaguar_utils.measure.hashes import close_pairs
 from jaguar_utils.runtime.errors import count, first_few
 
 MAX_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
@@ -20,12 +20,13 @@ def _first_alike(table: pd.DataFrame, *keys: NDArray[np.generic]) -> NDArray[np.
 
 def _near_copies(table: pd.DataFrame, looks: Appearance) -> NDArray[np.intp]:
     """For each photo, an earlier one that is nearly the same and yet of another animal or encounter, or else itself."""
-    hashes, found = np.hstack([looks.frame_hash, looks.animal_hash]), np.arange(len(table))
+    hashes, found = np.hstack([looks.frame_hash, looks.animal_hash]), np.full(len(table), len(table))
     rows, visits = table["row"].to_numpy(), table.groupby(["identity", "encounter"]).ngroup().to_numpy()
-    for block in row_blocks(len(table), len(table)):
-        near = (bits_apart(hashes[block], hashes) <= MAX_BITS) & (rows < rows[block, None])
-        near &= visits != visits[block, None]
-        found[block] = np.where(near.any(axis=1), near.argmax(axis=1), found[block])
+    for pair in close_pairs(hashes, MAX_BITS):
+        for copy, original in (pair, pair[::-1]):
+            kept = (rows[original] < rows[copy]) & (visits[original] != visits[copy])
+            np.minimum.at(found, copy[kept], original[kept])
+    found = np.where(found < len(table), found, np.arange(len(table)))
     # A hash is blind to colour, and the same for all plain pictures.
     shared = [np.einsum("ij,ij->i", part, part[found], dtype=np.float32) for part in (looks.coat, looks.scene)]
     return np.where(np.min(shared, axis=0) > MIN_COLOUR, found, np.arange(len(table)))

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.appearance import Appearance, bits_apart
+from jaguar_utils.data.appearance import Appearance
 from jaguar_utils.data.dates import Timestamp, parse_dates
 from jaguar_utils.data.manifest import INFERRED, Fault, Manifest
+from jaguar_utils.measure.hashes import bits_apart
 from jaguar_utils.measure.matrix import row_blocks
 from jaguar_utils.measure.protocols import label_codes
 from jaguar_utils.runtime.errors import UserError, count

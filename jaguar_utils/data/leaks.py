@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.appearance import bits_apart
 from jaguar_utils.data.photos import Photos
-from jaguar_utils.measure.matrix import row_blocks
+from jaguar_utils.measure.hashes import close_pairs
 from jaguar_utils.runtime.errors import count, first_few
 
 MAX_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
@@ -19,9 +18,7 @@ def _near_duplicates(photos: Photos) -> Iterator[Pairs]:
     """Frames that are nearly the same. A fixed camera repeats its scene, so they must show one animal or be copies."""
     hashes = np.array([(source.uncropped or source).stats(photos.study.dilation).hash for source in photos.sources])
     for own in photos.table.groupby("identity").indices.values():
-        for block in row_blocks(len(own), len(own)):
-            first, second = np.nonzero(bits_apart(hashes[own[block]], hashes[own]) <= MAX_BITS)
-            yield np.column_stack([own[block][first], own[second]])[block.start + first < second]
+        yield from (own[np.column_stack(pair)] for pair in close_pairs(hashes[own], MAX_BITS))
 
 
 def pairs_sharing(labels: pd.Series) -> Pairs:

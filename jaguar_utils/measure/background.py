@@ -1,24 +1,26 @@
 """The first test: how much identity the background holds above chance, and whether a model uses it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, as_square, iter_rows, row_blocks, sorted_block
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, in_one_pass, iter_rows, sorted_block
 from jaguar_utils.measure.protocols import UNKNOWN, Protocol, may_share
 from jaguar_utils.measure.retrieval import (
-    ap_by_identity,
+    Ranking,
     average_precision,
     chance_precision,
     identity_codes,
     per_identity,
+    ranking_step,
 )
 from jaguar_utils.measure.statistics import RESAMPLES, TAILS, Estimate, mean_interval, ratio_interval, resampled_means
 
 PERMUTATIONS = 200
+ALL_QUERIES, MIN_QUERIES = 256, 32  # up to this many photos of a label all query; of more, fewer do, down to these
 LEVEL = 0.01  # of significance
 
 
@@ -73,38 +75,46 @@ def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDA
     return shuffled
 
 
-def _shuffled_precisions(scores: Matrix, protocol: Protocol, shuffled: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Each identity's mean `average_precision` under each shuffle, (permutations, identities); NaN if it has none.
+def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Step:
+    """The step of `in_one_pass` that gives each query's AP under each shuffle, (photos, permutations).
 
-    A query is sorted once for all the shuffles, and each then looks up only the photos of the query's label.
+    A label's queries cost the square of their number. So of a label with very many, each shuffle takes only a sample.
     """
-    (permutations, n), groups, every = shuffled.shape, protocol.groups, np.arange(len(shuffled))
-    by_label = np.argsort(shuffled, axis=1, kind="stable").ravel()
+    from jaguar_utils.measure.shuffles import shuffled_precisions
+
+    by_label = np.argsort(shuffled, axis=1, kind="stable").astype(np.int32).ravel()
     sizes = np.array([np.bincount(labels, minlength=protocol.codes.max() + 1) for labels in shuffled])
-    ends = sizes.cumsum().reshape(sizes.shape)
-    total, queries = np.zeros(sizes.shape), np.zeros(sizes.shape)
-    matrix, keep_all = as_square(scores, n, "scores"), np.zeros((1, n), bool)
-    blocks = (zip(*sorted_block(matrix, block, keep_all), strict=True) for block in row_blocks(n, n))
-    for query, (row, ordered) in enumerate(chain.from_iterable(blocks)):
-        if groups[query] == UNKNOWN:
-            continue
-        own = every, shuffled[:, query]
-        shuffle = every.repeat(sizes[own])
-        photos = by_label[np.arange(len(shuffle)) + (ends[own] - sizes[own].cumsum())[shuffle]]
-        below = ordered.searchsorted(row)[photos] if n < len(photos) else ordered.searchsorted(row[photos])
-        # Each shuffle has its own stretch of places, so that one sort serves all. Place 1 is the highest score.
-        places = shuffle * (n + 1) + n - below
-        leaves = (groups[photos] == groups[query]) | (groups[photos] == UNKNOWN)
-        matches, gone = np.sort(places[~leaves]), np.sort(places[leaves])
-        shuffle, place = np.divmod(matches, n + 1)
-        found, left = (
-            some.searchsorted(matches, "right") - some.searchsorted(every * (n + 1))[shuffle]
-            for some in (matches, gone)
-        )
-        counts = np.bincount(shuffle, minlength=permutations)
-        total[own] += np.bincount(shuffle, found / (place - left), permutations) / np.maximum(counts, 1)
-        queries[own] += counts > 0
-    return total / np.where(queries, queries, np.nan)
+    starts, groups = sizes.cumsum().reshape(sizes.shape) - sizes, protocol.groups.astype(np.intp)
+    known = np.array([np.bincount(labels, groups != UNKNOWN, sizes.shape[1]) for labels in shuffled]).clip(min=1)
+    sampled = np.maximum(ALL_QUERIES**2 / known, MIN_QUERIES) / known
+    draws = np.random.default_rng([seed, 4]).random(shuffled.shape[::-1], np.float32)
+
+    def step(scores: LazyMatrix, block: slice) -> NDArray[np.float64]:
+        rows, ordered = sorted_block(scores, block, np.zeros((1, len(groups)), bool))
+        dtype = np.float32 if ordered.dtype == np.float32 else np.float64
+        own = np.arange(len(shuffled)), np.ascontiguousarray(shuffled[:, block].T)
+        arrays = (np.ascontiguousarray(part, dtype) for part in (rows, ordered))
+        taken = sizes[own] * (draws[block] < sampled[own])
+        return shuffled_precisions(*arrays, groups[block], groups, by_label, starts[own], taken)
+
+    return step
+
+
+def rank_and_test(
+    scores: Matrix, protocol: Protocol, rules: Sequence[Matrix], seed: int, permutations: int = PERMUTATIONS
+) -> tuple[PermutationTest, list[Ranking]]:
+    """`permutation_test`, and in the same pass the rankings under the protocol and then under each of these rules."""
+    shuffled, names = shuffled_identities(protocol, permutations, seed), pd.unique(protocol.identities)
+    steps = [ranking_step(protocol.identities, exclude) for exclude in (protocol.exclude, *rules)]
+    *results, null = in_one_pass(scores, len(protocol.codes), *steps, _null_step(protocol, shuffled, seed))
+    rankings, measured = [Ranking(protocol.identities, one) for one in results], ~np.isnan(null.T)
+    cells = (shuffled + len(names) * np.arange(permutations)[:, None])[measured]
+    total, queries = (np.bincount(cells, weights, permutations * len(names)) for weights in (null.T[measured], None))
+    means = pd.DataFrame((total / np.where(queries, queries, np.nan)).reshape(-1, len(names)), columns=names)
+    observed = rankings[0].ap
+    return PermutationTest(
+        observed, means.mean().reindex(observed.index), means.mean(axis=1).dropna().to_numpy()
+    ), rankings
 
 
 def permutation_test(
@@ -122,10 +132,7 @@ def permutation_test(
         >>> permutation_test(np.ones((32, 32)), protocol).p  # a model that ties every pair is no better than a shuffle
         1.0
     """
-    observed = ap_by_identity(scores, protocol.identities, protocol.exclude)
-    shuffled = shuffled_identities(protocol, permutations, seed)
-    means = pd.DataFrame(_shuffled_precisions(scores, protocol, shuffled), columns=pd.unique(protocol.identities))
-    return PermutationTest(observed, means.mean().reindex(observed.index), means.mean(axis=1).dropna().to_numpy())
+    return rank_and_test(scores, protocol, (), seed, permutations)[0]
 
 
 def corrected_ratio(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, as_square, in_one_pass
 from jaguar_utils.measure.retrieval import identity_codes
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, weighted_interval
 
@@ -33,14 +33,22 @@ def mirror_table(scores: Matrix, mirrored: Matrix, identities: ArrayLike) -> pd.
     codes = identity_codes(identities)
     if codes.max() == 0:
         raise ValueError("all photos show one identity, so there is no other animal to compare a mirror image with")
-    records = []
-    pairs = zip(iter_rows(scores, len(codes), "scores"), iter_rows(mirrored, len(codes), "mirrored"), strict=True)
-    for photo, (row, mirrored_row) in enumerate(pairs):
-        others = np.flatnonzero(codes != codes[photo])
-        nearest, mirror = others[np.argmax(row[others])], float(mirrored_row[photo])
-        stranger = row[others].mean(dtype=float)
-        records.append((float(row[photo]), mirror, stranger, len(others), nearest, float(row[nearest]) - mirror))
-    table = pd.DataFrame(records, columns=["own", "mirror", "stranger", "strangers", "nearest", "danger_margin"])
+    n, photos_of = len(codes), pd.Series(codes).groupby(codes).indices
+
+    def strangers(matrix: LazyMatrix, block: slice) -> NDArray[np.float64]:
+        records = []
+        for photo, row in enumerate(matrix[block], start=block.start):
+            own, others = photos_of[codes[photo]], row.astype(float)
+            others[own] = 0
+            mean, others[own] = others.sum() / (n - len(own)), -np.inf
+            records.append((row[photo], mean, n - len(own), nearest := others.argmax(), others[nearest]))
+        return np.array(records, float)
+
+    ((own, stranger, number, nearest, highest),) = (found.T for found in in_one_pass(scores, n, strangers))
+    flipped = as_square(mirrored, n, "mirrored")
+    (mirror,) = in_one_pass(flipped, n, lambda matrix, block: matrix[block][:, block].diagonal().astype(float))
+    columns = {"own": own, "mirror": mirror, "stranger": stranger, "strangers": number.astype(int)}
+    table = pd.DataFrame(columns | {"nearest": nearest.astype(int), "danger_margin": highest - mirror})
     return table.assign(identity=np.asarray(identities, dtype=object))
 
 

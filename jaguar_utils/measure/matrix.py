@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
 
-from jaguar_utils.runtime.parallel import cores, in_parallel, progress_bar
+from jaguar_utils.runtime.parallel import in_parallel, progress
 
 BLOCK_ENTRIES = 4_000_000
 MIN_ROWS = 128  # a thinner block spends its time on reading the gallery
@@ -41,6 +42,7 @@ class LazyMatrix:
 
 
 Matrix = LazyMatrix | ArrayLike
+Step = Callable[[LazyMatrix, slice], NDArray[Any]]  # gives a result for each of those rows, and may read no others
 
 
 def as_square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
@@ -54,16 +56,15 @@ def as_square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
     return LazyMatrix((photos, photos), (source.astype(float) if source.dtype == object else source).__getitem__)
 
 
+def _blocks(queries: int, gallery: int) -> list[slice]:
+    step = max(MIN_ROWS, BLOCK_ENTRIES // max(1, gallery))
+    return [slice(start, min(start + step, queries)) for start in range(0, max(1, queries), step)]
+
+
 def row_blocks(queries: int, gallery: int) -> Iterator[slice]:
     """The rows of a (queries, gallery) matrix, as many at a time as are kept in memory."""
-    step = max(MIN_ROWS, BLOCK_ENTRIES // max(1, gallery))
-    if queries <= step:
-        yield slice(0, queries)
-        return
-    with progress_bar("Ranking", queries, 0, "photo", leave=False) as bar:
-        for start in range(0, queries, step):
-            yield slice(start, min(start + step, queries))
-            bar.update(min(step, queries - start))
+    blocks = _blocks(queries, gallery)
+    return iter(progress(blocks, "Ranking", unit="block", leave=False) if len(blocks) > 1 else blocks)
 
 
 def iter_rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
@@ -78,11 +79,25 @@ def sorted_block(scores: LazyMatrix, block: slice, leaves: NDArray[np.bool_]) ->
         return scores.sort(block, leaves)
     found = scores[block]
     ordered = np.where(leaves, np.nan, found)
-    if ordered.size < BLOCK_ENTRIES // 4:
-        ordered.sort()
-    else:
-        in_parallel(np.ndarray.sort, np.array_split(ordered, cores()), "Sorting")
+    ordered.sort()
     return found, ordered
+
+
+def in_one_pass(scores: Matrix, photos: int, *steps: Step) -> list[NDArray[Any]]:
+    """Give each block of rows to every step, so that it is computed only once. Each step's results are joined."""
+    matrix = as_square(scores, photos, "scores")
+
+    def results(block: slice) -> list[NDArray[Any]]:
+        found = None if matrix.sort else matrix[block]
+        computed = matrix if found is None else LazyMatrix(matrix.shape, lambda _: found)
+        return [step(computed, block) for step in steps]
+
+    if len(blocks := _blocks(photos, photos)) > 1 and not matrix.sort:
+        with threadpool_limits(1, "blas"):
+            parts = in_parallel(results, blocks, "Ranking", unit="block", leave=False)
+    else:
+        parts = [*map(results, row_blocks(photos, photos))]
+    return [np.concatenate(own) for own in zip(*parts, strict=True)]
 
 
 def is_large(photos: Sized) -> bool:

@@ -1,5 +1,6 @@
 """Which photos lie closest to each photo: by a model's scores, by perceptual hash, and in a layout."""
 
+import math
 from collections.abc import Sequence
 from itertools import repeat
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jaguar_utils.measure.hashes import bits_between, close_pairs, packed
 from jaguar_utils.measure.matrix import Matrix, iter_rows
 from jaguar_utils.measure.retrieval import average_precision, identity_codes
 
@@ -58,17 +60,20 @@ def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: f
         [[0, 1, 0.25, True]]
     """
     codes, kinds = identity_codes(identities), [np.asarray(kind, dtype=bool) for kind in hashes]
-    pairs = {}
-    for photo, code in enumerate(codes):
-        distance = np.max([(kind != kind[photo]).mean(axis=1) for kind in kinds], axis=0)
-        distance[photo] = np.inf
-        for conflict in (True, False):
-            among = np.where((codes != code) == conflict, distance, np.inf)
-            if among[other := int(among.argmin())] <= limit:
-                pairs[min(photo, other), max(photo, other)] = among[other], conflict
-    types = {"first": int, "second": int, "distance": float, "conflict": bool}
-    table = pd.DataFrame([(*pair, *found) for pair, found in pairs.items()], columns=list(types)).astype(types)
-    return table.sort_values(["conflict", "distance", "first"], ascending=[False, True, True], ignore_index=True)
+    n, whole, words = len(codes), math.lcm(*(kind.shape[1] for kind in kinds)), [*map(packed, kinds)]
+    # For each photo and either side of `conflict`: the distance in parts of `whole`, and then the other photo's index.
+    best, bits = np.full(2 * n, none := (whole + 1) * n), kinds[0].shape[1]
+    for pair in close_pairs(kinds[0], np.count_nonzero(np.arange(bits + 1) / bits <= limit) - 1):
+        apart = [bits_between(own, *pair) * (whole // kind.shape[1]) for own, kind in zip(words, kinds, strict=True)]
+        parts = np.max(apart, axis=0)
+        for photo, other in (pair, pair[::-1]):
+            np.minimum.at(best, photo + n * (codes[photo] != codes[other]), parts * n + other)
+    found = np.flatnonzero((best < none) & (best // n / whole <= limit))
+    (conflict, photo), (parts, other) = np.divmod(found, n), np.divmod(best[found], n)
+    columns = {"first": np.minimum(photo, other), "second": np.maximum(photo, other), "distance": parts / whole}
+    table = pd.DataFrame(columns | {"conflict": conflict == 1}).drop_duplicates()
+    order = ["conflict", "distance", "first", "second"]
+    return table.sort_values(order, ascending=[False, True, True, True], ignore_index=True)
 
 
 def neighbours_kept(scores: Matrix, points: ArrayLike, k: int) -> float:

@@ -21,10 +21,17 @@ def label_codes(labels: ArrayLike) -> NDArray[np.intp]:
     return pd.factorize(np.where(values == "", np.array(None), values))[0]
 
 
+def _equal(labels: NDArray[np.intp], queries: slice | NDArray[np.intp]) -> NDArray[np.bool_]:
+    """(queries, photos). Narrow integers are several times quicker to compare."""
+    narrow = labels.astype(np.min_scalar_type(-2 - int(labels.max())))
+    return narrow[queries, None] == narrow
+
+
 def may_share(labels: NDArray[np.intp], queries: slice | NDArray[np.intp]) -> NDArray[np.bool_]:
     """(queries, photos): true unless the two labels are both known and differ."""
-    own = labels[queries, None]
-    return (own == labels) | (own == UNKNOWN) | (labels == UNKNOWN)
+    found = _equal(labels, queries) | (labels == UNKNOWN)
+    found[labels[queries] == UNKNOWN] = True
+    return found
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Protocol:
     def same_flank(self, sides: ArrayLike) -> LazyMatrix:
         """`exclude`, and also every photo that is not known to show the query's side."""
         side = label_codes(sides)
-        return self._matrix(lambda queries: self.exclude[queries] | (side[queries, None] != side) | (side == UNKNOWN))
+        return self._matrix(lambda queries: self.exclude[queries] | ~_equal(side, queries) | (side == UNKNOWN))
 
     def cross_flank(self, sides: ArrayLike) -> LazyMatrix:
         """`exclude`, and also the query's own animal wherever it is not known to show the other side."""
@@ -105,7 +112,7 @@ class Protocol:
         return int((animals[self.queries] > 1).sum())
 
     def _same_animal(self, queries: slice) -> NDArray[np.bool_]:
-        return self.codes[queries, None] == self.codes
+        return _equal(self.codes, queries)
 
     def _matrix(self, block: Callable[[slice], NDArray[np.bool_]]) -> LazyMatrix:
         return LazyMatrix((len(self.codes), len(self.codes)), block)

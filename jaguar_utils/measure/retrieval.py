@@ -1,14 +1,15 @@
 """Each photo queries all the others: average precision, its value by chance, and CMC."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import comb
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import Matrix, as_square, row_blocks, sorted_block
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, as_square, in_one_pass, row_blocks, sorted_block
 
 TIERS = ("head", "middle", "tail")
 
@@ -26,31 +27,78 @@ def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
 
 def _galleries(
     codes: NDArray[np.intp], exclude: Matrix | None
-) -> Iterator[tuple[slice, NDArray[np.bool_], list[int], list[NDArray[np.intp]]]]:
-    """For each block of queries: who leaves each one's ranking, how many stay, and which of those show its animal."""
+) -> Callable[[slice], tuple[NDArray[np.bool_], list[int], list[NDArray[np.intp]]]]:
+    """For a block of queries: who leaves each one's ranking, how many stay, and which of those show its animal."""
     n = len(codes)
     excluded = None if exclude is None else as_square(exclude, n, "exclude")
     photos_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
-    for block in row_blocks(n, n):
+
+    def gallery(block: slice) -> tuple[NDArray[np.bool_], list[int], list[NDArray[np.intp]]]:
         leaves = np.zeros((len(codes[block]), n), bool) if excluded is None else excluded[block].astype(bool)
         np.fill_diagonal(leaves[:, block], True)
         matches = [photos_of[code][~row[photos_of[code]]] for code, row in zip(codes[block], leaves, strict=True)]
-        yield block, leaves, [n - int(np.count_nonzero(row)) for row in leaves], matches
+        return leaves, [n - int(np.count_nonzero(row)) for row in leaves], matches
+
+    return gallery
 
 
-def _rankings(
-    scores: Matrix, identities: ArrayLike, exclude: Matrix | None
-) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
-    """For each query with a possible match: its index, all its ranked scores and its matches' scores, ascending."""
-    codes = identity_codes(identities)
-    matrix = as_square(scores, len(codes), "scores")
-    for block, leaves, sizes, matches in _galleries(codes, exclude):
-        queries = zip(*sorted_block(matrix, block, leaves), sizes, matches, strict=True)
-        for query, (row, ordered, size, own) in enumerate(queries, start=block.start):
-            if len(own):
-                if np.isnan(ordered[size - 1]):
-                    raise ValueError(f"scores has NaN in row {query}; a ranking needs a number for every pair")
-                yield query, ordered[:size], np.sort(row[own])
+def ranking_step(identities: ArrayLike, exclude: Matrix | None) -> Step:
+    """The step of `in_one_pass` whose result makes a `Ranking`."""
+    gallery = _galleries(identity_codes(identities), exclude)
+
+    def step(scores: LazyMatrix, block: slice) -> NDArray[np.float64]:
+        leaves, sizes, matches = gallery(block)
+        results = np.full((len(sizes), 6), np.nan)
+        results[:, 0], results[:, 1] = sizes, [*map(len, matches)]
+        queries = zip(*sorted_block(scores, block, leaves), sizes, matches, strict=True)
+        for query, (row, ordered, size, own) in enumerate(queries):
+            if not len(own):
+                continue
+            ranked, right = ordered[:size], np.sort(row[own])
+            if np.isnan(ranked[-1]):
+                raise ValueError(
+                    f"scores has NaN in row {block.start + query}; a ranking needs a number for every pair"
+                )
+            found, seen = len(right) - right.searchsorted(right), size - ranked.searchsorted(right)
+            ahead = size - ranked.searchsorted(right[-1], "right")
+            results[query, 2:] = (found / seen).sum() / len(right), ahead, seen[-1] - ahead, found[-1]
+        return results
+
+    return step
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How each query's ranking came out. The columns of `results` count its photos and its matches; give its AP; and
+    count the photos ahead of its best match, those tied with that, and the matches among these.
+    """
+
+    identities: ArrayLike
+    results: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, scores: Matrix, identities: ArrayLike, exclude: Matrix | None) -> Self:
+        step = ranking_step(identities, exclude)
+        return cls(identities, *in_one_pass(scores, len(identity_codes(identities)), step))
+
+    @property
+    def precisions(self) -> NDArray[np.float64]:
+        return self.results[:, 2].copy()
+
+    @property
+    def ap(self) -> pd.Series:
+        return per_identity(self.precisions, self.identities)
+
+    @property
+    def chance(self) -> pd.Series:
+        return per_identity(expected_ap(*self.results[:, :2].astype(np.intp).T), self.identities)
+
+    def hits(self, ranks: Sequence[int]) -> pd.DataFrame:
+        hit, queries = np.full((len(self.results), len(ranks)), np.nan), np.flatnonzero(self.results[:, 1])
+        for query, (ahead, tied, right) in zip(queries, self.results[queries, 3:].astype(int).tolist(), strict=True):
+            places = (min(max(k - ahead, 0), tied) for k in ranks)
+            hit[query] = [1 - comb(tied - right, k) / comb(tied, k) for k in places]
+        return pd.DataFrame({k: per_identity(column, self.identities) for k, column in zip(ranks, hit.T, strict=True)})
 
 
 def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
@@ -67,12 +115,7 @@ def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | N
         >>> average_precision([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).tolist()  # photo 0 ranks b first
         [0.5, 1.0, nan]
     """
-    precision = np.full(len(identity_codes(identities)), np.nan)
-    for query, ranked, matches in _rankings(scores, identities, exclude):
-        found = len(matches) - matches.searchsorted(matches)
-        seen = len(ranked) - ranked.searchsorted(matches)
-        precision[query] = (found / seen).sum() / len(matches)
-    return precision
+    return Ranking.of(scores, identities, exclude).precisions
 
 
 def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
@@ -87,8 +130,9 @@ def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> ND
         >>> chance_precision(["a", "a", "b"]).tolist()  # the match is first (AP 1) or second (AP 0.5)
         [0.75, 0.75, nan]
     """
-    galleries = _galleries(identity_codes(identities), exclude)
-    return expected_ap(*np.hstack([(sizes, list(map(len, matches))) for _, _, sizes, matches in galleries]))
+    codes = identity_codes(identities)
+    galleries = map(_galleries(codes, exclude), row_blocks(len(codes), len(codes)))
+    return expected_ap(*np.hstack([(sizes, list(map(len, matches))) for _, sizes, matches in galleries]))
 
 
 def expected_ap(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -159,14 +203,7 @@ def cmc_by_identity(
         >>> cmc_by_identity([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).loc["a"].to_dict()
         {1: 0.5, 5: 1.0, 10: 1.0}
     """
-    hit = np.full((len(identity_codes(identities)), len(ranks)), np.nan)
-    for query, ranked, matches in _rankings(scores, identities, exclude):
-        below, up_to = ranked.searchsorted(matches[-1]), ranked.searchsorted(matches[-1], "right")
-        tied = up_to - below
-        wrong = tied - np.count_nonzero(matches == matches[-1])
-        places = np.clip(np.asarray(ranks) - (len(ranked) - up_to), 0, tied)
-        hit[query] = [1 - comb(wrong, k) / comb(tied, k) for k in places]
-    return pd.DataFrame({k: per_identity(column, identities) for k, column in zip(ranks, hit.T, strict=True)})
+    return Ranking.of(scores, identities, exclude).hits(ranks)
 
 
 def cmc(

@@ -23,13 +23,15 @@ def _bar_options() -> dict[str, Any]:
     return {"delay": 3, "mininterval": 0.2 if sys.stderr.isatty() else 5.0, "ncols": 100}
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None, unit: str = "photo") -> Iterable[Item]:
-    return tqdm(items, desc=label, total=total, unit=unit, **_bar_options())
+def progress(
+    items: Iterable[Item], label: str, total: int | None = None, unit: str = "photo", leave: bool = True
+) -> Iterable[Item]:
+    return tqdm(items, desc=label, total=total, unit=unit, leave=leave, **_bar_options())
 
 
-def progress_bar(label: str, total: int, done: int, unit: str, leave: bool = True) -> Any:
+def progress_bar(label: str, total: int, done: int, unit: str) -> Any:
     """Make a progress bar that the caller updates."""
-    return tqdm(desc=label, total=total, initial=done, unit=unit, leave=leave, **_bar_options())
+    return tqdm(desc=label, total=total, initial=done, unit=unit, **_bar_options())
 
 
 def cores() -> int:
@@ -71,10 +73,10 @@ def one_at_a_time() -> Iterator[None]:
             raise
 
 
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str, **bar: Any) -> list[Result]:
     """Apply `work` to the items in threads, keeping their order. Pillow, OpenCV and hashlib release the GIL."""
     with _pool(cores()) as pool:
-        return list(progress(pool.map(work, items), label, total=len(items)))
+        return list(progress(pool.map(work, items), label, total=len(items), **bar))
 
 
 def in_sequence(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:

@@ -8,9 +8,11 @@ from unittest.mock import Mock
 import nbformat
 import pytest
 
-from jaguar_utils.book import chapters
+from jaguar_utils.book import build, chapters
 from jaguar_utils.book.chapters import declared_parameters, resolve_parameters
-from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.data.photos import open_photos
+from jaguar_utils.runtime import devices
+from jaguar_utils.runtime.errors import ChapterError, UserError
 
 TABLE = """
 import pandas as pd
@@ -94,6 +96,33 @@ def test_earlier_tables_outlast_an_interrupt_and_not_a_failed_run(
     plain_study.with_name("mask.png").unlink()
     assert jaguar("run", "mine", "--study", plain_study)[0] == 2
     assert not list(Path("runs").glob("*.csv"))
+
+
+def test_a_run_replaces_and_removes_only_its_own_tables(write_chapter, jaguar, plain_study, no_kernel):
+    write_chapter('label = "a"', TABLE.format("one"))
+    Path("runs").mkdir()
+    (theirs := Path("runs/mine.one.csv")).write_text("my own")
+    status, said = jaguar("run", "mine", "--study", plain_study)
+    assert (status, "would be lost" in said, [*Path("runs").iterdir()]) == (2, True, [theirs])
+    theirs.unlink()
+    assert [jaguar("run", "mine", "--study", plain_study, "-p", "label", label)[0] for label in "ab"] == [0, 0]
+    theirs.write_text("edited")
+    write_chapter('label = "a"', TABLE.format("two"))
+    assert (jaguar("run", "mine", "--study", plain_study)[0], theirs.read_text()) == (0, "edited")
+
+
+def test_the_build_s_own_process_holds_no_network_while_chapters_run(project, plain_study, monkeypatch):
+    def opened(study):
+        with devices.keep_loaded("segmenter", object):
+            return open_photos(study)
+
+    def execute(*_):
+        raise ChapterError(len(devices._loaded))
+
+    monkeypatch.setattr(build, "open_photos", opened)
+    monkeypatch.setattr(chapters, "execute", execute)
+    with pytest.raises(ChapterError, match="0"):
+        build.execute_all(plain_study, project / "book/chapters")
 
 
 def test_a_run_never_overwrites_a_source_notebook(project, jaguar):

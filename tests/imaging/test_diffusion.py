@@ -1,7 +1,10 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+import time
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -11,11 +14,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from tiny_flux import save_tiny_flux, save_tiny_stable_diffusion
 
-from helpers import blocks, body, entries
+from helpers import blocks, body, entries, photos_of
+from jaguar_utils import lab
 from jaguar_utils.imaging import diffusion
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter, missing_inpainter
 from jaguar_utils.imaging.masks import dilate
+from jaguar_utils.runtime import parallel
+from jaguar_utils.runtime.devices import free_memory
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import Repository
 from jaguar_utils.studies import load_study
@@ -256,9 +262,61 @@ def test_a_card_gets_the_least_offload_that_fits_flux(gibibytes, call, flux, mon
     monkeypatch.setattr(FluxFillPipeline, "from_pretrained", load := Mock(return_value=pipeline))
     monkeypatch.setattr(diffusion, "pick_device", lambda name: card)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (gibibytes * 2**30, None))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 0))
     diffusion.load_pipeline(flux, "cuda:1")
     name, args, keywords = pipeline.method_calls[-1]
     assert (name, [*args, *keywords.values()], load.call_args.kwargs["dtype"]) == (call, [card], torch.bfloat16)
+
+
+@pytest.mark.parametrize(("asked", "expected"), [("auto", torch.float16), ("bfloat16", torch.bfloat16)])
+def test_a_t4_gets_float16_unless_the_study_says_otherwise(flux, monkeypatch, asked, expected):
+    monkeypatch.setattr(diffusion, "pick_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    monkeypatch.setattr(diffusion, "_move_to_device", Mock())
+    monkeypatch.setattr(diffusion, "diffusion_fill", filled := Mock(return_value=FRAME.rgb))
+    free_memory()
+    fill(flux, inpaint_dtype=asked)
+    free_memory()
+    assert filled.call_args.args[0].transformer.dtype == expected
+
+
+@pytest.fixture
+def sixteen_threads(flux, manifest, monkeypatch):
+    """Makes every photo's fill, as on a machine with many cores."""
+    monkeypatch.setattr(parallel, "cores", lambda: 16)
+    free_memory()
+    photos = photos_of(manifest, inpainter=str(flux), inpaint_steps=50, device="cpu")
+    return lambda: lab.Pictures(photos, lab.variants(photos.study)["inpainted"]).digests
+
+
+def test_a_load_that_fails_is_tried_once(sixteen_threads, monkeypatch):
+    def fail(*_):
+        time.sleep(0.2)  # the other threads queue up
+        raise UserError("no room")
+
+    monkeypatch.setattr(diffusion, "load_pipeline", load := Mock(side_effect=fail))
+    with pytest.raises(UserError, match="no room"):
+        sixteen_threads()
+    assert load.call_count == 1
+
+
+def test_ctrl_c_ends_the_running_fill_and_starts_no_other(sixteen_threads, monkeypatch):
+    from diffusers import FluxTransformer2DModel
+
+    steps, forward = [], FluxTransformer2DModel.forward
+
+    def step(*arguments, **named):
+        steps.append(1)
+        if len(steps) == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while not any(parallel._pools()):
+                time.sleep(0.01)
+        return forward(*arguments, **named)
+
+    monkeypatch.setattr(FluxTransformer2DModel, "forward", step)
+    with pytest.raises(KeyboardInterrupt):
+        sixteen_threads()
+    assert (len(steps), entries("fills")) == (1, {})
 
 
 def test_bfloat16_draws_the_same_noise_and_gives_nearly_the_same_fill(flux):

@@ -162,3 +162,14 @@ def test_map_above_chance_is_never_surer_than_the_shuffles_allow():
     agreeing, shuffled = pd.Series([0.3, 0.3, 0.3]), np.linspace(0.1, 0.3, 201)
     found = PermutationTest(agreeing, agreeing - 0.1, shuffled).above_chance(100)
     assert (found.value, found.low, found.high) == pytest.approx((0.1, 0.005, 0.195))
+
+
+def test_sampling_the_queries_of_an_animal_with_very_many_photos_hardly_moves_the_null(monkeypatch):
+    index = np.arange(900)
+    labels = pd.DataFrame({"identity": np.maximum(index // 60, 9), "encounter": index // 3, "site": ""})
+    scores, protocol = np.random.default_rng(0).random((900, 900)), protocols(labels)["cross_encounter"]
+    sampled = permutation_test(scores, protocol)
+    monkeypatch.setattr("jaguar_utils.measure.background.ALL_QUERIES", 900)
+    exact = permutation_test(scores, protocol)
+    assert 0 < (sampled.null - exact.null).abs().max() < 1e-3
+    np.testing.assert_allclose(sampled.shuffled_maps, exact.shuffled_maps, atol=2e-3)

@@ -1,5 +1,9 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaguar_utils.measure.neighbours import hard_cases, near_duplicates, neighbours_kept
 
@@ -38,3 +42,21 @@ def test_neighbours_kept_runs_from_chance_to_one():
     assert neighbours_kept(scores, shuffled, 10) == pytest.approx(0.1, abs=0.03)
     assert neighbours_kept(np.zeros((101, 101)), points, 10) == pytest.approx(0.1)
     assert np.isnan(neighbours_kept(scores[:11, :11], points[:11], 10))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 0.05, 0.25, 1]))
+def test_near_duplicates_are_those_of_comparing_every_pair(seed, limit):
+    rng = np.random.default_rng(seed)
+    kinds = [
+        rng.integers(2, size=(4, bits))[rng.integers(4, size=23)] ^ (rng.random((23, bits)) < 0.02)
+        for bits in (100, 256)
+    ]
+    animals, expected = rng.integers(3, size=23), set()
+    apart = np.max([(kind[:, None] != kind).mean(axis=2) for kind in kinds], axis=0) + np.diag([9] * 23)
+    for photo, conflict in np.ndindex(23, 2):
+        other = np.where((animals != animals[photo]) == conflict, apart[photo], 9).argmin()
+        if apart[photo, other] <= limit and (animals[other] != animals[photo]) == conflict:
+            expected.add((min(photo, other), max(photo, other), apart[photo, other], conflict))
+    with patch("jaguar_utils.measure.hashes.TILE", 8):
+        found = near_duplicates(kinds, animals, limit)
+    assert sorted(found.itertuples(index=False)) == sorted(expected)

@@ -1,7 +1,11 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from tiny_backbone import save_tiny_backbone
 from torch import nn
 
@@ -9,7 +13,9 @@ from helpers import blocks, entries, photos_of
 from jaguar_utils import audit, lab
 from jaguar_utils.models.architectures import Encoder
 from jaguar_utils.models.base import Batching, embedding_model
-from jaguar_utils.models.inference import Network, fuse_batch_norms
+from jaguar_utils.models.checkpoints import read_checkpoint
+from jaguar_utils.models.inference import Network, fuse_batch_norms, load_network
+from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime.devices import free_memory
 from jaguar_utils.runtime.errors import UserError
 
@@ -129,3 +135,17 @@ def test_cuda_backs_off_when_its_memory_really_runs_out():
 
     network = Network(Encoder(greedy, (64, 96), nn.Linear(1, 1).cuda()))
     assert (len(network(PICTURES)), network.batch_size) == (11, 2)
+
+
+@pytest.mark.parametrize("method", ["opencv-bilinear", "bilinear", "bicubic"])
+def test_a_network_is_shown_the_picture_as_its_record_resizes_it(tmp_path, method):
+    picture = np.random.default_rng(0).integers(256, size=(90, 120, 3), dtype=np.uint8)
+    if method == "opencv-bilinear":
+        expected = cv2.resize(picture, (32, 32))
+    else:
+        expected = np.asarray(Image.fromarray(picture).resize((32, 32), getattr(Image, method.upper())))
+    found = read_checkpoint(save_tiny_backbone(tmp_path))
+    network = load_network("tiny", replace(found, recipe=replace(found.recipe, resizing=method)), "cpu")
+    np.testing.assert_array_equal(network.batching.prepare(picture), expected)
+    np.testing.assert_array_equal(network([picture]), network([expected]))
+    assert MODELS["miewid-msv3"].recipe.resizing == "opencv-bilinear"

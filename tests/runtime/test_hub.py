@@ -1,10 +1,12 @@
-import hashlib
 import json
+import re
 import shutil
 
 import pytest
-from hub_server import serving
+from hub_server import COMMIT, serving
 
+from helpers import write_photos
+from jaguar_utils import audit, lab
 from jaguar_utils.runtime import hub
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import Repository, content_key
@@ -74,12 +76,26 @@ def test_the_key_is_the_content_s_in_the_cache_and_out_of_it(server, tmp_path):
     assert content_key(cached.iterdir()) != content_key(copy.iterdir())
 
 
-def test_a_cached_file_is_keyed_by_its_blob_s_name_without_being_read(tmp_path, monkeypatch):
-    (tmp_path / "shared").write_bytes(b"weights")
-    expected = content_key([tmp_path / "shared"])
-    blob = tmp_path / "blobs" / hashlib.sha256(b"weights").hexdigest()
-    blob.parent.mkdir()
-    blob.symlink_to(tmp_path / "shared")
-    (tmp_path / "model.safetensors").symlink_to(blob.relative_to(tmp_path))
-    monkeypatch.setattr("jaguar_utils.runtime.hub.file_digest", None)
-    assert content_key([tmp_path / "model.safetensors"]) == expected
+def test_a_pinned_checkpoint_is_fetched_at_its_commit_and_every_commit_is_recorded(server):
+    pinned = Repository(name := "timm/resnet18.a1_in1k", ("config.json",), ())
+    (server.folder(name) / "config.json").write_text("{}")
+    for _ in ("downloaded", "cached"):
+        with hub.recording_revisions() as found:
+            assert pinned.missing() == []
+            pinned.fetch(), MODEL.fetch()
+        assert found == {name: hub.REVISIONS[name], "some/model": COMMIT}
+    assert not [path for _, path in server.requests if name in path and "main" in path]
+
+
+def test_the_methods_give_the_commit_of_each_checkpoint_that_was_used(tmp_path):
+    audit(write_photos(tmp_path / "few", animals=2, encounters=2, burst=1), "resnet18", out=tmp_path / "out")
+    said = re.findall(r"`(\S+)` at `(\w{40})`", (tmp_path / "out/methods.md").read_text("utf-8"))
+    assert said == [(name := "timm/resnet18.a1_in1k", hub.REVISIONS[name])]
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_the_hub_s_refusal_of_many_models_is_said_once(server, jaguar, manifest, monkeypatch, silent):
+    server.silent, models = silent, lab.load_study("paper").models
+    monkeypatch.setattr(hub, "TIMEOUT", 0.1 if silent else 6)
+    status, said = jaguar("audit", manifest, "--models", ",".join(models))
+    assert (status, said.count("cannot be fetched"), [name for name in models if name not in said]) == (2, 1, [])

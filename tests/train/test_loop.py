@@ -192,14 +192,13 @@ def test_lorentz_prototypes_move_and_stay_on_the_manifold(divided, split_of, mon
     assert (points[-1] - points[0]).abs().max() > 0.1
 
 
-@pytest.mark.parametrize("dtype", [slow(torch.bfloat16), torch.float16])
-def test_mixed_precision_as_far_as_a_cpu_can_show_it(divided, split_of, forget, monkeypatch, dtype):
+@pytest.mark.parametrize("dtype", [slow("bfloat16"), "float16"])
+def test_mixed_precision_as_far_as_a_cpu_can_show_it(divided, split_of, forget, dtype):
     split = split_of(divided, method="lorentz", epochs=1)
     exact = lab.train(split)
     forget()
-    for module in (backbones, loop):
-        monkeypatch.setattr(module, "training_dtype", lambda device: dtype)
-    mixed = lab.train(split)
+    mixed = lab.train(split, dtype=dtype)
+    assert (exact.record.training["dtype"], mixed.record.training["dtype"]) == ("float32", dtype)
     assert not same(mixed.weights, exact.weights)
     assert mixed.history["loss"][0] == pytest.approx(exact.history["loss"][0], rel=0.1)
 

@@ -1,0 +1,43 @@
+import re
+
+import pytest
+
+from jaguar_utils.runtime import store
+
+BROKEN = """
+def embed(frames):
+    raise RuntimeError("no kernel image")
+"""
+
+
+def rows(said):
+    return dict(re.findall(r"(?m)^  (\S.*?)  +(failed|[\d.]+ min +[\d.]+ MB)$", said))
+
+
+def test_a_model_that_fails_is_named_and_the_later_ones_still_run(jaguar, manifest, tmp_path):
+    (tmp_path / "model.py").write_text(BROKEN)
+    models = f"mine={tmp_path / 'model.py'}:embed,thumbnail"
+    status, said = jaguar("audit", manifest, "--models", models, "--rehearse", "--out", tmp_path / "out")
+    assert (status, rows(said)["mine"], "MB" in rows(said)["thumbnail"]) == (2, "failed", True)
+    assert re.search("mine failed: .*no kernel image", said)
+    assert not (tmp_path / "out").exists()
+    assert not [file for file in store.root().rglob("*") if file.is_file()]
+
+
+def test_the_estimate_of_the_store_s_size_is_near_the_audit_s(jaguar, manifest, tmp_path):
+    words = "audit", manifest, "--models", "thumbnail", "--out", tmp_path / "out"
+    estimate = float(rows(jaguar(*words, "--rehearse")[1])["total"].split()[-2])
+    jaguar(*words)
+    assert estimate == pytest.approx(sum(f.stat().st_size for f in store.root().rglob("*.*")) / 1e6, rel=0.3)
+
+
+@pytest.mark.slow
+def test_the_paper_s_study_is_rehearsed_on_the_kaggle_layout(jaguar, manifest, tmp_path):
+    from stand_in import write_stand_in
+
+    from jaguar_utils import lab
+
+    status, said = jaguar("check", write_stand_in(tmp_path / "stand-in", manifest), "--rehearse")
+    assert status == 0, said
+    stages = "checking masks with sam3", "inpainting with flux-fill", "22 training runs", "training dinov3-large"
+    assert {*stages, *lab.load_study("paper").models, "total"} <= rows(said).keys()
