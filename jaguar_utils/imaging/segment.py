@@ -47,15 +47,19 @@ def _set_input_size(sam: Any, size: int) -> None:
     sam.config.prompt_encoder_config.image_embedding_size = side
 
 
-def _mask_score(logits: NDArray[np.float32], predicted_iou: float) -> float:
-    """SAM's own confidence, plus a sharp edge and some size, less the border: the scene touches it all round."""
+def _mask_score(logits: NDArray[np.float32], predicted_iou: float, box: Box | None) -> float:
+    """SAM's own confidence, plus a sharp edge, less the border: the scene touches it all round.
+
+    A part of the animal may be as sharp as the whole. So a mask also gains by fitting the box, or else by its size.
+    """
     mask = logits > 0
     sharpness = int(np.count_nonzero(logits > 1)) / max(1, int(np.count_nonzero(logits > -1)))
-    return predicted_iou + 0.5 * sharpness + 0.5 * min(mask.mean(), 0.5) - border_share(mask)
+    whole = 0.3 * box_fit(mask, box) if box else 0.5 * min(mask.mean(), 0.5)
+    return predicted_iou + 0.5 * sharpness + whole - border_share(mask)
 
 
 def _best_mask(sam: Any, pixels: Any, shown: tuple[int, int], picture: Picture, box: Box | None) -> Mask:
-    """Prompt with the box, or else with points near the middle. The picture fills `shown` of the `pixels`."""
+    """Prompt with the box and points in it, or else with points near the middle. The picture fills `shown` of the `pixels`."""
     import torch
 
     (height, width), embedding = shown, sam.get_image_embeddings(pixels.to(sam.device))
@@ -63,18 +67,22 @@ def _best_mask(sam: Any, pixels: Any, shown: tuple[int, int], picture: Picture, 
     def scaled(points: Any) -> Any:
         return (torch.tensor(points).clip(0, 1) * torch.tensor([width, height])).to(sam.device, torch.float32)
 
+    def pointing(body: Any, scene: Any = ()) -> dict[str, Any]:
+        labels = torch.tensor([[[1] * len(body) + [0] * len(scene)]], device=sam.device)
+        return {"input_points": scaled([[[*body, *scene]]]), "input_labels": labels}
+
     if box:
-        prompts = [{"input_boxes": scaled([box[:2], (box[0] + box[2], box[1] + box[3])]).reshape(1, 1, 4)}]
+        boxed = {"input_boxes": scaled([box[:2], (box[0] + box[2], box[1] + box[3])]).reshape(1, 1, 4)}
+        one, three = (pointing((np.multiply(body, box[2:]) + box[:2]).tolist()) for body in BODY_POINTS[1:3])
+        prompts = [boxed, boxed | one, three]
     else:
-        labels = (torch.tensor([[[1] * len(body) + [0] * len(CORNERS)]], device=sam.device) for body in BODY_POINTS)
-        points = (scaled([[[*body, *CORNERS]]]) for body in BODY_POINTS)
-        prompts = [{"input_points": one, "input_labels": its} for one, its in zip(points, labels, strict=True)]
+        prompts = [pointing(body, CORNERS) for body in BODY_POINTS]
     candidates: list[tuple[NDArray[np.float32], float]] = []
     for prompt in prompts:
         answer = sam(image_embeddings=embedding, **prompt)
         logits = torch.nn.functional.interpolate(answer.pred_masks[0], pixels.shape[2:], mode="bilinear")
         candidates += zip(logits[0, :, :height, :width].cpu().numpy(), answer.iou_scores.ravel().tolist(), strict=True)
-    best, _ = max(candidates, key=lambda one: _mask_score(*one) + (box_fit(one[0] > 0, box) if box else 0))
+    best, _ = max(candidates, key=lambda one: _mask_score(*one, box))
     return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
 
 
@@ -164,14 +172,14 @@ SEGMENTERS = {
         _sam_repository("facebook/sam2.1-hiera-tiny"),
         "Apache-2.0",
         load_sam2,
-        store.Step("sam2.1-hiera-tiny", 1, ("transformers",)),
+        store.Step("sam2.1-hiera-tiny", 2, ("transformers",)),
     ),
     "sam-vit-base": SegmenterSpec(
         "SAM ViT-B at 512 px, does the same more slowly",
         _sam_repository("facebook/sam-vit-base"),
         "Apache-2.0",
         load_sam,
-        store.Step("sam-vit-base", 2, ("transformers",)),
+        store.Step("sam-vit-base", 3, ("transformers",)),
     ),
     "sam3": SegmenterSpec(
         "SAM 3, finds the study's species by name",
