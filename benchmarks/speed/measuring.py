@@ -28,6 +28,7 @@ def shuffled_null(bench: Bench) -> None:
     """One `permutation_test` of 4,000 photos across encounters: balanced, and with half of them of one animal."""
     scores = np.asarray(cosine_scores(np.random.default_rng(0).standard_normal((4000, 64))))
     protocols = [lab.protocols(_labels(4000, dominant))["cross_encounter"] for dominant in (0, 2000)]
+    lab.permutation_test(scores, protocols[0])  # compiles
 
     def measure() -> dict[str, float]:
         balanced, skewed = (timed(lambda: lab.permutation_test(scores, protocol))[0] for protocol in protocols)  # noqa: B023

@@ -82,7 +82,7 @@ def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Ste
     """
     from jaguar_utils.measure.shuffles import shuffled_precisions
 
-    by_label = np.argsort(shuffled, axis=1, kind="stable").astype(np.int32).ravel()
+    by_label = np.argsort(shuffled, axis=1, kind="stable").astype(np.uint32).ravel()
     sizes = np.array([np.bincount(labels, minlength=protocol.codes.max() + 1) for labels in shuffled])
     starts, groups = sizes.cumsum().reshape(sizes.shape) - sizes, protocol.groups.astype(np.intp)
     known = np.array([np.bincount(labels, groups != UNKNOWN, sizes.shape[1]) for labels in shuffled]).clip(min=1)

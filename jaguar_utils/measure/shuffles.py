@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 Integers = NDArray[np.intp]
 
 
-@njit(inline="always")
-def _place(ordered: NDArray[Any], score: Any) -> int:
-    """How many of the ascending scores are at least this one. The search has no branch to mispredict."""
-    start, length = 0, len(ordered)
+@njit(error_model="numpy")
+def _places(ordered: NDArray[Any], scores: NDArray[Any]) -> NDArray[np.int32]:
+    """How many of the ascending values are at least each score. The searches advance together, so none waits."""
+    below, length = np.zeros(len(scores), np.uint32), len(ordered) + 1
     while length > 1:
         half = length >> 1
-        start += half * (ordered[np.uintp(start + half - 1)] < score)
+        middle = ordered[half - 1 :]
+        for one in range(len(scores)):
+            below[one] += np.uint32(half) * np.uint32(middle[below[one]] < scores[one])
         length -= half
-    return len(ordered) - start - (ordered[start] < score)
+    return (len(ordered) - below).astype(np.int32)
 
 
-@njit(inline="always")
+@njit(error_model="numpy")
 def _precision(places: NDArray[np.int32], matches: NDArray[np.int32], tally: NDArray[np.int32]) -> float:
     """The AP of the photos at these places. Those that are not `matches`, which is 0 or 1, leave the ranking."""
     total, few = 0.0, len(places) ** 2 < 8 * len(tally)
@@ -34,10 +36,10 @@ def _precision(places: NDArray[np.int32], matches: NDArray[np.int32], tally: NDA
     for one in range(len(places)):
         if matches[one]:
             if few:
-                found = ahead = 0
+                found = ahead = np.int32(0)
                 for other in range(len(places)):
-                    ahead += places[other] <= places[one]
-                    found += (places[other] <= places[one]) & matches[other]
+                    before = np.int32(places[other] <= places[one])
+                    ahead, found = np.int32(ahead + before), np.int32(found + (before & matches[other]))
                 gone = ahead - found
             else:
                 gone, found = tally[places[one], 0], tally[places[one], 1]
@@ -51,7 +53,7 @@ def shuffled_precisions(
     ordered: NDArray[Any],
     query_groups: Integers,
     groups: Integers,
-    by_label: NDArray[np.int32],
+    by_label: NDArray[np.uint32],
     starts: Integers,
     sizes: Integers,
 ) -> NDArray[np.float64]:
@@ -61,17 +63,20 @@ def shuffled_precisions(
     `by_label[start : start + size]`. Those of the query's group leave its ranking, as do those whose group is negative.
     """
     precisions, n = np.full(sizes.shape, np.nan), scores.shape[1]
-    known, places, matches = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.int32)
     tally = np.empty((n + 1, 2), np.int32)
-    for query in range(len(scores)):
-        known[:] = 0
-        row, ranking = scores[query], ordered[query]
-        for shuffle in range(sizes.shape[1] if query_groups[query] >= 0 else 0):
-            size = sizes[query, shuffle]
+    for query in np.flatnonzero(query_groups >= 0):
+        row, ends = scores[query], np.cumsum(sizes[query])
+        theirs, matches = np.empty(ends[-1], scores.dtype), np.empty(ends[-1], np.int32)
+        for shuffle, size in enumerate(sizes[query]):
+            start, at = np.uintp(starts[query, shuffle]), np.uintp(ends[shuffle] - size)
             for one in range(size):
-                photo = by_label[starts[query, shuffle] + one]
-                if not known[photo]:
-                    known[photo] = _place(ranking, row[photo])
-                places[one], matches[one] = known[photo], (groups[photo] >= 0) & (groups[photo] != query_groups[query])
-            precisions[query, shuffle] = _precision(places[:size], matches[:size], tally)
+                photo, place = by_label[start + np.uintp(one)], at + np.uintp(one)
+                theirs[place], matches[place] = (
+                    row[photo],
+                    (groups[photo] >= 0) & (groups[photo] != query_groups[query]),
+                )
+        places = _places(ordered[query], theirs)
+        for shuffle, size in enumerate(sizes[query]):
+            own = slice(ends[shuffle] - size, ends[shuffle])
+            precisions[query, shuffle] = _precision(places[own], matches[own], tally)
     return precisions
