@@ -78,7 +78,7 @@ def _rank(scores: Scores, photos: Photos, protocol: Protocol) -> tuple[Tests, di
 
     The rankings are named after their variants, or for the cut-outs under a rule on flanks, after that rule.
     """
-    flanks, tests, rankings = protocol.flanks(photos.table["side"]), {}, {}
+    flanks, tests, rankings = protocol.flanks(photos.table["side"]), {}, dict[str, Ranking]()
     further = {"foreground": flanks, "mirror": {"flipped": flanks["same_flank"]}}
     for name in (name for name in (*ANIMAL, *BACKGROUND, "mosaic", "mirror") if name in scores):
         rules = further.get(name, {})

@@ -59,7 +59,7 @@ def _mask_score(logits: NDArray[np.float32], predicted_iou: float, box: Box | No
 
 
 def _best_mask(sam: Any, pixels: Any, shown: tuple[int, int], picture: Picture, box: Box | None) -> Mask:
-    """Prompt with the box and points in it, or else with points near the middle. The picture fills `shown` of the `pixels`."""
+    """Prompt with the box and points in it, or else points near the middle. The picture fills `shown` of `pixels`."""
     import torch
 
     (height, width), embedding = shown, sam.get_image_embeddings(pixels.to(sam.device))
@@ -82,7 +82,7 @@ def _best_mask(sam: Any, pixels: Any, shown: tuple[int, int], picture: Picture, 
         answer = sam(image_embeddings=embedding, **prompt)
         logits = torch.nn.functional.interpolate(answer.pred_masks[0], pixels.shape[2:], mode="bilinear")
         candidates += zip(logits[0, :, :height, :width].cpu().numpy(), answer.iou_scores.ravel().tolist(), strict=True)
-    best, _ = max(candidates, key=lambda one: _mask_score(*one, box))
+    best, _ = max(candidates, key=lambda one: _mask_score(one[0], one[1], box))
     return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
 
 

@@ -63,7 +63,7 @@ def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: f
     n, whole, words = len(codes), math.lcm(*(kind.shape[1] for kind in kinds)), [*map(packed, kinds)]
     # For each photo and either side of `conflict`: the distance in parts of `whole`, and then the other photo's index.
     best, bits = np.full(2 * n, none := (whole + 1) * n), kinds[0].shape[1]
-    for pair in close_pairs(kinds[0], np.count_nonzero(np.arange(bits + 1) / bits <= limit) - 1):
+    for pair in close_pairs(kinds[0], sum(some / bits <= limit for some in range(1, bits + 1))):
         apart = [bits_between(own, *pair) * (whole // kind.shape[1]) for own, kind in zip(words, kinds, strict=True)]
         parts = np.max(apart, axis=0)
         for photo, other in (pair, pair[::-1]):

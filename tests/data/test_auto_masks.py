@@ -17,6 +17,7 @@ from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.detect import Detection, main_animal
 from jaguar_utils.imaging.segment import Segmenter
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import file_digest
 
 SIZE = 400, 200
 BOXES = {"Ana/1.png": (40, 20, 60, 30), "Ana/2.png": (300, 150, 80, 40), "Bo/1.png": (200, 100, 40, 60)}
@@ -144,7 +145,7 @@ def test_detr_s_boxes_are_the_library_s_and_refer_to_the_whole_photo(wide):
     scene, folder = np.full((480, 800, 3), 120, np.uint8), detect.REPOSITORY.fetch()
     scene[250:400, 500:725] = chelsea()[::2, :450:2]
     Image.fromarray(scene).save(wide / "cat.png")
-    source = PhotoSource(wide / "cat.png", "cat", (100, 60, 700, 420), 448)
+    source = PhotoSource(wide / "cat.png", file_digest(wide / "cat.png"), (100, 60, 700, 420), 448)
     found, _ = main_animal(auto_masks.detect_animals(source, detect.load_detector(None, "auto")))
     assert np.multiply(found.box, (800, 480) * 2) == pytest.approx((500, 250, 225, 150), abs=30)
 

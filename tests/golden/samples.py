@@ -56,6 +56,7 @@ from jaguar_utils.models.registry import MODELS, UNTRAINED
 from jaguar_utils.present import thesis
 from jaguar_utils.present.mask_sheet import cards
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.files import file_digest
 from jaguar_utils.study import METHODS
 from jaguar_utils.train import training_set
 
@@ -102,7 +103,7 @@ def joined(arrays):
 
 
 def source(photo, mask=None, box=None, size=448):
-    return PhotoSource(photo, photo.name, box, size, mask, mask and mask.name)
+    return PhotoSource(photo, file_digest(photo), box, size, mask, mask and file_digest(mask))
 
 
 def decoded(uri):

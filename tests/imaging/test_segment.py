@@ -12,6 +12,7 @@ from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.imaging.segment import SEGMENTERS, SegmenterSpec
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import file_digest
 from jaguar_utils.runtime.hub import Repository
 
 
@@ -73,7 +74,9 @@ def test_a_given_box_is_the_prompt_and_only_the_scene_near_it_is_shown(tmp_path)
     Image.fromarray(blocks(0)).save(tmp_path / "photo.png")
     expected = np.pad(sam.segment(blocks(0)[17:53, 15:75], (5 / 60, 3 / 36, 50 / 60, 30 / 36)), ((17, 11), (15, 21)))
     assert 0 < expected.mean() != sam.segment(blocks(0)[17:53, 15:75]).sum() / expected.size
-    masked = segment_photo(PhotoSource(tmp_path / "photo.png", "", (20, 20, 50, 30), 448, boxed=True), sam)
+    masked = segment_photo(
+        PhotoSource(photo := tmp_path / "photo.png", file_digest(photo), (20, 20, 50, 30), 448, boxed=True), sam
+    )
     np.testing.assert_array_equal(Image.open(masked.mask), expected)
 
 
