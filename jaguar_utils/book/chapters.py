@@ -22,6 +22,7 @@ from traitlets import default
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.present import METADATA
+from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import WORK_IS_KEPT, ChapterError, UserError, choices
 from jaguar_utils.runtime.files import check_writable, project, read_text, write_together
 from jaguar_utils.studies import STUDIES, load_study, study_file
@@ -157,6 +158,16 @@ def _cut_at_stop(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
     return executed
 
 
+def _sources(executed: nbformat.NotebookNode) -> str:
+    return store.digest([cell.source for cell in executed.cells])
+
+
+def _signed(executed: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """Record a digest of the cells, so that a later run can tell whether the user has edited them."""
+    executed.metadata.setdefault(METADATA, {})["cells"] = _sources(executed)
+    return executed
+
+
 def execute(
     notebook: Path, values: Mapping[str, Any], target: Path, threads: int | None = None
 ) -> nbformat.NotebookNode:
@@ -176,9 +187,9 @@ def execute(
                 stderr_file=sys.stderr,
                 request_save_on_cell_execute=False,
             )
-            return _cut_at_stop(executed)
+            return _signed(_cut_at_stop(executed))
         except papermill.PapermillExecutionError as error:
-            write_together({target: temporary.read_bytes()})
+            write_together({target: nbformat.writes(_signed(nbformat.read(temporary, 4)))})
             failure: Exception = UserError(error.evalue)
             if error.ename != UserError.__name__:
                 where = f"The chapter {notebook.stem} failed in cell In [{error.exec_count}]"
@@ -200,7 +211,9 @@ def _holds(file: Path, *texts: str | None) -> bool:
 
 def _earlier_run(target: Path) -> nbformat.NotebookNode:
     with suppress(OSError, ValueError, AttributeError, nbformat.ValidationError):
-        if "papermill" in (executed := nbformat.read(target, 4)).metadata:
+        executed = nbformat.read(target, 4)
+        signature = executed.metadata.get(METADATA, {}).get("cells")  # which the first release did not record
+        if "papermill" in executed.metadata and signature in (None, _sources(executed)):
             return executed
     raise UserError(f"{target} {WOULD_BE_LOST}")
 

@@ -199,5 +199,9 @@ def diffusion_fill(
     # Padding keeps the aspect and every pixel. The pipeline would reach its multiple by resizing.
     padding = [(0, -length % MULTIPLE) for length in touched.shape]
     shown = np.pad(around, [*padding, (0, 0)], "symmetric")
-    answer = _generate(pipeline, shown, np.pad(touched, padding, "symmetric"), seed, name, prompt, steps)
+    try:
+        answer = _generate(pipeline, shown, np.pad(touched, padding, "symmetric"), seed, name, prompt, steps)
+    except BaseException:
+        pipeline.maybe_free_model_hooks()  # diffusers takes an offloaded network off the card only after a success
+        raise
     return upscale_fill(_checked_picture(answer, shown, name)[: touched.shape[0], : touched.shape[1]], hole)

@@ -91,6 +91,8 @@ def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Ste
 
     def step(scores: LazyMatrix, block: slice) -> NDArray[np.float64]:
         rows, ordered = sorted_block(scores, block, np.zeros((1, len(groups)), bool))
+        if np.isnan(ordered[:, -1]).any():  # where a pair is never ranked, as on the diagonal
+            ordered = np.sort(rows := np.where(np.isnan(rows), -np.inf, rows))
         dtype = np.float32 if ordered.dtype == np.float32 else np.float64
         own = np.arange(len(shuffled)), np.ascontiguousarray(shuffled[:, block].T)
         arrays = (np.ascontiguousarray(part, dtype) for part in (rows, ordered))

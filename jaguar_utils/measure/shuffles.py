@@ -1,5 +1,6 @@
 """Average precision under many shuffles of the labels, compiled by Numba. Import it only when it is needed."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _precision(places: NDArray[np.int32], matches: NDArray[np.int32], tally: NDA
     return total / matches.sum() if matches.any() else np.nan
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def shuffled_precisions(
     scores: NDArray[Any],
     ordered: NDArray[Any],
@@ -80,3 +81,7 @@ def shuffled_precisions(
             own = slice(ends[shuffle] - size, ends[shuffle])
             precisions[query, shuffle] = _precision(places[own], matches[own], tally)
     return precisions
+
+
+with suppress(RuntimeError):  # where Numba has no folder to write in, each process compiles it again
+    shuffled_precisions.enable_caching()

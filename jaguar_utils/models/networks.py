@@ -15,7 +15,7 @@ from jaguar_utils.runtime.devices import keep_loaded
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
 from jaguar_utils.runtime.hub import require_unchanged
 
-EMBEDDINGS = store.Step("networks", 1, ("torch", "pillow"))
+EMBEDDINGS = store.Step("networks", 2, ("torch", "pillow"))
 # The other installed packages that a library's embeddings depend on.
 PACKAGES = {"timm": ("timm",), "transformers": ("transformers",), "open_clip": ("open_clip_torch", "timm")}
 

@@ -22,6 +22,7 @@ from jaguar_utils.study import FRAMING, READING, is_download
 
 FORMAT = 1  # of `identities.csv`
 REPORT, SHEET, TABLE = "report.html", "masks.html", "diagnostics.csv"
+UNFINISHED = ".unfinished-audit"  # left by a run that was killed, so that its files and its report may not match
 SIGNED = "\n<!-- written with "
 RECORDED = (
     *("version", "name", "credit", "data", "simulation", "split", "exclude", "masks"),
@@ -89,11 +90,10 @@ def check_folder(folder: Path) -> None:
         text = _text(file)
         if not _looks_like_ours(file.name, text):
             raise UserError(f"{file}: is not an earlier audit's, and would be lost. Move it, or choose another --out.")
-        # A run that was killed while it replaced the files leaves some that are older than its report.
-        if SIGNED in report and file.stat().st_mtime_ns >= (folder / REPORT).stat().st_mtime_ns + (file.name != REPORT):
-            body, _, rest = text.partition(SIGNED)
-            if _signature(body.encode()) not in report or not text.rstrip().endswith("-->" if rest else ""):
-                raise UserError(f"{file}: has edits, which would be lost. Move it, or choose another --out.")
+        body, _, rest = text.partition(SIGNED)
+        edited = _signature(body.encode()) not in report or (rest and not rest.rstrip().endswith("-->"))
+        if SIGNED in report and edited and not (folder / UNFINISHED).exists():
+            raise UserError(f"{file}: has edits, which would be lost. Move it, or choose another --out.")
 
 
 def write_results(audit: Audit, folder: Path) -> list[str]:
@@ -121,7 +121,8 @@ def write_results(audit: Audit, folder: Path) -> list[str]:
     files[SHEET] = contact_sheet(audit.photos, masks, commands.correct_masks, REPORT).encode()
     files[TABLE] = to_csv(audit.table).encode()
     files[REPORT] = "".join([report, *map(_signature, [*files.values(), report.encode()]), "\n"]).encode()
-    write_together({folder / name: content for name, content in files.items()})
+    write_together({folder / name: content for name, content in ({UNFINISHED: b""} | files).items()})
+    (folder / UNFINISHED).unlink()
     for file in stale:
         file.unlink()
     kept = "may be your own work, so it is not replaced. For a new one, move it and run again."

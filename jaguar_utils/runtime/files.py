@@ -44,10 +44,10 @@ def check_size(file: Path, most: int, size: int | None = None) -> None:
         raise UserError(f"{file}: holds {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Check the path.")
 
 
-def check_count(file: Path, number: int, what: str) -> None:
-    if number > MAX_PHOTOS:
+def check_count(file: Path, number: int, what: str, most: int | None = None) -> None:
+    if number > (most := most or MAX_PHOTOS):
         fix = "Divide it into several sets."
-        raise UserError(f"{file}: has more than {MAX_PHOTOS:,} {what}, which is the limit. {fix}")
+        raise UserError(f"{file}: has more than {most:,} {what}, which is the limit. {fix}")
 
 
 def read_text(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> str:
@@ -123,14 +123,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_together(texts: Mapping[Path, str | bytes]) -> None:
-    """Write all of these files or none, even if the disk fills or one is locked. The last is put in place first."""
+    """Write all of these files or none, even if the disk fills or one is locked."""
     written: dict[Path, Path] = {}
     replaced: dict[Path, bytes | None] = {}
     try:
         for path, text in texts.items():
             written[path] = _beside(path)
             written[path].write_bytes(text.encode() if isinstance(text, str) else text)
-        for path in reversed(written):
+        for path in written:
             earlier = path.read_bytes() if len(texts) > 1 and path.is_file() else None
             written[path].replace(path)
             replaced[path] = earlier

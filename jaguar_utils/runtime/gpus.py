@@ -10,6 +10,7 @@ from importlib import metadata
 
 # PyTorch's builds, newest first: the oldest driver, and the range of compute capabilities, that each works with.
 BUILDS = {"cu130": (580, 7.5, float("inf")), "cu126": (525, 5.0, 9.0)}
+RESTART = "Check that `nvidia-smi` works, and restart the machine if its driver has just been updated."
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _advice(card: Card, failed: str) -> str:
         return "No build of this version of torch supports so old a card."
     driver = min(BUILDS[name][0] for name in fitting)
     if card.driver >= driver:
-        return "Check that `nvidia-smi` works, and restart the machine if its driver has just been updated."
+        return RESTART
     return f"Update its driver to version {driver} or later."
 
 
@@ -64,6 +65,7 @@ def why_unusable(index: int) -> str:
         warnings.simplefilter("always")
         available, found = torch.cuda.is_available(), torch.cuda.device_count()
         capability = torch.cuda.get_device_capability(index) if available and index < found else None
+    said = " ".join(word for warning in warned for word in str(warning.message).split())
     build = f"cu{(torch.version.cuda or '').replace('.', '')}"
     if capability and not torch.version.hip and not _has_kernels(capability, torch.cuda.get_arch_list()):
         driver = next((card.driver for card in listed_cards()), 0)
@@ -71,7 +73,9 @@ def why_unusable(index: int) -> str:
         cause = f"has no kernels for its compute capability, {card.capability}"
     elif available or os.environ.get("CUDA_VISIBLE_DEVICES", "0")[:1] in ("", "-"):
         return ""
-    elif listed_cards() or found or any("too old" in str(warning.message) for warning in warned):
+    elif "CUDA initialization" in said and "too old" not in said:
+        return f"torch cannot start CUDA ({said[:150]}). {RESTART}"
+    elif listed_cards() or found or "too old" in said:
         card = (listed_cards() or (Card(),))[0]
         driver_named = f"its driver, version {card.driver}" if card.driver else "its driver, which may be too old"
         cause = f"cannot start with {driver_named}" if torch.version.cuda else "is a build for CPUs only"

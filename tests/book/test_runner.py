@@ -109,6 +109,8 @@ def test_a_run_replaces_and_removes_only_its_own_tables(write_chapter, jaguar, p
     theirs.write_text("edited")
     write_chapter('label = "a"', TABLE.format("two"))
     assert (jaguar("run", "mine", "--study", plain_study)[0], theirs.read_text()) == (0, "edited")
+    (notebook := Path("runs/mine.ipynb")).write_text(notebook.read_text().replace("# mine", "# My remarks"))
+    assert (jaguar("run", "mine", "--study", plain_study)[0], "My remarks" in notebook.read_text()) == (2, True)
 
 
 def test_the_build_s_own_process_holds_no_network_while_chapters_run(project, plain_study, monkeypatch):

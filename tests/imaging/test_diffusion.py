@@ -309,13 +309,15 @@ def test_ctrl_c_ends_the_running_fill_and_starts_no_other(sixteen_threads, monke
         steps.append(1)
         if len(steps) == 1:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            while not any(parallel._pools()):
-                time.sleep(0.01)
+            for _ in range(3000):
+                time.sleep(0 if any(parallel._pools()) else 0.01)
         return forward(*arguments, **named)
 
     monkeypatch.setattr(FluxTransformer2DModel, "forward", step)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
     with pytest.raises(KeyboardInterrupt):
         sixteen_threads()
+    signal.signal(signal.SIGINT, earlier)
     assert (len(steps), entries("fills")) == (1, {})
 
 

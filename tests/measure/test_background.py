@@ -173,3 +173,10 @@ def test_sampling_the_queries_of_an_animal_with_very_many_photos_hardly_moves_th
     exact = permutation_test(scores, protocol)
     assert 0 < (sampled.null - exact.null).abs().max() < 1e-3
     np.testing.assert_allclose(sampled.shuffled_maps, exact.shuffled_maps, atol=2e-3)
+
+
+def test_nan_on_the_diagonal_changes_no_null():
+    scores, protocol = np.random.default_rng(0).random((len(LABELS),) * 2), protocols(LABELS)["paper"]
+    expected = permutation_test(scores, protocol)
+    np.fill_diagonal(scores, np.nan)
+    np.testing.assert_allclose(permutation_test(scores, protocol).shuffled_maps, expected.shuffled_maps)

@@ -1,7 +1,6 @@
 """An audit replaces only what an audit wrote, and finds out before it starts."""
 
 import errno
-import os
 import shutil
 from pathlib import Path
 from unittest.mock import Mock
@@ -10,6 +9,7 @@ import pytest
 
 from helpers import ROOT, write_photos
 from jaguar_utils import audit
+from jaguar_utils.present import audit_folder
 from jaguar_utils.runtime import files, store
 from jaguar_utils.runtime.errors import UserError
 
@@ -69,9 +69,10 @@ def test_a_locked_file_leaves_the_earlier_set_whole_and_a_kill_does_not_block_th
     assert contents(out) == before
 
     audit(few, "colour-histogram", out=tmp_path / "other")
-    os.replace(tmp_path / "other/report.html", out / "report.html")  # noqa: PTH105, the first of the renames
-    audit(few, "colour-histogram", out=out)
-    assert contents(out)[out / "diagnostics.csv"] == (tmp_path / "other/diagnostics.csv").read_bytes()
+    (out / audit_folder.UNFINISHED).touch()
+    shutil.copy(tmp_path / "other/diagnostics.csv", out)  # killed before the last rename
+    audit(few, "thumbnail", out=out)
+    assert contents(out) == before
 
 
 @pytest.mark.parametrize("place", ["out", "store"])

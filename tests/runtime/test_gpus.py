@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import warnings
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -67,6 +68,15 @@ def test_a_card_that_cannot_run_is_named_with_its_fix(machine, capsys, card, set
 def test_a_card_that_can_run_and_no_card_are_both_quiet(machine, capsys, cards):
     machine(*cards)
     assert (devices.pick_device("auto").type, capsys.readouterr().err) == ("cuda" if cards else "cpu", "")
+
+
+def test_a_driver_that_fails_is_not_taken_for_no_card(machine, monkeypatch, capsys):
+    machine()
+    monkeypatch.setattr(
+        torch.cuda, "is_available", lambda: warnings.warn("CUDA initialization: Error 803", stacklevel=1)
+    )
+    assert devices.pick_device("auto").type == "cpu"
+    assert re.search("Error 803.*restart", capsys.readouterr().err)
 
 
 def test_the_card_is_checked_before_anything_is_downloaded(machine, jaguar, manifest, tmp_path, monkeypatch):

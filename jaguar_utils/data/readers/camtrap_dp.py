@@ -15,9 +15,11 @@ from jaguar_utils.data.orientation import read_header
 from jaguar_utils.data.readers.coco import read_json
 from jaguar_utils.data.readers.table import read_rows
 from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.files import check_count
 from jaguar_utils.study import ReadSettings
 
 DESCRIPTOR = "datapackage.json"
+MAX_ROWS = 2_000_000  # most of a survey's media show no known animal
 BOX = ["bboxx", "bboxy", "bboxwidth", "bboxheight"]
 # For each table, the columns that it must have and those that it may have.
 TABLES = {
@@ -25,7 +27,17 @@ TABLES = {
     "media": (["mediaid", "deploymentid", "timestamp", "filepath"], ["filename", "filemediatype"]),
     "observations": (
         ["observationid", "deploymentid"],
-        ["mediaid", "eventid", "eventstart", "eventend", "observationtype", "count", "individualid", *BOX],
+        [
+            "mediaid",
+            "eventid",
+            "eventstart",
+            "eventend",
+            "observationlevel",
+            "observationtype",
+            "count",
+            "individualid",
+            *BOX,
+        ],
     ),
 }
 
@@ -45,7 +57,7 @@ def _table(file: Path, package: _Package, name: str) -> pd.DataFrame:
     for path in [paths] if isinstance(paths, str) else paths:
         if "://" in path:
             raise UserError(f"{file}: its table `{name}` is on the web. Download it, and give its file as the `path`.")
-        header, rows = read_rows(file.parent / path, required)
+        header, rows = read_rows(file.parent / path, required, most=MAX_ROWS)
         parts.append(pd.DataFrame([dict(zip(header, cells, strict=False)) for _, cells in rows], dtype="str"))
     if not parts:
         raise UserError(f"{file}: lists no table `{name}`, so it is not a Camtrap DP package.")
@@ -78,20 +90,24 @@ def _of_events(observations: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
 
 def _sightings(observations: pd.DataFrame, media: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """A row for each known animal in each photo, and the number of photos in which it cannot be told from another."""
-    own, events = observations[observations["mediaid"] != ""], observations[observations["mediaid"] == ""]
+    of_event = (observations["mediaid"] == "") | (observations["observationlevel"] == "event")
+    own, events = observations[~of_event], observations[of_event]
     events = _of_events(events[events["observationtype"].isin(["animal", ""])], media)
     empty = own["observationtype"].isin(["blank", "human", "vehicle"])
     # A photo's own observations win. But a detector's single box may be all that they add to the event's identity.
     settled = own["mediaid"][own["individualid"] != ""]
     settled = {*settled, *({*own["mediaid"][empty]} - {*own["mediaid"][~empty]})}
     events, animals = events[~events["mediaid"].isin(settled)], own[own["observationtype"].isin(["animal", ""])]
-    only_box = animals[animals["bboxx"] != ""].drop_duplicates("mediaid", keep=False).set_index("mediaid")[BOX]
-    events = events.assign(**{name: events["mediaid"].map(only_box[name]).astype("str").fillna("") for name in BOX})
-    found = pd.concat(
-        [animals[animals["mediaid"].isin(settled)].assign(boxed=lambda t: t["bboxx"] != ""), events.assign(boxed=False)]
-    )
+    boxes = animals[animals["bboxx"] != ""].drop_duplicates(["mediaid", *BOX])
+    # A person's row and a detector's may be of one animal. So a box with no identity is not yet a second one.
+    named = animals[animals["mediaid"].isin(settled) & ((animals["individualid"] != "") | (animals["bboxx"] == ""))]
+    found = pd.concat([named, events], ignore_index=True).assign(boxed=lambda table: table["bboxx"] != "")
+    only_box = boxes.drop_duplicates("mediaid", keep=False).set_index("mediaid")[BOX]
+    for name in BOX:
+        found[name] = found[name].where(found["boxed"], found["mediaid"].map(only_box[name]).astype("str").fillna(""))
     found = found.sort_values("boxed", ascending=False, kind="stable").drop_duplicates(["mediaid", "individualid"])
     several = found["mediaid"].duplicated(keep=False) | (pd.to_numeric(found["count"], errors="coerce") > 1)
+    several |= found["mediaid"].isin(boxes["mediaid"][boxes["mediaid"].duplicated()])
     known, unclear = (found["individualid"] != "").to_numpy(), (several & ~found["boxed"]).to_numpy()
     return found[known & ~unclear], found["mediaid"][known & unclear].nunique()
 
@@ -128,6 +144,7 @@ def read_camtrap_dp(file: Path, split: str | None = None, how: ReadSettings = AS
     ).fillna("")
     if found.empty:
         raise UserError(f"{file}: no photo shows one animal with an `individualID`, or one with a box round it.")
+    check_count(file, len(found), "photos of known animals")
     online = found["filepath"].str.contains("://")
     local = found["filename"].where(found["filename"] != "", found["filepath"].map(lambda url: PurePosixPath(url).name))
     site = found["locationid"].where(found["locationid"] != "", found["locationname"])

@@ -29,14 +29,16 @@ Wanted = Mapping[str, Collection[str]]  # the required columns, each with its al
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))  # a cell may hold a whole mask
 
 
-def _find_table(file: Path, lines: Iterator[list[str]], wanted: Wanted) -> tuple[list[str], Rows] | None:
+def _find_table(
+    file: Path, lines: Iterator[list[str]], wanted: Wanted, most: int | None = None
+) -> tuple[list[str], Rows] | None:
     rows = enumerate(([unescape(cell.strip()) for cell in cells] for cells in lines), start=1)
     for _, titles in islice(rows, TITLE_ROWS):
         header = [*map(heading, titles)]
         if all({name, *others} & {*header} for name, others in wanted.items()):
             filled = (row for row in rows if any(row[1]) and header != [*map(heading, row[1])])
-            found = list(islice(filled, MAX_PHOTOS + 1))
-            check_count(file, len(found), "rows")
+            found = list(islice(filled, (most or MAX_PHOTOS) + 1))
+            check_count(file, len(found), "rows", most)
             return header, found
     return None
 
@@ -57,7 +59,7 @@ def _sheet_lines(sheet: Any) -> Iterator[list[str]]:
     return ([*map(cell_text, line)] for line in cells)
 
 
-def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
+def _from_workbook(file: Path, wanted: Wanted, most: int | None) -> tuple[list[str], Rows] | str:
     """The header and rows, or the first line of the first sheet if there is no header."""
     try:
         if zipfile.is_zipfile(file):
@@ -68,7 +70,7 @@ def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
             sheets = {name: book.get_sheet_by_name(name) for name in shown}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{file}: cannot be read as a workbook ({error}). Save it again, as xlsx or CSV.") from None
-    tables = {name: _find_table(file, _sheet_lines(sheet), wanted) for name, sheet in sheets.items()}
+    tables = {name: _find_table(file, _sheet_lines(sheet), wanted, most) for name, sheet in sheets.items()}
     found = {name: table for name, table in tables.items() if table}
     filled = [name for name, table in found.items() if table[1]]
     if len(filled) > 1:
@@ -79,27 +81,29 @@ def _from_workbook(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
     return next((", ".join(line) for sheet in sheets.values() for line in _sheet_lines(sheet) if any(line)), "")
 
 
-def _from_text(file: Path, wanted: Wanted) -> tuple[list[str], Rows] | str:
+def _from_text(file: Path, wanted: Wanted, most: int | None) -> tuple[list[str], Rows] | str:
     """The header and rows, or the first line if there is no header."""
     text = read_text(file)
     try:
         for separator in SEPARATORS:
             lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-            if table := _find_table(file, lines, wanted):
+            if table := _find_table(file, lines, wanted, most):
                 return table
     except csv.Error as error:
         raise UserError(f"{file}: is not a CSV file ({error}). Save the table as CSV.") from None
     return next((line for line in text.splitlines() if line.strip()), "")
 
 
-def read_rows(file: Path, required: Collection[str], aliases: Wanted | None = None) -> tuple[list[str], Rows]:
+def read_rows(
+    file: Path, required: Collection[str], aliases: Wanted | None = None, most: int | None = None
+) -> tuple[list[str], Rows]:
     """The header and the rows under it. The header is the first row that names the columns, or their aliases."""
     wanted = {name: (aliases or {}).get(name, ()) for name in required}
     read = _from_workbook if file.suffix.casefold() in WORKBOOKS else _from_text
-    if not isinstance(found := read(file, wanted), str):
+    if not isinstance(found := read(file, wanted, most), str):
         return found
     for name, others in wanted.items():
-        if not isinstance(partial := read(file, {name: others}), str) and len(partial[0]) > 1:
+        if not isinstance(partial := read(file, {name: others}, most), str) and len(partial[0]) > 1:
             missing = [other for other in wanted if other != name]
             fix = f", or say which it is with --columns {missing[0]}=NAME" if aliases else ""
             listed = " and ".join(f"`{other}`" for other in missing)

@@ -186,6 +186,14 @@ def test_camtrap_dp_by_photo_or_by_event(flat, read, level):
     if level == "media":
         assert_boxes(table)
 
+    # A person names each animal, and a detector boxes it in a row of its own. In the last photo it finds two.
+    people = pd.DataFrame(seen).assign(mediaID=media["mediaID"], count=1).filter(regex="^(?!bbox)")
+    boxes = dict(zip(("bboxX", "bboxY", "bboxWidth", "bboxHeight"), np.divide(BOX, (96, 64) * 2), strict=True))
+    machine = people.assign(individualID="", observationLevel="media", **boxes)
+    saved(pd.concat([people, machine, machine.tail(1).assign(bboxX=0)]), flat / "observations.csv")
+    assert_shots(table := read(flat), "site", "date", rows=SHOTS.index[:11])
+    assert_boxes(table)
+
 
 @pytest.mark.parametrize(
     ("columns", "stops"),
