@@ -9,6 +9,7 @@ from jaguar_utils.imaging.frames import Box, Picture, box_slices
 
 MIN_BANNER, MAX_BANNER = 0.012, 0.2  # as shares of the height
 PLAIN, INK, STEADY = 12, 64, 10  # grey levels: from the bar's own, to count as bar and as writing; and between frames
+LOGO_WIDTH = 9  # pixels, at least
 MAX_LOGO = 3  # how far a logo may reach from the edge, in heights of the bar
 
 
@@ -42,8 +43,10 @@ def with_logo(pictures: Sequence[Picture], share: float) -> float:
     start = round(share * height)
     beyond = np.array([picture[start : MAX_LOGO * start + 1, :, 1] for picture in pictures])
     steady = np.ptp(np.quantile(beyond, [0.1, 0.9], axis=0), axis=0) <= STEADY
-    joined = cv2.erode(np.logical_and.accumulate(steady).astype(np.uint8), np.ones((1, 5), np.uint8)).any(axis=1)
-    extra = start if joined.all() else joined.sum() + 4 * joined.any()  # JPEG mixes its rim with the scene
+    joined = np.logical_and.accumulate(steady)
+    # A column that is steady all the way is scenery. If most are, the scene is too still to show a logo.
+    rows = cv2.erode((joined & ~joined[-1]).astype(np.uint8), np.ones((1, LOGO_WIDTH), np.uint8)).any(axis=1).sum()
+    extra = start if joined[-1].mean() > 0.5 else rows + 2 * bool(rows)  # its rim is blurred
     return min(float(start + extra) / height, 2 * MAX_BANNER)
 
 

@@ -83,8 +83,7 @@ def build(request, project, manifest, jupyter_book, capsys):
     def by_extension():
         app, config = Mock(srcdir=project / "book"), SimpleNamespace(jaguar_study=str(study), html_theme_options={})
         book.setup(app)
-        event, prepare = app.connect.call_args.args
-        assert event == "config-inited"
+        prepare = dict(call.args for call in app.connect.call_args_list)["config-inited"]
         try:
             prepare(app, config)
         except SystemExit as ended:

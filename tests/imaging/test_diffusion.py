@@ -211,7 +211,7 @@ def hub(copy, tmp_path, monkeypatch):
         (copy / name).write_text("unwanted")
     target = tmp_path / "downloaded"
 
-    def download(name, allow_patterns):
+    def download(name, revision, allow_patterns):
         names = [file.relative_to(copy).as_posix() for file in copy.rglob("*.*")]
         for file in filter_repo_objects(names, allow_patterns=allow_patterns):
             (target / file).parent.mkdir(parents=True, exist_ok=True)

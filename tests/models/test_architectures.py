@@ -117,7 +117,7 @@ def test_a_timm_name_keeps_its_architecture_when_it_shares_another_s_weights(tmp
     plain, quick = (timm.create_model(f"vit_base_patch32_clip{kind}_224.openai").eval() for kind in ("", "_quickgelu"))
     save_for_hf(plain, str(tmp_path), safe_serialization=True)
     quick.load_state_dict(plain.state_dict())
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(tmp_path / "config.json"))
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: str(tmp_path / "config.json"))
     pixels = prepared(224, quick.pretrained_cfg["mean"], quick.pretrained_cfg["std"])
     expected = quick.forward_head(quick.forward_features(pixels), pre_logits=True)
     np.testing.assert_allclose(embed("timm:vit_base_patch32_clip_quickgelu_224.openai"), expected, atol=1e-4)

@@ -9,6 +9,7 @@ import os
 import re
 from functools import partial
 
+import cv2
 import numpy as np
 import open_clip
 import pytest
@@ -51,9 +52,12 @@ def seeded_and_without_gradients():
         yield
 
 
-def pixels(size, normalisation=(0, 1)):
-    resize = transforms.Resize((size, size), transforms.InterpolationMode.BICUBIC)
-    return transforms.Normalize(*normalisation)(transforms.ToTensor()(resize(Image.fromarray(PHOTO))))[None]
+def pixels(size, normalisation=(0, 1), resizing="bicubic"):
+    if resizing == "opencv":
+        resized = cv2.resize(PHOTO, (size, size))
+    else:
+        resized = transforms.Resize((size, size), transforms.InterpolationMode(resizing))(Image.fromarray(PHOTO))
+    return transforms.Normalize(*normalisation)(transforms.ToTensor()(resized))[None]
 
 
 def perturbed(network):
@@ -108,7 +112,7 @@ def miewid(folder, architecture="efficientnetv2_rw_m", exponent="backbone.global
     code = {"AutoModel": "modeling_miewid.MiewIdNet"}
     write_json(folder / "config.json", model_type="miewid", model_name=architecture, auto_map=code)
     (folder / "modeling_miewid.py").write_text("raise SystemExit('remote code was run')")
-    features = backbone(pixels(440, IMAGENET)).clamp(min=1e-6)
+    features = backbone(pixels(440, IMAGENET, "opencv")).clamp(min=1e-6)
     sums = torch.nn.functional.lp_pool2d(features, 2.6, features.shape[2:]).flatten(1)
     return network.bn(sums / features[0, 0].numel() ** (1 / 2.6))
 
@@ -127,7 +131,7 @@ def megadescriptor(folder, architecture, size):
     saved = {"model": old, "optimizer": {"state": {}}, "epoch": 100, "args": argparse.Namespace(lr=0.001)}
     torch.save(saved, folder / "pytorch_model.bin")
     write_json(folder / "config.json", architecture=architecture, num_classes=0)
-    return network.forward_features(pixels(size, IMAGENET)).mean(dim=(1, 2))
+    return network.forward_features(pixels(size, IMAGENET, "bilinear")).mean(dim=(1, 2))
 
 
 def mefem(folder, architecture, file):
@@ -144,7 +148,7 @@ def transformers_repository(folder, family, width, depth, heads, normalisation, 
     network.save_pretrained(folder)
     # The record's values hold, whatever the processor says.
     transformers.ViTImageProcessor(size=96, image_mean=[0.1] * 3, image_std=[0.9] * 3).save_pretrained(folder)
-    tokens = network(pixels(224, normalisation)).last_hidden_state
+    tokens = network(pixels(224, normalisation, "bicubic" if family == "dinov2" else "bilinear")).last_hidden_state
     return tokens[:, 0] if class_token else tokens.mean(dim=1)
 
 
@@ -252,7 +256,7 @@ def test_a_record_s_last_block_can_be_tuned(name, tmp_path):
     found = backbone_checkpoint(name, {name: tmp_path / "copy"})
     encoder = load_network(name, found, "cpu").encoder
     with torch.enable_grad():
-        tuned = TunedBackbone(encoder, Training(tune="last", blocks=1), None, torch.device("cpu")).tuned
+        tuned = TunedBackbone(encoder, Training(tune="last", blocks=1), None, torch.device("cpu"), torch.float32).tuned
     share = sum(weight.numel() for weight in tuned.values()) / sum(w.numel() for w in encoder.module.parameters())
     assert 0.005 < share < 0.5
     assert tuned.keys() <= encoder.module.state_dict().keys()

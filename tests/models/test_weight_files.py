@@ -14,6 +14,8 @@ from torchvision import transforms
 
 from helpers import blocks
 from jaguar_utils import lab
+from jaguar_utils.imaging.frames import resize
+from jaguar_utils.models.registry import MODELS
 
 ARCHITECTURE, PICTURES = "test_resnet", [blocks(1), blocks(2)]
 
@@ -222,7 +224,8 @@ def test_weights_for_a_network_of_transformers(tmp_path, name, family, as_on_the
         f"best.pth:{name}:norm=half",
         checkpoints={name: "published"},
     )
-    assert_gives(model, torch.tensor(np.array(lab.load_models(lab.load_study(models="./mine"))[0].extract(PICTURES))))
+    resized = [resize(picture, 224, method=MODELS[name].recipe.resizing) for picture in PICTURES]
+    assert_gives(model, torch.tensor(np.array(lab.load_models(lab.load_study(models="./mine"))[0].extract(resized))))
 
 
 def test_layers_with_the_names_of_the_backbone_s_own_are_not_lost():

@@ -30,6 +30,7 @@ def unbroken(tmp_path_factory):
     for model in ("thumbnail", "colour-histogram"):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
             patch.setenv("JAGUAR_CACHE", str(folder / model / "store"))
+            patch.setattr("jaguar_utils.data.photos.infer_sides", lambda table, *_: (table, []))  # as in every test
             words = ["jaguar", "audit", manifest, "--out", folder / model / "out", "--models", model]
             patch.setattr("sys.argv", [*map(str, words)])
             cli.main()
@@ -100,7 +101,8 @@ cli.main()
 
 @pytest.mark.slow
 def test_a_killed_audit_keeps_what_it_stored_and_ends_as_an_unbroken_one(jaguar, manifest, tmp_path, monkeypatch):
-    words, kept = ["audit", manifest, "--models", "thumbnail", "--out"], {}
+    (study := manifest.with_name("study.yml")).write_text("data: .\ninfer_sides: false\ncheck_masks: false")
+    words, kept = ["audit", study, "--models", "thumbnail", "--out"], {}
     for entry in (7, 40, 23):
         killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_STORING, *words, tmp_path / "out", str(entry)])
         whole = {file: time for file, time in entries("features").items() if not file.name.startswith(".")}
