@@ -15,7 +15,7 @@ PLATFORMS = ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "aarch64-apple-d
 def resolve(platform):
     command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--constraint", "constraints.txt"]
     command += ["--extra", "test", "--python-platform", platform, "--python-version", "3.11", "--only-binary", ":all:"]
-    settings = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0", "UV_NATIVE_TLS": "1"}
+    settings = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
     return subprocess.run(command, cwd=ROOT, env=settings, capture_output=True, text=True)
 
 
@@ -28,7 +28,7 @@ def test_the_dependencies_resolve(platform):
 
 @pytest.mark.slow
 def test_an_intel_mac_is_rightly_left_out():
-    assert "No solution found" in resolve("x86_64-apple-darwin").stderr
+    assert "no usable wheels" in " ".join(resolve("x86_64-apple-darwin").stderr.split())
 
 
 def test_installing_an_extra_leaves_a_clone_editable_and_a_wheel_in_place(monkeypatch, tmp_path):

@@ -21,6 +21,8 @@ def blocks_of(page, language):
 
 
 @pytest.mark.slow
+@pytest.mark.infers_sides
+@pytest.mark.checks_masks
 def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp_path, no_kernel):
     sorted_into_folders(manifest, tmp_path / "lynx")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -51,7 +53,7 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
             code.decompose()
         mentions = re.findall(r".{0,40}\bjaguars?\b(?![-_]).{0,40}", page.get_text(), re.IGNORECASE)
         assert not [text for text in mentions if "asked for" not in text], file
-        if file.name != "labels.html":  # which says on which animals the stored directions were found
+        if file.name not in ("labels.html", "training.html"):  # which say on which animals a method was chosen
             assert not re.findall(r"(?i).{0,40}\b(?:tiger|nyala|zebra).{0,40}", page.get_text()), file
 
 

@@ -53,6 +53,7 @@ def test_a_statement_in_every_module_recomputes_nothing_and_a_new_version_only_i
     assert {file.parts[0] for file in before} == SUBFOLDERS
 
     copy = shutil.copytree(PACKAGE, tmp_path / "copy" / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    copy.with_name("book").symlink_to(PACKAGE.with_name("book"))
     for file in copy.rglob("*.py"):
         with file.open("a", encoding="utf-8") as module:
             module.write("\nADDED = 1\n")
