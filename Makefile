@@ -51,7 +51,7 @@ install: .venv/installed  ## set up .venv
 	$(PYTHON) -m venv .venv
 	$(PIP) uv
 	$(UV) --torch-backend auto --editable '.[test]' || { \
-	  echo "Taking PyPI's build of torch instead, which is larger."; \
+	  echo "PyTorch's own index could not be used. Going on with PyPI's build of torch, which is larger."; \
 	  $(UV) --editable '.[test]' || $(PIP) --editable '.[test]'; }
 	touch $@
 

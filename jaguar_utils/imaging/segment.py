@@ -15,6 +15,7 @@ from jaguar_utils.imaging.detect import DETECTOR
 from jaguar_utils.imaging.frames import Box, Mask, Picture
 from jaguar_utils.imaging.masks import border_share, box_fit, remove_specks
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import for_inference
 from jaguar_utils.runtime.errors import raise_any
 from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 from jaguar_utils.runtime.settings import Keyword, RunSettings
@@ -91,7 +92,7 @@ def load_sam(folder: Path, device: Any, prompt: str) -> Segment:
     import torch
     import transformers
 
-    sam = load_strictly(transformers.SamModel, folder, torch.float32).to(device)
+    sam = for_inference(load_strictly(transformers.SamModel, folder, torch.float32), device)
     size = min(REDUCED_SIZE, sam.config.vision_config.image_size)
     _set_input_size(sam, size)
     shapes = {"size": {"longest_edge": size}, "pad_size": {"height": size, "width": size}}
@@ -110,7 +111,7 @@ def load_sam2(folder: Path, device: Any, prompt: str) -> Segment:
     import torch
     import transformers
 
-    sam, size = load_strictly(transformers.Sam2Model, folder, torch.float32).to(device), REDUCED_SIZE
+    sam, size = for_inference(load_strictly(transformers.Sam2Model, folder, torch.float32), device), REDUCED_SIZE
     sam.prompt_encoder.input_image_size, sam.prompt_encoder.image_embedding_size = size, (size // 16,) * 2
     sam.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
     processor = transformers.Sam2ImageProcessor.from_pretrained(folder, size={"height": size, "width": size})
@@ -128,7 +129,7 @@ def load_sam3(folder: Path, device: Any, prompt: str) -> Segment:
     import torch
     import transformers
 
-    sam = load_strictly(transformers.Sam3Model, folder, torch.float32).to(device)
+    sam = for_inference(load_strictly(transformers.Sam3Model, folder, torch.float32), device)
     processor = transformers.Sam3Processor.from_pretrained(folder)
 
     @torch.inference_mode()

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 from jaguar_utils.runtime.errors import UserError, problems_of
@@ -14,6 +14,7 @@ from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.runtime.settings import Keyword
 
 Dtype = Annotated[Literal["auto", "float32", "bfloat16", "float16"], Keyword]
+MIN_ROWS = 64  # with fewer, a convolution spends longer on rearranging its weights than it saves
 _loaded: dict[Hashable, Any] = {}
 _lock = threading.RLock()
 _announce_once = cache(announce)
@@ -59,6 +60,31 @@ def pick_dtype(asked: str, device: Any, float16_works: bool = True) -> Any:
     if torch.version.hip or torch.cuda.get_device_capability(device)[0] >= 8:
         return torch.bfloat16
     return torch.float16 if float16_works else torch.float32
+
+
+def _linear_as_convolution(weight: Any, bias: Any, inputs: Any) -> Any:
+    from torch.nn.functional import conv2d, linear
+
+    rows = inputs.reshape(1, -1, 1, inputs.shape[-1])
+    if rows.shape[1] < MIN_ROWS:
+        return linear(inputs, weight, bias)
+    outputs = conv2d(rows.permute(0, 3, 1, 2), weight[..., None, None], bias)
+    return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+
+
+def for_inference(module: Any, device: Any) -> Any:
+    """Move a network to the device. On an x86 CPU, its linear layers run as convolutions.
+
+    torch gives those to oneDNN and not to MKL, which on AMD's processors takes over twice as long.
+    """
+    import torch
+
+    module.to(device)
+    if torch.device(device).type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        for layer in module.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.forward = partial(_linear_as_convolution, layer.weight, layer.bias)
+    return module
 
 
 def free_memory() -> None:
