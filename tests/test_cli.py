@@ -107,6 +107,7 @@ def test_the_required_models_are_listed(jaguar):
     assert names >= {"colour-histogram", "sift", "resnet18", "resnet50", "dinov2-small", "vit-base"}
 
 
+@pytest.mark.slow
 def test_simulate_writes_photos_that_the_guide_s_examples_run_on(jaguar, own_book, capsys):
     rows = pd.read_csv(ROOT / "data_manifest.csv", dtype=str)
     rows.groupby("identity").head(2).head(4).to_csv("data_manifest.csv", index=False)

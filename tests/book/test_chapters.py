@@ -161,6 +161,7 @@ def test_a_chapter_keeps_its_released_parameters(notebook):
     assert declared.items() >= RELEASED_PARAMETERS.get(notebook.stem, {}).items()
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("chapters")
 @pytest.mark.parametrize("chapter", sorted({file.stem for file in NOTEBOOKS} | RELEASED_TABLES.keys()))
 def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
@@ -211,6 +212,7 @@ def test_the_verdict_by_hand_is_the_audit_s(jaguar, undrawn, tmp_path, monkeypat
     assert len(verdicts) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("chapters")
 def test_the_recorded_tables_give_the_audit_s_own_figures(study, audited):
     """The records are replaced by those of a small audit, whose table is the answer."""
@@ -227,7 +229,8 @@ def test_the_recorded_tables_give_the_audit_s_own_figures(study, audited):
         np.testing.assert_allclose(table[columns], rows[columns], atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("method", ["arcface", pytest.param("lorentz", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["arcface", "lorentz"])
 def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, outlines, undrawn, tmp_path, method):
     tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", f"{method}:2")
     for seed in (0, 1):

@@ -56,6 +56,7 @@ def test_the_mask_is_exactly_where_photo_and_plate_differ_and_solidity_varies():
     assert np.ptp([solidity(drawing.mask) for drawing in drawings]) > 0.1
 
 
+@pytest.mark.slow
 def test_rosettes_belong_to_one_flank_of_one_animal_until_the_dial_says_otherwise():
     other_animal = likeness(identity="Bo")
     assert likeness() > 4 * other_animal

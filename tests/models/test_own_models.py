@@ -50,6 +50,7 @@ def colours(frames):
     return frames[:, 4::8, 4::8].reshape(len(frames), -1) - 128.0
 
 
+@pytest.mark.slow
 def test_one_set_of_weights_gives_one_table_in_every_form(jaguar, folder):
     torch.manual_seed(0)
     (folder / "mine").mkdir()

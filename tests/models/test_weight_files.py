@@ -207,6 +207,7 @@ def test_new_weights_under_an_old_name_are_a_new_model():
     assert load(trained(0).state_dict()).key != load(trained(1).state_dict()).key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_on_the_hub", [False, True])
 @pytest.mark.parametrize(("name", "family"), [("dinov2-small", "Dinov2"), ("vit-base", "ViT")])
 def test_weights_for_a_network_of_transformers(tmp_path, name, family, as_on_the_hub):

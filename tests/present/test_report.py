@@ -280,6 +280,7 @@ def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
     assert found[["query", "wrong", "right", "wrong_ahead"]].to_numpy().tolist() == [[0, 5, 2, 3]]
 
 
+@pytest.mark.slow
 def test_its_settings_repeat_it_from_another_folder(jaguar, few, tmp_path, monkeypatch):
     monkeypatch.chdir(few.parent)
     Path("model.py").write_text("def embed(frames):\n    return frames[:, 200, ::40, 0]")

@@ -8,6 +8,7 @@ GROUPS = np.arange(24) % 3
 COUNTS = np.random.default_rng(0).integers(0, 4, (24, 24)) + 20 * (GROUPS[:, None] == GROUPS) + 300 * np.eye(24)
 
 
+@pytest.mark.slow
 def test_match_counts_are_laid_out_by_group_and_then_stored(monkeypatch):
     points = umap_explorer.umap_layout(COUNTS, seed=2**40)
     gaps = np.linalg.norm(points[:, None] - points, axis=2)

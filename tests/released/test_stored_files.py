@@ -1,3 +1,5 @@
+import pytest
+
 """Files that 44912af wrote still open, and the commands that wrote them give the same columns and numbers."""
 
 import hashlib
@@ -13,6 +15,7 @@ from jaguar_utils import audit, lab
 ROUNDING = 1e-5
 
 
+@pytest.mark.slow
 def test_an_audit_with_controls_gives_the_same_table(jaguar, tmp_path):
     found = cases.audit_hand_made(jaguar, unpack(tmp_path))
     released = read_table(RELEASED / "diagnostics.csv")

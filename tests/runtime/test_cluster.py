@@ -63,7 +63,8 @@ def elsewhere(monkeypatch, tmp_path):
         yield here_again
 
 
-@pytest.mark.parametrize("every_kind", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("every_kind", [False, True])
 def test_an_audit_on_a_cluster_gives_the_same_table(scheduler, manifest, tmp_path, elsewhere, every_kind):
     models = {"hand-made": "thumbnail"}
     if every_kind:
@@ -147,6 +148,7 @@ def test_what_the_workers_announce_reaches_the_client_once(scheduler, capsys):
     assert capsys.readouterr().err.count("Halving the batch.") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["worker", "scheduler"])
 def test_losing_the_last_worker_or_the_scheduler_midway_is_said(lost, monkeypatch):
     said, begun, finish = queue.Queue(), threading.Event(), threading.Event()

@@ -37,13 +37,14 @@ def unbroken(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("during", "mishap", "status", "words"),
     [
         ("storing", *INTERRUPT),
         ("reporting", *FULL_DISK),
-        pytest.param("storing", *FULL_DISK, marks=pytest.mark.slow),
-        pytest.param("reporting", *INTERRUPT, marks=pytest.mark.slow),
+        ("storing", *FULL_DISK),
+        ("reporting", *INTERRUPT),
     ],
 )
 def test_earlier_results_stay_and_the_next_run_is_right(

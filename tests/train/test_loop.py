@@ -39,7 +39,8 @@ def scores(model, photos, query="foreground"):
     return np.asarray(model.score(asked, plain))
 
 
-@pytest.mark.parametrize("tune", ["head", slow("last")])
+@pytest.mark.slow
+@pytest.mark.parametrize("tune", ["head", "last"])
 def test_every_method_and_seed_gives_weights_of_its_own(divided, split_of, tune):
     split = split_of(divided, tune=tune)
     runs = [lab.train(split, method=method) for method in METHODS] + [lab.train(split, 1)]
@@ -47,7 +48,8 @@ def test_every_method_and_seed_gives_weights_of_its_own(divided, split_of, tune)
     assert all(np.isfinite(value).all() for run in runs for value in run.weights.values())
 
 
-@pytest.mark.parametrize("method", ["arcface", "lorentz", slow("triplet"), slow("supcon")])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["arcface", "lorentz", "triplet", "supcon"])
 def test_training_learns_that_two_unlike_flanks_are_one_animal(manifest, split_of, method, monkeypatch):
     """A frozen network cannot know it. The test photos are the second frames of the training bursts."""
     monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: 0.0)
@@ -64,6 +66,7 @@ def test_training_learns_that_two_unlike_flanks_are_one_animal(manifest, split_o
     assert maps[0] < 0.8 and maps[1] > 0.95
 
 
+@pytest.mark.slow
 def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(divided, split_of, monkeypatch):
     monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: 0.0)
     for file in divided.parent.glob("*-*.png"):  # coats that are nearly symmetric
@@ -105,6 +108,7 @@ def test_the_last_of_the_best_epochs_is_kept(divided, split_of, monkeypatch):
     assert lab.train(split_of(divided, epochs=4)).history["kept"].tolist() == [False, False, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "given"),
     [("background-swap", True), ("groupdro", False), slow("background-swap", False), slow("groupdro", True)],

@@ -53,6 +53,7 @@ def test_half_of_the_views_have_a_scene_if_there_is_one(divided, split_of, blank
     assert np.array_equal(views.plain(0), cut_out)
 
 
+@pytest.mark.slow
 def test_the_saved_model_adds_sift_to_the_network_s_best_matches(divided, split_of, tmp_path):
     split, folder = split_of(divided), tmp_path / "mine"
     lab.train(split, method="recommended").save(folder)

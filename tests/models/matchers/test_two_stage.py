@@ -184,6 +184,7 @@ def test_what_either_stage_lacks_is_passed_on(tmp_path):
     assert "a+b: a model needs config.json" in found and "holds no loftr_outdoor.ckpt" in found
 
 
+@pytest.mark.slow
 def test_the_audit_takes_composites(split):
     table = audit(split, ["sift", SHORTLIST, FUSION], split="test").query("protocol == 'paper'").set_index("model")
     assert table["score"].tolist() == ["matches", "reranked", "fused"]
