@@ -23,6 +23,7 @@ from jaguar_utils.studies import study_from_data
 NETWORKS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 VARIANTS = {"full": "full", "foreground": "full_mask", "bg_silhouette": "full_hide"}  # ours, and the peer's
 PHOTOS = 48
+ONLY_EMBEDDING = {"infer_sides": False, "check_masks": False}  # the peer does neither
 
 
 def _network(name: str) -> Any:
@@ -40,7 +41,7 @@ def _ours(manifest: Path, store: Path) -> tuple[float, list[Any]]:
     import timm  # noqa: F401, so that neither side's clock counts its imports
 
     def work() -> list[Any]:
-        study = study_from_data(manifest, models=list(NETWORKS))
+        study = study_from_data(manifest, models=list(NETWORKS), **ONLY_EMBEDDING)
         photos = lab.open_photos(study)
         order = photos.table["row"].argsort()
         return [np.array(found)[order] for model in lab.load_models(study) for found in _embed(photos, model)]

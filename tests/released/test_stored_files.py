@@ -1,10 +1,9 @@
-import pytest
-
 """Files that 44912af wrote still open, and the commands that wrote them give the same columns and numbers."""
 
 import hashlib
 import json
 
+import pytest
 from PIL import Image
 from released import cases
 from released.cases import RELEASED, assert_same_table, read_table, succeed, tolerances, unpack

@@ -111,7 +111,7 @@ def test_the_last_of_the_best_epochs_is_kept(divided, split_of, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "given"),
-    [("background-swap", True), ("groupdro", False), slow("background-swap", False), slow("groupdro", True)],
+    [("background-swap", True), ("groupdro", False), ("background-swap", False), ("groupdro", True)],
 )
 def test_other_test_photos_give_the_very_same_model(divided, split_of, forget, method, given):
     """These two methods look furthest: at other photos' scenes, and at clusters of them."""
