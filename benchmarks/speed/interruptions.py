@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import yaml
 from bs4 import BeautifulSoup
 
 from benchmarks.speed.audits import audit
@@ -100,7 +101,7 @@ def training_killed(bench: Bench) -> None:
 
 
 def book_killed(bench: Bench) -> None:
-    """The build of a small book from `jaguar new`. Its pages are compared, but for the one that gives the times."""
+    """The build of a book from `jaguar new`, cut down to three chapters. The text of its pages is compared."""
 
     def command(folder: Path) -> list[str]:
         if not (folder / "book").exists():
@@ -108,7 +109,7 @@ def book_killed(bench: Bench) -> None:
         return python("from jupyter_book.cli.main import main; main()", "build", folder / "book")
 
     def pages(folder: Path) -> dict[str, str]:
-        built = (page for page in folder.glob("_build/html/**/*.html") if page.name != "status.html")
+        built = folder.glob("_build/html/**/*.html")
         return {page.name: BeautifulSoup(page.read_bytes(), "html.parser").get_text() for page in built}
 
     with bench.folder() as photos:
@@ -116,6 +117,12 @@ def book_killed(bench: Bench) -> None:
         settings = "models: thumbnail, colour-histogram\nmethods: []\nresamples: 200\nsegment_sample: 0"
         quick = "infer_sides: false\ncheck_masks: false\nparallel_chapters: true"
         (photos / "new/study.yml").write_text(f"data: {photos / 'manifest.csv'}\n{settings}\n{quick}")
+        chapters = [{"file": f"chapters/{name}"} for name in ("data", "frozen_sweep", "laterality")]
+        (photos / "new/book/_toc.yml").write_text(
+            yaml.dump({"format": "jb-book", "root": "intro", "chapters": chapters})
+        )
+        shutil.rmtree(photos / "new/book/guide")
+        (photos / "new/book/status.md").unlink()  # which gives the times
         _resumed(bench, command, pages)
 
 
