@@ -13,6 +13,7 @@ from jaguar_utils.data.validation import undetected_notes
 from jaguar_utils.present.answers import Answers, listed
 from jaguar_utils.runtime.errors import count
 
+FEW = 10  # animals
 SETTINGS = "audit-settings.yml"
 SUSPECT = 2.0  # the score, in standard deviations, from which a label is worth a look
 PAINT = (
@@ -83,6 +84,7 @@ def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
         above_chance(row, "full") for row in answers.paper
     ):
         why = f"The models find another animal much closer than the labelled one in {count(doubtful, 'photo')}."
+        why += " That may be the models' mistake and not yours, above all if they are weak."
         link = "#labels", "See them beside both animals"
         yield Advice(
             "Check some labels", [why, "Correct any that are wrong, and audit again."], [commands.again()], link
@@ -91,7 +93,10 @@ def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
 
 def _try_a_matcher(answers: Answers, commands: Commands) -> Iterator[Advice]:
     if "sift" not in answers.audit.sources.values():
-        why = "No model is better than chance, even with bursts. If one is yours, check how its pictures are prepared."
+        why = "No model is clearly better than chance, even with bursts."
+        few = answers.paper[0]["n_identities"] < FEW
+        why += " With so few animals, even a good one may not be." if few else ""
+        why += " If one is yours, check how its pictures are prepared."
         how = "`sift` needs no training, and shows whether the coats can be told apart."
         tried = commands.again("--models", "sift", out=commands.unused("sift"))
         yield Advice("Try a pattern matcher", [why, how], [tried])

@@ -89,7 +89,7 @@ def check_folder(folder: Path) -> None:
     for file in (folder / name for name in (REPORT, SHEET, TABLE) if (folder / name).exists()):
         text = _text(file)
         if not _looks_like_ours(file.name, text):
-            raise UserError(f"{file}: is not an earlier audit's, and would be lost. Move it, or choose another --out.")
+            raise UserError(f"{file}: is not as an audit left it, and would be lost. Move it, or choose another --out.")
         body, _, rest = text.partition(SIGNED)
         edited = _signature(body.encode()) not in report or (rest and not rest.rstrip().endswith("-->"))
         if SIGNED in report and edited and not (folder / UNFINISHED).exists():

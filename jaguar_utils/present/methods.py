@@ -7,6 +7,7 @@ from importlib import metadata
 from jaguar_utils.auditing import Audit
 from jaguar_utils.data.photo_source import ALPHA, FILE, REPLACED
 from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging.masks import NOMINAL_SIZE
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.checkpoints import NetworkSpec
 from jaguar_utils.models.registry import MODELS
@@ -97,7 +98,10 @@ def _photos(audit: Audit) -> list[str]:
     masks += [f"{number:,} came from our own corrections" for number in [sources.get(REPLACED, 0)] if number]
     for name, number in sources.drop([FILE, ALPHA, REPLACED], errors="ignore").items():
         masks.append(f"{number:,} came from {_code(name)}{_cite(name)}, uncorrected")
-    said.append(f"Of the animals' masks, {listed(masks)}.")
+    whole = f"The animals' masks {masks[0].partition(' ')[2]}."
+    said.append(whole if len(masks) == 1 else f"Of the animals' masks, {listed(masks)}.")
+    if table["mask_agreement"].notna().any():
+        said.append("DINOv2 [@oquab2023] pointed out doubtful masks.")
     if boxed := sum(source.boxed for source in photos.sources):
         said.append(f"We cropped {count(boxed, 'photo')} to the animal's given box.")
     if cropped := sum(source.cropped for source in photos.sources):
@@ -131,7 +135,7 @@ def _measures(audit: Audit) -> list[str]:
         filled = _code(study.inpainter) + _cite(study.inpainter, ours=study.inpainter == "patches")
         said.append(
             "BG/FG is the mAP on backgrounds divided by the mAP on the animal alone, on black. For the backgrounds, "
-            f"each mask was dilated (`dilation: {study.dilation}`), and the hole was inpainted with {filled}."
+            f"each mask was dilated by {study.dilation}/{NOMINAL_SIZE} of the frame's side, and the hole was inpainted with {filled}."
         )
     said.append(
         "Mirror similarity is the mean score between a cut-out and its mirror image. We also calibrated it, so that "
@@ -145,7 +149,7 @@ def _measures(audit: Audit) -> list[str]:
         said.append(
             "The 95% intervals are over animals. Each end is that of Student's t or of the bootstrap-t "
             f"({study.resamples:,} resamples), whichever is further out, up to twice Student's margin. "
-            "Those of a mean score also take in the mean with one more animal that fails."
+            "The interval of a mean score was widened, if need be, to allow for one further animal that scores 0."
         )
     if audit.comparisons["p"].notna().any():
         adjusted = ", and p-values were adjusted by Holm's method [@holm1979]" if len(audit.models) > 2 else ""

@@ -133,7 +133,8 @@ def grouped_by_cause(missing: Mapping[str, Iterable[str]]) -> list[str]:
     for shared, ((name, cause), *others) in groups.items():
         names = ", ".join([name, *(other for other, _ in others)])
         if others and shared != cause:
-            cause = f"Each of these {count(len(others) + 1, 'checkpoint')} {shared} `jaguar models` gives their names."
+            cause = f"Each of these {count(len(others) + 1, 'checkpoint')} {shared}"
+            cause += " `jaguar models` gives each OWNER/NAME." if "OWNER/NAME" in shared else ""
         lines.append(f"{names}: {cause}")
     return lines
 

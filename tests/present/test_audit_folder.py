@@ -28,7 +28,7 @@ def test_a_user_s_file_of_the_same_name_stops_it_even_if_it_is_the_manifest(jagu
     file = shutil.copy(few, few.with_name(name))
     before = contents(few.parent)
     status, said = jaguar("audit", file, "--models", "thumbnail", "--out", few.parent)
-    assert (status, f"{file}: is not an earlier audit's" in said) == (2, True)
+    assert (status, f"{file}: is not as an audit left it" in said) == (2, True)
     with pytest.raises(UserError, match="would be lost"):
         audit(few, "thumbnail", out=few.parent)
     assert (contents(few.parent), contents(store.root())) == (before, {})
