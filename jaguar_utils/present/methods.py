@@ -135,7 +135,8 @@ def _measures(audit: Audit) -> list[str]:
         filled = _code(study.inpainter) + _cite(study.inpainter, ours=study.inpainter == "patches")
         said.append(
             "BG/FG is the mAP on backgrounds divided by the mAP on the animal alone, on black. For the backgrounds, "
-            f"each mask was dilated by {study.dilation}/{NOMINAL_SIZE} of the frame's side, and the hole was inpainted with {filled}."
+            f"each mask was dilated by {study.dilation}/{NOMINAL_SIZE} of the frame's side, and the hole was "
+            f"inpainted with {filled}."
         )
     said.append(
         "Mirror similarity is the mean score between a cut-out and its mirror image. We also calibrated it, so that "
