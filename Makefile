@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := --quiet --constraint constraints.txt
-UV := $(BIN)/uv pip install --python $(BIN)/python $(INSTALL)
+UV := $(BIN)/uv pip install --compile-bytecode --python $(BIN)/python $(INSTALL)
 PIP := $(BIN)/python -m pip install --disable-pip-version-check $(INSTALL)
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
@@ -46,6 +46,7 @@ results: install  ## remake results/ from the real photos in the folder SETS, or
 install: .venv/installed  ## set up .venv
 
 # uv takes the build of torch that suits this machine from PyTorch's own index. pip is for a mirror that only it knows of.
+# Without bytecode, each chapter would compile its libraries anew wherever Python may not write any.
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Installing the libraries into .venv. The first time, this takes a few minutes."
 	$(PYTHON) -m venv .venv
