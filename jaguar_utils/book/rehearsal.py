@@ -1,5 +1,6 @@
 """`--rehearse`: take a study through every stage on a few photos, and estimate what all the photos will cost."""
 
+import itertools
 import math
 import os
 import shutil
@@ -91,6 +92,7 @@ class Rehearsal:
     controls: bool
     photos: Photos = field(init=False)
     pictures: dict[str, Pictures] = field(init=False)
+    shifts: Iterator[int] = field(init=False, default_factory=lambda: itertools.count(1))
 
     @property
     def total(self) -> int:
@@ -122,14 +124,19 @@ class Rehearsal:
         inpaint(self.photos.frame(0), inpainter, dilation)
         return _measured(lambda: inpaint(self.photos.frame(1), inpainter, dilation))[0] * (self.total * (1 + self.book))
 
-    def _per_picture(self, model: Any) -> tuple[Cost, dict[str, Any]]:
-        model.embed(Pictures(self.photos.take([0, 1]), lambda frame: frame.rgb[::-1]))
-        cost, features = _measured(lambda: {name: model.embed(shown) for name, shown in self.pictures.items()})
+    def _unseen(self, photos: Photos) -> Pictures:
+        """Pictures that no earlier stage has embedded, so that the store cannot answer for the network."""
+        shift = next(self.shifts)
+        return Pictures(photos, lambda frame: np.roll(frame.rgb, shift, axis=0))
+
+    def _per_picture(self, model: Any, pictures: dict[str, Pictures]) -> tuple[Cost, dict[str, Any]]:
+        model.embed(self._unseen(self.photos.take([0, 1])))
+        cost, features = _measured(lambda: {name: model.embed(shown) for name, shown in pictures.items()})
         return cost * (1 / (len(features) * len(self.photos))), features
 
     def model(self, name: str) -> Cost:
         model, few = load_model(name, self.study), len(self.photos)
-        each, features = self._per_picture(model)
+        each, features = self._per_picture(model, self.pictures)
         passes = BOOK_PASSES + CONTROL_PASSES * self.study.has_controls(model.name) if self.book else len(features)
         matching = _measured(lambda: np.asarray(model.score(features["full"], features["full"])))[0] * (1 / few**2)
         pairs = {"matches": self.total, "reranked": self.study.shortlist, "fused": self.study.shortlist}
@@ -153,7 +160,7 @@ class Rehearsal:
             return total
         short, long = (_measured(run, method, epochs, 1)[0] for epochs in (1, 1 + TIMED_STEPS))
         step = Cost(long.beyond(short).seconds / TIMED_STEPS / math.ceil((~held).sum() / settings.batch))
-        each = self._per_picture(trained.model("trained", self.study.device))[0]
+        each = self._per_picture(trained.model("trained", self.study.device), {"new": self._unseen(self.photos)})[0]
         completed = [settings.replace(method=method).completed() for method in runs]
         for one, seeds in zip(completed, runs.values(), strict=True):
             total += (short + step * ((one.epochs or 0) * math.ceil(photos / one.batch))) * seeds

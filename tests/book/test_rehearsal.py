@@ -1,8 +1,12 @@
 import re
 
 import pytest
+from tiny_backbone import save_tiny_backbone
 
+from jaguar_utils.book.rehearsal import Rehearsal, _empty_store
+from jaguar_utils.data.photos import study_manifest
 from jaguar_utils.runtime import store
+from jaguar_utils.studies import study_from_data
 
 BROKEN = """
 def embed(frames):
@@ -29,6 +33,22 @@ def test_the_estimate_of_the_store_s_size_is_near_the_audit_s(jaguar, manifest, 
     estimate = float(rows(jaguar(*words, "--rehearse")[1])["total"].split()[-2])
     jaguar(*words)
     assert estimate == pytest.approx(sum(f.stat().st_size for f in store.root().rglob("*.*")) / 1e6, rel=0.3)
+
+
+def test_training_costs_as_much_when_its_backbone_was_rehearsed_as_a_model(manifest, tmp_path):
+    backbone = str(save_tiny_backbone(tmp_path / "net"))
+    training = {"backbone": backbone, "tune": "head", "epochs": 1, "batch": 16, "copies": 1}
+    study = study_from_data(manifest, training=training)
+
+    def size(models):
+        rehearsal = Rehearsal(study, study_manifest(study), book=True, controls=False)
+        with _empty_store():
+            rehearsal.read()
+            for name in models:
+                rehearsal.model(name)
+            return rehearsal.training(backbone, {"arcface": 1}).size
+
+    assert size([backbone]) == pytest.approx(size([]), rel=0.02)
 
 
 @pytest.mark.slow
