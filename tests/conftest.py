@@ -2,6 +2,9 @@ import pytest
 from hypothesis import settings
 
 from helpers import write_photos
+from jaguar_utils.data import photos
+
+DINOV2_STEPS = {"checks_masks": photos.check_masks, "infers_sides": photos.infer_sides}
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,13 +17,23 @@ def empty_store(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("JAGUAR_STUDY", raising=False)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_dinov2():
+    """Running DINOv2 on every test's coloured squares would take minutes, and finds no side in them.
+
+    It lasts for the whole run, so that it also holds for the fixtures that several tests share.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        for step in DINOV2_STEPS.values():
+            patch.setattr(photos, step.__name__, lambda table, *_: (table, []))
+        yield
+
+
 @pytest.fixture(autouse=True)
-def no_dinov2(request, monkeypatch):
-    """Running DINOv2 on every test's coloured squares would take minutes, and finds no side in them."""
-    if not request.node.get_closest_marker("checks_masks"):
-        monkeypatch.setattr("jaguar_utils.data.photos.check_masks", lambda table, *_: (table, []))
-    if not request.node.get_closest_marker("infers_sides"):
-        monkeypatch.setattr("jaguar_utils.data.photos.infer_sides", lambda table, *_: (table, []))
+def dinov2_if_marked(request, monkeypatch):
+    for marker, step in DINOV2_STEPS.items():
+        if request.node.get_closest_marker(marker):
+            monkeypatch.setattr(photos, step.__name__, step)
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,6 @@ def unbroken(tmp_path_factory):
     for model in ("thumbnail", "colour-histogram"):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
             patch.setenv("JAGUAR_CACHE", str(folder / model / "store"))
-            patch.setattr("jaguar_utils.data.photos.infer_sides", lambda table, *_: (table, []))  # as in every test
             words = ["jaguar", "audit", manifest, "--out", folder / model / "out", "--models", model]
             patch.setattr("sys.argv", [*map(str, words)])
             cli.main()
