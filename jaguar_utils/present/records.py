@@ -41,7 +41,7 @@ class Records:
 
 
 def recorded_results() -> Records:
-    """Read the results that were recorded on real tigers, nyala and zebras. They hold no photos.
+    """Read the results on real animals that come with the package. They hold no photos.
 
     Returns:
         `Records`: the tables `about`, `verdicts` and `identities`, and `runs(animals, model, *expressions)`. That gives
