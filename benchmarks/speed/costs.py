@@ -35,7 +35,7 @@ def _masking(manifest: Path, store: Path) -> float:
 
 
 def each_photo(bench: Bench) -> None:
-    """What each step of an audit costs for one paper-size photo. Loading DETR and SAM counts."""
+    """What each step of an audit costs for one paper-size photo. Reading includes the sides and the mask check."""
 
     def measure() -> dict[str, float]:
         with bench.folder() as one, bench.folder() as other:
@@ -55,11 +55,11 @@ def many_photos(bench: Bench) -> None:
 
     def measure() -> dict[str, float]:
         with bench.folder() as store:
-            cold, again = (
-                run(jaguar("audit", manifest, "--models", "thumbnail", "--out", store), store) for _ in range(2)
-            )
+            command = jaguar("audit", study, "--models", "thumbnail", "--out", store / "out")
+            cold, again = (run(command, store) for _ in range(2))
         return {"cold, s": cold.seconds, "again, s": again.seconds, "peak MB": max(cold.megabytes, again.megabytes)}
 
     with bench.folder() as folder:
-        manifest = tiny(folder, MANY)
+        study = folder / "study.yml"
+        study.write_text(f"data: {tiny(folder, MANY).name}\ninfer_sides: false\ncheck_masks: false")
         bench.report(measure)
