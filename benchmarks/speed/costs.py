@@ -35,7 +35,10 @@ def _masking(manifest: Path, store: Path) -> float:
 
 
 def each_photo(bench: Bench) -> None:
-    """What each step of an audit costs for one paper-size photo. Reading includes the sides and the mask check."""
+    """What each step of an audit costs for one paper-size photo.
+
+    Reading includes the sides and the mask check. Loading the networks for those, and DETR and SAM, counts.
+    """
 
     def measure() -> dict[str, float]:
         with bench.folder() as one, bench.folder() as other:
