@@ -7,12 +7,14 @@ from jaguar_utils.auditing.caveats import (
     data_notes,
     data_summary,
     label_notes,
+    other_animal_notes,
     sample_size_notes,
     training_overlap_notes,
     why_no_background,
     why_no_flanks,
 )
 from jaguar_utils.auditing.fill_artefacts import detect_holes, fill_artefacts
+from jaguar_utils.auditing.keypoint_check import check_keypoints
 from jaguar_utils.auditing.occlusion import occlusion_map
 from jaguar_utils.auditing.preflight import model_notes
 from jaguar_utils.data.frame_stats import perceptual_hash
@@ -67,7 +69,15 @@ from jaguar_utils.present.model_plots import (
     model_scatter_plot,
 )
 from jaguar_utils.present.page import Page
-from jaguar_utils.present.photo_plots import draw_outline, flank_bars, highlight, histogram, histograms, picture_grid
+from jaguar_utils.present.photo_plots import (
+    draw_keypoints,
+    draw_outline,
+    flank_bars,
+    highlight,
+    histogram,
+    histograms,
+    picture_grid,
+)
 from jaguar_utils.present.records import recorded_results
 from jaguar_utils.present.seaborn_plots import long_form, render_plot
 from jaguar_utils.present.training_plots import arrow_plot, loss_curves, poincare_plot, scatter_plot

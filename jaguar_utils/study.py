@@ -120,8 +120,14 @@ def hub_dataset(data: str) -> str | None:
     return name.strip() if scheme.lower() == "hf" else None
 
 
+def public_set(data: str) -> str | None:
+    scheme, _, name = data.strip().lower().partition(":")
+    return name.strip() if scheme == "public" else None
+
+
 def is_download(data: object) -> bool:
-    return bool(kaggle_competition(str(data))) or hub_dataset(str(data)) is not None
+    text = str(data)
+    return bool(kaggle_competition(text) or public_set(text)) or hub_dataset(text) is not None
 
 
 def _at_commas(given: Any) -> Any:
@@ -135,6 +141,10 @@ def _from_percent(value: Any) -> Any:
     """`8%` is 0.08."""
     found = isinstance(value, str) and re.fullmatch(r"(\d+(?:\.\d+)?) *%", value.strip())
     return float(found[1]) / 100 if found else value
+
+
+def _all_as_none(value: Any) -> Any:
+    return None if keyword(value) == "all" else value
 
 
 def _banner(given: Any, as_number: Callable[[Any], float]) -> float | str:
@@ -295,6 +305,7 @@ class Study(ReadSettings, FrameSettings, VariantSettings, ModelSettings):
     data: Path
     simulation: Simulation | None = None
     split: str | None = None
+    photos_per_animal: Annotated[Annotated[Integer, Field(ge=2)] | None, BeforeValidator(_all_as_none)] = None
     exclude: tuple[str, ...] = ()
     skip_bad: bool = False
     masks: Path | None = None
@@ -368,6 +379,11 @@ class Study(ReadSettings, FrameSettings, VariantSettings, ModelSettings):
     def dataset(self) -> str | None:
         """The data set to download from the Hugging Face hub, if `data` is `hf:OWNER/NAME[/CONFIG]`."""
         return hub_dataset(str(self.data))
+
+    @property
+    def public_set(self) -> str | None:
+        """The public set to download, if `data` is `public:NAME`."""
+        return public_set(str(self.data))
 
     def replace(self, **changes: Any) -> Self:
         """Change some settings, with the same checks as for a study file.

@@ -32,6 +32,7 @@ PARTS = {
     "measuring": measuring.one_model,
     "install": first_run.install,
     "bare": first_run.bare_folder,
+    "together": first_run.two_at_once,
     "repeat": audits.repeated,
     "scale": audits.tenfold,
     "steps": costs.each_photo,

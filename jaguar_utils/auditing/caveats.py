@@ -233,6 +233,26 @@ def mask_notes(photos: Photos) -> list[str]:
     return notes
 
 
+def other_animal_notes(photos: Photos) -> list[str]:
+    """Warn that a scene is not empty where the detector saw a second animal in it.
+
+    Parameters:
+        photos: The result of `open_photos`. The detector looks only at those whose masks were made here.
+    Returns:
+        One note, or none if it saw no second animal.
+    Example:
+        >>> other_animal_notes(photos)
+        []
+    """
+    if not (crowded := int(photos.table["flags"].str.contains(masks.SEVERAL).sum())):
+        return []
+    return [
+        f"A large second animal was detected in {crowded:,} of {count(len(photos), 'photo')}, and smaller ones are not "
+        "counted. Only one animal is cut out, so the other's coat stays in the scene. If the two are often "
+        "photographed together, that raises the scene's score."
+    ]
+
+
 def mask_warnings(photos: Photos) -> list[str]:
     """One sentence on doubtful masks and on photos with no animal, to go with a verdict."""
     doubtful = int(photos.table["flags"].str.contains("|".join(SERIOUS_FLAGS)).sum())

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jaguar_utils.auditing import caveats
 from jaguar_utils.data.photos import Photos
+from jaguar_utils.data.public.reading import missing_public_set
 from jaguar_utils.data.readers.hugging_face import missing_dataset
 from jaguar_utils.data.readers.kaggle import missing_competition
 from jaguar_utils.imaging import detect
@@ -22,6 +23,8 @@ from jaguar_utils.study import Study
 
 
 def _photos(study: Study) -> list[str]:
+    if study.public_set:
+        return missing_public_set(study.public_set)
     if study.competition:
         return missing_competition(study.competition)
     if study.dataset is not None:

@@ -11,7 +11,7 @@ import nbformat
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book import chapters, publishing, status
 from jaguar_utils.book.chapters import declared_parameters, default_study, resolve_parameters
-from jaguar_utils.data.photos import Photos, open_photos, read_unlabelled
+from jaguar_utils.data.photos import Photos, open_masks, open_photos
 from jaguar_utils.imaging.detect import DETECTOR, load_detector
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
@@ -26,7 +26,7 @@ from jaguar_utils.runtime.devices import free_memory
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.runtime.files import check_writable, file_digest, package_digest, replacing, write_together
 from jaguar_utils.runtime.hub import recording_revisions
-from jaguar_utils.runtime.parallel import announce, cores, from_both_ends
+from jaguar_utils.runtime.parallel import announce, cores, from_both_ends, sleep_when_idle
 from jaguar_utils.studies import load_study, study_file
 from jaguar_utils.study import Study
 
@@ -64,7 +64,8 @@ def _refresh(
 
 def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     """A chapter runs again when it, the study, a photo, a label, any weights, a record or the code has changed."""
-    unlabelled = photos.manifest.unlabelled and read_unlabelled(study, photos.manifest.unlabelled).key
+    # This also makes the training side's masks on every core, before two chapters would each start on them.
+    others = (photos.manifest.unlabelled or study.split) and open_masks(study).key
     segmenter = study.segmenter != "none" and study.segment_sample and load_segmenter(study).key
     detector = segmenter and study.uses_detector and load_detector(study.checkpoints.get(DETECTOR), study.device).key
     trained_from = [name for name in (study.training.backbone, study.leaky_backbone) if name and study.methods]
@@ -79,7 +80,7 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     calibration = any(model.unit == "fused" for model in models) and calibration_photos(study).key
     weights = keys, calibration, load_inpainter(study).key, segmenter, detector, backbones
     code = package_digest(), status.versions(), [file_digest(file) for file in sorted(RESULTS.glob("*/*"))]
-    return store.digest(study.model_dump_json(), photos.key, unlabelled, weights, code)
+    return store.digest(study.model_dump_json(), photos.key, others, weights, code)
 
 
 def _write_if_changed(file: Path, text: str) -> None:
@@ -116,10 +117,11 @@ def execute_all(study_path: Path, folder: Path) -> str:
         announce(BEFORE_PUBLISHING)
     absent = ", ".join(preflight.left_out(study, models))
     banner = f"{photos.label}. Left out: {absent}." if absent else f"{photos.label}."
-    return f"{banner} Photos: {study.credit}" if study.credit else banner
+    return f"{banner} Photos: {study.credit.removesuffix('.')}." if study.credit else banner
 
 
 def prepare(app: Any, config: Any) -> None:
+    sleep_when_idle()
     source = Path(app.srcdir)
     with exit_with_message():
         with contextlib.chdir(source.parent):
@@ -146,6 +148,6 @@ def finish_pages(app: Any, error: Exception | None) -> None:
 def mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
     """The study's name at the top of a page would be wrong where the results are recorded ones."""
     if page in RECORDED_PAGES:
-        context["theme_announcement"] = escape(Records.label)
+        context["theme_announcement"] = escape(f"{Records.credited_label}.")
     elif page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs:
         context["theme_announcement"] += " The results on this page are recorded, from real animals."

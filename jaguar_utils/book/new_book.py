@@ -18,7 +18,7 @@ STUDY = "study.yml"
 # These need the simulator or the paper's photos, or they are about other species or about the checkout.
 LEFT_OUT = {
     *("chapters/validity", "figures", "guide/tutorial", "guide/how-to/building", "guide/how-to/paper"),
-    *("chapters/other_species", "chapters/recorded"),
+    *("chapters/other_species", "chapters/recorded", "guide/how-to/real-animals"),
     *(f"guide/results/{page}" for page in ("animals", "accuracy", "speed")),
 }
 LINK = re.compile(r"\[([^\]]*)\]\(([^)#]*)[^)]*\)")

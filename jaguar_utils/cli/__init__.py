@@ -23,6 +23,7 @@ from jaguar_utils.cli.options import (
 )
 from jaguar_utils.cli.outputs import check_manifest_path, make_empty_folder, make_folder, new_folder, write_manifest
 from jaguar_utils.runtime.errors import UserError, count, exit_with_message, raise_any
+from jaguar_utils.runtime.parallel import sleep_when_idle
 
 if TYPE_CHECKING:
     from jaguar_utils.study import Study
@@ -370,6 +371,7 @@ def show_store(
 
 
 def main() -> None:
+    sleep_when_idle()
     if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal may be unable to show some characters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     with exit_with_message():

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaguar_utils.data.cells import SHAPE_FILES, box_text, parse_box
 from jaguar_utils.data.decoding import inline_mask_file, is_inline_mask, read_mask, read_photo, run_lengths
+from jaguar_utils.data.keypoints import keypoints_text, parse_keypoints
 from jaguar_utils.data.manifest import Fault, Manifest
 from jaguar_utils.data.orientation import TURNS, Header, read_header
 from jaguar_utils.data.readers.shapes import read_shapes
@@ -93,7 +94,7 @@ def _check_corners(manifest: Manifest, boxes: dict[int, Box], headers: dict[int,
 def fit_annotations(manifest: Manifest, drawn_on: str | None) -> Manifest:
     """The manifest, with every box and mask as a cell or a picture that fits the upright photo."""
     table, faults, notes, sizes = manifest.table.copy(), [], list[str](), dict(manifest.sizes)
-    annotated = table.index[(table["bbox"] != "") | (table["mask"] != "")].tolist()
+    annotated = table.index[(table[["bbox", "mask", "keypoints"]] != "").any(axis=1)].tolist()
     read = in_parallel(lambda index: read_header(manifest.locate(table.at[index, "path"])), annotated, "Checking sizes")
     headers = {index: header for index, header in zip(annotated, read, strict=True) if header}
     for index, header in headers.items():
@@ -110,6 +111,9 @@ def fit_annotations(manifest: Manifest, drawn_on: str | None) -> Manifest:
         row = table.loc[index]
         sizes |= {row["row"]: header.upright} if sizes.get(row["row"]) == header.stored else {}
         table.at[index, "bbox"] = row["bbox"] and box_text(header.turn_box(parse_box(row["bbox"])))
+        points = parse_keypoints(row["keypoints"]) or {}
+        upright = {name: header.turn_box((x, y, 1, 1))[:2] for name, (x, y) in points.items()}
+        table.at[index, "keypoints"] = keypoints_text(upright)
         if row["mask"] not in ("", row["path"]):
             if (mask := _mask(manifest, row["mask"], header.stored)) is None:
                 why = "the mask cannot be read at the stored size, {} x {}. Correct it.".format(*header.stored)

@@ -16,7 +16,6 @@ from jaguar_utils.imaging.masks import OFF_THE_BOX, UNDETECTED, box_iou
 from jaguar_utils.imaging.segment import Segmenter, load_segmenter
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import count
-from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.study import FrameSettings
 
 PADDING = 0.1  # round a detection, as a share of its width and height
@@ -60,7 +59,7 @@ def find_animals(sources: dict[int, PhotoSource], settings: FrameSettings) -> De
         return {}
     detector = detect.load_detector(settings.checkpoints.get(detect.DETECTOR), settings.device)
     search = partial(detect_animals, detector=detector)
-    found = cluster.map_items(search, [*wanted.values()], "Finding", settings.scheduler, in_sequence)
+    found = cluster.map_items(search, [*wanted.values()], "Finding", settings.scheduler)
     return dict(zip(wanted, found, strict=True))
 
 
@@ -129,6 +128,6 @@ def segment_missing(photos: list[InspectedPhoto], settings: FrameSettings) -> li
         return replace(made, flags=", ".join(filter(None, (*flags, made.flags))))
 
     wanted = [(source, found.get(index)) for index, source in unmasked.items()]
-    made = cluster.map_items(segmented, wanted, "Segmenting", settings.scheduler, in_sequence)
+    made = cluster.map_items(segmented, wanted, "Segmenting", settings.scheduler)
     masked = dict(zip(unmasked, made, strict=True))
     return [masked.get(index, photo) for index, photo in enumerate(photos)]

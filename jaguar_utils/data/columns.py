@@ -6,15 +6,21 @@ from pathlib import Path
 
 from jaguar_utils.data.cells import BLANK, CLOCK, PICTURES, SHAPE_FILES, parse_side
 from jaguar_utils.data.decoding import is_inline_mask
+from jaguar_utils.data.keypoints import parse_keypoints
 from jaguar_utils.runtime.errors import UserError, first_few
 
 Rows = list[tuple[int, list[str]]]  # each row's number, and its cells
 Columns = dict[str, list[int]]  # for each standard name, the places of the columns that are joined to give it
 REQUIRED = ("path", "identity")
-COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin")
+COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin", "keypoints")
 SOURCES = {"side": "side_source", "encounter": "encounter_source"}  # each label that can be inferred, and which it is
 READ = (*COLUMNS, *SOURCES.values())
 NOT_READ = "none"
+PARTS = {  # what each value of `split` means for training
+    **dict.fromkeys(("train", "training", "database"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "query"), "test"),
+}
 ALIASES = {
     "path": ("file_path", "filepath", "image_path", "file_name", "filename", "file", "image", "photo"),
     "identity": ("name", "individual", "individual_id", "individualid", "animal", "animal_id", "unique_name"),
@@ -36,6 +42,7 @@ BOXES = (
 CELL_CHECKS: dict[str, Callable[[str], object]] = {
     "mask": lambda cell: is_inline_mask(cell) or cell.casefold().endswith((*PICTURES, *SHAPE_FILES)),
     "side": lambda cell: parse_side(cell) is not None,
+    "keypoints": lambda cell: parse_keypoints(cell) is not None,
     "time": CLOCK.fullmatch,
     "date": re.compile(r".*\d[-/.:]\w+[-/.:]\d.*|[34]\d{4}([.,]\d+)?").fullmatch,
     "theta": re.compile(r"-?[0-6](\.\d*)?(e-\d+)?").fullmatch,
@@ -88,6 +95,9 @@ def choose_columns(file: Path, header: list[str], rows: Rows, told: Mapping[str,
         own = titles == "x y w h" and {*REQUIRED} <= {*header}
         if {*titles.split()} <= {*free} and not {"bbox", "corners"} & found.keys() and not own:
             found[name] = [free.index(title) for title in titles.split()]
+    if "keypoints" in found and (why := _why_unsuitable(rows, found["keypoints"][0], "keypoints")):
+        notes.append(f"The column `keypoints` is not read, as it must hold x and y in pixels: {why}.")
+        del found["keypoints"]
     if "date" in found and "date" not in told and "time" in free:
         if why := _why_unsuitable(rows, free.index("time"), "time"):
             notes.append(f"The column `time` is not read as the time: {why}.")

@@ -14,7 +14,6 @@ from jaguar_utils.imaging.dinov2 import NETWORK, load_dinov2
 from jaguar_utils.imaging.facing import FACING, Moments, describe_facing
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError, count, first_few
-from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.runtime.settings import RunSettings
 
 DIRECTIONS = Path(__file__).with_name("directions.csv")  # `benchmarks/directions.py` writes it
@@ -48,7 +47,7 @@ def frame_moments(sources: Sequence[PhotoSource], settings: RunSettings) -> Mome
         key = store.digest(FACING.key(network.key), source.key)
         return store.fetch("facing", key, lambda: describe_facing(source.frame(), network))
 
-    found = cluster.map_items(describe, sources, "Finding sides", settings.scheduler, in_sequence)
+    found = cluster.map_items(describe, sources, "Finding sides", settings.scheduler)
     moments, aspects = (np.array([one[name] for one in found]) for name in ("moments", "aspect"))
     moments[aspects < MIN_ASPECT * np.median(aspects)] = 0
     return moments

@@ -11,6 +11,7 @@ import pandas as pd
 from jaguar_utils.data import cells as cell
 from jaguar_utils.data.columns import COLUMNS, NOT_READ, READ, SOURCES, Columns, Rows, choose_columns, column_notes
 from jaguar_utils.data.decoding import is_inline_mask, polygon_as_box
+from jaguar_utils.data.keypoints import keypoints_text, parse_keypoints
 from jaguar_utils.data.names import in_layout, stations_in_names, why_not_individuals
 from jaguar_utils.runtime.errors import UserError, choices, count, first_few
 from jaguar_utils.study import ReadSettings
@@ -53,6 +54,7 @@ class Manifest:
     sizes: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # the size at which each row was annotated
     unclear: Mapping[tuple[int, str], str] = field(default_factory=dict)  # by row and column: why no file was chosen
     box_column: str = ""  # the one column that the boxes came from, if nothing says that they are not corners
+    photos_available: Mapping[str, int] = field(default_factory=dict)  # of each animal, if only some were chosen
 
     @property
     def parts(self) -> list["Manifest"]:
@@ -109,6 +111,7 @@ def _box(cells: dict[str, str]) -> str:
 def _clean_row(cells: dict[str, str]) -> dict[str, str]:
     record = {name: cells.get(name, "") for name in COLUMNS}
     record |= {name: "" for name in COLUMNS[2:] if record[name].casefold() in cell.BLANK}
+    record["keypoints"] = keypoints_text(parse_keypoints(record["keypoints"])) if record["keypoints"] else ""
     if any("\n" in text and not (name == "mask" and is_inline_mask(text)) for name, text in record.items()):
         raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
     files = ("path", "plate") if is_inline_mask(record["mask"]) else ("path", "plate", "mask")

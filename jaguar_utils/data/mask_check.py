@@ -12,7 +12,6 @@ from jaguar_utils.imaging.frames import Frame, resize
 from jaguar_utils.imaging.masks import UNLIKE
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.study import FrameSettings
 
 TOKENS = store.Step("tokens", 1, ("transformers", "pillow", store.OPENCV))
@@ -42,7 +41,7 @@ def mask_agreement(sources: Sequence[PhotoSource], settings: FrameSettings) -> N
         entry = fetch(sources[index])
         return np.pad(entry["tokens"].astype(float), ((0, 0), (0, 1)), constant_values=1), entry["cover"]
 
-    cluster.map_items(lambda source: len(fetch(source)), sources, "Checking masks", settings.scheduler, in_sequence)
+    cluster.map_items(lambda source: len(fetch(source)), sources, "Checking masks", settings.scheduler)
     squares, products = np.zeros((FOLDS, WIDTH + 1, WIDTH + 1)), np.zeros((FOLDS, WIDTH + 1))
     for index in np.random.default_rng(0).permutation(len(sources))[:MAX_FITTED]:
         tokens, cover = patches(index)

@@ -1,7 +1,6 @@
 """A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaguar_utils.data.appearance import describe_frames
 from jaguar_utils.data.auto_masks import find_animals, listed_detections, segment_missing, segment_photo
 from jaguar_utils.data.cameras import banner_notes, banners_by_camera
+from jaguar_utils.data.columns import PARTS
 from jaguar_utils.data.copies import mark_copies
 from jaguar_utils.data.corrections import PhotoIndex, apply_corrections
 from jaguar_utils.data.dates import Timestamp, date_faults, fill_dates
@@ -21,9 +21,11 @@ from jaguar_utils.data.frame_stats import blank_backgrounds
 from jaguar_utils.data.manifest import GIVEN, INFERRED, Manifest
 from jaguar_utils.data.mask_check import check_masks
 from jaguar_utils.data.photo_source import InspectedPhoto, PhotoSource, inspect_rows
+from jaguar_utils.data.public.reading import read_public_set
 from jaguar_utils.data.readers.hugging_face import fetch_dataset
 from jaguar_utils.data.readers.kaggle import fetch_competition
 from jaguar_utils.data.reading import read_data
+from jaguar_utils.data.sampling import choose_photos
 from jaguar_utils.data.simulator import simulate
 from jaguar_utils.data.validation import Validation, undetected_notes, why_too_few
 from jaguar_utils.imaging.detect import Detection
@@ -32,7 +34,6 @@ from jaguar_utils.imaging.segment import Segmenter
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError, count
 from jaguar_utils.runtime.files import relative_path
-from jaguar_utils.runtime.parallel import in_sequence
 from jaguar_utils.study import Study
 
 # Above this share of blank backgrounds, a background mAP would describe the blanking and not the scenery.
@@ -63,6 +64,13 @@ class Photos:
     @property
     def identities(self) -> NDArray[np.object_]:
         return self.table["identity"].to_numpy(dtype=object)
+
+    @property
+    def sightings(self) -> NDArray[np.object_]:
+        """Each identity, once for every photo of it that there was before `photos_per_animal` chose some."""
+        counts = self.table["identity"].value_counts(sort=False)
+        available = [self.manifest.photos_available.get(animal, number) for animal, number in counts.items()]
+        return counts.index.repeat(available).to_numpy(dtype=object)
 
     @property
     def simulated(self) -> bool:
@@ -104,6 +112,11 @@ class Photos:
         }
         listed = ", ".join(caveat for caveat, holds in caveats.items() if holds)
         return f"Study: {self.study.name} ({listed})" if listed else f"Study: {self.study.name}"
+
+    @property
+    def credited_label(self) -> str:
+        """`label`, and whose photos they are."""
+        return f"{self.label}. Photos: {self.study.credit}" if self.study.credit else self.label
 
     @property
     def has_pixels(self) -> bool:
@@ -168,7 +181,7 @@ class Photos:
 
         found = find_animals({row: self.sources[row] for row in rows}, self.study)
         wanted = [(self.sources[row], found.get(row, [])) for row in rows]
-        frames = cluster.map_items(frame, wanted, "Segmenting", self.study.scheduler, in_sequence)
+        frames = cluster.map_items(frame, wanted, "Segmenting", self.study.scheduler)
         return dict(zip(rows, frames, strict=True))
 
 
@@ -257,15 +270,30 @@ def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> P
     return _read_unmeasured(study.replace(keep_undetected=True), [manifest], segment)
 
 
-def study_manifest(study: Study) -> Manifest:
-    """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary."""
-    store.check()
+def _read_rows(study: Study, split: str | None) -> Manifest:
+    if study.public_set:
+        return read_public_set(study.public_set, split)
     data = fetch_competition(study.competition) if study.competition else study.data
     data = data if study.dataset is None else fetch_dataset(study.dataset)
-    read = partial(read_data, how=study, search=not study.simulation)  # the simulator's photos are not drawn yet
-    manifest = read(data, study.split)
+    return read_data(data, split, study, search=not study.simulation)  # the simulator's photos are not drawn yet
+
+
+def study_manifest(study: Study, with_training_side: bool = False) -> Manifest:
+    """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary.
+
+    If the study scores only a test split, `with_training_side` adds the rows for training and validation.
+    """
+    store.check()
+    manifest = _read_rows(study, study.split)
+    scored = (study.split or "").casefold()
+    adding = with_training_side and PARTS.get(scored) == "test"
+    whole = _read_rows(study, None) if scored and (study.exclude or study.masks or adding) else manifest
+    if adding:
+        splits = whole.table["split"]
+        manifest = whole.take((splits == scored) | splits.map(PARTS).isin(["train", "validation"]))
+    if study.photos_per_animal:
+        manifest = choose_photos(manifest, study.photos_per_animal, study.seed)
     if study.exclude or study.masks:
-        whole = read(data, None) if study.split else manifest
         manifest = apply_corrections(manifest, whole, study.exclude, study.masks)
     return simulate(manifest, study.simulation, study.seed) if study.simulation else manifest
 
@@ -300,14 +328,14 @@ def open_masks(study: Study) -> Photos:
     """Read every photo whose mask may need correcting, even if it has no identity or its mask is empty or full.
 
     Parameters:
-        study: From `load_study`.
+        study: From `load_study`. If it scores only the split `test`, its training photos are read too.
     Returns:
         `Photos`, as from `open_photos`. The table's `flags` says what looks wrong in each mask.
     Example:
         >>> open_masks(study).table["mask_source"].value_counts().to_dict()
         {'file': 32}
     """
-    manifest = study_manifest(study)
+    manifest = study_manifest(study, with_training_side=True)
     photos = _read_unmeasured(study, manifest.parts, segment=True)
     if not len(photos):
         raise UserError(f"{manifest.file}: has no photo with an identity or a split. Fill in one of the two.")

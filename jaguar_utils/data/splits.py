@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.columns import COLUMNS, SOURCES
+from jaguar_utils.data.columns import COLUMNS, PARTS, SOURCES
 from jaguar_utils.data.leaks import encounter_leaks
 from jaguar_utils.data.manifest import GIVEN, Fault, Manifest
 from jaguar_utils.data.photos import Photos, read_photos, study_manifest
@@ -15,11 +15,6 @@ from jaguar_utils.data.validation import why_too_few
 from jaguar_utils.runtime.errors import UserError, choices, count
 from jaguar_utils.study import Study
 
-PARTS = {
-    **dict.fromkeys(("train", "training", "database"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "query"), "test"),
-}
 TEST_SHARE = {"encounters": 0.3, "identities": 0.3, "photos": 0.2}
 VALIDATION_SHARE = 0.2
 UNITS = {"encounters": "whole encounters", "identities": "whole identities", "photos": "single photos"}
@@ -152,7 +147,8 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
     """Split a study's photos into training, validation and test sets.
 
     The manifest's `split` column decides, or else the study's `hold_out` and `seed`. Validation photos come from the
-    training set, and are held out in the same way as the test photos.
+    training set, and are held out in the same way as the test photos. A study that scores only the split `test` trains
+    on the manifest's other side.
 
     Parameters:
         study: From `load_study`.
@@ -166,7 +162,7 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
     """
     if hold_out and hold_out not in UNITS:
         raise UserError(f"There is no way to hold out {hold_out!r}. {choices(hold_out, UNITS)}")
-    manifest = study_manifest(study)
+    manifest = study_manifest(study, with_training_side=not hold_out)
     parts = pd.Series("", index=manifest.table.index) if hold_out else _given_parts(manifest)
     if (parts == "test").any():
         split, unit = _given_split(study, manifest, parts)

@@ -156,6 +156,7 @@ class SegmenterSpec:
     build: Callable[[Path, Any, str], Segment]
     step: store.Step
     reads_text: bool = False
+    large: bool = False
 
     @property
     def source(self) -> str:
@@ -193,6 +194,7 @@ SEGMENTERS = {
         load_sam3,
         store.Step("sam3", 1, ("transformers",)),
         reads_text=True,
+        large=True,
     ),
 }
 
@@ -269,7 +271,7 @@ def load_segmenter(study: SegmenterSettings) -> Segmenter:
     def build(weights: Path, device: Any) -> Segment:
         return spec.build(weights, device, prompt)
 
-    run = lazy_network(build, files, study.device, key, f"segmenter {name}", notice)
+    run = lazy_network(build, files, study.device, key, f"segmenter {name}", notice, spec.large)
 
     def segment(picture: Picture, box: Box | None = None) -> Mask:
         return run(picture, box)

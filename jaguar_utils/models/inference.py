@@ -1,12 +1,9 @@
 """Run a network as fast as its device allows. This imports torch, so import it only when the store lacks a result."""
 
-import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +18,7 @@ from jaguar_utils.models.architectures import LOADERS, Encoder, truncate
 from jaguar_utils.models.base import BATCH, Batching
 from jaguar_utils.models.checkpoints import Checkpoint
 from jaguar_utils.models.options import WeightFile
-from jaguar_utils.runtime.devices import for_inference, pick_device
+from jaguar_utils.runtime.devices import for_inference, pick_device, single_core_threads
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.parallel import announce
 
@@ -65,25 +62,6 @@ def fuse_batch_norms(encoder: Encoder) -> None:
             module.set_submodule(name, layer)
 
 
-@cache
-def _single_core_threads(process: int, cores: int) -> ThreadPoolExecutor:
-    """Threads in which torch uses one core each.
-
-    Cores that share a layer wait for each other at its end, and round in a way that depends on how many they are.
-    """
-    started = threading.Barrier(cores)
-
-    def start(_: int) -> None:
-        torch.get_num_threads()  # a thread's first call would undo the next line
-        torch.set_num_threads(1)
-        started.wait()
-
-    pool = ThreadPoolExecutor(cores)
-    list(pool.map(start, range(cores)))
-    torch.set_num_threads(cores)  # which is also what threads that start later are given
-    return pool
-
-
 @dataclass
 class Network:
     """Turns pictures of any size into vectors. `half` is mixed precision, and `batch_size` is what fits the GPU."""
@@ -113,8 +91,7 @@ class Network:
         if self.device.type != "cpu":
             return self.within_memory(batch).numpy()
         parts = [batch[start : start + CORE_BATCH] for start in range(0, len(batch), CORE_BATCH)]
-        threads = _single_core_threads(os.getpid(), torch.get_num_threads())
-        return torch.cat(list(threads.map(self._vectors, parts))).numpy()
+        return torch.cat(list(single_core_threads().map(self._vectors, parts))).numpy()
 
     def within_memory(self, batch: list[Picture]) -> Tensor:
         """Embed the pictures, halving `batch_size` until it fits in memory."""

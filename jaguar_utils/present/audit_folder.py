@@ -25,7 +25,7 @@ REPORT, SHEET, TABLE = "report.html", "masks.html", "diagnostics.csv"
 UNFINISHED = ".unfinished-audit"  # left by a run that was killed, so that its files and its report may not match
 SIGNED = "\n<!-- written with "
 RECORDED = (
-    *("version", "name", "credit", "data", "simulation", "split", "exclude", "masks"),
+    *("version", "name", "credit", "data", "simulation", "split", "photos_per_animal", "exclude", "masks"),
     *("check_masks", "infer_sides", "infer_encounters", "encounter_minutes"),
     *READING,
     *FRAMING,

@@ -33,7 +33,7 @@ def _framing(split: Split) -> str:
     study = split.known.study
     usual = Study.model_validate({"name": study.name, "data": study.data})
     changed = [name for name in FRAMING if getattr(study, name) != getattr(usual, name)]
-    return f"data: {SPLIT}\n{study.as_yaml(['version', 'name', *changed])}" if changed else ""
+    return f"data: {SPLIT}\n{study.as_yaml(['version', 'name', 'credit', *changed])}" if changed else ""
 
 
 def write_model_folder(trained: Trained, split: Split, name: str, folder: Path) -> Path:

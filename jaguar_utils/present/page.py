@@ -59,7 +59,7 @@ class Page:
 
     def figure(self, figure: Figure, caption: str, name: str = "") -> None:
         """Show a figure. The caption is also its alternative text. In the book, `name` names its file and anchor."""
-        png = base64.b64encode(save_figure(figure, self.photos.label)).decode()
+        png = base64.b64encode(save_figure(figure, self.photos.credited_label)).decode()
         record = {"alt": caption, "name": re.sub(r"\W+", "-", name)}
         display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: record})
         _show(f'<p class="legend">{escape(caption)}</p>', "")

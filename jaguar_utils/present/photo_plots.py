@@ -64,6 +64,8 @@ def flank_bars(counts: pd.DataFrame) -> Figure:
             base = base + counts[side].to_numpy()
     if len(counts) <= MAX_NAMED:
         axes.set_xticks(range(len(counts)), [shorten(name, 14) for name in counts["identity"]], rotation=90, size=8)
+    else:
+        axes.set(xticks=[], xlabel=f"Identities, one bar each ({len(counts):,})")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(axis="y")
     figure.legend(loc="outside upper center", ncols=3)
@@ -132,6 +134,27 @@ def draw_outline(frame: Frame) -> Picture:
         [0, 255, 255]
     """
     return _outline(np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2), frame)
+
+
+def draw_keypoints(frame: Frame, points: pd.DataFrame) -> Picture:
+    """Draw keypoints on `draw_outline`'s picture: a white dot inside the mask, and a magenta cross outside it.
+
+    Parameters:
+        frame, points: The photo and its mask, and its rows of `check_keypoints`.
+    Returns:
+        A new picture, RGB uint8 (h, w, 3).
+    Example:
+        >>> draw_keypoints(frame, pd.DataFrame({"x": [5], "y": [9], "outside_mask": [True]}))[9, 5].tolist()
+        [255, 0, 255]
+    """
+    picture, radius = draw_outline(frame), max(2, max(frame.mask.shape) // 60)
+    for point in points.itertuples():
+        if point.outside_mask:
+            cv2.drawMarker(picture, (point.x, point.y), (255, 0, 255), cv2.MARKER_TILTED_CROSS, 3 * radius, radius // 2)
+        else:
+            cv2.circle(picture, (point.x, point.y), radius + 2, (0, 0, 0), cv2.FILLED)
+            cv2.circle(picture, (point.x, point.y), radius, (255, 255, 255), cv2.FILLED)
+    return picture
 
 
 def highlight(frame: Frame, weights: NDArray[Any]) -> Picture:

@@ -196,14 +196,8 @@ def map_chunks(
     return [result for place in sorted(found) for result in found[place]]
 
 
-def map_items(
-    work: Callable[[Item], Result],
-    items: Sequence[Item],
-    label: str,
-    scheduler: str | None,
-    here: Callable[[Callable[[Item], Result], Sequence[Item], str], list[Result]] = in_parallel,
-) -> list[Result]:
-    """Apply `work` to each item, in order, on the cluster if there is one. `here` is how a machine does its share."""
+def map_items(work: Callable[[Item], Result], items: Sequence[Item], label: str, scheduler: str | None) -> list[Result]:
+    """Apply `work` to each item, in order, on the cluster if there is one. Each machine does its share in threads."""
     if not scheduler:
-        return here(work, items, label)
-    return map_chunks(lambda some: here(work, some, label), items, label, scheduler, 64 if here is in_parallel else 1)
+        return in_parallel(work, items, label)
+    return map_chunks(lambda some: in_parallel(work, some, label), items, label, scheduler, least=64)

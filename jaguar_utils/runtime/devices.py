@@ -1,9 +1,11 @@
 """Choose the CPU or a GPU, and keep one large network in its memory at a time."""
 
 import gc
+import os
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Annotated, Any, Literal
@@ -17,6 +19,7 @@ Dtype = Annotated[Literal["auto", "float32", "bfloat16", "float16"], Keyword]
 MIN_ROWS = 64  # with fewer, a convolution spends longer on rearranging its weights than it saves
 _loaded: dict[Hashable, Any] = {}
 _lock = threading.RLock()
+_pool_lock = threading.Lock()
 _announce_once = cache(announce)
 
 
@@ -63,12 +66,22 @@ def pick_dtype(asked: str, device: Any, float16_works: bool = True) -> Any:
 
 
 def _linear_as_convolution(weight: Any, bias: Any, inputs: Any) -> Any:
-    from torch.nn.functional import conv2d, linear
+    import torch
+    from torch.nn.functional import linear
 
     rows = inputs.reshape(1, -1, 1, inputs.shape[-1])
-    if rows.shape[1] < MIN_ROWS:
+    if rows.shape[1] < MIN_ROWS or torch.is_autocast_enabled("cpu"):
         return linear(inputs, weight, bias)
-    outputs = conv2d(rows.permute(0, 3, 1, 2), weight[..., None, None], bias)
+    # On a single core, `conv2d` would give this to MKL after all.
+    outputs = torch.mkldnn_convolution(
+        rows.permute(0, 3, 1, 2),
+        weight[..., None, None],
+        bias,
+        padding=(0, 0),
+        stride=(1, 1),
+        dilation=(1, 1),
+        groups=1,
+    )
     return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
 
 
@@ -80,11 +93,41 @@ def for_inference(module: Any, device: Any) -> Any:
     import torch
 
     module.to(device)
-    if torch.device(device).type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if torch.device(device).type == "cpu" and has_onednn:
         for layer in module.modules():
             if type(layer) is torch.nn.Linear:
                 layer.forward = partial(_linear_as_convolution, layer.weight, layer.bias)
     return module
+
+
+@cache
+def _single_core_pool(process: int, cores: int) -> ThreadPoolExecutor:
+    import torch
+
+    started = threading.Barrier(cores)
+
+    def start(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call would undo the next line
+        torch.set_num_threads(1)
+        started.wait()
+
+    pool = ThreadPoolExecutor(cores)
+    list(pool.map(start, range(cores)))
+    torch.set_num_threads(cores)  # which is also what threads that start later are given
+    return pool
+
+
+def single_core_threads() -> ThreadPoolExecutor:
+    """Threads in which torch uses one core each.
+
+    Cores that share a layer wait for each other at its end, which is very slow if another program has taken one of
+    them. They also round in a way that depends on how many they are.
+    """
+    import torch
+
+    with _pool_lock:
+        return _single_core_pool(os.getpid(), torch.get_num_threads())
 
 
 def free_memory() -> None:

@@ -11,10 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 WORK_IS_KEPT = "The work done so far is kept. Run the same command to continue."
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 SYSTEM_ERRORS = {
-    **dict.fromkeys(
-        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk, or move the store with JAGUAR_CACHE."
-    ),
+    **dict.fromkeys(DISK_FULL, "Make room on the disk, or move the store with JAGUAR_CACHE."),
     **dict.fromkeys(
         (errno.EACCES, errno.EPERM, errno.EROFS), "Check its permissions, and close any program that has it open."
     ),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import keep_loaded, pick_device
+from jaguar_utils.runtime.devices import keep_loaded, pick_device, single_core_threads
 from jaguar_utils.runtime.errors import UserError, count, one_line
 from jaguar_utils.runtime.parallel import announce
 
@@ -172,9 +172,19 @@ def require_unchanged(weights: Path, key_then: str, key_now: str) -> None:
 
 
 def lazy_network(
-    build: Callable[[Path, Any], Any], files: list[Path], device: str, key: str, name: str, notice: str
+    build: Callable[[Path, Any], Any],
+    files: list[Path],
+    device: str,
+    key: str,
+    name: str,
+    notice: str,
+    large: bool = False,
 ) -> Callable[..., Any]:
-    """Wrap the function of a picture that `build(folder, device)` gives, so that it is built only when needed."""
+    """Wrap the function of a picture that `build(folder, device)` gives, so that it is built only when needed.
+
+    On a CPU, each thread that calls it gets one core. Threads take turns on a GPU, or with a network that is so `large`
+    that a picture for each core might not fit in memory.
+    """
     folder, content = files[0].parent, content_key(files)
 
     def load() -> Any:
@@ -185,10 +195,12 @@ def lazy_network(
         except Exception as error:  # whatever transformers makes of files that are not this network's
             raise UserError(f"The {name} cannot be loaded ({one_line(error)}). Check {folder}.") from error
         require_unchanged(folder, content, content_key(files))
-        return network
+        return network, chosen.type == "cpu"
 
     def run(*inputs: Any) -> Any:
-        with keep_loaded((key, device), load) as network:
-            return network(*inputs)
+        with keep_loaded((key, device), load) as (network, on_cpu):
+            if large or not on_cpu:
+                return network(*inputs)
+        return single_core_threads().submit(network, *inputs).result()
 
     return run

@@ -29,14 +29,22 @@ def progress(
     return tqdm(items, desc=label, total=total, unit=unit, leave=leave, **_bar_options())
 
 
-def progress_bar(label: str, total: int, done: int, unit: str) -> Any:
+def progress_bar(label: str, total: int, done: int, unit: str, unit_scale: bool = False) -> Any:
     """Make a progress bar that the caller updates."""
-    return tqdm(desc=label, total=total, initial=done, unit=unit, **_bar_options())
+    return tqdm(desc=label, total=total, initial=done, unit=unit, unit_scale=unit_scale, **_bar_options())
 
 
 def cores() -> int:
     """How many threads are worth starting. On a shared machine, it counts only this job's own cores."""
     return min(16, (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1)
+
+
+def sleep_when_idle() -> None:
+    """Have torch's threads sleep while they wait for each other. Call this before it is imported.
+
+    By default they keep their cores busy, so that two programs at once each take several times as long.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def _pools() -> tuple[list[BaseException], ...]:
@@ -77,11 +85,6 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: st
     """Apply `work` to the items in threads, keeping their order. Pillow, OpenCV and hashlib release the GIL."""
     with _pool(cores()) as pool:
         return list(progress(pool.map(work, items), label, total=len(items), **bar))
-
-
-def in_sequence(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """Apply `work` to one item at a time, for work that uses all the cores by itself or gains nothing by threads."""
-    return [work(item) for item in progress(items, label)]
 
 
 def from_both_ends(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

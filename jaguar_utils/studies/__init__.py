@@ -1,4 +1,4 @@
-"""Read a study from its YAML file or from a command's arguments. `demo.yml` and `paper.yml` are in this folder."""
+"""Read a study from its YAML file or from a command's arguments. The built-in studies are in this folder."""
 
 import ipaddress
 import os
@@ -129,7 +129,7 @@ def load_study(study: str | os.PathLike[str] = "demo", **overrides: Any) -> Stud
     """Load a study by its name or from its YAML file, and check its settings.
 
     Parameters:
-        study: `demo`, `paper` or the path of a YAML file.
+        study: A built-in study's name, such as `demo`, or the path of a YAML file.
         **overrides: Settings to change. None keeps the study's own.
     Returns:
         A `Study`, which has each setting as an attribute. `study.replace(...)` gives a checked copy with others.

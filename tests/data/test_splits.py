@@ -66,6 +66,15 @@ def test_a_given_split_is_kept_in_any_spelling_and_its_leak_is_named(ten):
     assert split.leaky and "share 25 encounters" in " ".join(split.notes)
 
 
+def test_a_study_that_scores_the_test_side_trains_on_the_other_and_checks_the_masks_of_both(ten):
+    edit(ten, lambda table: table.assign(split=["train"] * 60 + ["spare"] * 10 + ["test"] * 30))
+    study = study_from_data(ten, split="test")
+    split = lab.split_photos(study)
+    assert split.test.table["path"].tolist() == lab.open_photos(study).table["path"].tolist()
+    assert split.known.table["split"].tolist() == ["train"] * 60
+    assert lab.open_masks(study).table["split"].value_counts().to_dict() == {"train": 60, "test": 30}
+
+
 def test_unseen_test_animals_give_unseen_validation_animals(ten):
     table = split_of(edit(ten, lambda table: table.assign(split=["train"] * 70 + ["test"] * 30)))[1]
     assert table.groupby("split")["identity"].nunique().to_dict() == {"train": 5, "validation": 2, "test": 3}

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +16,7 @@ from jaguar_utils.imaging.segment import SEGMENTERS, SegmenterSpec
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import file_digest
-from jaguar_utils.runtime.hub import Repository
+from jaguar_utils.runtime.hub import Repository, lazy_network
 
 
 def segmenter(name, folder, **settings):
@@ -125,3 +128,21 @@ def test_the_real_sam_finds_a_lopsided_shape_in_a_wide_frame_and_a_second_one_by
     sam = lab.load_segmenter(lab.load_study(segmenter=name, device=device))
     assert lab.iou(sam.segment(picture), shape) > 0.95
     assert lab.iou(sam.segment(picture, (40 / 640, 220 / 300, 120 / 640, 60 / 300)), second) > 0.9
+
+
+def test_on_a_cpu_each_picture_gets_one_core_and_several_are_worked_on_at_once(tmp_path):
+    """So that a mask does not depend on the number of cores, and no core waits for one that another program has."""
+    (weights := tmp_path / "weights").write_text("none")
+    both_started = threading.Barrier(2, timeout=30)
+
+    def network():
+        both_started.wait()
+        return torch.get_num_threads()
+
+    run, before = lazy_network(lambda folder, device: network, [weights], "cpu", "key", "", ""), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            assert list(pool.map(lambda _: run(), range(2))) == [1, 1]
+    finally:
+        torch.set_num_threads(before)

@@ -30,6 +30,7 @@ KEYS = {
     "date": ("date", "date_captured", "datetime"),
     "split": ("split",),
     "theta": ("theta",),
+    "keypoints": ("keypoints",),
 }
 NOT_ANIMALS = {"empty", "blank", "animal", "person", "human", "vehicle"}
 EXPORT_SECONDS = 600  # or one for each image: dates that all lie within it come from a converter

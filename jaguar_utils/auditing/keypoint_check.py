@@ -1,0 +1,40 @@
+"""Judge the masks by the keypoints that people have placed on the animals."""
+
+import numpy as np
+import pandas as pd
+
+from jaguar_utils.data.keypoints import parse_keypoints
+from jaguar_utils.data.photos import Photos
+from jaguar_utils.imaging.masks import dilate
+
+COLUMNS = {"photo": int, "keypoint": "str", "x": int, "y": int, "outside_mask": bool, "outside_hole": bool}
+
+
+def check_keypoints(photos: Photos) -> pd.DataFrame:
+    """Find which of the manifest's keypoints lie outside their photo's mask, and outside the dilated hole.
+
+    Parameters:
+        photos: From `open_photos` or `open_masks`. A point beyond the edge of its photo is not counted.
+    Returns:
+        A row for each visible keypoint: its `photo`'s row, the `keypoint`'s name, its `x` and `y` in the frame,
+        `outside_mask` and `outside_hole`. It is empty if the manifest has no keypoints.
+    Example:
+        >>> check_keypoints(photos).empty
+        True
+    """
+    rows = []
+    for photo, cell in enumerate(photos.table["keypoints"]):
+        if not (points := parse_keypoints(cell)):
+            continue
+        source, mask = photos.sources[photo], photos.frame(photo).mask
+        hole = dilate(mask, photos.study.dilation)
+        photo_size, area = source.size_of_photo(), np.array(source.area)
+        frame_size = np.array(mask.shape[::-1])
+        for name, point in points.items():
+            if min(point) < 0 or np.any(np.greater_equal(point, photo_size)):
+                continue
+            place = np.floor((np.add(point, 0.5) - area[:2]) * frame_size / area[2:]).astype(int)
+            x, y = place
+            cropped_off = bool((place < 0).any() or (place >= frame_size).any())
+            rows.append((photo, name, x, y, cropped_off or not mask[y, x], cropped_off or not hole[y, x]))
+    return pd.DataFrame(rows, columns=[*COLUMNS]).astype(COLUMNS)
