@@ -38,6 +38,7 @@ parts:
   - caption: How-to
     chapters:
       - file: guide/how-to/building
+      - file: guide/how-to/real-animals
       - file: guide/how-to/prepare
       - file: guide/how-to/audit
       - file: guide/how-to/own-model
