@@ -90,6 +90,7 @@ TOLD_COLUMNS = (
     "corners",
     "theta",
     "split",
+    "keypoints",
 )
 LAYOUT_NAMES = ("identity", "site", "side", "encounter", "date", "split", "species")
 SWEEP_MODELS = (

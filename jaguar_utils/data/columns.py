@@ -95,7 +95,7 @@ def choose_columns(file: Path, header: list[str], rows: Rows, told: Mapping[str,
         own = titles == "x y w h" and {*REQUIRED} <= {*header}
         if {*titles.split()} <= {*free} and not {"bbox", "corners"} & found.keys() and not own:
             found[name] = [free.index(title) for title in titles.split()]
-    if "keypoints" in found and (why := _why_unsuitable(rows, found["keypoints"][0], "keypoints")):
+    if found.get("keypoints") and (why := _why_unsuitable(rows, found["keypoints"][0], "keypoints")):
         notes.append(f"The column `keypoints` is not read, as it must hold x and y in pixels: {why}.")
         del found["keypoints"]
     if "date" in found and "date" not in told and "time" in free:

@@ -143,7 +143,8 @@ def _source_of(manifest: Manifest, row: Any, settings: FrameSettings) -> PhotoSo
 
     box = parse_box(row.bbox) if row.bbox else None
     source = PhotoSource(*located("path"), box, settings.frame_size, boxed=bool(box))
-    if (stated := manifest.sizes.get(row.row)) and (box or row.mask) and stated != (size := source.size_of_photo()):
+    annotated = box or row.mask or row.keypoints
+    if (stated := manifest.sizes.get(row.row)) and annotated and stated != (size := source.size_of_photo()):
         sizes = "was annotated at {} x {}, but is {} x {} when upright".format(*stated, *size)
         raise UserError(f"{source.photo.name} {sizes}, so its box and mask do not fit. Use the annotated photo.")
     if is_inline_mask(row.mask):

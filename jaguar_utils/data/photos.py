@@ -328,14 +328,14 @@ def open_masks(study: Study) -> Photos:
     """Read every photo whose mask may need correcting, even if it has no identity or its mask is empty or full.
 
     Parameters:
-        study: From `load_study`. If it scores only the split `test`, its training photos are read too.
+        study: From `load_study`. If it scores only the split `test`, any photos that it trains on are read too.
     Returns:
         `Photos`, as from `open_photos`. The table's `flags` says what looks wrong in each mask.
     Example:
         >>> open_masks(study).table["mask_source"].value_counts().to_dict()
         {'file': 32}
     """
-    manifest = study_manifest(study, with_training_side=True)
+    manifest = study_manifest(study, with_training_side=bool(study.methods))
     photos = _read_unmeasured(study, manifest.parts, segment=True)
     if not len(photos):
         raise UserError(f"{manifest.file}: has no photo with an identity or a split. Fill in one of the two.")

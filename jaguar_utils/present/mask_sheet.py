@@ -68,7 +68,13 @@ def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
 
 def contact_sheet(photos: Photos, listed: pd.DataFrame, commands: Sequence[str] = (), report: str = "") -> str:
     """Beside a `report`, it gives the `commands` that correct a mask. Otherwise it lies among the masks' files."""
-    values = {"label": photos.label, "total": len(listed), "commands": commands, "report": report, "paint": PAINT}
+    values = {
+        "label": photos.credited_label,
+        "total": len(listed),
+        "commands": commands,
+        "report": report,
+        "paint": PAINT,
+    }
     values["left_out"] = [_card(source, name, "left out", LARGE) for name, source in photos.undetected[:MAX_LARGE]]
     values["by_shape"] = listed["mask_agreement"].isna().all()
     page = render("masks.html", shown=cards(photos, listed.head(MAX_SHOWN)), **values)

@@ -87,7 +87,7 @@ def _photos(audit: Audit) -> list[str]:
     said = [f"We used {count(len(photos), kind)} of {count(table['identity'].nunique(), 'animal')}{side}."]
     said += [f"They are the split {_code(study.split)} of the data."] if study.split else []
     if photos.manifest.photos_available:
-        how = "at random, spread over its encounters, sites and flanks"
+        how = "at random, spread over its encounters, sites and flanks where those were known"
         said.append(f"We chose at most {study.photos_per_animal:,} photos of each animal, {how}.")
     if dropped := len(photos.manifest.skipped) + photos.manifest.excluded_labelled:
         said.append(f"This is after leaving out {count(dropped, 'photo')} as faulty or unsuitable.")

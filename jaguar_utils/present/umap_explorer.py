@@ -183,7 +183,7 @@ def explore_layout(points: NDArray[np.float64], pictures: Pictures, caption: str
     table[["colour", "shape"]] = [markers[identity] for identity in photos.identities]
     thumbnails = in_parallel(lambda row: thumbnail(pictures[row], THUMBNAIL), range(len(photos)), "Making thumbnails")
     root = f"explorer-{uuid.uuid4().hex}"
-    html = render("explorer.html", root=root, caption=caption, study=photos.label)
+    html = render("explorer.html", root=root, caption=caption, study=photos.credited_label)
     data = {"root": root, "plot": _plot(table), "identities": list(markers), "thumbnails": thumbnails}
     library = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
     script = "\n".join([*library, render("explorer.js", data=data)])  # names reach the page only as text

@@ -1,6 +1,6 @@
 """Download a file, and unpack an archive without letting it write outside its folder."""
 
-import gzip
+import errno
 import lzma
 import shutil
 import tarfile
@@ -16,7 +16,7 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import progress_bar
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".tar.xz", ".zip")
-DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
 CHUNK = 2**16  # bytes
 
 
@@ -35,6 +35,8 @@ def download(address: str, file: Path, size: int) -> None:
             pooch.HTTPDownloader(chunk_size=CHUNK)(address, CallbackIOWrapper(bar.update, stream, "write"), pooch=None)
         except requests.HTTPError as error:
             raise UnusableFileError(f"the server answers {error.response.status_code}") from error
+        except (requests.exceptions.SSLError, requests.exceptions.ProxyError) as error:
+            raise UnusableFileError("a proxy, or the server's certificate, stops the connection") from error
         except requests.RequestException as error:
             began = stream.tell() or isinstance(error, requests.exceptions.ChunkedEncodingError)
             cause = "the download was cut off" if began else "there is no connection to the server"
@@ -70,5 +72,9 @@ def unpack(archive: Path, folder: Path) -> None:
             file.parent.mkdir(parents=True, exist_ok=True)
             with content, file.open("wb") as stream:
                 shutil.copyfileobj(content, stream)
-    except DAMAGE as error:
+    except RuntimeError as error:  # zipfile's, as is NotImplementedError
+        raise UnusableFileError("the archive has a password, or is packed in a way that Python cannot read") from error
+    except (*DAMAGE, OSError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # the disk's fault, and not the archive's
+            raise
         raise UnusableFileError("the archive is damaged or incomplete") from error

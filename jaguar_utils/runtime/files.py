@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from bs4 import UnicodeDammit
+from platformdirs import user_data_path
 
 from jaguar_utils.runtime.errors import UserError
 
@@ -30,6 +31,11 @@ def project() -> Path:
         if all((folder / name).exists() for name in ("_config.yml", "notebooks", "book/_toc.yml")):
             return folder
     return SHIPPED
+
+
+def data_folder() -> Path:
+    """Where the public sets are kept: `JAGUAR_DATA`, or else the user's folder for programs' data."""
+    return Path(os.environ.get("JAGUAR_DATA") or user_data_path("jaguar-utils")).expanduser().absolute()
 
 
 def demo_rows() -> Path:

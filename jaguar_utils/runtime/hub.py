@@ -12,7 +12,7 @@ from typing import Any
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import keep_loaded, pick_device, single_core_threads
 from jaguar_utils.runtime.errors import UserError, count, one_line
-from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.parallel import announce, one_at_a_time
 
 TIMEOUT = 6  # seconds to wait for the hub's answer to a check. Its client may first wait 3 on a request of its own
 # The commits that the recorded results come from. Any other checkpoint is its newest when first downloaded.
@@ -198,7 +198,7 @@ def lazy_network(
         return network, chosen.type == "cpu"
 
     def run(*inputs: Any) -> Any:
-        with keep_loaded((key, device), load) as (network, on_cpu):
+        with one_at_a_time(), keep_loaded((key, device), load) as (network, on_cpu):
             if large or not on_cpu:
                 return network(*inputs)
         return single_core_threads().submit(network, *inputs).result()

@@ -70,7 +70,7 @@ def stop_if_cancelled() -> None:
 
 @contextmanager
 def one_at_a_time() -> Iterator[None]:
-    """For a task that takes minutes. Threads that wait for their turn give up after Ctrl-C, or if one of them fails."""
+    """For a long task. Threads that wait for their turn give up after Ctrl-C, or if one of them fails."""
     with _turn:
         stop_if_cancelled()
         try:

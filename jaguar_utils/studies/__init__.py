@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.files import MAX_STUDY_BYTES, read_text
+from jaguar_utils.runtime.files import MAX_STUDY_BYTES, data_folder, read_text
 from jaguar_utils.runtime.model_names import with_paths
 from jaguar_utils.runtime.settings import ADDRESS
 from jaguar_utils.study import READING, Study, is_download
@@ -160,7 +160,9 @@ def is_study(data: object) -> bool:
     if not isinstance(data, str | os.PathLike):
         return False
     path = Path(data)
-    return path.suffix.lower() in (".yml", ".yaml") or (not path.exists() and (STUDIES / f"{data}.yml").is_file())
+    # Run from `JAGUAR_DATA`, a study's name may also be that of the folder which it downloaded.
+    users_own = path.exists() and path.absolute().parent.resolve() != data_folder().resolve()
+    return path.suffix.lower() in (".yml", ".yaml") or (not users_own and (STUDIES / f"{data}.yml").is_file())
 
 
 def study_for(data: str | os.PathLike[str] | Study, **options: Any) -> Study:

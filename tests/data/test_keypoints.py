@@ -18,7 +18,7 @@ EXPECTED = {"inside": [False, False], "corner": [False, False], "rim": [True, Fa
     "cell",
     [
         "[10, 20, 2, 0, 0, 0, 30.5, 40, 2, 7, 7, 1]",
-        "[[10, 20, 2], [0, 0, 0], [30.5, 40, 2]]",
+        "[[10, 20, 2], [nan, nan, 2], [30.5, 40, 2]]",
         "[10. 20. nan nan\n 30.5 40.]",
         "[(np.float64(10), np.float64(20)), (0, 0), (30.5, 40)]",
         '{"1": [10, 20], "3": [30.5, 40]}',
@@ -28,7 +28,18 @@ def test_each_spelling_gives_the_visible_points(cell):
     assert parse_keypoints(cell) == {"1": (10, 20), "3": (30.5, 40)}
 
 
-@pytest.mark.parametrize("cell", ["points.json", "15", "[0.2, 0.5, 2]", "[1, 2, 3, 4, 5]", '{"nose": "left"}'])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "points.json",
+        "15",
+        "[0.2, 0.5, 2]",
+        "[1, 2, 3, 4, 5]",
+        "[[9, 5, 0.9], [7, 6, 0.8]]",
+        "[9, 5, 0.9, 7, 6, 0.8]",
+        '{"nose": "left"}',
+    ],
+)
 def test_a_column_of_anything_else_is_left_unread_with_a_note(cell, manifest):
     photos = photos_of(edit(manifest, lambda table: table.assign(keypoints=cell)))
     assert lab.check_keypoints(photos).empty

@@ -3,8 +3,9 @@
 import pytest
 
 from jaguar_utils.data.photos import study_manifest
-from jaguar_utils.data.public.fetching import data_folder, files_at_hand
+from jaguar_utils.data.public.fetching import files_at_hand
 from jaguar_utils.data.public.reading import PUBLIC_SETS
+from jaguar_utils.runtime.files import data_folder
 from jaguar_utils.studies import load_study
 
 

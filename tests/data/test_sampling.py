@@ -12,7 +12,8 @@ labels = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 5), st.sample
 
 def manifest_of(rows):
     table = pd.DataFrame(rows, columns=["identity", "encounter", "side"]).astype("str")
-    return Manifest(Path("m.csv"), table.assign(name=[f"{row}.jpg" for row in table.index], site="", split=""))
+    names = [f"{row}.jpg" for row in table.index]
+    return Manifest(Path("m.csv"), table.assign(row=table.index, name=names, path=names, site="", date="", split=""))
 
 
 def chosen(manifest, most, seed=0):
@@ -41,6 +42,13 @@ def test_flanks_are_balanced_and_a_rare_site_is_kept():
         table = choose_photos(whole, 8, seed).table
         assert table["side"].value_counts().tolist() == [4, 4]
         assert "far" in table["site"].tolist()
+
+
+def test_without_encounters_a_long_burst_does_not_crowd_out_other_days():
+    whole = manifest_of([("a", "", "left")] * 22)
+    whole.table["date"] = [*(f"2024-06-01 10:00:{second:02}" for second in range(20)), "2 June 2024", "2024-07-03"]
+    for seed in range(5):
+        assert chosen(whole, 3, seed) > {"20.jpg", "21.jpg"}
 
 
 def test_the_seed_decides_and_the_choice_is_the_same_on_every_machine():

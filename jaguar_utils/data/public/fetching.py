@@ -1,14 +1,12 @@
 """Find a public set's files in its folder. What is missing is unpacked from archives there, or else downloaded."""
 
-import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from PIL import Image
-from platformdirs import user_data_path
 
 from jaguar_utils.data.cells import PICTURES
 from jaguar_utils.data.file_search import walk
@@ -20,12 +18,8 @@ from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.runtime.store_size import in_units
 
 UNFINISHED = ".unfinished"  # where files are written until they are known to be whole
+UNPACKED, DOWNLOADED = "unpacked", "downloaded"  # the subfolders that are ours to write in
 ELSEWHERE = "set JAGUAR_DATA to another folder"
-
-
-def data_folder() -> Path:
-    """Where the public sets are kept: `JAGUAR_DATA`, or else the user's folder for programs' data."""
-    return Path(os.environ.get("JAGUAR_DATA") or user_data_path("jaguar-utils")).expanduser().absolute()
 
 
 def _paths(folder: Path) -> list[Path]:
@@ -59,7 +53,7 @@ def _is_readable(file: Path) -> bool:
 def _difference(part: Part, files: Files) -> str:
     """How these files differ from the published ones, as far as one digest and the files themselves can tell."""
     if len(files) != part.count:
-        return f"there are {count(len(files), 'file')}, and there should be {part.count:,}"
+        return f"it has {count(len(files), 'file')}, and there should be {part.count:,}"
     if broken := [name for name, file in files.items() if name.endswith(PICTURES) and not _is_readable(file)]:
         return f"{first_few(broken, 3)} cannot be read"
     return "the content differs from the published one"
@@ -77,37 +71,35 @@ def _scratch(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _unpacked_at(archive: Path, folder: Path) -> Path:
-    """Named after its content, so that an archive is unpacked once, and a mended one again."""
-    return folder / "unpacked" / f"{archive.name.partition('.')[0][:24]}-{file_digest(archive)[:8]}"
-
-
-def _move(unpacked: Path, place: Path) -> None:
+def _move(files: Path, place: Path) -> None:
+    """Put these in the place of what an earlier run made from the same file."""
+    shutil.rmtree(place, ignore_errors=True)
     place.parent.mkdir(exist_ok=True)
-    unpacked.rename(place)
+    files.rename(place)
 
 
-def _unpack_next(folder: Path) -> bool:
-    """Unpack one archive that lies in the folder and has not been unpacked yet. False if there is none."""
-    for archive in _paths(folder):
-        if archive.name.lower().endswith(ARCHIVES) and not (place := _unpacked_at(archive, folder)).exists():
-            announce(f"Unpacking {archive.name}")
-            with _scratch(folder) as scratch:
-                try:
-                    unpack(archive, scratch / "files")
-                except UnusableFileError as error:
-                    fix = "Replace it with a good copy. Or delete it, and what is missing will be downloaded."
-                    raise UserError(f"{archive}: cannot be used, because {error}. {fix}") from error
-                _move(scratch / "files", place)
-            return True
-    return False
+def _unpack_next(folder: Path, done: set[str]) -> bool:
+    """Unpack one archive in the folder whose digest is not among those `done`. False if there is none."""
+    archives = {file_digest(path): path for path in _paths(folder) if path.name.lower().endswith(ARCHIVES)}
+    if not (waiting := [digest for digest in archives if digest not in done]):
+        return False
+    archive = archives[waiting[0]]
+    announce(f"Unpacking {archive.name}")
+    with _scratch(folder) as scratch:
+        try:
+            unpack(archive, scratch / "files")
+        except UnusableFileError as error:
+            fix = "Replace it with a good copy, or with its files. If you delete it, the rest is downloaded."
+            raise UserError(f"{archive}: cannot be used, because {error}. {fix}") from error
+        _move(scratch / "files", folder / UNPACKED / waiting[0][:8])
+    done.add(waiting[0])
+    return True
 
 
-def _download_from(address: str, part: Part, folder: Path, earlier: Files) -> None:
+def _download_from(address: str, part: Part, folder: Path, earlier: Files) -> Files:
     with _scratch(folder) as scratch:
         file, unpacked = scratch / part.file_name, scratch / "files"
         download(address, file, part.size)
-        place = _unpacked_at(file, folder)
         if file.name.endswith(ARCHIVES):
             unpack(file, unpacked)
         else:
@@ -115,11 +107,12 @@ def _download_from(address: str, part: Part, folder: Path, earlier: Files) -> No
         copy = max(part.copies(_paths(unpacked), earlier).values(), key=len, default={})
         if not part.is_whole(copy):
             raise UnusableFileError(f"it is not the published file: {_difference(part, copy)}")
-        shutil.rmtree(place, ignore_errors=True)  # an earlier download, whose files have been deleted
+        place = folder / DOWNLOADED / part.description.replace(" ", "-")
         _move(unpacked, place)
+    return {name: place / path.relative_to(unpacked) for name, path in copy.items()}
 
 
-def _download(part: Part, folder: Path, earlier: Files) -> None:
+def _download(part: Part, folder: Path, earlier: Files) -> Files:
     failures = []
     for address in part.addresses:
         announce(f"Downloading the {part.description} ({in_units(part.size)}) from {address}")
@@ -134,35 +127,64 @@ def _download(part: Part, folder: Path, earlier: Files) -> None:
     raise UserError("\n".join([f"The {part.description} cannot be downloaded.", *failures, fix]))
 
 
+def _refuse_damaged_copy(part: Part, folder: Path, earlier: Files) -> None:
+    """The user's own copy is never passed over for a download. One that was downloaded is simply replaced."""
+    own = (path for path in _paths(folder) if not path.is_relative_to(folder / DOWNLOADED))
+    if copy := max(part.copies(own, earlier).values(), key=len, default=None):
+        problem = f"the copy of the {part.description} is not whole: {_difference(part, copy)}"
+        fix = (
+            f"Put a whole copy in {folder}. Or move this one, and any archive of it, elsewhere: it is then downloaded."
+        )
+        raise UserError(f"{min(copy.values())} and the files beside it: {problem}. {fix}")
+
+
+def _announce_download(source: PublicSet, folder: Path) -> None:
+    size = in_units(sum(part.size for part in source.parts))
+    announce(f"This study needs {source.title}: {size} in all, kept in {folder}. JAGUAR_DATA moves that.")
+    announce(f"Credit: {source.credit}.\nLicence: {source.licence}.")
+
+
 def _complete(source: PublicSet, folder: Path) -> Files:
     files: Files = {}
+    unpacked: set[str] = set()
     announced = False
     for part in source.parts:
-        while not (copy := _whole_copy(part, folder, files)) and _unpack_next(folder):
-            pass
-        if not copy and (damaged := part.copies(_paths(folder), files)):
-            place = max(damaged, key=lambda place: len(damaged[place]))
-            problem = f"its copy of the {part.description} is not whole: {_difference(part, damaged[place])}"
-            raise UserError(f"{place}: {problem}. Move that copy out of {folder}, and it will be downloaded again.")
+        copy = _whole_copy(part, folder, files)
+        while not copy and _unpack_next(folder, unpacked):
+            copy = _whole_copy(part, folder, files)
         if not copy:
+            _refuse_damaged_copy(part, folder, files)
             if not announced:
-                size = in_units(sum(part.size for part in source.parts))
-                announce(f"This study needs {source.title}: {size} in all, kept in {folder}. JAGUAR_DATA moves that.")
-                announce(f"Credit: {source.credit}.\nLicence: {source.licence}.")
+                _announce_download(source, folder)
                 announced = True
-            _download(part, folder, files)
-        files |= copy or _whole_copy(part, folder, files) or {}
+            copy = _download(part, folder, files)
+        files |= copy
     return files
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        announce(f"Waiting for another command, which is getting the files into {folder}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def fetch_files(source: PublicSet, folder: Path) -> Files:
     """The set's files, each checked against the published content. The folder's own files are never changed."""
-    if files := files_at_hand(source, folder):
-        return files
+    with suppress(FileNotFoundError):  # another command is moving them into place
+        if files := files_at_hand(source, folder):
+            return files
     check_writable(folder, f"The files of {source.title} are to be unpacked or downloaded there. Else {ELSEWHERE}.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):  # a second command waits here, and then finds the files
+        with _locked(folder):
             return _complete(source, folder)
     except OSError as error:
         if error.errno not in DISK_FULL:

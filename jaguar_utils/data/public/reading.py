@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from jaguar_utils.data.manifest import Manifest, from_rows
 from jaguar_utils.data.public.atrw import ATRW
-from jaguar_utils.data.public.fetching import data_folder, fetch_files
+from jaguar_utils.data.public.fetching import fetch_files
 from jaguar_utils.data.public.nyala import NYALA
 from jaguar_utils.runtime.errors import choices, count, raise_any
-from jaguar_utils.runtime.files import file_digest
+from jaguar_utils.runtime.files import data_folder, file_digest
 
 PUBLIC_SETS = {"atrw": ATRW, "nyala": NYALA}  # by the names of their folders
 

@@ -11,9 +11,10 @@ from public_files import jpeg, tar, write_files, zipped
 
 from helpers import blocks
 from jaguar_utils.data.public import reading
-from jaguar_utils.data.public.fetching import UNFINISHED, data_folder
+from jaguar_utils.data.public.fetching import UNFINISHED
 from jaguar_utils.runtime import parallel
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.files import data_folder
 
 PHOTOS = "atrw_reid_test.tar.gz"
 BOTH_ADDRESSES = (f"/first/{PHOTOS}", f"/second/{PHOTOS}")
@@ -220,6 +221,30 @@ def test_a_damaged_archive_of_the_users_is_kept_and_a_good_one_then_works(pack, 
     assert visible_files(public.folder) == {archive: good[:-2000]}
     archive.write_bytes(good)
     assert read() == expected
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["downloaded", "unpacked"])
+def test_a_photo_that_is_lost_later_comes_back_from_where_it_came(packed, server, public, expected):
+    write_files({"all.zip": zipped(public.files["atrw"])} if packed else {}, public.folder / "atrw")
+    read()
+    next(public.folder.rglob("000210.jpg")).unlink()
+    server.requests.clear()
+    assert read() == expected
+    assert server.requests == ([] if packed else [BOTH_ADDRESSES[0]])
+
+
+ZIPS = {
+    "damaged": lambda good: good[:100] + good[3000:],
+    "cannot read": lambda good: good.replace(b"\x14\x00\x00\x00\x08\x00", b"\x14\x00\x00\x00\x09\x00"),  # Deflate64
+    "password": lambda good: good.replace(b"\x14\x00\x00\x00\x08\x00", b"\x14\x00\x01\x00\x08\x00"),
+}
+
+
+@pytest.mark.parametrize("cause", ZIPS)
+def test_a_zip_that_cannot_be_opened_is_named(cause, public):
+    write_files({"all.zip": ZIPS[cause](zipped(public.files["atrw"]))}, public.folder / "atrw")
+    with pytest.raises(UserError, match=f"all.zip: .*{cause}"):
+        read()
 
 
 def test_a_zip_cannot_write_outside_its_folder(public, tmp_path):

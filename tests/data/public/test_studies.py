@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from jaguar_utils.data.photos import study_manifest
-from jaguar_utils.studies import load_study
+from jaguar_utils.studies import load_study, study_for
 
 
 def test_a_tigers_clip_is_its_encounter_its_camera_its_site_and_its_keypoints_give_its_flank():
@@ -46,6 +46,12 @@ def test_check_writes_a_manifest_that_reads_back_the_same(name, photos, jaguar, 
     assert jaguar("check", first, "--out", second)[0] == 0
     assert len(pd.read_csv(first)) == photos
     assert first.read_text() == second.read_text()
+
+
+def test_the_name_still_means_the_study_beside_its_download(public, monkeypatch):
+    study_manifest(load_study("nyala"))
+    monkeypatch.chdir(public.folder)
+    assert study_for("nyala").public_set == "nyala"
 
 
 def test_an_unknown_set_is_refused_with_the_known_ones(jaguar):
