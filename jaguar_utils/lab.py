@@ -7,6 +7,7 @@ from jaguar_utils.auditing.caveats import (
     data_notes,
     data_summary,
     label_notes,
+    one_flank_notes,
     other_animal_notes,
     sample_size_notes,
     training_overlap_notes,
@@ -60,6 +61,7 @@ from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.loading import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points
+from jaguar_utils.present.examples import example_photo
 from jaguar_utils.present.model_plots import (
     bg_fg_bars,
     dot_plot,

@@ -155,6 +155,23 @@ def why_no_flanks(photos: Photos, protocol: Protocol) -> list[str]:
     ]
 
 
+def one_flank_notes(photos: Photos) -> list[str]:
+    """Warn that two identities may be one animal, if each is seen from one side and both sides occur.
+
+    Parameters:
+        photos: The result of `open_photos`.
+    Returns:
+        One note, or none.
+    Example:
+        >>> one_flank_notes(photos)
+        []
+    """
+    sided = photos.table[photos.table["side"] != ""]
+    if sided["side"].nunique() < 2 or sided.groupby("identity")["side"].nunique().max() > 1:
+        return []
+    return ["Here each identity is seen from one side only, so two identities may be the two flanks of one animal."]
+
+
 def _protocol_notes(photos: Photos, name: str, protocol: Protocol | None) -> list[str]:
     """Why the protocol is not available, or else which photos it cannot use."""
     column, words, total = GROUPED_BY.get(name), protocol_words(photos)[name], count(len(photos), "photo")

@@ -9,7 +9,7 @@ from typing import Any
 import nbformat
 
 from jaguar_utils.auditing import preflight
-from jaguar_utils.book import chapters, publishing, status
+from jaguar_utils.book import chapters, forecast, publishing, status
 from jaguar_utils.book.chapters import declared_parameters, default_study, resolve_parameters
 from jaguar_utils.data.photos import Photos, open_masks, open_photos
 from jaguar_utils.imaging.detect import DETECTOR, load_detector
@@ -93,6 +93,7 @@ def execute_all(study_path: Path, folder: Path) -> str:
     study = load_study(study_path)
     preflight.require(study)
     check_writable(folder, "Build a copy of the book in another folder.")
+    forecast.announce_book(study)
     with recording_revisions() as revisions:
         photos, models = open_photos(study), load_models(study)
         inputs, private = _inputs_digest(study, photos, models), private_folders(photos, study_path)

@@ -21,6 +21,7 @@ from sphinx_external_toc.parsing import parse_toc_yaml
 from traitlets import default
 
 from jaguar_utils.auditing import preflight
+from jaguar_utils.book import forecast
 from jaguar_utils.present import METADATA
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import WORK_IS_KEPT, ChapterError, UserError, choices
@@ -224,6 +225,7 @@ def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[P
     settings, values = resolve_parameters(notebook, study, given)
     check_writable(out)
     preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
+    forecast.announce_chapter(settings, notebook)
     parts, first = {notebook: values}, out / notebook.name
     if second := notebooks().get(_continuation(notebook) or ""):
         parts[second] = {name: value for name, value in values.items() if name in declared_parameters(second)}

@@ -116,7 +116,7 @@ class Photos:
     @property
     def credited_label(self) -> str:
         """`label`, and whose photos they are."""
-        return f"{self.label}. Photos: {self.study.credit}" if self.study.credit else self.label
+        return f"{self.label}.\nPhotos: {self.study.credit}" if self.study.credit else self.label
 
     @property
     def has_pixels(self) -> bool:

@@ -108,7 +108,7 @@ def _given_split(study: Study, manifest: Manifest, parts: pd.Series) -> tuple[Sp
     require_matchable(known, "training")
     photos = read_photos(study, known)
     seen = test.table[test.table["identity"].isin(photos.identities)]
-    notes = [f"The manifest gives the split. Of its test photos, {len(seen):,} show an animal of the training set."]
+    notes = [f"The manifest gives the split. Of its test photos, {len(seen):,} show an identity of the training set."]
     if shared := set(known.table["encounter"]) & set(test.table["encounter"]) - {""}:
         notes.append(f"This split is leaky: the training and test sets share {count(len(shared), 'encounter')}.")
     elif (seen["encounter"] == "").any():

@@ -33,12 +33,14 @@ class Page:
 
     Parameters:
         photos: The result of `open_photos`, which knows its study, or that of `recorded_results`.
+        label: What to write in place of the study's name, for results that do not come from its photos.
     Example:
         >>> Page(photos).say(f"There are {len(photos)} photos.")
         {...'There are 32 photos.'}
     """
 
     photos: Photos | Records
+    label: str = ""
 
     def say(self, *sentences: str) -> None:
         """Show computed sentences, each as a paragraph."""
@@ -59,7 +61,7 @@ class Page:
 
     def figure(self, figure: Figure, caption: str, name: str = "") -> None:
         """Show a figure. The caption is also its alternative text. In the book, `name` names its file and anchor."""
-        png = base64.b64encode(save_figure(figure, self.photos.credited_label)).decode()
+        png = base64.b64encode(save_figure(figure, self.label or self.photos.credited_label)).decode()
         record = {"alt": caption, "name": re.sub(r"\W+", "-", name)}
         display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: record})
         _show(f'<p class="legend">{escape(caption)}</p>', "")
@@ -69,7 +71,7 @@ class Page:
         table = tables.select(table, columns) if columns else table
         html = tables.to_html(table)
         key = f" {BASELINE_MARK} marks a baseline." if BASELINE_MARK in html else ""
-        legend = f'<p class="legend">{escape(f"{caption}{key} {self.photos.label}.")}</p>'
+        legend = f'<p class="legend">{escape(f"{caption}{key} {self.label or self.photos.label}.")}</p>'
         _show(html + legend, table.to_string(index=False), table=name, csv=to_csv(table))
 
     def published(self, **recomputed: paper_values.Value) -> None:

@@ -27,7 +27,7 @@ class Records:
     identities: pd.DataFrame
     label: ClassVar[str] = "Recorded on real animals, not on the paper's jaguars"
     credited_label: ClassVar[str] = (
-        f"{label}. Data: ATRW (Li et al., 2020), Dlamini and van Zyl (2020), StripeSpotter (Lahiri et al., 2011)"
+        f"{label}.\nData: ATRW (Li et al., 2020), Dlamini and van Zyl (2020), StripeSpotter (Lahiri et al., 2011)"
     )
 
     def runs(self, animals: str, model: str, *expressions: str, protocol: str = "cross_encounter") -> list[Measurement]:

@@ -122,7 +122,8 @@ def save_figure(figure: Figure, note: str, kind: str = "png") -> bytes:
         axis.get_ticklabels()  # which writes them, if the figure has not been drawn yet
     if any(text.get_text().endswith(BASELINE_MARK) for text in figure.findobj(Text)):
         note = f"{BASELINE_MARK} baseline: hand-made or untrained.   {note}"
-    stamp = figure.text(0.995, -0.01, textwrap.fill(note, 120), ha="right", va="top", size=8, color="#555555")
+    lines = "\n".join(textwrap.fill(line, 120) for line in note.splitlines())
+    stamp = figure.text(0.995, -0.01, lines, ha="right", va="top", size=8, color="#555555")
     _make_legible(figure, kind)
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
     figure.savefig(buffer, format=kind, dpi=150, bbox_inches="tight", facecolor="white", metadata=undated)

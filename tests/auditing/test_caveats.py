@@ -4,6 +4,7 @@ import pytest
 
 from helpers import photos_of, write_photos
 from jaguar_utils import lab
+from jaguar_utils.imaging.masks import SEVERAL
 
 
 @pytest.fixture
@@ -27,3 +28,16 @@ def test_a_protocol_that_is_missing_or_loses_queries_is_explained_in_words(photo
 def test_one_labelled_encounter_is_said_to_prevent_inferring_the_others(photos):
     notes = lab.data_notes(replace(photos, table=photos.table.assign(encounter=["a"] + [""] * 7)))
     assert notes[0].endswith("blank in 7 of 8 photos. Encounters are inferred only if all of them are blank.")
+
+
+def test_identities_may_be_flanks_only_if_each_has_one_side_and_both_sides_occur(manifest):
+    photos = photos_of(manifest)
+    left, first = photos.table["side"] == "left", photos.table["identity"] == "cat0"
+    assert [len(lab.one_flank_notes(photos.take(rows))) for rows in (left | ~left, left, left == first)] == [0, 0, 1]
+
+
+def test_a_second_animal_is_counted_from_the_detectors_flags(manifest):
+    photos = photos_of(manifest)
+    assert lab.other_animal_notes(photos) == []
+    photos.table.loc[:2, "flags"] = [SEVERAL, f"in pieces, {SEVERAL}", "in pieces"]
+    assert "in 2 of 32 photos" in lab.other_animal_notes(photos)[0]

@@ -1,13 +1,14 @@
 """What the chapters show of photos that come in bursts, with a training side and keypoints."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import body, edit, write_photos
+from helpers import body, edit, photos_of, write_photos
 from jaguar_utils import lab
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
@@ -73,6 +74,16 @@ def test_fig_11_does_not_show_one_pair_twice(shown, manifest):
     ]
     assert {titles[0], titles[2]} == {"cat0", "cat1"}
     assert titles[3] in ("cat2", "cat3")
+
+
+def test_an_example_is_not_a_tiny_photo_or_one_with_a_flagged_mask(manifest):
+    Image.fromarray(~body()).save(manifest.with_name("inverted.png"))
+    boxes, masks = ["[20, 10, 60, 44]"] * 12 + [""] * 20, ["mask.png"] * 26 + ["inverted.png"] * 6
+    edit(manifest, lambda table: table.assign(bbox=boxes, mask=masks))
+    photos = photos_of(manifest)
+    drawn = {lab.example_photo(replace(photos, study=photos.study.replace(seed=seed))) for seed in range(10)}
+    assert len(drawn) > 1
+    assert drawn <= {*range(12, 26)}
 
 
 def test_tiers_go_by_the_photos_that_there_were_before_the_cap(shown, tmp_path):

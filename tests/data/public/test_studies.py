@@ -1,11 +1,14 @@
 """The studies `tigers` and `nyala`, on made-up files in their sources' layouts."""
 
 import json
+import re
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 from jaguar_utils.data.photos import study_manifest
+from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.studies import load_study, study_for
 
 
@@ -46,6 +49,15 @@ def test_check_writes_a_manifest_that_reads_back_the_same(name, photos, jaguar, 
     assert jaguar("check", first, "--out", second)[0] == 0
     assert len(pd.read_csv(first)) == photos
     assert first.read_text() == second.read_text()
+
+
+@pytest.mark.parametrize(("chapter", "masks"), [("frozen_sweep", 24), ("masks", 48), ("mitigation", 48)])
+def test_a_chapter_first_says_how_long_it_takes_and_counts_the_training_side_only_if_it_needs_it(
+    chapter, masks, jaguar, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("jaguar_utils.book.chapters.execute", Mock(side_effect=UserError("Executing")))
+    printed = jaguar("run", chapter, "--study", "tigers", "--out", tmp_path / "runs")[1]
+    assert re.search(rf"(?s)roughly \d+ to \d+ minutes.* {masks} masks.*Executing", printed)
 
 
 def test_the_name_still_means_the_study_beside_its_download(public, monkeypatch):
