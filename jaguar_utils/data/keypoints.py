@@ -23,7 +23,7 @@ def from_numbers(numbers: Sequence[float], names: Sequence[str] = (), width: int
     points = rows[:, :2]
     visible = np.isfinite(points).all(axis=1) & points.any(axis=1) & (rows[:, 2:] == VISIBLE).all(axis=1)
     names = names or [str(number + 1) for number in range(len(points))]
-    return {names[index]: tuple(points[index].tolist()) for index in np.flatnonzero(visible)}
+    return {names[index]: tuple(points[index].tolist()) for index in np.flatnonzero(visible).tolist()}
 
 
 def _from_list(text: str) -> Keypoints:
