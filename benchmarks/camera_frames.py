@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from jaguar_utils import lab
-from jaguar_utils.data.decoding import read_mask
 from jaguar_utils.imaging.masks import box_fit
 from jaguar_utils.imaging.segment import DEFAULT
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.photos.decoding import read_mask
+from jaguar_utils.study.loading import study_from_data
 
 
 def main(file: str, segmenter: str = DEFAULT) -> None:

@@ -14,10 +14,10 @@ import pandas as pd
 from benchmarks.intervals import CASES, RESAMPLES, Case, cosine, draw, labels
 from jaguar_utils import lab
 from jaguar_utils.auditing.comparisons import LEVEL, RATIOS, compare_models
-from jaguar_utils.data.manifest import Manifest
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.protocols import verdict_protocol
-from jaguar_utils.study import Study
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.study.settings import Study
 
 MODELS = 3
 BETTER = 1.3  # the signal of the model that really is better, to show that differences are found

@@ -1,6 +1,6 @@
 """Make the stored directions by which sides are inferred: `python -m benchmarks.directions MANIFEST[:SPLIT]...`.
 
-Each manifest needs sides and masks, and counts equally. The result replaces `jaguar_utils/data/directions.csv`, whose
+Each manifest needs sides and masks, and counts equally. The result replaces `curation/directions.csv`, whose
 opening comments are kept: correct the credit there.
 """
 
@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.preprocessing import normalize
 
 from jaguar_utils import lab
-from jaguar_utils.data.flanks import DIRECTIONS, frame_moments
+from jaguar_utils.curation.flanks import DIRECTIONS, frame_moments
 from jaguar_utils.imaging.dinov2 import load_dinov2
 from jaguar_utils.imaging.facing import describe_facing
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 TURNED = 5  # every fifth photo is also seen on its side
 

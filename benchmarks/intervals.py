@@ -21,11 +21,11 @@ from threadpoolctl import threadpool_limits
 
 from jaguar_utils import lab
 from jaguar_utils.auditing import diagnostics
-from jaguar_utils.data.columns import READ
-from jaguar_utils.data.manifest import Manifest
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.manifest.columns import READ
+from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.matrix import UnitVectors, cosines
 from jaguar_utils.measure.protocols import verdict_protocol
+from jaguar_utils.photos.collection import Photos
 
 TARGET = 0.91
 MIN_GIVEN = 0.25  # an interval that is withheld in more of the sets has no truth to speak of, and is not scored

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from jaguar_utils import lab
-from jaguar_utils.auditing import Audit, run_audit
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.studies import DEFAULT_MODELS, study_for
+from jaguar_utils.auditing.audit import Audit, run_audit
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.study.loading import DEFAULT_MODELS, study_for
 
 COMPARED = ["map_foreground", "bg_fg", "map_same_flank"]
 CHANGED, TOP, DRAWS = 5, 10, 10

@@ -14,18 +14,20 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import cosine_similarity
 
-from jaguar_utils.data.photos import Photos, open_photos
-from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.curation.opening import open_photos
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import average_precision, identity_balanced_map, per_identity
 from jaguar_utils.measure.statistics import mean_interval
 from jaguar_utils.models.base import Features, Model
 from jaguar_utils.models.loading import load_models
-from jaguar_utils.models.matchers import Columns, distinct_pairs, sift
+from jaguar_utils.models.matchers import sift
+from jaguar_utils.models.matchers.base import Columns, distinct_pairs
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import exit_with_message
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 GLOBAL, LOCAL = "dinov2-small", "sift"
 SHORTLIST, FUSION = f"shortlist:{GLOBAL}+{LOCAL}", f"fusion:{GLOBAL}+{LOCAL}"

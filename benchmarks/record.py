@@ -13,17 +13,18 @@ from pathlib import Path
 from jaguar_utils import lab
 from jaguar_utils.auditing import diagnostics
 from jaguar_utils.book import status
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.loading import backbone_checkpoint
 from jaguar_utils.models.matchers.two_stage import TwoStageModel
 from jaguar_utils.models.registry import MODELS
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.present.records import ABOUT, FORMAT, IDENTITIES, RESULTS, VERDICTS
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.files import file_digest, write_together
-from jaguar_utils.studies import study_from_data
-from jaguar_utils.study import RECOMMENDED, Study
+from jaguar_utils.study.loading import study_from_data
+from jaguar_utils.study.settings import Study
+from jaguar_utils.study.training import RECOMMENDED
 
 # Each set's folder, credit and licence.
 SETS = {

@@ -12,9 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 from jaguar_utils import lab
-from jaguar_utils.data.auto_masks import find_animals
 from jaguar_utils.imaging.segment import DEFAULT
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.photos.auto_masks import find_animals
+from jaguar_utils.study.loading import study_from_data
 
 
 def main() -> None:

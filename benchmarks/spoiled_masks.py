@@ -14,12 +14,12 @@ import numpy as np
 from PIL import Image
 
 from jaguar_utils import lab
-from jaguar_utils.data.corrections import mask_names
-from jaguar_utils.data.decoding import read_photo
 from jaguar_utils.imaging.frames import Mask
 from jaguar_utils.imaging.masks import UNLIKE
+from jaguar_utils.manifest.corrections import mask_names
+from jaguar_utils.photos.decoding import read_photo
 from jaguar_utils.present.mask_sheet import rank_masks
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 
 def spoiled(mask: Mask, way: int, rng: np.random.Generator) -> Mask:

@@ -16,10 +16,10 @@ import numpy as np
 from PIL import Image
 
 from jaguar_utils import lab
-from jaguar_utils.data.decoding import read_mask
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.frames import Frame
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.decoding import read_mask
+from jaguar_utils.study.loading import study_from_data
 
 WIDTH, HEIGHT, ACROSS, DOWN = 1280, 720, 3, 2
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from jaguar_utils.auditing import AnyModel, run_audit
-from jaguar_utils.data.readers.data_frame import save_data_frame
+from jaguar_utils.auditing.audit import AnyModel, run_audit
+from jaguar_utils.manifest.formats.data_frame import save_data_frame
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import DEFAULT_MODELS, study_for, study_from_data
-from jaguar_utils.study import Study
+from jaguar_utils.study.loading import DEFAULT_MODELS, study_for, study_from_data
+from jaguar_utils.study.settings import Study
 
 Models = AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]
 

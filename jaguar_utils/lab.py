@@ -7,6 +7,7 @@ from jaguar_utils.auditing.caveats import (
     data_notes,
     data_summary,
     label_notes,
+    model_notes,
     one_flank_notes,
     other_animal_notes,
     sample_size_notes,
@@ -17,11 +18,8 @@ from jaguar_utils.auditing.caveats import (
 from jaguar_utils.auditing.fill_artefacts import detect_holes, fill_artefacts
 from jaguar_utils.auditing.keypoint_check import check_keypoints
 from jaguar_utils.auditing.occlusion import occlusion_map
-from jaguar_utils.auditing.preflight import model_notes
-from jaguar_utils.data.frame_stats import perceptual_hash
-from jaguar_utils.data.photos import open_masks, open_photos
-from jaguar_utils.data.pictures import Pictures, background_swaps, mosaics, sham_holes
-from jaguar_utils.data.splits import split_photos
+from jaguar_utils.curation.opening import open_masks, open_photos
+from jaguar_utils.curation.splits import split_photos
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.masks import convex_hull, dilate, iou, solidity
@@ -61,6 +59,8 @@ from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.loading import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points
+from jaguar_utils.photos.frame_stats import perceptual_hash
+from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics, sham_holes
 from jaguar_utils.present.examples import example_photo
 from jaguar_utils.present.model_plots import (
     bg_fg_bars,
@@ -84,8 +84,8 @@ from jaguar_utils.present.records import recorded_results
 from jaguar_utils.present.seaborn_plots import long_form, render_plot
 from jaguar_utils.present.training_plots import arrow_plot, loss_curves, poincare_plot, scatter_plot
 from jaguar_utils.present.umap_explorer import explore_layout, layout_plot, umap_layout
-from jaguar_utils.studies import load_study
-from jaguar_utils.train import augmented_views, train, why_no_method, why_no_training
+from jaguar_utils.study.loading import load_study
+from jaguar_utils.train.training import augmented_views, train, why_no_method, why_no_training
 
 # Libraries that import tqdm.auto inside a kernel ask for Jupyter's widgets, which no chapter uses.
 warnings.filterwarnings("ignore", "IProgress not found")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 from helpers import write_photos
-from jaguar_utils.data import photos
+from jaguar_utils.curation import opening as photos
 
 DINOV2_STEPS = {"checks_masks": photos.check_masks, "infers_sides": photos.infer_sides}
 
@@ -60,3 +60,9 @@ def jaguar(monkeypatch, capsys):
         return ended.value.code, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def shared_store(empty_store, tmp_path_factory, monkeypatch):
+    """One store for the tests that are about labels, so that the same photos are decoded only once."""
+    monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path_factory.getbasetemp() / "shared-store"))

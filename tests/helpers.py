@@ -8,8 +8,8 @@ import pandas as pd
 from PIL import Image
 from sklearn.metrics import average_precision_score
 
-from jaguar_utils.data.photos import open_photos
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.curation.opening import open_photos
+from jaguar_utils.study.loading import study_from_data
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 ROOT = Path(__file__).parent.parent

@@ -12,7 +12,7 @@ from tiny_backbone import save_tiny_backbone
 from tiny_flux import save_tiny_flux
 from tiny_sam import save_tiny_sam3
 
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 
 def write_stand_in(folder, manifest):

@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 from helpers import ROOT, edit, write_photos
 from jaguar_utils import audit
 from jaguar_utils.cli.options import METHOD_NAMES
-from jaguar_utils.study import METHODS
+from jaguar_utils.study.training import METHODS
 
 
 @pytest.fixture

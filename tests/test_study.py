@@ -1,7 +1,7 @@
 import pytest
 
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 CLEAN = "data: cats/manifest.csv\nmodels: [sift, resnet18]\nseed: 10\n"
 

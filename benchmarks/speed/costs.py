@@ -9,7 +9,7 @@ from PIL import Image
 from benchmarks.speed.harness import Bench, afresh, jaguar, megabytes_in, run, timed
 from benchmarks.speed.sets import paper_sized, tiny
 from jaguar_utils import lab
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 MASKED, BARE, MANY = 48, 12, 10_000
 

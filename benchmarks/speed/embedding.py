@@ -15,10 +15,10 @@ from PIL import Image
 from benchmarks.speed.harness import Bench, afresh, timed
 from benchmarks.speed.sets import paper_sized
 from jaguar_utils import lab
-from jaguar_utils.data import photo_source
-from jaguar_utils.data.decoding import decode
+from jaguar_utils.photos import source as photo_source
+from jaguar_utils.photos.decoding import decode
 from jaguar_utils.runtime.parallel import cores
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 NETWORKS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 VARIANTS = {"full": "full", "foreground": "full_mask", "bg_silhouette": "full_hide"}  # ours, and the peer's

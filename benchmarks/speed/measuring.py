@@ -9,10 +9,10 @@ from benchmarks.speed.harness import Bench, timed
 from benchmarks.speed.ranking import PHOTOS_EACH
 from jaguar_utils import cosine_scores, lab
 from jaguar_utils.auditing import diagnostics
-from jaguar_utils.data.manifest import Manifest
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.matrix import UnitVectors, cosines
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.study.loading import study_from_data
 
 VARIANTS = (*diagnostics.ANIMAL, *diagnostics.BACKGROUND, "mirror")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.data.readers.table import read_manifest
+from jaguar_utils.manifest.formats.spreadsheet import read_manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import in_parallel
 

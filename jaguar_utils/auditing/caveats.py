@@ -1,17 +1,24 @@
 """What a set of photos cannot measure, and why, in sentences that `check`, the report and the chapters share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from jaguar_utils.auditing.preflight import left_out
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES
-from jaguar_utils.data import photo_source
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging import masks
 from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols, verdict_protocol
 from jaguar_utils.measure.retrieval import chance_precision
 from jaguar_utils.models.base import Model
+from jaguar_utils.models.loading import missing_models
+from jaguar_utils.photos import source as photo_source
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime.errors import count
+from jaguar_utils.runtime.issues import note
+from jaguar_utils.runtime.model_names import split_label
+from jaguar_utils.study.settings import Study
 
 FEW_IDENTITIES = 10
 BG_FG_DOUBT = 0.2  # the largest relative gap of `benchmarks/labels.py`, rounded up. The guide gives them all
@@ -326,3 +333,29 @@ def data_notes(photos: Photos) -> list[str]:
     if len(few) == len(available) and len(endings := {note.partition(" only ")[2] for note in few}) == 1:
         few = [f"Only {endings.pop()}"]
     return [*notes, *few, *loosest, *further]
+
+
+def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = None) -> list[str]:
+    """List what a reader should know about a study's models: which are left out, and how local ones were loaded.
+
+    Parameters:
+        study, models: The study, and the result of `load_models`.
+        photos: If given, each model that was trained on some of them is named too.
+    Returns:
+        The notes, starting with the study's own `note`.
+    Example:
+        >>> model_notes(study.replace(note="A trial run."), [model])
+        ['A trial run.']
+    """
+    notes = [str(note("study_note", text=study.note))] if study.note else []
+    notes += [text for model in models if photos for text in training_overlap_notes(photos, model)]
+    notes += [str(issue) for model in models for issue in model.issues]
+    if absent := left_out(study, models):
+        causes = missing_models(study.replace(models=absent))
+        notes += [f"{name} is left out, as the study allows. {' '.join(causes.get(name, []))}" for name in absent]
+    names = {label: name.casefold() for label, name in map(split_label, study.models)}
+    if local := [model.name for model in models if names.get(model.name, model.name) in study.checkpoints]:
+        notes.append(
+            f"These models come from local folders, so may not have the published weights: {', '.join(local)}."
+        )
+    return notes

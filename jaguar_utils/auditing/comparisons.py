@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaguar_utils.auditing.verdicts import OVER_FOREGROUND, Row, above_chance
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.measure.statistics import holm, paired_difference
+from jaguar_utils.photos.collection import Photos
 
 FORMAT = 1
 LEVEL = 0.05

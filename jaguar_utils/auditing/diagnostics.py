@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from jaguar_utils.auditing import caveats, model_checks, verdicts
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.data.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.imaging.variants import KeyedVariant, mirrored_silhouette, variants
 from jaguar_utils.measure import background, laterality
 from jaguar_utils.measure.background import Donors, PermutationTest, clipped_share, corrected_ratio, rank_and_test
@@ -19,6 +17,8 @@ from jaguar_utils.measure.retrieval import Ranking, ranking_step
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.models.base import Model
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.runtime.parallel import progress
 
 Scores = Mapping[str, LazyMatrix]  # by variant

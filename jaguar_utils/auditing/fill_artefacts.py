@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.frames import Mask, Picture, resize
 from jaguar_utils.imaging.masks import NOMINAL_SIZE, dilate, iou
 from jaguar_utils.measure.retrieval import identity_codes
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.parallel import in_parallel
 
 Floats = NDArray[np.float32]

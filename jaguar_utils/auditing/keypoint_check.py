@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from jaguar_utils.data.keypoints import parse_keypoints
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.masks import dilate
+from jaguar_utils.manifest.keypoints import parse_keypoints
+from jaguar_utils.photos.collection import Photos
 
 COLUMNS = {"photo": int, "keypoint": "str", "x": int, "y": int, "outside_mask": bool, "outside_hole": bool}
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.measure.matrix import UnitVectors, iter_rows
 from jaguar_utils.models.base import Features, Model
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError
 
 TIED = 1e-5  # single precision has under 200 values in this range near 1, so rounding would decide the ranking

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.models.base import Model
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pictures import Pictures
 
 
 @dataclass(frozen=True)

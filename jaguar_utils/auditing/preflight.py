@@ -3,11 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from jaguar_utils.auditing import caveats
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.data.public.reading import missing_public_set
-from jaguar_utils.data.readers.hugging_face import missing_dataset
-from jaguar_utils.data.readers.kaggle import missing_competition
+from jaguar_utils.datasets.locating import missing_data
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
@@ -18,18 +14,12 @@ from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import missing_device
 from jaguar_utils.runtime.errors import choices, count, problems_of, raise_any
 from jaguar_utils.runtime.hub import grouped_by_cause
-from jaguar_utils.runtime.model_names import model_label, split_label
-from jaguar_utils.study import Study
+from jaguar_utils.runtime.model_names import model_label
+from jaguar_utils.study.settings import Study
 
 
 def _photos(study: Study) -> list[str]:
-    if study.public_set:
-        return missing_public_set(study.public_set)
-    if study.competition:
-        return missing_competition(study.competition)
-    if study.dataset is not None:
-        return missing_dataset(study.dataset)
-    return [] if study.data.exists() else [f"{study.data}: cannot be read (it does not exist). Check the path."]
+    return missing_data(study.data)
 
 
 def _checkpoints(study: Study) -> list[str]:
@@ -99,29 +89,3 @@ def left_out(study: Study, models: Sequence[Model]) -> list[str]:
     """The study's models that were not loaded."""
     loaded = {model.name.casefold() for model in models}
     return [name for name in study.models if model_label(name).casefold() not in loaded]
-
-
-def model_notes(study: Study, models: Sequence[Model], photos: Photos | None = None) -> list[str]:
-    """List what a reader should know about a study's models: which are left out, and how local ones were loaded.
-
-    Parameters:
-        study, models: The study, and the result of `load_models`.
-        photos: If given, each model that was trained on some of them is named too.
-    Returns:
-        The notes, starting with the study's own `note`.
-    Example:
-        >>> model_notes(study.replace(note="A trial run."), [model])
-        ['A trial run.']
-    """
-    notes = [study.note] if study.note else []
-    notes += [note for model in models if photos for note in caveats.training_overlap_notes(photos, model)]
-    notes += [note for model in models for note in (*model.warnings, *model.notes)]
-    if absent := left_out(study, models):
-        causes = missing_models(study.replace(models=absent))
-        notes += [f"{name} is left out, as the study allows. {' '.join(causes.get(name, []))}" for name in absent]
-    names = {label: name.casefold() for label, name in map(split_label, study.models)}
-    if local := [model.name for model in models if names.get(model.name, model.name) in study.checkpoints]:
-        notes.append(
-            f"These models come from local folders, so may not have the published weights: {', '.join(local)}."
-        )
-    return notes

@@ -5,14 +5,15 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from jaguar_utils.auditing import preflight
-from jaguar_utils.data.photos import read_unlabelled, study_manifest
-from jaguar_utils.data.pictures import Pictures
-from jaguar_utils.data.readers import kaggle
+from jaguar_utils.curation.opening import read_unlabelled
+from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.variants import variants
+from jaguar_utils.manifest.formats import kaggle
 from jaguar_utils.models.loading import load_models
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.files import write_together
-from jaguar_utils.study import Study
+from jaguar_utils.study.settings import Study
 
 
 def write_submission(study: Study, variant: str, file: Path) -> int:

@@ -11,24 +11,25 @@ import nbformat
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book import chapters, forecast, publishing, status
 from jaguar_utils.book.chapters import declared_parameters, default_study, resolve_parameters
-from jaguar_utils.data.photos import Photos, open_masks, open_photos
+from jaguar_utils.curation.opening import open_masks, open_photos
 from jaguar_utils.imaging.detect import DETECTOR, load_detector
 from jaguar_utils.imaging.inpaint import load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.loading import backbone_checkpoint, check_backbone, load_models
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
-from jaguar_utils.present import METADATA
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.present.privacy import private_folders, without_folders
 from jaguar_utils.present.records import RESULTS, Records
+from jaguar_utils.present.templating import METADATA
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import free_memory
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.runtime.files import check_writable, file_digest, package_digest, replacing, write_together
 from jaguar_utils.runtime.hub import recording_revisions
 from jaguar_utils.runtime.parallel import announce, cores, from_both_ends, sleep_when_idle
-from jaguar_utils.studies import load_study, study_file
-from jaguar_utils.study import Study
+from jaguar_utils.study.loading import load_study, study_file
+from jaguar_utils.study.settings import Study
 
 HEADLINES = "other_species"  # the chapter whose first three findings open the book
 RECORDED_PAGES = (f"chapters/{HEADLINES}", "chapters/recorded", "guide/results/animals")

@@ -22,12 +22,12 @@ from traitlets import default
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book import forecast
-from jaguar_utils.present import METADATA
+from jaguar_utils.present.templating import METADATA
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import WORK_IS_KEPT, ChapterError, UserError, choices
 from jaguar_utils.runtime.files import check_writable, project, read_text, write_together
-from jaguar_utils.studies import STUDIES, load_study, study_file
-from jaguar_utils.study import Study
+from jaguar_utils.study.loading import STUDIES, load_study, study_file
+from jaguar_utils.study.settings import Study
 
 # By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}

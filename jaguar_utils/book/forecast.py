@@ -3,10 +3,10 @@
 import math
 from pathlib import Path
 
-from jaguar_utils.data.photos import study_manifest
+from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.runtime.errors import count
 from jaguar_utils.runtime.parallel import announce, cores
-from jaguar_utils.study import Study
+from jaguar_utils.study.settings import Study
 
 # Seconds of one core for each photo, from the runs on the tigers that the guide's page on speed gives.
 MASK = 1.5  # for each photo that is read

@@ -11,7 +11,7 @@ import nbformat
 import yaml
 
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED
-from jaguar_utils.study import READING, Study, is_download
+from jaguar_utils.study.settings import READING, Study, is_download
 
 STARTER = PACKAGE / "book" / "starter"
 STUDY = "study.yml"

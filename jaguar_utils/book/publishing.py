@@ -11,8 +11,8 @@ import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from jaguar_utils.book.chapters import marked_outputs
-from jaguar_utils.present import METADATA, coded
 from jaguar_utils.present.privacy import without_folders
+from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.files import file_digest
 
 FIGURES = "figures"  # the folder beside the executed chapters

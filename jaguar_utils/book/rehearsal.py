@@ -15,21 +15,24 @@ from typing import Any
 import numpy as np
 
 from jaguar_utils.auditing import diagnostics, preflight
-from jaguar_utils.data.manifest import Manifest
-from jaguar_utils.data.photo_source import ALPHA, FILE, REPLACED
-from jaguar_utils.data.photos import Photos, read_photos, study_manifest
-from jaguar_utils.data.pictures import Pictures
-from jaguar_utils.data.splits import TEST_SHARE, VALIDATION_SHARE, Split
+from jaguar_utils.curation.opening import read_photos
+from jaguar_utils.curation.splits import TEST_SHARE, VALIDATION_SHARE, Split
+from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.imaging.variants import variants
+from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.models.loading import load_model, missing_models
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pictures import Pictures
+from jaguar_utils.photos.source import ALPHA, FILE, REPLACED
 from jaguar_utils.runtime import store, store_size
 from jaguar_utils.runtime.errors import UserError, count, one_line
 from jaguar_utils.runtime.model_names import model_label
 from jaguar_utils.runtime.parallel import announce
-from jaguar_utils.study import METHODS, Study
-from jaguar_utils.train import train, why_no_method
+from jaguar_utils.study.settings import Study
+from jaguar_utils.study.training import METHODS
+from jaguar_utils.train.training import train, why_no_method
 
 ANIMALS, PHOTOS_EACH = 4, 4
 # The variants of each photo that a book shows a model, and those that it adds for a model that gets the controls.

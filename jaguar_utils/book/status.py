@@ -15,12 +15,12 @@ import pandas as pd
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book.chapters import marked_outputs
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging import detect, dinov2
 from jaguar_utils.imaging.inpaint import INPAINTERS, load_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.registry import MODELS
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.present import paper_values
 from jaguar_utils.present.tables import to_html
 from jaguar_utils.runtime.csv_text import unescape

@@ -26,7 +26,7 @@ from jaguar_utils.runtime.errors import UserError, count, exit_with_message, rai
 from jaguar_utils.runtime.parallel import sleep_when_idle
 
 if TYPE_CHECKING:
-    from jaguar_utils.study import Study
+    from jaguar_utils.study.settings import Study
 
 app = typer.Typer(
     help="Does an animal re-identification model read the coat or the scenery, and does it know left from right?",
@@ -40,7 +40,7 @@ CHAPTER = "A notebook's name or a unique part of it, then any of its parameters.
 
 
 def _study(data: Path, **settings: Any) -> "Study":
-    from jaguar_utils.studies import study_for
+    from jaguar_utils.study.loading import study_for
 
     return study_for(
         data, **{name: value.absolute() if isinstance(value, Path) else value for name, value in settings.items()}
@@ -70,11 +70,12 @@ def check(
 ) -> None:
     """Say what was read, and list every fault by row. It also says what can be measured, and what a study lacks."""
     from jaguar_utils.auditing import caveats, preflight
-    from jaguar_utils.data.leaks import check_split
-    from jaguar_utils.data.manifest_file import as_read
-    from jaguar_utils.data.photos import read_photos, read_unlabelled, study_manifest
+    from jaguar_utils.curation.leaks import check_split
+    from jaguar_utils.curation.manifest_file import as_read
+    from jaguar_utils.curation.opening import read_photos, read_unlabelled
+    from jaguar_utils.datasets.locating import study_manifest
     from jaguar_utils.measure.protocols import protocols
-    from jaguar_utils.studies import is_study
+    from jaguar_utils.study.loading import is_study
 
     study = _study(data, **settings)
     if rehearse:
@@ -118,7 +119,7 @@ def audit(
     **settings: Any,
 ) -> None:
     """Test whether models use the background and tell left from right. A study's settings replace the defaults."""
-    from jaguar_utils.auditing import run_audit
+    from jaguar_utils.auditing.audit import run_audit
     from jaguar_utils.present.audit_folder import check_folder, write_results
     from jaguar_utils.present.terminal import summary
 
@@ -141,7 +142,7 @@ def export(
     """Write every picture that an audit would embed, for a model that runs elsewhere."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.auditing.diagnostics import pictures_shown
-    from jaguar_utils.data.photos import open_photos
+    from jaguar_utils.curation.opening import open_photos
     from jaguar_utils.models.exported import LIST, export_pictures
 
     study = _study(data, **settings)
@@ -170,7 +171,7 @@ def write_split(
 ) -> None:
     """Split the photos for your own training code, so that no burst or duplicate is on both sides."""
     from jaguar_utils.auditing import preflight
-    from jaguar_utils.data.split_file import make_split
+    from jaguar_utils.curation.split_file import make_split
 
     if test is not None and (folds or not 0 < test < 1):
         raise UserError("Give --test as a share between 0 and 1, such as 0.3, or else give --folds.")
@@ -192,8 +193,9 @@ def new(
     """Make a book of your own for these photos. It has a study file to edit."""
     from jaguar_utils.auditing import preflight
     from jaguar_utils.book.new_book import STUDY, write_book
-    from jaguar_utils.data.photos import read_photos, study_manifest
-    from jaguar_utils.studies import is_study
+    from jaguar_utils.curation.opening import read_photos
+    from jaguar_utils.datasets.locating import study_manifest
+    from jaguar_utils.study.loading import is_study
 
     if is_study(photos):
         raise UserError(f"{photos}: is a study. Give its `data` here, and copy its other lines into the new {STUDY}.")
@@ -217,11 +219,11 @@ def train(
 ) -> None:
     """Fine-tune a network, without showing it the test photos. If it is stopped, the same command resumes."""
     from jaguar_utils.auditing import preflight
-    from jaguar_utils.data.splits import split_photos
+    from jaguar_utils.curation.splits import split_photos
     from jaguar_utils.models.loading import check_backbone
     from jaguar_utils.present import model_folder
-    from jaguar_utils.study import Training
-    from jaguar_utils.train import train as fine_tune
+    from jaguar_utils.study.training import Training
+    from jaguar_utils.train.training import train as fine_tune
 
     given = {name: value for name in TRAINING_OPTIONS if (value := settings.pop(name)) is not None}
     study = _study(data, **settings)
@@ -271,11 +273,11 @@ def simulate(
     realistic: Annotated[bool, typer.Option("--realistic", help="Draw them as the demo study does.")] = False,
 ) -> None:
     """Draw simulated photos, with masks and clean plates. A manifest lists them."""
-    from jaguar_utils.data.readers.table import read_manifest
-    from jaguar_utils.data.simulator import export, simulate
+    from jaguar_utils.datasets.simulator.simulation import export, simulate
+    from jaguar_utils.manifest.formats.spreadsheet import read_manifest
     from jaguar_utils.runtime import store
-    from jaguar_utils.studies import load_study
-    from jaguar_utils.study import Study
+    from jaguar_utils.study.loading import load_study
+    from jaguar_utils.study.settings import Study
 
     dials = dict(load_study("demo").simulation or {}) if realistic else {}
     settings = {"name": "simulation", "seed": seed, "simulation": dials | {"scene": scene, "flank": flank}}
@@ -292,7 +294,7 @@ def simulate(
 def masks(data: Data, out: Annotated[Path, typer.Option(help="A new or empty folder.")], **settings: Any) -> None:
     """Write every photo's mask as a file to correct. Photos that have none are segmented."""
     from jaguar_utils.auditing import preflight
-    from jaguar_utils.data.photos import open_masks
+    from jaguar_utils.curation.opening import open_masks
     from jaguar_utils.present.mask_sheet import write_masks
 
     study = _study(data, **settings)

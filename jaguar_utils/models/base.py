@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix, Sorted, UnitVectors, cosines, is_large, sorted_block
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.devices import keep_loaded, pick_device
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import Issue
 from jaguar_utils.runtime.parallel import in_parallel, prefetch, progress, progress_bar
 
 BATCH = 16
@@ -57,7 +58,7 @@ class Model:
     A matcher also has `compare_some`, which scores each query against only the columns that are listed for it.
     `seen` holds the SHA-256 of each photo that it is known to have been trained or chosen on, and
     `equalised` says whether those photos were equalised, if that is known.
-    `notes` say what was assumed in loading it, and `warnings` why its figures may be wrong.
+    `issues` are notes on what was assumed in loading it, and warnings that its figures may be wrong.
     """
 
     name: str
@@ -70,8 +71,7 @@ class Model:
     seen: frozenset[str] = frozenset()
     equalised: bool | None = None
     batching: Callable[[], Batching] = field(default=Batching, kw_only=True)
-    notes: tuple[str, ...] = field(default=(), kw_only=True)
-    warnings: tuple[str, ...] = field(default=(), kw_only=True)
+    issues: tuple[Issue, ...] = field(default=(), kw_only=True)
 
     @property
     def baseline(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage import feature
 
-from jaguar_utils.data.simulator import SHAPE
+from jaguar_utils.datasets.simulator.simulation import SHAPE
 from jaguar_utils.imaging.frames import Picture, resize
 from jaguar_utils.models.base import Model, embedding_model
 from jaguar_utils.runtime import store

@@ -17,6 +17,7 @@ from jaguar_utils.models.checkpoints import IMAGENET, Normalisation
 from jaguar_utils.models.options import InputOptions, describe_input
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, choices, one_line
+from jaguar_utils.runtime.issues import note
 from jaguar_utils.runtime.model_names import ModelFile
 
 FrameFunction = Callable[[Picture], Any]
@@ -85,8 +86,10 @@ def callable_model(name: str, embed: FrameFunction, frame_size: int, options: In
     """A function is given frames, RGB uint8 (n, size, size, 3). A module's `notes` say what it is given."""
     is_module, plain = _is_torch(embed, lambda torch: torch.nn.Module), InputOptions()
     if is_module and not _takes_frames(embed, frame_size):
-        prepared, note = _wrap_module(name, embed, options or plain)
-        return replace(embedding_model(name, "supplied", None, prepared), notes=(note,))
+        prepared, text = _wrap_module(name, embed, options or plain)
+        return replace(
+            embedding_model(name, "supplied", None, prepared), issues=(note("model_note", model=name, text=text),)
+        )
     if options and options != plain:
         raise UserError(f"{name} is given whole frames, and prepares them itself. Delete the options after its name.")
 

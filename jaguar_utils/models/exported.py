@@ -12,16 +12,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.data.pictures import Pictures
-from jaguar_utils.data.readers.table import read_rows
 from jaguar_utils.imaging.frames import resize
+from jaguar_utils.manifest.formats.spreadsheet import read_rows
 from jaguar_utils.measure.matrix import UnitVectors
 from jaguar_utils.models.base import Features, Model, compare_by_cosine
 from jaguar_utils.models.checkpoints import read_config
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, count, one_line
 from jaguar_utils.runtime.files import replacing, write_together
+from jaguar_utils.runtime.issues import warning
 from jaguar_utils.runtime.parallel import in_parallel
 
 FORMAT = 1
@@ -117,7 +118,10 @@ def exported_model(name: str, file: Path) -> ExportedModel:
     return ExportedModel(
         *(name, "supplied", "cosine", store.digest(vectors, [*listed["digest"]]), extract),
         partial(compare_by_cosine, name=name),
-        warnings=_order_warnings(name, vectors, [*listed["variant"]]),
+        issues=tuple(
+            warning("model_warning", model=name, text=text)
+            for text in _order_warnings(name, vectors, [*listed["variant"]])
+        ),
         file=file,
         vectors=dict(zip(listed["digest"], vectors, strict=True)),
     )

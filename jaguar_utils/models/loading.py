@@ -20,7 +20,7 @@ from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, m
 from jaguar_utils.runtime.hub import grouped_by_cause
 from jaguar_utils.runtime.model_names import CODE, JOIN_SCHEMES, VECTORS, ModelFile, model_file, split_label
 from jaguar_utils.runtime.parallel import announce
-from jaguar_utils.study import Study
+from jaguar_utils.study.settings import Study
 
 ALLOW_MISSING = "With `allow_missing_models: true`, a study goes on without the models that are not available."
 

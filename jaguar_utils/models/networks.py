@@ -14,6 +14,7 @@ from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import keep_loaded
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
 from jaguar_utils.runtime.hub import require_unchanged
+from jaguar_utils.runtime.issues import note
 
 EMBEDDINGS = store.Step("networks", 2, ("torch", "pillow"))
 # The other installed packages that a library's embeddings depend on.
@@ -53,10 +54,12 @@ def weight_file_model(name: str, file: WeightFile, device: str, precision: str) 
 
     try:
         with torch.random.fork_rng(devices=[]):
-            note = " ".join([name, *build(file, torch.device("cpu"))[1]])
+            text = " ".join([name, *build(file, torch.device("cpu"))[1]])
     except UserError:
         raise
     except Exception as error:  # a library can raise anything for a size or a pooling that the network cannot have
         fix = "Check the architecture and its options, or give a function as model.py:embed."
         raise UserError(f"{file.weights} cannot be run as {file.architecture} ({one_line(error)}). {fix}") from error
-    return replace(network_model(name, "supplied", file, device, precision), notes=(note,))
+    return replace(
+        network_model(name, "supplied", file, device, precision), issues=(note("model_note", model=name, text=text),)
+    )

@@ -11,7 +11,7 @@ from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.model_names import ModelFile
 from jaguar_utils.runtime.settings import Keyword, Number, Settings
-from jaguar_utils.study import Size
+from jaguar_utils.study.training import Size
 
 NORMALISATIONS = {"imagenet": IMAGENET, "clip": CLIP, "half": HALF, "none": UNCHANGED}
 REPEATED = ("keep", "ignore")

@@ -18,7 +18,7 @@ from jaguar_utils.models.matchers import learned, sift
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel
-from jaguar_utils.study import ModelSettings
+from jaguar_utils.study.settings import ModelSettings
 
 APACHE, NON_COMMERCIAL, DINOV3 = "Apache-2.0", "CC BY-NC 4.0", "DINOv3 License"
 EITHER_FORMAT = (checkpoints.SAFETENSORS, "pytorch_model.bin")

@@ -14,7 +14,6 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix
 from jaguar_utils.models.base import Features, Model, compare_by_cosine
@@ -22,9 +21,10 @@ from jaguar_utils.models.checkpoints import SAFETENSORS, Checkpoint, Recipe, rea
 from jaguar_utils.models.matchers.sift import load_sift
 from jaguar_utils.models.matchers.two_stage import Stages
 from jaguar_utils.models.networks import network_model
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, one_line
-from jaguar_utils.study import ModelSettings
+from jaguar_utils.study.settings import ModelSettings
 
 FORMATS = (1, 2)  # 2 is written only with `reranking` or another `resizing`, which an earlier release would ignore
 RECORD, BACKBONE = "training.json", "backbone"

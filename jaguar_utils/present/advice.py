@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import count as counting
 from pathlib import Path
 
-from jaguar_utils.auditing import Audit, caveats
+from jaguar_utils.auditing import caveats
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, MOST, above_chance
-from jaguar_utils.data.photo_source import ALPHA, FILE, REPLACED
-from jaguar_utils.data.validation import undetected_notes
-from jaguar_utils.present.answers import Answers, listed
-from jaguar_utils.runtime.errors import count
+from jaguar_utils.photos.source import ALPHA, FILE, REPLACED
+from jaguar_utils.photos.validation import undetected_notes
+from jaguar_utils.present.answers import Answers
+from jaguar_utils.runtime.errors import count, listed
 
 FEW = 10  # animals
 SETTINGS = "audit-settings.yml"

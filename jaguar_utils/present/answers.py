@@ -6,16 +6,12 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from jaguar_utils.auditing import Audit, caveats
+from jaguar_utils.auditing import caveats
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import Row, above_chance, thirds
 from jaguar_utils.present.verdict_text import VerdictText, describe_verdicts
+from jaguar_utils.runtime.errors import listed
 from jaguar_utils.runtime.model_names import short_names
-
-
-def listed(items: Iterable[str]) -> str:
-    """`a`, `a and b`, or `a, b and c`."""
-    *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def with_short_names(audit: Audit) -> Audit:
@@ -33,7 +29,7 @@ def with_short_names(audit: Audit) -> Audit:
         comparisons=audit.comparisons.replace(dict.fromkeys(("model_a", "model_b", "higher"), short)),
         notes=said(audit.notes),
         worst={short[name]: cases for name, cases in audit.worst.items()},
-        models=[replace(one, name=short[one.name], warnings=(*said(one.warnings),)) for one in audit.models],
+        models=[replace(one, name=short[one.name]) for one in audit.models],
         sources={short[name]: source for name, source in audit.sources.items()},
     )
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaguar_utils.auditing import Audit
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.diagnostics import COLUMNS, CONTROL_COLUMNS
-from jaguar_utils.data.columns import READ
+from jaguar_utils.manifest.columns import READ
 from jaguar_utils.present import methods, thesis
 from jaguar_utils.present.advice import SETTINGS, Commands
 from jaguar_utils.present.answers import with_short_names
@@ -18,7 +18,7 @@ from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import check_writable, write_together
 from jaguar_utils.runtime.model_names import with_paths
-from jaguar_utils.study import FRAMING, READING, is_download
+from jaguar_utils.study.settings import FRAMING, READING, is_download
 
 FORMAT = 1  # of `identities.csv`
 REPORT, SHEET, TABLE = "report.html", "masks.html", "diagnostics.csv"

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.photos.collection import Photos
 
 
 def example_photo(photos: Photos, among: ArrayLike | None = None) -> int:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.data.corrections import mask_names
-from jaguar_utils.data.photo_source import PhotoSource
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.present import render
+from jaguar_utils.manifest.corrections import mask_names
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.present.advice import PAINT
 from jaguar_utils.present.photo_plots import brightening, draw_outline, thumbnail
 from jaguar_utils.present.privacy import private_folders, without_folders
+from jaguar_utils.present.templating import render
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.files import replacing, write_together

@@ -4,16 +4,16 @@ import re
 from collections.abc import Collection
 from importlib import metadata
 
-from jaguar_utils.auditing import Audit
-from jaguar_utils.data.photo_source import ALPHA, FILE, REPLACED
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.imaging.masks import NOMINAL_SIZE
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.checkpoints import NetworkSpec
 from jaguar_utils.models.registry import MODELS
-from jaguar_utils.present.answers import listed
-from jaguar_utils.runtime.errors import count
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.source import ALPHA, FILE, REPLACED
+from jaguar_utils.runtime.errors import count, listed
 from jaguar_utils.runtime.files import SHIPPED, read_text
+from jaguar_utils.runtime.issues import in_words
 from jaguar_utils.runtime.model_names import CODE, JOIN_SCHEMES, VECTORS, model_file
 
 # Keys of `book/references.bib`, by the start of a model's name.
@@ -72,7 +72,9 @@ def _network(source: str, folders: Collection[str]) -> str:
 
 
 def _model(model: Model, source: str, photos: Photos) -> str:
-    given = [found[1] for note in model.notes if (found := re.search(r"given (pictures of .*?)\.(?: |$)", note))]
+    given = [
+        found[1] for note in in_words(model.issues) if (found := re.search(r"given (pictures of .*?)\.(?: |$)", note))
+    ]
     parts = [_network(source, photos.study.checkpoints), *(f"given {one}" for one in given)]
     scored = f"scored by {SCORES[model.unit]}" if model.unit in SCORES else ""
     return f"{_code(model.name)} ({'; '.join(filter(None, [*parts, scored]))})"

@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-from jaguar_utils.data.splits import Split, split_manifest
+from jaguar_utils.curation.splits import Split, split_manifest
 from jaguar_utils.models.checkpoints import SAFETENSORS
 from jaguar_utils.models.trained import BACKBONE, RECORD, Trained
 from jaguar_utils.present.style import save_figure
 from jaguar_utils.present.training_plots import loss_curves
 from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.study import FRAMING, Study
+from jaguar_utils.study.settings import FRAMING, Study
 
 SPLIT, CURVES, STUDY = "split.csv", "curves.png", "study.yml"
 # This file exists while the others are being written, so that what an interrupted save leaves is safe to delete.

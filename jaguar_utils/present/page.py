@@ -11,10 +11,11 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from jaguar_utils.data.photos import Photos
-from jaguar_utils.present import METADATA, coded, paper_values, tables
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.present import paper_values, tables
 from jaguar_utils.present.records import Records
 from jaguar_utils.present.style import BASELINE_MARK, save_figure
+from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.csv_text import to_csv
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.models.registry import MODELS
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.model_names import model_file, split_label
 

@@ -10,7 +10,7 @@ from typing import Any
 import markupsafe
 from jinja2.utils import htmlsafe_json_dumps
 
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.files import SHIPPED, project
 from jaguar_utils.runtime.model_names import with_paths

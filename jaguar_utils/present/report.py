@@ -7,16 +7,18 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from jaguar_utils.auditing import Audit, caveats
+from jaguar_utils.auditing import caveats
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import above_chance, without_meaningless
-from jaguar_utils.data.appearance import describe_frame
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.curation.appearance import describe_frame
 from jaguar_utils.imaging.variants import variants
-from jaguar_utils.present import render, tables
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.present import tables
 from jaguar_utils.present.advice import Commands, advise
 from jaguar_utils.present.answers import Answers, percent
 from jaguar_utils.present.mask_sheet import LARGE, cards
 from jaguar_utils.present.photo_plots import brightening, thumbnail
+from jaguar_utils.present.templating import render
 
 DOUBTFUL_MASKS, SUSPECTS, EXAMPLES = 6, 8, 40
 Card = dict[str, str]

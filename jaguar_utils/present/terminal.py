@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from jaguar_utils.auditing import Audit
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import above_chance
 from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.present.advice import Commands, advise

@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaguar_utils.auditing import Audit, caveats
+from jaguar_utils.auditing import caveats
+from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.present import model_plots, style, tables
 from jaguar_utils.runtime import store

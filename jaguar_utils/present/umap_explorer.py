@@ -15,11 +15,11 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.measure.matrix import Matrix
-from jaguar_utils.present import render
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.present.photo_plots import thumbnail
 from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, RED, chart, shorten, styled
+from jaguar_utils.present.templating import render
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel
 

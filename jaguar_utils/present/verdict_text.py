@@ -9,7 +9,7 @@ from jaguar_utils.auditing import verdicts
 from jaguar_utils.auditing.caveats import FEW_IDENTITIES, protocol_words
 from jaguar_utils.auditing.model_checks import MAX_BATCH_EFFECT
 from jaguar_utils.auditing.verdicts import LITTLE, UNDETERMINED, Row
-from jaguar_utils.data.photos import Photos
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime.errors import count
 
 MAX_COPIES = 0.05  # as a share of the queries

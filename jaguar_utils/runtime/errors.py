@@ -87,6 +87,12 @@ def first_few(items: Iterable[object], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def listed(items: Iterable[str]) -> str:
+    """`a`, `a and b`, or `a, b and c`."""
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def _install_advice(extra: str) -> str:
     """A clone stays editable. Elsewhere the libraries are named, since this package is not on PyPI."""
     if (Path(__file__).parents[2] / "constraints.txt").is_file():

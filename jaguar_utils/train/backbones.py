@@ -13,7 +13,7 @@ from jaguar_utils.models.architectures import Encoder, blank_picture, block_name
 from jaguar_utils.models.base import BATCH, Model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel, progress
-from jaguar_utils.study import Training
+from jaguar_utils.study.training import Training
 from jaguar_utils.train.training_set import Rows, Views
 
 Flips = NDArray[np.bool_]

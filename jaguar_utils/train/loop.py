@@ -17,7 +17,7 @@ from jaguar_utils.models.trained import Epoch, Score, apply_head, scorer
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import announce, progress_bar
-from jaguar_utils.study import METHODS, Training
+from jaguar_utils.study.training import METHODS, Training
 from jaguar_utils.train import losses
 from jaguar_utils.train.backbones import FeatureSource, Flips
 from jaguar_utils.train.training_set import Rows, TrainingSet

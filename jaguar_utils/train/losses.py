@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jaguar_utils.models import lorentz
-from jaguar_utils.study import METHODS, Training
+from jaguar_utils.study.training import METHODS, Training
 
 TRIPLET_MARGIN = 0.2
 TEMPERATURE = 0.1

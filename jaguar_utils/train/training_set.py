@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.data.photos import Photos
 from jaguar_utils.imaging.frames import Frame, Picture, Resizing, resize_to
 from jaguar_utils.imaging.masks import MIN_PIXELS, solidity
 from jaguar_utils.imaging.variants import foreground, variants
@@ -19,6 +18,7 @@ from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.measure.protocols import Protocol, label_codes
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, per_identity
 from jaguar_utils.models.baselines import colour_counts
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime.parallel import in_parallel
 
 Rows = NDArray[np.intp]

@@ -5,7 +5,7 @@ from scipy import stats
 
 from helpers import write_photos
 from jaguar_utils import lab
-from jaguar_utils.auditing import run_audit
+from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.auditing.comparisons import RATIOS
 from jaguar_utils.measure.statistics import holm, paired_difference
 

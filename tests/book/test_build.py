@@ -15,7 +15,7 @@ from tiny_backbone import save_tiny_backbone
 from helpers import ROOT, blocks, edit, entries
 from jaguar_utils import audit, book, lab
 from jaguar_utils.book.build import _inputs_digest, execute_all
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
 MEASURE = """

@@ -12,7 +12,7 @@ from PIL import Image
 
 from helpers import ROOT, blank_backgrounds, body, edit
 from jaguar_utils import audit, lab
-from jaguar_utils.auditing import run_audit
+from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.auditing.diagnostics import diagnose
 from jaguar_utils.book.chapters import declared_parameters
 from jaguar_utils.present.records import Records

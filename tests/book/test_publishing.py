@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 from helpers import CHROMIUM, ROOT
 from jaguar_utils import lab
 from jaguar_utils.book.build import execute_all
-from jaguar_utils.data.manifest import Manifest
+from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.present.privacy import private_folders, without_folders
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))

@@ -4,9 +4,9 @@ import pytest
 from tiny_backbone import save_tiny_backbone
 
 from jaguar_utils.book.rehearsal import Rehearsal, _empty_store
-from jaguar_utils.data.photos import study_manifest
+from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.runtime import store
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 BROKEN = """
 def embed(frames):

@@ -10,7 +10,7 @@ import pytest
 
 from jaguar_utils.book import build, chapters
 from jaguar_utils.book.chapters import declared_parameters, resolve_parameters
-from jaguar_utils.data.photos import open_photos
+from jaguar_utils.curation.opening import open_photos
 from jaguar_utils.runtime import devices
 from jaguar_utils.runtime.errors import ChapterError, UserError
 

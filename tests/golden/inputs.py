@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 from timm.models._hub import save_for_hf
 
 from jaguar_utils import lab
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
 MEAN, STD = [0.2, 0.5, 0.7], [0.3, 0.2, 0.4]

@@ -33,31 +33,31 @@ from tiny_sam import save_tiny_sam, save_tiny_sam2, save_tiny_sam3
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from jaguar_utils import lab
-from jaguar_utils.auditing import run_audit
-from jaguar_utils.data import simulator
-from jaguar_utils.data.appearance import describe_frame
-from jaguar_utils.data.auto_masks import detect_animals, segment_photo
-from jaguar_utils.data.decoding import inline_mask_file
-from jaguar_utils.data.frame_stats import frame_stats
-from jaguar_utils.data.mask_check import describe_patches
-from jaguar_utils.data.photo_source import PhotoSource
-from jaguar_utils.data.simulator.cat import POSTURES, Build, Pose, draw_head, skeleton
-from jaguar_utils.data.simulator.coat import coat
+from jaguar_utils.auditing.audit import run_audit
+from jaguar_utils.curation.appearance import describe_frame
+from jaguar_utils.curation.mask_check import describe_patches
+from jaguar_utils.datasets.simulator import simulation as simulator
+from jaguar_utils.datasets.simulator.cat import POSTURES, Build, Pose, draw_head, skeleton
+from jaguar_utils.datasets.simulator.coat import coat
 from jaguar_utils.imaging.detect import Detection, load_detector
 from jaguar_utils.imaging.dinov2 import load_dinov2
 from jaguar_utils.imaging.facing import describe_facing
 from jaguar_utils.imaging.inpaint import INPAINTERS
+from jaguar_utils.manifest.inline_masks import inline_mask_file
 from jaguar_utils.models.architectures import LOADERS
 from jaguar_utils.models.base import Features
 from jaguar_utils.models.checkpoints import CLIP, IMAGENET, UNCHANGED, Checkpoint, Recipe, read_checkpoint
 from jaguar_utils.models.loading import backbone_checkpoint
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.models.registry import MODELS, UNTRAINED
+from jaguar_utils.photos.auto_masks import detect_animals, segment_photo
+from jaguar_utils.photos.frame_stats import frame_stats
+from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.present import thesis
 from jaguar_utils.present.mask_sheet import cards
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.files import file_digest
-from jaguar_utils.study import METHODS
+from jaguar_utils.study.training import METHODS
 from jaguar_utils.train import training_set
 
 # Tolerances, as shares of an array's norm.

@@ -68,7 +68,7 @@ def recorded(tmp_path):
 def test_a_changed_result_fails_and_is_not_recorded_until_its_version_is_raised(recorded, changed):
     step, file = recorded
     before, why = file.read_text(), why_out_of_date(step, changed, file)
-    assert "Raise the version of 'frames' in jaguar_utils/data/decoding.py, then run `make golden`" in why
+    assert "Raise the version of 'frames' in jaguar_utils/photos/decoding.py, then run `make golden`" in why
     assert (record({step: changed}, ["frames"], file), file.read_text()) == ([why], before)
     assert "fell from 2 to 1" in record({replace(step, version=1): changed}, ["frames"], file)[0]
 

@@ -24,7 +24,7 @@ from jaguar_utils.runtime import parallel
 from jaguar_utils.runtime.devices import free_memory
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import Repository
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 FRAME = Frame(blocks(0)[3:, 5:], body()[3:, 5:])  # 61 x 91: neither side is a multiple of 16
 VAE = "vae/diffusion_pytorch_model.safetensors"
@@ -142,7 +142,7 @@ def test_a_stored_fill_needs_no_torch(flux):
     code = f"""
 import sys, numpy as np
 from jaguar_utils.imaging.inpaint import Frame, inpaint, load_inpainter
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 inpainter = load_inpainter(load_study(inpainter={str(flux)!r}, inpaint_steps=2))
 filled = inpaint(Frame(np.full((32, 32, 3), 99, np.uint8), np.eye(32, dtype=bool)), inpainter, 5)
 print(filled.sum(), "torch" in sys.modules)

@@ -8,7 +8,7 @@ from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import INPAINTERS, InpainterSpec, inpaint, load_inpainter, missing_inpainter
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 weightless = pytest.mark.parametrize("name", ["telea", "patches"])
 

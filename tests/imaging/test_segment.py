@@ -10,9 +10,9 @@ from tiny_sam import save_tiny_sam, save_tiny_sam2, save_tiny_sam3
 
 from helpers import blocks, body, edit, entries, photos_of
 from jaguar_utils import lab
-from jaguar_utils.data.auto_masks import segment_photo
-from jaguar_utils.data.photo_source import PhotoSource
 from jaguar_utils.imaging.segment import SEGMENTERS, SegmenterSpec
+from jaguar_utils.photos.auto_masks import segment_photo
+from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import file_digest
@@ -84,7 +84,7 @@ def test_a_given_box_is_the_prompt_and_only_the_scene_near_it_is_shown(tmp_path)
 
 
 def test_check_counts_unmasked_photos_and_segments_none(unmasked, jaguar, monkeypatch):
-    monkeypatch.setattr("jaguar_utils.data.auto_masks.load_segmenter", None)
+    monkeypatch.setattr("jaguar_utils.photos.auto_masks.load_segmenter", None)
     status, printed = jaguar("check", unmasked)
     assert (status, "2  photos with no mask yet" in printed) == (0, True)
     with pytest.raises(UserError, match=r"row 2: 0-0-0\.png has no mask"):

@@ -4,14 +4,14 @@ from PIL import Image
 
 from helpers import blocks, body, edit, photos_of
 from jaguar_utils import lab
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.imaging.variants import variants
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 
 @pytest.fixture(params=[1, 6], ids=["small", "larger than the fill's scale"])

@@ -16,7 +16,7 @@ from jaguar_utils import lab
 from jaguar_utils.models.architectures import Encoder, block_names, in_order_of_use, truncate
 from jaguar_utils.models.loading import load_model
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 PICTURES = [blocks(seed) for seed in range(3)]
 CPU = load_study(device="cpu")

@@ -28,8 +28,8 @@ from jaguar_utils.models.inference import load_network
 from jaguar_utils.models.loading import backbone_checkpoint, load_model, load_models, missing_models
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import load_study
-from jaguar_utils.study import Training
+from jaguar_utils.study.loading import load_study
+from jaguar_utils.study.training import Training
 from jaguar_utils.train.backbones import TunedBackbone
 
 NETWORKS = {name: spec for name, spec in MODELS.items() if isinstance(spec, NetworkSpec)}

@@ -15,11 +15,11 @@ from helpers import blocks
 from jaguar_utils import audit
 from jaguar_utils.models.checkpoints import HALF, Checkpoint, NetworkSpec, Recipe
 from jaguar_utils.models.loading import backbone_checkpoint, load_models, missing_models
-from jaguar_utils.models.matchers import matcher
+from jaguar_utils.models.matchers.base import matcher
 from jaguar_utils.models.registry import MODELS, ModelSpec
 from jaguar_utils.runtime import hub
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 
 NETWORKS = {name: spec for name, spec in MODELS.items() if isinstance(spec, NetworkSpec)}
 
@@ -169,7 +169,7 @@ def test_no_published_network_imports_torch_until_it_has_to_embed(tmp_path):
     script = f"""
 import sys
 from jaguar_utils.models.loading import load_models
-from jaguar_utils.studies import load_study
+from jaguar_utils.study.loading import load_study
 study = load_study(models={list(NETWORKS)!r}, checkpoints={dict.fromkeys(NETWORKS, str(tmp_path))!r})
 assert all(model.key for model in load_models(study)) and "torch" not in sys.modules
 """

@@ -13,7 +13,7 @@ from jaguar_utils import lab
 from jaguar_utils.present import records
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import file_digest
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 DATA = ROOT.parent / "shared/data"
 needs_photos = pytest.mark.skipif(not (DATA / "nyala").exists(), reason="the real photos are not in ../shared/data")

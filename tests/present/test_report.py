@@ -14,13 +14,14 @@ from PIL import Image
 
 from helpers import CHROMIUM, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
-from jaguar_utils.auditing import run_audit, verdicts
+from jaguar_utils.auditing import verdicts
+from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.present.advice import Commands
 from jaguar_utils.present.mask_sheet import rank_masks
 from jaguar_utils.present.report import render_report
 from jaguar_utils.present.terminal import summary
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 SCRIPT = "<script>alert(1)</script>"
 

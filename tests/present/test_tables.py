@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from jaguar_utils.present import coded, tables
+from jaguar_utils.present import tables
+from jaguar_utils.present.templating import coded
 from jaguar_utils.runtime.csv_text import to_csv
 
 TABLE = pd.DataFrame(

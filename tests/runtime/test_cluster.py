@@ -21,7 +21,7 @@ from tiny_sam import save_tiny_sam
 
 from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit, lab
-from jaguar_utils.data import photo_source
+from jaguar_utils.photos import source as photo_source
 from jaguar_utils.runtime import cluster, devices
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import announce

@@ -15,7 +15,7 @@ from jaguar_utils import audit, lab
 from jaguar_utils.runtime import files, store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import content_key
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 
 def stored_files():

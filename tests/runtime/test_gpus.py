@@ -16,7 +16,7 @@ from jaguar_utils.models.checkpoints import Checkpoint
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime import devices, gpus
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.train import _device_and_dtype
+from jaguar_utils.train.training import _device_and_dtype
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 

@@ -3,7 +3,7 @@ from tiny_backbone import save_tiny_backbone
 
 from helpers import edit, write_photos
 from jaguar_utils import lab
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 
 @pytest.fixture

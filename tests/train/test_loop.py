@@ -16,7 +16,7 @@ from jaguar_utils import lab
 from jaguar_utils.models.trained import Trained, apply_head
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.study import METHODS
+from jaguar_utils.study.training import METHODS
 from jaguar_utils.train import backbones, loop, losses
 from jaguar_utils.train.training_set import TrainingSet
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from jaguar_utils.study import Training
+from jaguar_utils.study.training import Training
 from jaguar_utils.train import losses
 
 WIDTH, ANIMALS, GROUPS, MARGIN, SCALE = 6, 3, 4, 0.4, 10.0

@@ -11,7 +11,7 @@ from helpers import ROOT, blocks, edit, photos_of
 from jaguar_utils import audit, lab
 from jaguar_utils.models.base import Features
 from jaguar_utils.models.trained import Trained
-from jaguar_utils.study import METHODS, Training
+from jaguar_utils.study.training import METHODS, Training
 
 FORMAT_1 = ROOT / "tests/train/format-1"
 

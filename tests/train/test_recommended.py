@@ -6,7 +6,7 @@ import torch
 
 from helpers import blank_backgrounds
 from jaguar_utils import audit, lab
-from jaguar_utils.study import Training
+from jaguar_utils.study.training import Training
 from jaguar_utils.train import backbones, losses
 from jaguar_utils.train.training_set import Views
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import Picture, resize
 from jaguar_utils.models.base import Kind, Model
-from jaguar_utils.models.matchers import matcher
+from jaguar_utils.models.matchers.base import matcher
 from jaguar_utils.runtime import hub, store
 from jaguar_utils.runtime.devices import keep_loaded, pick_device
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
-from jaguar_utils.study import ModelSettings
+from jaguar_utils.study.settings import ModelSettings
 
 MIN_CONFIDENCE = 0.5  # a pair's score is the number of its matches above this confidence, as in WildFusion
 LIBRARIES = ("torch", "kornia", "pillow", store.OPENCV)

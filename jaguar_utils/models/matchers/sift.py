@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.models.base import Model, embedding_model
-from jaguar_utils.models.matchers import matcher
+from jaguar_utils.models.matchers.base import matcher
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel
-from jaguar_utils.study import ModelSettings
+from jaguar_utils.study.settings import ModelSettings
 
 SIFT = store.Step("sift", 1, (store.OPENCV,))
 VLAD = store.Step("vlad", 1, ("numpy", "scikit-learn", store.OPENCV))

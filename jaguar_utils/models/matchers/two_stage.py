@@ -12,14 +12,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from jaguar_utils.data.manifest import AS_IT_IS, Manifest
-from jaguar_utils.data.photos import Photos, read_photos, study_manifest
-from jaguar_utils.data.pictures import Pictures
+from jaguar_utils.curation.opening import read_photos
+from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.variants import variants
+from jaguar_utils.manifest.table import AS_IT_IS, Manifest
 from jaguar_utils.measure.matrix import LazyMatrix, row_blocks
 from jaguar_utils.models.base import Features, Kind, Model
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, count, problems_of
-from jaguar_utils.study import Study
+from jaguar_utils.study.settings import Study
 
 Scores = NDArray[np.float64]
 # From global and local scores to the joined model's own. It must rise with each.
@@ -102,7 +104,7 @@ class Stages:
     def model(self, name: str, unit: Literal["reranked", "fused"], join: Join) -> "TwoStageModel":
         first, compare = self.global_model, partial(self.score, join=join)
         kind, known = min(first.kind, self.matcher.kind, key=KINDS.index), (first.seen, first.equalised)
-        said: dict[str, Any] = {"notes": first.notes, "warnings": first.warnings}
+        said: dict[str, Any] = {"issues": first.issues}
         return TwoStageModel(name, kind, unit, None, self.matcher.extract, compare, None, *known, stages=self, **said)
 
 

@@ -13,7 +13,7 @@ from jaguar_utils.models.matchers.learned import ALIKED_WEIGHTS, KEYPOINTS, LOFT
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.runtime import hub, store
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 kornia = pytest.importorskip("kornia")
 FILES = {"aliked": "aliked-n16.pth", "loftr": "loftr_outdoor.ckpt"}

@@ -7,14 +7,14 @@ import pytest
 
 from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit
-from jaguar_utils.data.pictures import Pictures
 from jaguar_utils.imaging.variants import foreground, mirror
 from jaguar_utils.measure import laterality, matrix
 from jaguar_utils.models.loading import load_model, missing_models
 from jaguar_utils.models.matchers import sift, two_stage
 from jaguar_utils.models.matchers.two_stage import calibrate, fit_curve, fit_fusion, shortlist
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.studies import study_from_data
+from jaguar_utils.study.loading import study_from_data
 
 SHORTLIST, FUSION = "shortlist:thumbnail+sift", "fusion:thumbnail+sift"
 

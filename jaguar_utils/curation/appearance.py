@@ -1,0 +1,69 @@
+"""What a frame looks like, without a network: its colours and its hashes. They show bursts and copies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from jaguar_utils.imaging.frames import Frame
+from jaguar_utils.photos.frame_stats import perceptual_hash
+from jaguar_utils.photos.source import NONE, InspectedPhoto, PhotoSource
+from jaguar_utils.runtime import cluster, store
+
+APPEARANCE = store.Step("appearance", 1, ("imagehash", store.OPENCV))
+COLOUR_BINS, GREY_BINS = (8, 12, 12), (32, 1, 1)  # of L, a and b
+LOWEST, HIGHEST = 96, 175  # the values of a and b that coats and scenery have. 128 is grey
+MAX_TINT = 2  # the deviation of a and b in a grey frame
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """A row for each photo. The dot product of two rows of `coat`, or of `scene`, is from 0 to 1 for equal colours.
+
+    `frame_hash` is of the photo before any crop to its animal. `pixels` and `masks` are digests.
+    """
+
+    coat: NDArray[np.float16]
+    scene: NDArray[np.float16]
+    grey: NDArray[np.bool_]
+    animal_hash: NDArray[np.bool_]
+    pixels: NDArray[np.str_]
+    masks: NDArray[np.str_]
+    frame_hash: NDArray[np.bool_]
+    masked: bool
+
+
+def describe_frame(frame: Frame) -> store.Arrays:
+    lab = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2Lab)
+    lab[..., 1:] = lab[..., 1:].clip(LOWEST, HIGHEST)
+    grey = cv2.meanStdDev(lab)[1][1:].max() < MAX_TINT
+    bins, ranges = GREY_BINS if grey else COLOUR_BINS, [0, 256, *(LOWEST, HIGHEST + 1) * 2]
+
+    def histogram(part: NDArray[np.bool_]) -> NDArray[np.float16]:
+        counts = np.zeros(np.prod(COLOUR_BINS))
+        counts[: np.prod(bins)] = cv2.calcHist([lab], [0, 1, 2], part.astype(np.uint8), bins, ranges).ravel()
+        return np.sqrt(counts / max(1, counts.sum())).astype(np.float16)
+
+    x, y, width, height = cv2.boundingRect(frame.mask.astype(np.uint8))
+    return {
+        "coat": histogram(frame.mask),
+        "scene": histogram(~frame.mask),
+        "grey": np.array(grey),
+        "animal_hash": perceptual_hash(frame.rgb[y : y + height, x : x + width] if width else frame.rgb),
+        "pixels": np.array(store.digest(frame.rgb)),
+        "masks": np.array(store.digest(frame.mask)),
+    }
+
+
+def describe_frames(photos: Sequence[InspectedPhoto], scheduler: str | None) -> Appearance:
+    def describe(source: PhotoSource) -> store.Arrays:
+        return store.fetch("appearance", APPEARANCE.key(source.key), lambda: describe_frame(source.frame()))
+
+    found = cluster.map_items(describe, [photo.source for photo in photos], "Comparing photos", scheduler)
+    return Appearance(
+        **{name: np.array([one[name] for one in found]) for name in found[0]},
+        frame_hash=np.array([photo.whole.hash for photo in photos]),
+        masked=all(photo.mask_source != NONE for photo in photos),
+    )

@@ -1,0 +1,106 @@
+"""A study's corrections to its manifest: photos that it excludes, and masks that it replaces."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from jaguar_utils.manifest.cells import PICTURES, parse_box
+from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.runtime.errors import UserError, count, raise_any
+from jaguar_utils.runtime.files import fold_case
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return PurePosixPath(fold_case(os.path.normpath(path).replace("\\", "/"))).parts
+
+
+def _box_tags(table: pd.DataFrame) -> list[str]:
+    """Each row's box as text, if that is needed to tell it from other rows of the same photo, and otherwise empty."""
+    shared = table["name"].duplicated(keep=False) & (table["bbox"] != "")
+    tags = ["@" + "_".join(f"{n:.0f}" for n in parse_box(box)) if box else "" for box in table["bbox"]]
+    return [tag if needed else "" for tag, needed in zip(tags, shared, strict=True)]
+
+
+def mask_names(table: pd.DataFrame) -> list[str]:
+    """Where each row's mask goes in a folder of masks: the photo's path, without the folders that all photos share."""
+    paths = [PurePosixPath(os.path.normpath(name).replace("\\", "/")) for name in table["name"]]
+    shared = len([*takewhile(lambda level: len(set(level)) == 1, zip(*(p.parts[:-1] for p in paths), strict=False))])
+    short = [PurePosixPath(*(part for part in path.parts[shared:] if part.strip("./"))) for path in paths]
+    tagged = list(zip(short, _box_tags(table), strict=True))
+    stems = pd.Series([f"{path.with_suffix('')}{tag}" for path, tag in tagged], dtype="str")
+    names = stems.mask(stems.str.casefold().duplicated(keep=False), [f"{path}{tag}" for path, tag in tagged])
+    return [f"{name}.png" for name in names]
+
+
+class PhotoIndex:
+    """Finds the rows that a name means: a photo's path, or any end of it that fits only that photo."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+        self.rows: dict[tuple[str, ...], set[int]] = defaultdict(set)
+        for index, name, tag in zip(table.index, table["name"], _box_tags(table), strict=True):
+            *folders, file = _parts(name)
+            for last in {file, PurePosixPath(file).stem}:
+                for start in range(len(folders) + 1):
+                    self.rows[(*folders[start:], last)].add(index)
+                    self.rows[(*folders[start:], last + tag)].add(index)
+
+    def find(self, name: str, what: str, fix: str) -> list[int]:
+        rows = sorted(self.rows.get(_parts(name), ()))
+        exact = [row for row in rows if _parts(self.table.at[row, "name"]) == _parts(name)]
+        photos = self.table.loc[exact or rows, "name"].unique()
+        if len(photos) != 1:
+            fit = f"several photos, such as {photos[0]} and {photos[1]}" if len(photos) else "no photo"
+            raise UserError(f"{what} fits {fit}. {fix}")
+        return exact or rows
+
+
+def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) -> pd.DataFrame:
+    """`replacement` and `excluded`, by row and name: a row of Kaggle's pairs brings two photos."""
+    if masks and not masks.is_dir():
+        raise UserError(f"{masks}: `masks` must be a folder. `jaguar masks` writes one.")
+    table = pd.concat([part.table for part in whole.parts], ignore_index=True)
+    index, faults, dropped = PhotoIndex(table), [], set()
+    for name in exclude:
+        try:
+            dropped |= {*index.find(name, f"`exclude` names {name!r}, which", "Write its path as the manifest does.")}
+        except UserError as error:
+            faults.append(str(error))
+    for file in sorted(file for file in masks.rglob("[!.]*") if file.suffix.casefold() in PICTURES) if masks else ():
+        name = file.relative_to(masks or "").with_suffix("").as_posix()
+        try:
+            for row in index.find(name, f"{file}: its name", "Name it as `jaguar masks` does, or move it away."):
+                if other := table.at[row, "replacement"]:
+                    raise UserError(f"{file}: is a mask for the same photo as {other}. Move one of them away.")
+                table.at[row, "replacement"] = str(file)
+        except UserError as error:
+            faults.append(str(error))
+    raise_any(faults)
+    return table.assign(excluded=table.index.isin(dropped)).set_index(["row", "name"], drop=False)
+
+
+def apply_corrections(manifest: Manifest, whole: Manifest, exclude: Sequence[str], masks: Path | None) -> Manifest:
+    """Drop the rows in `exclude`, and name each row's file in `masks` under `replacement`.
+
+    `manifest` may be one split of `whole`. A correction to another split is not a mistake.
+    """
+    corrections, kept, excluded = _corrections(whole, exclude, masks), [], []
+    for part in manifest.parts:
+        own = corrections.loc[list(zip(part.table["row"], part.table["name"], strict=True))]
+        table = part.table.assign(replacement=own["replacement"].to_numpy())[~own["excluded"].to_numpy()]
+        kept.append(replace(part, table=table.reset_index(drop=True)))
+        excluded += own["name"][own["excluded"]].tolist()
+    labelled, *rest = kept
+    notes = [f"Excluded by the study: {count(len(excluded), 'photo')}."] if excluded else []
+    return replace(
+        labelled,
+        unlabelled=next((part for part in rest if len(part.table)), None),
+        excluded=tuple(excluded),
+        excluded_labelled=len(manifest.table) - len(labelled.table),
+        notes=(*manifest.notes, *notes),
+    )

@@ -1,0 +1,1 @@
+"""One converter for each program's files. `manifest.reading` lists them."""

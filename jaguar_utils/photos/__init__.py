@@ -1,0 +1,1 @@
+"""From the table to pixels: decoding, banners, crops, masks and pictures."""

@@ -1,0 +1,133 @@
+"""Make the masks that are missing: find the animal, segment it there, and crop a wide frame to it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from jaguar_utils.imaging import detect
+from jaguar_utils.imaging.frames import Box, Mask, box_slices, pad_box
+from jaguar_utils.imaging.masks import OFF_THE_BOX, UNDETECTED, box_iou
+from jaguar_utils.imaging.segment import Segmenter, load_segmenter
+from jaguar_utils.photos.decoding import FRAMES
+from jaguar_utils.photos.megadetector import read_detections
+from jaguar_utils.photos.source import NONE, SMALL_ANIMAL, InspectedPhoto, PhotoSource, inspect
+from jaguar_utils.runtime import cluster, store
+from jaguar_utils.runtime.errors import count
+from jaguar_utils.study.settings import FrameSettings
+
+PADDING = 0.1  # round a detection, as a share of its width and height
+LONGEST_SIDE = 1024  # no segmenter looks at more
+MIN_FIT = 0.7  # the IoU of the box round a mask with the detector's
+Detections = dict[int, list[detect.Detection]]
+
+
+def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> tuple[Detections, list[str]]:
+    """The animals that the study's `detections` give for photos with no mask and no box, and a note on how many."""
+    wanted = {i: photo.source for i, photo in enumerate(photos) if photo.mask_source == NONE and not photo.source.boxed}
+    if not settings.detections:
+        return {}, []
+    if not wanted:
+        return {}, [f"{settings.detections.name} is not used, since every photo has a mask or a bbox."]
+    results = read_detections(settings.detections, {photo.source.photo for photo in photos})
+    found = {index: results[source.photo] for index, source in wanted.items() if source.photo in results}
+    seen = f"{sum(map(bool, found.values())):,} of the {count(len(wanted), 'photo')} that have no mask and no bbox"
+    return found, [f"{settings.detections.name} gives an animal's box for {seen}."]
+
+
+def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detect.Detection]:
+    """Detect the animals within the source's box, or read them from the store."""
+
+    def search() -> store.Arrays:
+        rgb = source.read(with_mask=False).rgb
+        rows, columns = box_slices(source.box, rgb.shape)
+        shown = np.array(rgb[rows, columns])
+        found = detector.detect(shown)
+        pixels = found[:, 1:] * np.tile(shown.shape[1::-1], 2) + (columns.start, rows.start, 0, 0)
+        return {"confidence": found[:, 0], "boxes": pixels / np.tile(rgb.shape[1::-1], 2)}
+
+    entry = store.fetch("detections", FRAMES.key(source.photo_digest, source.box, detector.key), search)
+    return list(map(detect.Detection, entry["confidence"].tolist(), map(tuple, entry["boxes"].tolist())))
+
+
+def find_animals(sources: dict[int, PhotoSource], settings: FrameSettings) -> Detections:
+    """What the study's detector, if it has one, finds in those of the photos that have no box."""
+    wanted = {index: source for index, source in sources.items() if not source.boxed}
+    if not (wanted and settings.uses_detector):
+        return {}
+    detector = detect.load_detector(settings.checkpoints.get(detect.DETECTOR), settings.device)
+    search = partial(detect_animals, detector=detector)
+    found = cluster.map_items(search, [*wanted.values()], "Finding", settings.scheduler)
+    return dict(zip(wanted, found, strict=True))
+
+
+def _shares(box: Box, within: Box) -> Box:
+    """The part of a box that is within another, in shares of that one."""
+    x, y, width, height = pad_box(box, 0, within)
+    return (x - within[0]) / within[2], (y - within[1]) / within[3], width / within[2], height / within[3]
+
+
+def _box_in_pixels(source: PhotoSource, animals: Sequence[detect.Detection]) -> Box | None:
+    if animal := detect.main_animal(animals)[0]:
+        box = tuple(share * side for share, side in zip(animal.box, source.size_of_photo() * 2, strict=True))
+        return box if min(pad_box(box, 0, source.area)[2:]) >= 2 else None
+    return None
+
+
+def _stored_mask(source: PhotoSource, key: object, make: "partial[Mask]") -> PhotoSource:
+    key = FRAMES.key(source.photo_digest, key)
+    return source.with_mask(store.fetch_file("masks", key, ".png", lambda file: Image.fromarray(make()).save(file)))
+
+
+def _segment(source: PhotoSource, segmenter: Segmenter, view: Box | None, animal: Box | None) -> Mask:
+    rgb = source.read(with_mask=False).rgb
+    inside, mask = box_slices(view, rgb.shape), np.zeros(rgb.shape[:2], bool)
+    shown = Image.fromarray(rgb[inside])
+    size = shown.size
+    shown.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    found = segmenter.segment(np.array(shown), animal and _shares(animal, view or source.area))
+    mask[inside] = np.asarray(Image.fromarray(found).convert("L").resize(size, Image.Resampling.BILINEAR)) > 127
+    return mask
+
+
+def segment_photo(source: PhotoSource, segmenter: Segmenter, animals: Sequence[detect.Detection] = ()) -> PhotoSource:
+    """The same photo with the segmenter's mask, which is stored. For a small animal, it sees only the scene near it."""
+    view, animal, area = source.box, _box_in_pixels(source, animals), source.area
+    if source.boxed:
+        view, animal = pad_box(area, PADDING, (0, 0, *source.size_of_photo())), area
+    elif animal and animal[2] * animal[3] < 2 * SMALL_ANIMAL * area[2] * area[3]:
+        view = pad_box(animal, PADDING, area)
+    return _stored_mask(source, (view, animal, segmenter.key), partial(_segment, source, segmenter, view, animal))
+
+
+def segment_missing(photos: list[InspectedPhoto], settings: FrameSettings) -> list[InspectedPhoto]:
+    """Make a mask for each photo that has none, and return the whole list.
+
+    Where no animal is detected, the mask is empty. But a detector that misses most photos does not know the species.
+    """
+    unmasked = {index: photo.source for index, photo in enumerate(photos) if photo.mask_source == NONE}
+    if not unmasked:
+        return photos
+    segmenter, found = load_segmenter(settings), listed_detections(photos, settings)[0]
+    found |= find_animals({index: source for index, source in unmasked.items() if not found.get(index)}, settings)
+    keep = settings.keep_undetected or 2 * sum(not animals for animals in found.values()) > len(photos)
+
+    def segmented(photo: tuple[PhotoSource, list[detect.Detection] | None]) -> InspectedPhoto:
+        source, animals = photo
+        if animals == [] and not keep:
+            blank = _stored_mask(source, "empty", partial(np.zeros, source.size_of_photo()[::-1], bool))
+            return inspect(blank, segmenter.name, settings, had_no_mask=True)
+        made = inspect(segment_photo(source, segmenter, animals or ()), segmenter.name, settings, had_no_mask=True)
+        flags = [UNDETECTED] if animals == [] else [detect.main_animal(animals or ())[1]]
+        if (box := _box_in_pixels(source, animals or ())) and box_iou(
+            made.whole.box, _shares(box, source.area)
+        ) < MIN_FIT:
+            flags.append(OFF_THE_BOX)
+        return replace(made, flags=", ".join(filter(None, (*flags, made.flags))))
+
+    wanted = [(source, found.get(index)) for index, source in unmasked.items()]
+    made = cluster.map_items(segmented, wanted, "Segmenting", settings.scheduler)
+    masked = dict(zip(unmasked, made, strict=True))
+    return [masked.get(index, photo) for index, photo in enumerate(photos)]

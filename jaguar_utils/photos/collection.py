@@ -1,0 +1,169 @@
+"""A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from jaguar_utils.imaging.detect import Detection
+from jaguar_utils.imaging.frames import Frame
+from jaguar_utils.imaging.segment import Segmenter
+from jaguar_utils.manifest.corrections import PhotoIndex
+from jaguar_utils.manifest.inline_masks import is_inline_mask
+from jaguar_utils.manifest.table import BY_DATE, GIVEN, INFERRED, Manifest
+from jaguar_utils.photos.auto_masks import find_animals, segment_photo
+from jaguar_utils.photos.source import InspectedPhoto, PhotoSource, inspect_rows
+from jaguar_utils.runtime import cluster, store
+from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.runtime.files import relative_path
+from jaguar_utils.study.settings import Study
+
+# Above this share of blank backgrounds, a background mAP would describe the blanking and not the scenery.
+MAX_BLANK = 0.1
+MAX_UNDATED = 0.1  # above this share of photos, inferred encounters are said to come from appearance
+
+
+@dataclass(frozen=True)
+class Photos:
+    """A study's photos. `table` has one row for each, and `frame(i)` is the picture and mask of row i.
+
+    The table's columns are those of the manifest, and those that `open_photos` lists.
+    """
+
+    study: Study
+    manifest: Manifest
+    table: pd.DataFrame
+    sources: tuple[PhotoSource, ...]
+    notes: tuple[str, ...]
+    has_banner: bool = False
+    sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
+    banners: tuple[str, ...] = ()  # the edges at which one is left
+    undetected: tuple[tuple[str, PhotoSource], ...] = ()  # the photos that are left out for showing no animal, by name
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def identities(self) -> NDArray[np.object_]:
+        return self.table["identity"].to_numpy(dtype=object)
+
+    @property
+    def sightings(self) -> NDArray[np.object_]:
+        """Each identity, once for every photo of it that there was before `photos_per_animal` chose some."""
+        counts = self.table["identity"].value_counts(sort=False)
+        available = [self.manifest.photos_available.get(animal, number) for animal, number in counts.items()]
+        return counts.index.repeat(available).to_numpy(dtype=object)
+
+    @property
+    def simulated(self) -> bool:
+        return bool((self.table["origin"].str.casefold() == "simulated").any())
+
+    @property
+    def inferred_encounters(self) -> bool:
+        return bool((self.table["encounter_source"] == INFERRED).any())
+
+    @property
+    def encounters_from(self) -> str:
+        """`given`, `dates`, `appearance`, or "" if there are none. Appearance misses many bursts."""
+        if self.inferred_encounters:
+            guessed = (self.table["encounter_source"] == INFERRED) & ~self.table["encounter"].str.startswith(BY_DATE)
+            by_date = self.table["encounter"].str.startswith(BY_DATE).any() and guessed.mean() <= MAX_UNDATED
+            return "dates" if by_date else "appearance"
+        return GIVEN if self.table["encounter"].any() else ""
+
+    @property
+    def inferred_sides(self) -> int:
+        """The number of photos whose side was labelled by a model."""
+        return int((self.table["side_source"] == INFERRED).sum())
+
+    @property
+    def copies(self) -> int:
+        return int((self.table["copy_of"] != "").sum())
+
+    @property
+    def label(self) -> str:
+        """How pages and figures name the study."""
+        caveats = {
+            "simulated photos": self.simulated,
+            "labels only": not self.has_pixels,
+            "inferred encounters": self.inferred_encounters,
+            "model-labelled sides": bool(self.inferred_sides),
+            f"{count(len(self.manifest.skipped), 'faulty photo')} skipped": bool(self.manifest.skipped),
+            "equalised": self.study.equalise,
+            "local checkpoints": bool(self.study.checkpoints),
+        }
+        listed = ", ".join(caveat for caveat, holds in caveats.items() if holds)
+        return f"Study: {self.study.name} ({listed})" if listed else f"Study: {self.study.name}"
+
+    @property
+    def credited_label(self) -> str:
+        """`label`, and whose photos they are."""
+        return f"{self.label}.\nPhotos: {self.study.credit}" if self.study.credit else self.label
+
+    @property
+    def has_pixels(self) -> bool:
+        return not self.manifest.labels_only
+
+    @property
+    def has_backgrounds(self) -> bool:
+        return bool(self.table["blank_background"].mean() <= MAX_BLANK)
+
+    @property
+    def has_plates(self) -> bool:
+        return bool((self.table["plate"] != "").all())
+
+    @property
+    def key(self) -> str:
+        """Changes when any photo, mask, plate or label does."""
+        keys = [(source.key, source.plate and source.plate.key) for source in self.sources]
+        return store.digest(self.table.to_csv(), keys, self.notes)
+
+    @property
+    def plates(self) -> "Photos":
+        """The same rows and masks, showing the clean plates: each scene without its animal."""
+        if not self.has_plates:
+            raise UserError(f"{self.manifest.file}: not every row names a clean plate in the `plate` column.")
+        return replace(self, sources=tuple(source.plate for source in self.sources if source.plate))
+
+    def frame(self, index: int) -> Frame:
+        """The photo in this row, with its mask."""
+        return self.sources[index].frame()
+
+    def find(self, name: str) -> int:
+        """The row of the photo whose path is `name`, or ends with it."""
+        return PhotoIndex(self.table).find(name, repr(name), f"Give a name such as {self.table['name'][0]}.")[0]
+
+    def take(self, rows: ArrayLike) -> "Photos":
+        """Some of these photos, by their rows or by a boolean for each."""
+        chosen = np.arange(len(self))[np.asarray(rows)]
+        sources = tuple(self.sources[row] for row in chosen)
+        return replace(self, table=self.table.iloc[chosen].reset_index(drop=True), sources=sources)
+
+    def as_manifest(self, table: pd.DataFrame, folder: Path | None = None) -> pd.DataFrame:
+        """These rows of the manifest, changed so that they give the same frames from any folder, or from this one."""
+        table = table.copy()
+        if any(source.cropped for source in self.sources):
+            # Here a corrected mask comes with its photo, which would then not be cropped.
+            corrected = replace(self.manifest, table=table[table["replacement"] != ""])
+            for index, photo in zip(corrected.table.index, inspect_rows(corrected, self.study), strict=True):
+                if isinstance(photo, InspectedPhoto) and photo.source.cropped:
+                    table.at[index, "bbox"] = str(list(photo.source.area))
+        table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
+        for column in ("path", "mask", "plate"):
+            files = (table[column] != "") & ~table[column].map(is_inline_mask)
+            paths = [self.manifest.locate(name).absolute() for name in table[column][files]]
+            table.loc[files, column] = [relative_path(path, folder) if folder else str(path) for path in paths]
+        return table
+
+    def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
+        """These rows' frames, with the segmenter's masks in place of their own."""
+
+        def frame(photo: tuple[PhotoSource, list[Detection]]) -> Frame:
+            return segment_photo(photo[0], segmenter, photo[1]).frame()
+
+        found = find_animals({row: self.sources[row] for row in rows}, self.study)
+        wanted = [(self.sources[row], found.get(row, [])) for row in rows]
+        frames = cluster.map_items(frame, wanted, "Segmenting", self.study.scheduler)
+        return dict(zip(rows, frames, strict=True))

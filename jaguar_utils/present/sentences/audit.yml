@@ -1,0 +1,2 @@
+# What an audit finds out about its photos and models.
+study_note: "{{ text }}"

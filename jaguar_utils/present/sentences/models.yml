@@ -1,0 +1,3 @@
+# What was assumed in loading a model, and what is wrong with it.
+model_note: "{{ text }}"
+model_warning: "{{ text }}"

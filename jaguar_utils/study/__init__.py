@@ -1,0 +1,1 @@
+"""A study's settings, its YAML file, and the built-in studies."""

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import edit, write_photos
+from jaguar_utils import lab
+from jaguar_utils.curation.splits import NoSplitError, draw_held_out, split_manifest
+from jaguar_utils.study.loading import study_from_data
+
+pytestmark = pytest.mark.usefixtures("shared_store")
+
+
+@pytest.fixture
+def ten(tmp_path):
+    return write_photos(tmp_path / "ten", animals=10, encounters=5)
+
+
+def split_of(manifest, **settings):
+    split = lab.split_photos(study_from_data(manifest, **settings))
+    return split, split_manifest(split)
+
+
+@pytest.mark.parametrize(("hold_out", "column"), [("encounters", "encounter"), ("identities", "identity")])
+def test_what_is_held_out_is_in_one_part_only(ten, hold_out, column):
+    split, table = split_of(ten, hold_out=hold_out)
+    assert (len(table), table["split"].nunique(), split.leaky) == (100, 3, False)
+    assert table.groupby(column)["split"].nunique().max() == 1
+    assert sorted(split.test.table["path"]) == sorted(p.rpartition("/")[2] for p in table.query("split == 'test'").path)
+
+
+def test_a_fifth_of_each_animal_s_photos_is_marked_as_leaky_and_overrules_the_manifest(ten):
+    edit(ten, lambda table: table.assign(split=["train"] * 70 + ["test"] * 30))
+    split = lab.split_photos(study_from_data(ten), "photos")
+    assert (set(split.test.table["identity"].value_counts()), split.leaky) == ({2}, True)
+    assert len(set(split.test.identities)) == len(set(split.known.identities[~split.validation])) == 10
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from(["", *"123456"])), min_size=1), st.integers(0, 9))
+def test_an_encounter_moves_whole_even_if_animals_share_it_and_every_animal_keeps_one(rows, seed):
+    table = pd.DataFrame(rows, columns=["identity", "encounter"])
+    held = draw_held_out(table, "encounters", 0.3, 2, np.random.default_rng(seed))
+    assert not set(table["encounter"][held]) & {"", *table["encounter"][~held]}
+    assert set(table["identity"][~held]) == set(table["identity"])
+
+
+def test_the_split_follows_the_seed_and_not_the_order_of_the_rows(ten):
+    before = split_of(ten)[1]
+    assert split_of(edit(ten, lambda table: table[::-1]))[1].equals(before)
+    assert not split_of(ten, seed=1)[1].equals(before)
+
+
+def test_a_photo_of_no_known_encounter_does_not_train_if_its_animal_is_tested(ten):
+    split, table = split_of(edit(ten, lambda table: table.assign(encounter=["", *table["encounter"][1:]])))
+    assert (len(table), "their encounter is not known: 1 photo" in " ".join(split.notes)) == (99, True)
+
+
+def test_without_encounters_the_split_says_that_it_leaks(ten):
+    assert split_of(edit(ten, lambda table: table.drop(columns="encounter")), infer_encounters=False)[0].leaky
+
+
+def test_a_given_split_is_kept_in_any_spelling_and_its_leak_is_named(ten):
+    split, table = split_of(edit(ten, lambda table: table.assign(split=["Training", "TEST", "val", "train"] * 25)))
+    assert table["split"].value_counts().to_dict() == {"train": 50, "validation": 25, "test": 25}
+    assert split.leaky and "share 25 encounters" in " ".join(split.notes)
+
+
+def test_a_study_that_scores_the_test_side_trains_on_the_other_and_checks_the_masks_of_both(ten):
+    edit(ten, lambda table: table.assign(split=["train"] * 60 + ["spare"] * 10 + ["test"] * 30))
+    study = study_from_data(ten, split="test")
+    split = lab.split_photos(study)
+    assert split.test.table["path"].tolist() == lab.open_photos(study).table["path"].tolist()
+    assert split.known.table["split"].tolist() == ["train"] * 60
+    assert lab.open_masks(study).table["split"].value_counts().to_dict() == {"train": 60, "test": 30}
+
+
+def test_unseen_test_animals_give_unseen_validation_animals(ten):
+    table = split_of(edit(ten, lambda table: table.assign(split=["train"] * 70 + ["test"] * 30)))[1]
+    assert table.groupby("split")["identity"].nunique().to_dict() == {"train": 5, "validation": 2, "test": 3}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["train", "tset"], "row 3: split is 'tset'"),
+        (["train", ""], "row 3: split is 'empty'"),
+        (["test", "test"], "every row in use is a test row"),
+        (["val", "test"], "no row has the split `train`"),
+    ],
+)
+def test_a_split_that_cannot_be_followed_is_refused(ten, names, message):
+    with pytest.raises(NoSplitError, match=message):
+        split_of(edit(ten, lambda table: table.assign(split=names * 50)))
+
+
+@pytest.mark.parametrize(("hold_out", "column"), [("encounters", "encounter"), ("identities", "identity")])
+def test_a_drawn_test_set_shares_nothing_with_given_validation_photos(ten, hold_out, column):
+    edit(ten, lambda table: table.assign(split=["val", "train", "train", "train"] * 10 + ["train"] * 60))
+    labels = split_of(ten, hold_out=hold_out)[1].groupby("split")[column].agg(set)
+    assert labels["test"] and not labels["test"] & labels["validation"]
+
+
+def test_with_no_encounter_to_spare_whole_animals_validate(tmp_path):
+    split, table = split_of(write_photos(tmp_path / "few", animals=10, encounters=3))
+    assert table.groupby("split")["identity"].nunique().to_dict() == {"train": 8, "validation": 2, "test": 10}
+    assert "validation photos are whole identities" in split.notes[-1]
