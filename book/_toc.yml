@@ -42,7 +42,6 @@ parts:
       - file: guide/how-to/prepare
       - file: guide/how-to/audit
       - file: guide/how-to/own-model
-      - file: guide/how-to/train
       - file: guide/how-to/python
       - file: guide/how-to/paper
       - file: guide/how-to/cluster
