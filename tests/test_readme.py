@@ -1,0 +1,101 @@
+"""The README's figures are those of the records and of the guide's benchmarks, and its map is that of the package."""
+
+import json
+import re
+
+import pandas as pd
+import pytest
+
+from helpers import ROOT
+
+PACKAGE = ROOT / "jaguar_utils"
+README = (ROOT / "README.md").read_text("utf-8")
+PROSE = " ".join(README.split())  # so that a sentence may be wrapped anywhere
+SPEED = (ROOT / "book/guide/results/speed.md").read_text("utf-8")
+ACCURACY = (ROOT / "book/guide/results/accuracy.md").read_text("utf-8")
+
+
+def table_under(header, page):
+    """The cells of each row of the table whose first column has this header."""
+    table = page[page.index(f"\n| {header} |") :].strip().partition("\n\n")[0]
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()[2:]]
+
+
+def row_named(name, header, page):
+    (row,) = [row for row in table_under(header, page) if row[0] == name]
+    return row
+
+
+def bg_fg_without_bursts(experiment, model):
+    identities = pd.read_csv(ROOT / "results" / experiment / "identities.csv")
+    rows = identities[(identities["model"] == model) & (identities["protocol"] == "cross_encounter")]
+    return rows["ap_inpainted"].mean() / rows["ap_foreground"].mean()
+
+
+@pytest.mark.parametrize(
+    ("experiment", "model", "words"),
+    [
+        ("tigers-controls", "resnet18", "BG/FG is {:.2f} for ResNet-18"),
+        ("tigers-controls", "dinov2-small", "{:.2f} for DINOv2-small"),
+        ("tigers-frozen", "sift", "{:.2f} for SIFT"),
+        ("tigers-arcface-0", "arcface", "with ArcFace lowers it to {:.2f}."),
+    ],
+)
+def test_bg_fg_on_the_tigers_is_the_recorded_one(experiment, model, words):
+    about = json.loads((ROOT / "results" / experiment / "about.json").read_bytes())
+    assert f"On {about['photos']} photos of Amur tigers" in PROSE
+    assert words.format(bg_fg_without_bursts(experiment, model)) in PROSE
+
+
+def test_the_right_verdicts_are_those_of_the_benchmark():
+    sets = re.search(r"on (\d+) of the demo's sets", ACCURACY)[1]
+    rows = table_under("Planted model", ACCURACY)
+    with_bursts = [int(right) for _, right, _ in rows]
+    without_bursts = [int(right) for _, _, right in rows if right != "not judged"]
+    number = {4: "four", 5: "five"}
+    assert (
+        f"{number[len(with_bursts)].capitalize()} models with known behaviour get the right verdict on "
+        f"{min(with_bursts)} of {sets} simulated sets. Without bursts, the {number[len(without_bursts)]} that can be "
+        f"judged get it on {min(without_bursts)} or more."
+    ) in PROSE
+
+
+def test_the_real_frames_are_those_of_the_benchmark():
+    frames = re.search(r"On (\d+) camera-trap frames", ACCURACY)[1]
+    assert f"only {frames} real camera-trap frames" in PROSE
+
+
+def test_the_size_of_an_installation_is_the_measured_one():
+    _, state, _ = row_named("`make install`", "Command", SPEED)
+    size = re.search(r"[\d.]+ GB", state)[0]
+    assert f"up to {size}" in PROSE
+
+
+def test_the_time_of_a_build_is_the_measured_one():
+    _, _, time = row_named("`make book`", "Command", SPEED)
+    minutes = round(pd.Timedelta(time) / pd.Timedelta(minutes=1))
+    assert f"the book builds in about {minutes} minutes" in PROSE
+
+
+def test_the_gain_over_the_peer_is_that_of_the_default_settings():
+    _, work, peer, times = row_named("`embedding`", "Part", SPEED)
+    assert "default settings" in work
+    assert f" {times} times as fast as by {peer.split()[0]}" in PROSE
+
+
+def test_the_map_names_every_part_of_the_package():
+    named = {name for row in table_under("Folder", README) for name in re.findall(r"`([\w.]+)/?`", row[0])}
+    folders = {file.parent.name for file in PACKAGE.glob("*/__init__.py")}
+    modules = {file.name for file in PACKAGE.glob("*.py")} - {"__init__.py"}
+    assert named == folders | modules
+
+
+def test_each_function_is_where_the_map_says():
+    for _, function, link in table_under("What", README):
+        file = ROOT / re.search(r"\((.*)\)", link)[1]
+        assert f"def {function.strip('`')}(" in file.read_text("utf-8")
+
+
+def test_every_link_leads_to_a_file():
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", README)
+    assert [target for target in targets if not (ROOT / target).exists()] == []
