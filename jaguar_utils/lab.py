@@ -1,7 +1,4 @@
 """The functions and classes that chapters use. These names are stable, but the modules behind them may move."""
-# ruff: noqa: F401
-
-import warnings
 
 from jaguar_utils.auditing.caveats import (
     data_notes,
@@ -62,45 +59,105 @@ from jaguar_utils.models.trained import lorentz_points
 from jaguar_utils.photos.frame_stats import perceptual_hash
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics, sham_holes
 from jaguar_utils.present.examples import example_photo
-from jaguar_utils.present.model_plots import (
-    bg_fg_bars,
-    dot_plot,
-    grouped_line_plot,
-    line_plot,
-    mirror_bars,
-    model_scatter_plot,
-)
+from jaguar_utils.present.model_plots import arrow_plot, bg_fg_bars, mirror_bars, model_scatter_plot
 from jaguar_utils.present.page import Page
-from jaguar_utils.present.photo_plots import (
-    draw_keypoints,
-    draw_outline,
-    flank_bars,
-    highlight,
-    histogram,
-    histograms,
-    picture_grid,
-)
+from jaguar_utils.present.photo_plots import draw_keypoints, draw_outline, flank_bars, highlight, picture_grid
 from jaguar_utils.present.records import recorded_results
 from jaguar_utils.present.seaborn_plots import long_form, render_plot
-from jaguar_utils.present.training_plots import arrow_plot, loss_curves, poincare_plot, scatter_plot
+from jaguar_utils.present.training_plots import loss_curves, poincare_plot
 from jaguar_utils.present.umap_explorer import explore_layout, layout_plot, umap_layout
 from jaguar_utils.study.loading import load_study
 from jaguar_utils.train.training import augmented_views, train, why_no_method, why_no_training
 
-# Libraries that import tqdm.auto inside a kernel ask for Jupyter's widgets, which no chapter uses.
-warnings.filterwarnings("ignore", "IProgress not found")
-
-# Earlier names, which keep working. The reference leaves them out.
-_ALIASES = {
-    "above_null": permutation_test, "arrows": arrow_plot, "band": mirror_band,
-    "context_bars": bg_fg_bars, "curves": grouped_line_plot, "disc": poincare_plot,
-    "explore": explore_layout, "few_identities": sample_size_notes, "fill_traces": fill_artefacts,
-    "lit": highlight, "no_background": why_no_background, "no_flanks": why_no_flanks,
-    "occlusion": occlusion_map, "outlined": draw_outline, "over_seeds": mean_over_seeds,
-    "overlap": iou, "recovered_outlines": detect_holes, "scatter": scatter_plot,
-    "summary": data_summary, "swaps": background_swaps, "trained_on": training_overlap_notes,
-    "training_views": augmented_views, "trends": line_plot, "two_axes": model_scatter_plot,
-    "widen": dilate,
-}  # fmt: skip
-globals().update(_ALIASES)
-__all__ = [name for name, value in globals().items() if callable(value) and not name.startswith("_")]
+__all__ = [
+    "Estimate",
+    "Frame",
+    "Page",
+    "Pictures",
+    "ap_by_identity",
+    "arrow_plot",
+    "augmented_views",
+    "average_precision",
+    "background_swaps",
+    "bg_fg_bars",
+    "chance_precision",
+    "check_keypoints",
+    "clipped_share",
+    "cmc",
+    "cmc_by_identity",
+    "convex_hull",
+    "corrected_ratio",
+    "danger_rate",
+    "data_notes",
+    "data_summary",
+    "detect_holes",
+    "dilate",
+    "draw_donors",
+    "draw_keypoints",
+    "draw_outline",
+    "example_photo",
+    "explore_layout",
+    "fill_artefacts",
+    "flank_bars",
+    "frequency_tiers",
+    "hard_cases",
+    "highlight",
+    "identity_balanced_map",
+    "inpaint",
+    "iou",
+    "label_margins",
+    "label_notes",
+    "label_suspects",
+    "layout_plot",
+    "load_inpainter",
+    "load_models",
+    "load_segmenter",
+    "load_study",
+    "long_form",
+    "lorentz_points",
+    "loss_curves",
+    "mean_interval",
+    "mean_over_seeds",
+    "mirror_band",
+    "mirror_bars",
+    "mirror_by_identity",
+    "mirror_calibrated",
+    "mirror_similarity",
+    "mirror_table",
+    "missing_models",
+    "model_notes",
+    "model_scatter_plot",
+    "mosaics",
+    "near_duplicates",
+    "neighbours_kept",
+    "occlusion_map",
+    "one_flank_notes",
+    "open_masks",
+    "open_photos",
+    "other_animal_notes",
+    "per_identity",
+    "perceptual_hash",
+    "permutation_test",
+    "picture_grid",
+    "planted_models",
+    "poincare_plot",
+    "protocols",
+    "rank_agreement",
+    "ratio_interval",
+    "recorded_results",
+    "render_plot",
+    "sample_size_notes",
+    "sham_holes",
+    "solidity",
+    "spearman_bootstrap",
+    "split_photos",
+    "swap_table",
+    "train",
+    "training_overlap_notes",
+    "umap_layout",
+    "variants",
+    "why_no_background",
+    "why_no_flanks",
+    "why_no_method",
+    "why_no_training",
+]

@@ -18,7 +18,7 @@ import jaguar_utils
 from helpers import ROOT, write_photos
 from jaguar_utils import lab
 
-PUBLIC = {name: getattr(lab, name) for name in lab.__all__ if name not in lab._ALIASES}
+PUBLIC = {name: getattr(lab, name) for name in lab.__all__}
 PUBLIC |= {name: getattr(jaguar_utils, name) for name in jaguar_utils.__all__}
 PUBLIC["replace"] = lab.load_study("demo").replace
 STUDY = """

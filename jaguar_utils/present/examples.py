@@ -21,7 +21,8 @@ def example_photo(photos: Photos, among: ArrayLike | None = None) -> int:
     """
     rows = np.arange(len(photos)) if among is None else np.asarray(among)
     unflagged = rows[photos.table["flags"].to_numpy()[rows] == ""]
-    rows = unflagged if len(unflagged) else rows
+    if len(unflagged):
+        rows = unflagged
     pixels = np.array([photos.frame(row).mask.size for row in rows.tolist()])
     enough = min(np.median(pixels), photos.study.frame_size**2 / 2)  # frames that were reduced differ only by rounding
     return int(np.random.default_rng(photos.study.seed).choice(rows[pixels >= enough]))

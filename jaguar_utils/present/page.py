@@ -18,14 +18,19 @@ from jaguar_utils.present.style import BASELINE_MARK, save_figure
 from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.csv_text import to_csv
 
+# Libraries that import tqdm.auto inside a kernel ask for Jupyter's widgets, which no chapter uses.
+warnings.filterwarnings("ignore", "IProgress not found")
+
 
 def _show(html: str, plain: str, **metadata: object) -> None:
     data = {"text/html": f'<div class="mathjax_ignore">{html}</div>', "text/plain": plain}
     display(data, raw=True, metadata={METADATA: metadata})
 
 
-def _paragraphs(sentences: Sequence[str]) -> str:
-    return "".join(f'<p class="finding">{coded(text)}</p>' for text in sentences)
+def _show_sentences(sentences: Sequence[str], **metadata: object) -> None:
+    if sentences:
+        html = "".join(f'<p class="finding">{coded(sentence)}</p>' for sentence in sentences)
+        _show(html, "\n".join(sentences), **metadata)
 
 
 @dataclass(frozen=True)
@@ -45,18 +50,17 @@ class Page:
 
     def say(self, *sentences: str) -> None:
         """Show computed sentences, each as a paragraph."""
-        if sentences:
-            _show(_paragraphs(sentences), "\n".join(sentences))
+        _show_sentences(sentences)
 
     def conclude(self, *sentences: str, figure: str = "") -> None:
         """As `say`, and the book also opens the chapter with them. `figure` names the figure that shows them."""
-        if found := [sentence for sentence in sentences if sentence]:
-            _show(_paragraphs(found), "\n".join(found), findings=found, figure=figure)
+        findings = list(filter(None, sentences))
+        _show_sentences(findings, findings=findings, figure=figure)
 
     def stop(self, *why: str) -> None:
         """If any reason is not empty, show it and end the chapter here. That does not count as a failure."""
-        if reasons := [reason for reason in why if reason]:
-            self.conclude(*reasons, "So this chapter ends here.")
+        if any(why):
+            self.conclude(*why, "So this chapter ends here.")
             warnings.filterwarnings("ignore", "To exit: use")  # IPython's advice
             raise SystemExit(0)
 
@@ -69,10 +73,12 @@ class Page:
 
     def table(self, table: pd.DataFrame, name: str, caption: str, columns: Sequence[str] | None = None) -> None:
         """Show a table, or only its `columns`. `jaguar run` also writes it as CHAPTER.NAME.csv."""
-        table = tables.select(table, columns) if columns else table
+        if columns:
+            table = tables.select(table, columns)
         html = tables.to_html(table)
-        key = f" {BASELINE_MARK} marks a baseline." if BASELINE_MARK in html else ""
-        legend = f'<p class="legend">{escape(f"{caption}{key} {self.label or self.photos.label}.")}</p>'
+        if BASELINE_MARK in html:
+            caption += f" {BASELINE_MARK} marks a baseline."
+        legend = f'<p class="legend">{escape(caption)} {escape(self.label or self.photos.label)}.</p>'
         _show(html + legend, table.to_string(index=False), table=name, csv=to_csv(table))
 
     def published(self, **recomputed: paper_values.Value) -> None:

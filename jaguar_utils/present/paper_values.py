@@ -9,12 +9,15 @@ import pandas as pd
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime.errors import UserError, choices
+from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.runtime.model_names import model_file, split_label
+from jaguar_utils.study.settings import Study
 
 FILE = Path(__file__).with_name("published.csv")
 Value = float | str | None
 # With only this share of the photos excluded, the data still count as the paper's.
 MAX_EXCLUDED = 0.01
+COMPARED = "The paper's values beside this study's. We chose the tolerances, the method's details and the models."
 
 
 def published_values() -> pd.DataFrame:
@@ -22,25 +25,33 @@ def published_values() -> pd.DataFrame:
     return pd.read_csv(FILE, dtype=str, keep_default_na=False, index_col="key")
 
 
-def why_context(photos: Photos) -> str:
-    """Why this study is not expected to match the paper's values. Empty if it is."""
-    study, expected = photos.study, published_values()["expected"]
-    labelled, identities = int(expected["photos"]), int(expected["identities"])
-    models = [split_label(entry)[1] for entry in study.models]
-    named = [study.inpainter, *(part for name in models for part in name.split(":")[-1].split("+"))]
-    folders = [name for name in named if name.casefold() not in MODELS and Path(name).expanduser().is_dir()]
-    folders += filter(model_file, (part for name in models for part in name.split("+")))
+def _has_local_weights(study: Study) -> bool:
+    """Nothing can tell whether the weights in a file or a folder are the published ones."""
+    names = [study.inpainter]
+    for entry in study.models:
+        for part in split_label(entry)[1].split("+"):
+            if model_file(part):
+                return True
+            names.append(part.split(":")[-1])
+    folders = [name for name in names if name.casefold() not in MODELS and Path(name).expanduser().is_dir()]
+    return bool(folders or study.checkpoints)
+
+
+def why_context(photos: Photos) -> Issue | None:
+    """Why this study is not expected to match the paper's values. None if it is."""
+    labelled, identities = published_values()["expected"][["photos", "identities"]].map(int)
     listed = len(photos) + photos.manifest.excluded_labelled
-    reasons = {
-        "this study is not the paper's": not study.compare_to_paper,
-        "the photos are simulated": photos.simulated,
-        f"the labels do not give {labelled:,} photos of {identities} identities": (
-            listed != labelled or len(set(photos.identities)) != identities
-        ),
-        f"over {MAX_EXCLUDED:.0%} of the photos are excluded": len(photos) < (1 - MAX_EXCLUDED) * listed,
-        "some weights come from local folders": bool(study.checkpoints or folders),
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
+    if not photos.study.compare_to_paper:
+        return note("context_other_study")
+    if photos.simulated:
+        return note("context_simulated")
+    if listed != labelled or len(set(photos.identities)) != identities:
+        return note("context_other_labels", labelled=labelled, identities=identities)
+    if len(photos) < (1 - MAX_EXCLUDED) * listed:
+        return note("context_excluded", share=MAX_EXCLUDED)
+    if _has_local_weights(photos.study):
+        return note("context_local_weights")
+    return None
 
 
 def _text(value: Value) -> str:
@@ -52,29 +63,28 @@ def _text(value: Value) -> str:
 
 
 def _verdict(value: Value, expected: str, tolerance: str) -> str:
-    if not expected:
-        return "context"
     if value is None or pd.isna(value):
         return ""
     if not tolerance:
         return "match" if value == expected else "miss"
     close = round(abs(float(value) - float(expected)), 9) <= float(tolerance)
-    return ("match" if close else "miss") + (f" (±{tolerance})" if float(tolerance) > 0 else "")
+    verdict = "match" if close else "miss"
+    return f"{verdict} (±{tolerance})" if float(tolerance) else verdict
 
 
 def compare(photos: Photos, recomputed: Mapping[str, Value]) -> pd.DataFrame:
     """One row for each of these keys of `published.csv`."""
     known = published_values()
-    for key in recomputed.keys() - set(known.index):
-        raise UserError(f"There is no published value {key!r}. {choices(key, known.index)}")
-    rows = known.loc[list(recomputed)]
-    verdicts = map(_verdict, recomputed.values(), rows["expected"], rows["tolerance"])
-    return rows[["quantity", "source", "published"]].assign(
-        this_study=list(map(_text, recomputed.values())), verdict="context" if why_context(photos) else list(verdicts)
-    )
+    judged = why_context(photos) is None
+    rows = []
+    for key, value in recomputed.items():
+        if key not in known.index:
+            raise UserError(f"There is no published value {key!r}. {choices(key, known.index)}")
+        row = known.loc[key]
+        verdict = _verdict(value, row.expected, row.tolerance) if judged and row.expected else "context"
+        rows.append((row.quantity, row.source, row.published, _text(value), verdict))
+    return pd.DataFrame(rows, columns=["quantity", "source", "published", "this_study", "verdict"])
 
 
 def caption(photos: Photos) -> str:
-    if reason := why_context(photos):
-        return f"The paper's values are context, not a target, because {reason}."
-    return "The paper's values beside this study's. We chose the tolerances, the method's details and the models."
+    return str(why_context(photos) or COMPARED)

@@ -1,9 +1,9 @@
-"""Figures of the photos themselves, and plain distributions."""
+"""Figures of the photos themselves."""
 
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from PIL import Image
 
 from jaguar_utils.imaging.frames import Frame, Picture
-from jaguar_utils.present import style
-from jaguar_utils.present.style import AMBER, BLUE, GREY, INK, LINE_STYLES, WIDTH, canvas, chart, shorten, styled
+from jaguar_utils.present.style import AMBER, BLUE, GREY, WIDTH, canvas, chart, shorten, styled
 
 MAX_NAMED = 60  # identities on an axis
-DARK, SHOWN = 60, 110  # of 255: an animal whose median is under the first is brightened to the second
+DARK = 60  # of 255: an animal whose median is under this is brightened
+BRIGHTENED = 110  # to this median
 
 
 @styled
@@ -57,62 +57,17 @@ def flank_bars(counts: pd.DataFrame) -> Figure:
         >>> figure = flank_bars(pd.DataFrame({"identity": ["Luna"], "left": [5], "right": [2], "unknown": [0]}))
     """
     figure, axes = chart(3.2, "Identity", "Photos")
-    base = np.zeros(len(counts))
+    bottom = np.zeros(len(counts))
     for side, colour, hatch in (("left", BLUE, ""), ("right", AMBER, "///"), ("unknown", GREY, "..")):
         if counts[side].any():
-            axes.bar(range(len(counts)), counts[side], bottom=base, color=colour, hatch=hatch, label=f"{side} side")
-            base = base + counts[side].to_numpy()
+            axes.bar(range(len(counts)), counts[side], bottom=bottom, color=colour, hatch=hatch, label=f"{side} side")
+            bottom = bottom + counts[side].to_numpy()
     if len(counts) <= MAX_NAMED:
         axes.set_xticks(range(len(counts)), [shorten(name, 14) for name in counts["identity"]], rotation=90, size=8)
     else:
         axes.set(xticks=[], xlabel=f"Identities, one bar each ({len(counts):,})")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(axis="y")
-    figure.legend(loc="outside upper center", ncols=3)
-    return figure
-
-
-@styled
-def histogram(values: ArrayLike, labels: tuple[str, str], lines: Mapping[str, float] | None = None) -> Figure:
-    """Draw a histogram.
-
-    Parameters:
-        values, labels, lines: The numbers, shape (n,); the two axes' labels; and any vertical lines by name.
-    Returns:
-        A matplotlib figure, for `Page.figure`.
-    Example:
-        >>> figure = histogram([0.6, 0.7, 0.7, 0.9], ("Solidity", "Photos"), {"median": 0.7})
-    """
-    figure, axes = chart(2.8, *labels)
-    # Values that differ by rounding alone would leave no room for the bins.
-    axes.hist(np.round(np.asarray(values, dtype=float), 9), bins=30, color=BLUE, edgecolor="white", linewidth=0.5)
-    for index, (name, value) in enumerate((lines or {}).items()):
-        axes.axvline(value, color=INK, linestyle=LINE_STYLES[index % len(LINE_STYLES)], linewidth=1.2, label=name)
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    if lines:
-        figure.legend(loc="outside upper center", ncols=3)
-    return figure
-
-
-@styled
-def histograms(groups: Mapping[str, ArrayLike], label: str) -> Figure:
-    """Draw several histograms together, each in per cent of its own group, so that their sizes can differ.
-
-    Parameters:
-        groups, label: Each group's numbers by its name, and the axis's label.
-    Returns:
-        A matplotlib figure, for `Page.figure`.
-    Example:
-        >>> figure = histograms({"same animal": [0.8, 0.9], "other animals": [0.1, 0.2, 0.4]}, "Score")
-    """
-    figure, axes = chart(2.8, label, "Photos, %")
-    values = {name: pd.Series(np.asarray(group, dtype=float)).dropna().round(9) for name, group in groups.items()}
-    edges = np.histogram_bin_edges(np.concatenate([[], *values.values()]), bins=25)
-    for index, (name, group) in enumerate(values.items()):
-        shares = 100 * np.histogram(group, edges)[0] / max(1, len(group))
-        colour, _, line = style.series_style(index)
-        axes.stairs(shares, edges, color=colour, alpha=0.15, fill=True)
-        axes.stairs(shares, edges, color=colour, linestyle=line, linewidth=1.6, label=f"{name} ({len(group):,})")
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 
@@ -147,13 +102,15 @@ def draw_keypoints(frame: Frame, points: pd.DataFrame) -> Picture:
         >>> draw_keypoints(frame, pd.DataFrame({"x": [5], "y": [9], "outside_mask": [True]}))[9, 5].tolist()
         [255, 0, 255]
     """
-    picture, radius = draw_outline(frame), max(2, max(frame.mask.shape) // 60)
+    picture = draw_outline(frame)
+    radius = max(2, max(frame.mask.shape) // 60)
     for point in points.itertuples():
+        centre = point.x, point.y
         if point.outside_mask:
-            cv2.drawMarker(picture, (point.x, point.y), (255, 0, 255), cv2.MARKER_TILTED_CROSS, 3 * radius, radius // 2)
+            cv2.drawMarker(picture, centre, (255, 0, 255), cv2.MARKER_TILTED_CROSS, 3 * radius, radius // 2)
         else:
-            cv2.circle(picture, (point.x, point.y), radius + 2, (0, 0, 0), cv2.FILLED)
-            cv2.circle(picture, (point.x, point.y), radius, (255, 255, 255), cv2.FILLED)
+            cv2.circle(picture, centre, radius + 2, (0, 0, 0), cv2.FILLED)
+            cv2.circle(picture, centre, radius, (255, 255, 255), cv2.FILLED)
     return picture
 
 
@@ -168,22 +125,26 @@ def highlight(frame: Frame, weights: NDArray[Any]) -> Picture:
         >>> picture = highlight(frame, occlusion_map(model, photos, 0, 1, cells=2).falls)
     """
     high = np.quantile(1.0 * weights[weights > 0], 0.95) if weights.any() else 1  # a sliver can be far above the rest
-    glow = cv2.resize(np.minimum(weights / high, 1), frame.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    glow = cv2.resize(np.minimum(weights / high, 1), frame.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)[..., None]
     grey = frame.rgb.mean(axis=2, keepdims=True)
-    return _outline((0.55 * grey * (1 - glow[..., None] / 2) + glow[..., None] * (185, 130, 0)).astype(np.uint8), frame)
+    picture = 0.55 * grey * (1 - glow / 2) + glow * (185, 130, 0)
+    return _outline(picture.astype(np.uint8), frame)
 
 
 def brightening(frame: Frame) -> Picture | None:
     """For a frame whose animal is too dark to see, a table of 256 values that shows it. Otherwise None."""
     values = frame.rgb[frame.mask] if frame.mask.any() else frame.rgb
-    if (level := max(2.0, float(np.median(values[::7].max(axis=-1))))) >= DARK:
+    median = max(2.0, float(np.median(values[::7].max(axis=-1))))
+    if median >= DARK:
         return None
-    return (255 * (np.arange(256) / 255) ** (math.log(SHOWN / 255) / math.log(level / 255))).astype(np.uint8)
+    gamma = math.log(BRIGHTENED / 255) / math.log(median / 255)
+    return (255 * (np.arange(256) / 255) ** gamma).astype(np.uint8)
 
 
 def thumbnail(picture: Picture, longest: int = 280) -> str:
     """Encode a small copy of the picture as the `src` of an HTML image."""
-    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image = Image.fromarray(picture)
     image.thumbnail((longest, longest))
+    buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80, optimize=True)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

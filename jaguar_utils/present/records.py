@@ -13,7 +13,9 @@ from jaguar_utils.runtime.files import SHIPPED
 
 FORMAT = 1
 RESULTS = SHIPPED / "results"
-ABOUT, IDENTITIES, VERDICTS = "about.json", "identities.csv", "verdicts.csv"
+ABOUT = "about.json"
+IDENTITIES = "identities.csv"
+VERDICTS = "verdicts.csv"
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,12 @@ class Records:
         if rows.empty:
             known = choices(model, self.verdicts.query("animals == @animals")["model"].unique())
             raise UserError(f"There is no record of {model!r} on {animals!r} under the protocol {protocol!r}. {known}")
-        found: list[Measurement] = []
-        for _, run in rows.groupby("seed"):
-            values = pd.concat([run.set_index("identity").eval(text) for text in expressions], axis=1).dropna()
-            found.append(values.iloc[:, 0] if len(expressions) == 1 else (values.iloc[:, 0], values.iloc[:, 1]))
-        return found
+        measurements: list[Measurement] = []
+        for _, run in rows.set_index("identity").groupby("seed"):
+            values = pd.concat([run.eval(text) for text in expressions], axis=1).dropna()
+            first = values.iloc[:, 0]
+            measurements.append(first if len(expressions) == 1 else (first, values.iloc[:, 1]))
+        return measurements
 
 
 def recorded_results() -> Records:
@@ -54,12 +57,19 @@ def recorded_results() -> Records:
         >>> round(mean_over_seeds(runs).value, 1)  # its BG/FG
         0.3
     """
-    about, verdicts, identities = [], [], []
+    experiments = []
+    verdicts = []
+    identities = []
     for file in sorted(RESULTS.glob(f"*/{ABOUT}")):
-        about.append({"experiment": file.parent.name} | json.loads(file.read_bytes()))
-        if (version := about[-1]["format_version"]) != FORMAT:
+        about = {"experiment": file.parent.name} | json.loads(file.read_bytes())
+        if (version := about["format_version"]) != FORMAT:
             raise UserError(f"{file}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
-        labels = {name: about[-1][name] for name in ("experiment", "animals", "seed")}
+        labels = {name: about[name] for name in ("experiment", "animals", "seed")}
+        experiments.append(about)
         verdicts.append(pd.read_csv(file.with_name(VERDICTS)).assign(**labels))
         identities.append(pd.read_csv(file.with_name(IDENTITIES), converters={"identity": unescape}).assign(**labels))
-    return Records(pd.DataFrame(about), *(pd.concat(parts, ignore_index=True) for parts in (verdicts, identities)))
+    return Records(
+        about=pd.DataFrame(experiments),
+        verdicts=pd.concat(verdicts, ignore_index=True),
+        identities=pd.concat(identities, ignore_index=True),
+    )

@@ -1,20 +1,21 @@
 """What a chapter needs around a plot that it writes with `seaborn.objects`: a long table, and the book's style."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import cycle
 from typing import Any
 
 import matplotlib.rcsetup
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaguar_utils.present import style
 from jaguar_utils.present.model_plots import model_labels
-from jaguar_utils.present.style import INK, LINE_STYLES, WIDTH, canvas, styled
+from jaguar_utils.present.style import INK, LINE_STYLES, RC, SERIES_COLOURS, WIDTH, canvas, styled
 
 THEME = {
     "axes.grid": True,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[colour for colour, _ in style.SERIES]),
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=SERIES_COLOURS),
     "lines.linewidth": 1.2,
     "lines.markersize": 5,
 }
@@ -34,10 +35,25 @@ def long_form(series: Mapping[str, tuple[pd.DataFrame, str]]) -> pd.DataFrame:
     """
     parts = []
     for label, (table, name) in series.items():
-        value, low, high = table.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy(float).T
-        named = {"model": model_labels(table)} if {"model", "kind"} <= set(table) else {}
-        parts.append(table.assign(series=label, value=value, low=low, high=high, **named))
+        part = table.assign(series=label)
+        part[["value", "low", "high"]] = table.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy(float)
+        if "model" in table and "kind" in table:
+            part["model"] = model_labels(table)
+        parts.append(part)
     return pd.concat(parts, ignore_index=True)
+
+
+def _reference_lines(figure: Figure, draw: Callable[..., Any], lines: Mapping[str, float] | None) -> dict[str, Any]:
+    """Draw each line in the panel of its name, or else in every panel. Returns those that need a legend, by name."""
+    panels = {axes.get_title(): axes for axes in figure.axes}
+    key = {}
+    for (name, value), dashes in zip(pd.Series(lines, dtype=float).dropna().items(), cycle(LINE_STYLES)):
+        if name in panels:
+            draw(panels[name], value, color=INK, linewidth=1, linestyle="--")
+        else:
+            for axes in figure.axes:
+                key[name] = draw(axes, value, color=INK, linewidth=1, linestyle=dashes)
+    return key
 
 
 @styled
@@ -62,19 +78,17 @@ def render_plot(
     defaults = {name: matplotlib.rcParamsDefault[name] for name in so.Plot.config.theme}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The copy keyword")  # seaborn's use of pandas, and not ours
-        plot.theme(defaults | style.RC | THEME).on(figure).plot()
+        plot.theme(defaults | RC | THEME).on(figure).plot()
+    # seaborn's legend would be beside the plot, so its entries move to one on top.
     key: dict[str, Any] = {}
     for legend in figure.legends:
-        key |= {text.get_text(): mark for text, mark in zip(legend.get_texts(), legend.legend_handles, strict=True)}
+        for text, handle in zip(legend.get_texts(), legend.legend_handles, strict=True):
+            key[text.get_text()] = handle
     figure.legends.clear()
-    if (first := figure.axes[0]).yaxis_inverted():  # seaborn does that to an axis of names
-        figure.set_size_inches(WIDTH, 1.2 + len(first.get_yticks()) * (0.16 + 0.13 * max(1, len(key))))
-    panels = {axes.get_title(): axes for axes in figure.axes}
-    for draw, lines in (("axvline", x_lines), ("axhline", y_lines)):
-        for index, (name, value) in enumerate(pd.Series(lines, dtype=float).dropna().items()):
-            look = {"color": INK, "linewidth": 1, "linestyle": LINE_STYLES[0 if name in panels else index % 3]}
-            drawn = [getattr(axes, draw)(value, **look) for axes in ([panels[name]] if name in panels else figure.axes)]
-            key |= {} if name in panels else {name: drawn[0]}
+    axes = figure.axes[0]
+    if axes.yaxis_inverted():  # seaborn does that to an axis of names
+        figure.set_size_inches(WIDTH, 1.2 + len(axes.get_yticks()) * (0.16 + 0.13 * max(1, len(key))))
+    key |= _reference_lines(figure, Axes.axvline, x_lines) | _reference_lines(figure, Axes.axhline, y_lines)
     if key:
-        figure.legend([*key.values()], [*key], loc="outside upper center", ncols=3)
+        figure.legend(key.values(), key.keys(), loc="outside upper center", ncols=3)
     return figure

@@ -1,4 +1,4 @@
-"""Tables as HTML and as CSV. A user's text is never run, as markup or as a formula."""
+"""Tables as HTML. A user's text is never run as markup."""
 
 from collections.abc import Sequence
 from html import escape
@@ -26,7 +26,9 @@ HEADINGS = {
     "map_same_flank": "same-flank mAP",
     "map_cross_flank": "cross-flank mAP",
     "map_opposite_flank": "opposite-flank mAP",
-    **dict.fromkeys(("chance_same_flank", "chance_cross_flank", "chance_opposite_flank"), "its chance level"),
+    "chance_same_flank": "its chance level",
+    "chance_cross_flank": "its chance level",
+    "chance_opposite_flank": "its chance level",
     "chance_scene_follow": "its chance level",
     "scene_follow_rate": "follows the scene",
     "animal_follow_rate": "follows the animal",
@@ -43,27 +45,46 @@ def select(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Take these columns, each followed by its interval if it has one. One that was not measured is empty."""
     wanted = []
     for name in columns:
-        wanted += [name, *(extra for extra in (f"{name}_low", f"{name}_high") if extra in table)]
-        wanted += ["kind"] if name == "model" and "kind" in table and "kind" not in columns else []
+        wanted.append(name)
+        wanted += [end for end in (f"{name}_low", f"{name}_high") if end in table]
+        if name == "model" and "kind" in table and "kind" not in columns:
+            wanted.append("kind")
     return table.reindex(columns=wanted)
 
 
 def p_value(p: float) -> str:
-    return "" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+    if pd.isna(p):
+        return ""
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _cell(row: dict[str, Any], name: str, label: str) -> str:
+def _number(row: dict[str, Any], name: str) -> str:
     value = row[name]
-    if pd.isna(value) or value == AT_CHANCE:
-        return f'<td class="number"{label}>{"&ndash;" if pd.isna(value) else value}</td>'
-    if isinstance(value, str):
-        mark = f"&nbsp;{BASELINE_MARK}" if row.get("kind") in BASELINES else ""
-        kind = CLASSES.get(name, " class=text" if label else "")
-        return f"<td{kind}{label}>{escape(value)}{mark if name == 'model' else ''}</td>"
+    if pd.isna(value):
+        return "&ndash;"
     text = f"{value:z.3f}" if isinstance(value, float) else f"{value:,}"
     if pd.notna(row.get(f"{name}_low")):
         text += f"<small>[{row[f'{name}_low']:z.2f},&nbsp;{row[f'{name}_high']:z.2f}]</small>"
-    return f'<td class="number"{label}>{text}</td>'
+    return text
+
+
+def _cell(row: dict[str, Any], name: str, heading: str) -> str:
+    """The cell repeats the `heading` of its column, if that is given."""
+    value = row[name]
+    label = f' data-label="{heading}"' if heading else ""
+    if not isinstance(value, str):
+        return f'<td class="number"{label}>{_number(row, name)}</td>'
+    if value == AT_CHANCE:
+        return f'<td class="number"{label}>{value}</td>'
+    text = escape(value)
+    if name == "model" and row.get("kind") in BASELINES:
+        text += f"&nbsp;{BASELINE_MARK}"
+    css_class = CLASSES.get(name, " class=text" if heading else "")
+    return f"<td{css_class}{label}>{text}</td>"
+
+
+def _spelled_out(name: object) -> str:
+    return str(name).removeprefix("map_").replace("cmc_", "CMC@").replace("_", " ")
 
 
 def to_html(table: pd.DataFrame, labelled: bool = False) -> str:
@@ -71,14 +92,17 @@ def to_html(table: pd.DataFrame, labelled: bool = False) -> str:
 
     `labelled` is for the report: headings in plain words, which each cell repeats for narrow screens.
     """
-    folded = {f"{name}_{end}" for name in table for end in ("low", "high")} | ({"kind"} if "model" in table else set())
-    head, labels = "", {}
-    for name in (name for name in table if name not in folded):
-        title = (HEADINGS | PLAIN_HEADINGS if labelled else HEADINGS).get(name)
-        title = escape(title or str(name).removeprefix("map_").replace("cmc_", "CMC@").replace("_", " "))
+    folded = {f"{name}_{end}" for name in table for end in ("low", "high")}
+    if "model" in table:
+        folded.add("kind")
+    known = HEADINGS | PLAIN_HEADINGS if labelled else HEADINGS
+    headings = {name: escape(known.get(name) or _spelled_out(name)) for name in table if name not in folded}
+    head = ""
+    for name, heading in headings.items():
         numeric = pd.api.types.is_numeric_dtype(table[name]) or f"{name}_low" in table
-        head += f"<th{' class=number' if numeric else CLASSES.get(name, '')}>{title}</th>"
-        labels[name] = f' data-label="{title}"' if labelled else ""
-    rows = ("".join(_cell(row, name, label) for name, label in labels.items()) for row in table.to_dict("records"))
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
+        head += f"<th{' class=number' if numeric else CLASSES.get(name, '')}>{heading}</th>"
+    body = ""
+    for row in table.to_dict("records"):
+        cells = "".join(_cell(row, name, heading if labelled else "") for name, heading in headings.items())
+        body += f"<tr>{cells}</tr>"
     return f'<div class="results"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'

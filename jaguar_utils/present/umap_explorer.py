@@ -1,8 +1,8 @@
 """A UMAP layout of the photos from any model's scores: as a figure, and beside thumbnails with a lasso."""
 
-import io
 import json
 import os
+import pickle
 import subprocess
 import sys
 import uuid
@@ -18,28 +18,29 @@ from numpy.typing import ArrayLike, NDArray
 from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.present.photo_plots import thumbnail
-from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, RED, chart, shorten, styled
+from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, PINK, RED, SKY, chart, shorten, styled
 from jaguar_utils.present.templating import render
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel
 
 LAYOUTS = store.Step("layouts", 1, ("umap-learn",))
-UMAP_NEIGHBOURS, MIN_DIST = 15, 0.1
+UMAP_NEIGHBOURS = 15
+MIN_DIST = 0.1
 EPOCHS = 200  # the shorter of umap-learn's two defaults
 # On a new installation, numba compiles for over a minute before umap-learn can start. Up to this many photos, the
 # same code is done sooner as plain Python. numba reads that choice when it is imported, hence the separate process.
 MAX_UNCOMPILED = 1500
 PROGRAM = """
-import io, json, sys
-import numpy, umap
-distances = numpy.load(io.BytesIO(sys.stdin.buffer.read()))
-points = umap.UMAP(metric="precomputed", n_jobs=1, **json.loads(sys.argv[1])).fit_transform(distances)
+import json, pickle, sys
+import umap
+distances, options = pickle.load(sys.stdin.buffer)
+points = umap.UMAP(metric="precomputed", n_jobs=1, **options).fit_transform(distances)
 print(json.dumps(points.tolist()))
 """
 THUMBNAIL = 160  # pixels along the longer side: some 3 kB a photo
 MAX_IN_LEGEND = 42
 # Seven colours and six shapes have no common factor, so 42 identities go by before a pair comes again.
-COLOURS = (BLUE, RED, GREEN, AMBER, "#CC79A7", "#56B4E9", GREY)
+COLOURS = (BLUE, RED, GREEN, AMBER, PINK, SKY, GREY)
 SHAPES = {"circle": "o", "square": "s", "triangle": "^", "diamond": "d", "inverted_triangle": "v", "plus": "P"}
 
 
@@ -65,13 +66,11 @@ def _umap(distances: NDArray[np.float32], seed: int) -> NDArray[np.float64]:
         "init": "spectral" if photos > 4 else "random",  # the eigensolver needs more photos than vectors
         "random_state": seed,
     }
-    given = io.BytesIO()
-    np.save(given, distances)
     ended = subprocess.run(
-        [sys.executable, "-P", "-c", PROGRAM, json.dumps(options)],
-        input=given.getvalue(),
+        [sys.executable, "-P", "-c", PROGRAM],
+        input=pickle.dumps((distances, options)),
         capture_output=True,
-        env=os.environ | {"NUMBA_DISABLE_JIT": str(int(photos <= MAX_UNCOMPILED))},
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1" if photos <= MAX_UNCOMPILED else "0"},
     )
     if ended.returncode:
         raise RuntimeError(f"UMAP exited with {ended.returncode}: {ended.stderr.decode(errors='replace')[-1000:]}")
@@ -105,10 +104,10 @@ def umap_layout(scores: Matrix, seed: int = 0) -> NDArray[np.float64]:
     return store.fetch("layouts", LAYOUTS.key(table, seed), compute)["points"]
 
 
-def _markers(identities: ArrayLike) -> dict[str, tuple[str, str]]:
+def _markers(identities: NDArray[np.object_]) -> dict[str, tuple[str, str]]:
     """Each identity's colour and shape."""
-    names = sorted(set(np.asarray(identities, dtype=object)))
-    return dict(zip(names, zip(cycle(COLOURS), cycle(SHAPES)), strict=False))
+    looks = zip(cycle(COLOURS), cycle(SHAPES))
+    return dict(zip(sorted(set(identities)), looks, strict=False))
 
 
 @styled
@@ -122,15 +121,17 @@ def layout_plot(points: NDArray[np.float64], identities: ArrayLike) -> Figure:
     Example:
         >>> figure = layout_plot(np.array([[0, 0], [0, 1], [5, 5]]), ["Luna", "Luna", "Max"])
     """
-    labels, markers = np.asarray(identities, dtype=object), _markers(identities)
+    identities = np.asarray(identities, dtype=object)
+    markers = _markers(identities)
     figure, axes = chart(4.8, "UMAP 1", "UMAP 2")
     size = float(np.clip(5000 / len(points), 7, 28))
     for identity, (colour, shape) in markers.items():
-        x, y = points[labels == identity].T
+        x, y = points[identities == identity].T
         axes.scatter(x, y, s=size, c=colour, marker=SHAPES[shape], alpha=0.85, linewidths=0)
     axes.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim")
     if len(markers) <= MAX_IN_LEGEND:
-        names, columns = [shorten(name, 14) for name in markers], 1 + (len(markers) > MAX_IN_LEGEND // 2)
+        names = [shorten(name, 14) for name in markers]
+        columns = 2 if len(markers) > MAX_IN_LEGEND // 2 else 1
         scale = (28 / size) ** 0.5
         figure.legend(axes.collections, names, loc="outside right upper", ncols=columns, fontsize=8, markerscale=scale)
     return figure
@@ -160,8 +161,17 @@ def _plot(table: pd.DataFrame) -> Any:
     plot.toolbar.logo = None
     source = models.ColumnDataSource(table.to_dict("list"), name="photos")
     size = float(np.clip(120 / len(table) ** 0.5, 5, 9))
-    marks = {"marker": "shape", "color": "colour", "line_color": None, "alpha": 0.9, "nonselection_alpha": 0.25}
-    plot.scatter("x", "y", source=source, size=size, **marks)
+    plot.scatter(
+        "x",
+        "y",
+        source=source,
+        size=size,
+        marker="shape",
+        color="colour",
+        line_color=None,
+        alpha=0.9,
+        nonselection_alpha=0.25,
+    )
     return json_item(plot)
 
 
@@ -176,7 +186,8 @@ def explore_layout(points: NDArray[np.float64], pictures: Pictures, caption: str
     """
     from bokeh.resources import Resources
 
-    photos, markers = pictures.photos, _markers(pictures.photos.identities)
+    photos = pictures.photos
+    markers = _markers(photos.identities)
     if points.shape != (len(photos), 2):
         raise ValueError(f"points must have shape ({len(photos)}, 2), one row a photo, not {points.shape}")
     table = photos.table[["identity", "name"]].assign(x=points[:, 0], y=points[:, 1])

@@ -30,11 +30,6 @@ def test_each_bar_stands_beside_its_own_model_sorted_by_ratio():
     assert save_figure(figure, "$^$").startswith(b"\x89PNG")
 
 
-def test_series_are_aligned_by_model_and_not_by_row():
-    (axes,) = model_plots.dot_plot({"a": (TABLE, "bg_fg"), "b": (TABLE[::-1], "map_foreground")}, "").axes
-    assert axes.lines[1].get_xdata().tolist() == pytest.approx([0.4, 0.8])
-
-
 def test_a_figure_has_the_book_s_style_and_leaves_the_caller_s_alone():
     with matplotlib.rc_context({"axes.spines.top": True}):
         figures = [model_plots.bg_fg_bars(TABLE) for _ in range(2)]
@@ -47,9 +42,18 @@ def test_no_numbered_mark_hides_another():
     figure = model_plots.model_scatter_plot(table, "x", "y", ("", ""))
     figure.draw_without_rendering()
     (axes,) = figure.axes
-    places = axes.transData.transform([text.get_position() for text in axes.texts]) * 72 / figure.dpi
-    assert (len(places), axes.texts[4].get_position()) == (5, pytest.approx((0, 0), abs=1e-9))
+    offsets = np.array([text.xyann for text in axes.texts])
+    places = axes.transData.transform([text.xy for text in axes.texts]) * 72 / figure.dpi + offsets
+    assert (len(places), axes.texts[4].xy, offsets[4].tolist()) == (5, (0, 0), [0, 0])
     assert pdist(places).min() > 12
+
+
+def test_arrows_start_from_the_first_model_and_a_model_that_lacks_a_value_keeps_its_number():
+    table = pd.DataFrame({"model": list("abc"), "x": [0, np.nan, 2], "y": [1, 1, 3]}, index=[7, 8, 9])
+    figure = model_plots.arrow_plot(table, "x", "y", ("", ""))
+    arrow, *marks = figure.axes[0].texts
+    assert (arrow.xyann, arrow.xy, [mark.get_text() for mark in marks]) == ((0, 1), (2, 3), ["0", "2"])
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["0  a", "2  c"]
 
 
 @pytest.mark.parametrize(

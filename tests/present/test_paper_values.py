@@ -5,7 +5,7 @@ import pytest
 
 from helpers import photos_of, write_photos
 from jaguar_utils import lab
-from jaguar_utils.present.paper_values import caption, compare
+from jaguar_utils.present.paper_values import compare, why_context
 
 
 @pytest.fixture
@@ -29,21 +29,25 @@ def test_values_match_within_their_tolerance_and_miss_outside_it(the_paper_s):
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("change", "kind"),
     [
-        (lambda p: replace(p, study=lab.load_study("paper", compare_to_paper=False)), "not the paper's"),
-        (lambda p: replace(p, study=lab.load_study("paper", checkpoints={"sam3": "."})), "local folders"),
-        (lambda p: replace(p, study=lab.load_study("paper", models="resnet50,.")), "local folders"),
-        (lambda p: replace(p, study=lab.load_study("paper", inpainter=".")), "local folders"),
-        (lambda p: replace(p, table=p.table[1:]), "do not give 1,895 photos"),
-        (lambda p: replace(p, table=p.table.replace("j0", "j1")), "of 31 identities"),
-        (lambda p: replace(p, table=p.table.assign(origin="simulated")), "simulated"),
-        (lambda p: replace(p, table=p.table[99:], manifest=replace(p.manifest, excluded_labelled=99)), "are excluded"),
+        (lambda p: replace(p, study=lab.load_study("paper", compare_to_paper=False)), "context_other_study"),
+        (lambda p: replace(p, study=lab.load_study("paper", checkpoints={"sam3": "."})), "context_local_weights"),
+        (lambda p: replace(p, study=lab.load_study("paper", models="resnet50,.")), "context_local_weights"),
+        (lambda p: replace(p, study=lab.load_study("paper", inpainter=".")), "context_local_weights"),
+        (lambda p: replace(p, study=lab.load_study("paper", models="best.pth:resnet50")), "context_local_weights"),
+        (lambda p: replace(p, table=p.table[1:]), "context_other_labels"),
+        (lambda p: replace(p, table=p.table.replace("j0", "j1")), "context_other_labels"),
+        (lambda p: replace(p, table=p.table.assign(origin="simulated")), "context_simulated"),
+        (
+            lambda p: replace(p, table=p.table[99:], manifest=replace(p.manifest, excluded_labelled=99)),
+            "context_excluded",
+        ),
     ],
 )
-def test_otherwise_even_an_equal_value_is_context(the_paper_s, change, reason):
+def test_otherwise_even_an_equal_value_is_context(the_paper_s, change, kind):
     assert compare(change(the_paper_s), {"rho": 0.307})["verdict"].tolist() == ["context"]
-    assert reason in caption(change(the_paper_s))
+    assert why_context(change(the_paper_s)).kind == kind
 
 
 def test_tiers_are_thirds_whatever_the_order_of_the_rows():

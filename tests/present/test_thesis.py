@@ -5,6 +5,7 @@ import warnings
 
 import pandas as pd
 import pytest
+from matplotlib import font_manager
 from pybtex.database import parse_file
 
 from helpers import edit, write_photos
@@ -66,7 +67,7 @@ def test_the_methods_state_and_cite_only_what_was_used(out):
 def test_a_character_that_no_font_has_is_not_drawn_as_a_box(monkeypatch):
     monkeypatch.setattr(
         "matplotlib.font_manager.fontManager.ttflist",
-        [f for f in style.font_manager.fontManager.ttflist if "DejaVu" in f.name],
+        [f for f in font_manager.fontManager.ttflist if "DejaVu" in f.name],
     )
     figure = lab.flank_bars(pd.DataFrame({"identity": ["雪", "é"], "left": 1, "right": 1, "unknown": 0}))
     with warnings.catch_warnings(action="error"):

@@ -1,0 +1,20 @@
+# What is said around a build of the book, a run of one chapter and a rehearsal.
+forecast: |-
+  From nothing, {{ work }} takes roughly {{ minutes }} to {{ 2 * minutes }} minutes on {{ count(cores, "core") }}. That includes making {{ count(masks, "mask") }}. Large models take longer.
+  Work that is already in the cache is not done again. If you stop it, the same command goes on from there.
+before_publishing: >-
+  The book shows your photos, their file names and any site names. If the species is poached, check them before you share it.
+rehearsal_times: >-
+  These times are for {{ tried | thousands }} of the {{ count(total, "photo") }}. They include downloading and loading each network,
+  so they do not say how long a whole run takes.
+rehearsal_disk: >-
+  For all the photos, the audit needs about {{ needed }} in the cache, whose disk has {{ free }} free. JAGUAR_CACHE moves the cache.
+
+# Why a study is not expected to match the paper's values.
+context_other_study: The paper's values are context, not a target, because this study is not the paper's.
+context_simulated: The paper's values are context, not a target, because the photos are simulated.
+context_other_labels: >-
+  The paper's values are context, not a target, because the labels do not give {{ labelled | thousands }} photos of {{ identities }}
+  identities.
+context_excluded: The paper's values are context, not a target, because over {{ share | percent }} of the photos are excluded.
+context_local_weights: The paper's values are context, not a target, because some weights come from local folders.
