@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,8 +9,8 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
-from papermill.engines import NBClientEngine
+from in_process import no_kernel  # noqa: F401
+from nbformat.v4 import new_code_cell, new_markdown_cell
 from PIL import Image
 
 from helpers import ROOT, write_photos
@@ -73,37 +72,6 @@ def write_chapter(project):
         return project / f"notebooks/{name}.ipynb"
 
     return write
-
-
-@pytest.fixture
-def no_kernel(monkeypatch):
-    """papermill runs the cells in this process, which has imported the libraries already. All else is as usual.
-
-    As in a kernel, what a cell displays, warns of or raises becomes its output.
-    """
-    outputs = []
-
-    def display(data, raw, metadata=None):
-        outputs.append(new_output("display_data", data, metadata=metadata or {}))
-
-    def execute(manager, kernel_name, **_):
-        names = {"__name__": "__main__"}
-        for number, cell in enumerate((cell for cell in manager.nb.cells if cell.cell_type == "code"), start=1):
-            failure = None
-            with warnings.catch_warnings(record=True) as warned:
-                try:
-                    exec(compile(cell.source, f"In [{number}]", "exec"), names)
-                except (Exception, SystemExit) as error:
-                    failure = new_output("error", ename=type(error).__name__, evalue=str(error), traceback=[])
-            outputs.extend(new_output("stream", name="stderr", text=f"Warning: {each.message}") for each in warned)
-            cell.execution_count, cell.outputs = number, [*outputs, *filter(None, [failure])]
-            outputs.clear()
-            if failure:
-                return
-
-    for module in ("page", "umap_explorer"):
-        monkeypatch.setattr(f"jaguar_utils.present.{module}.display", display)
-    monkeypatch.setattr(NBClientEngine, "execute_managed_notebook", execute)
 
 
 @pytest.fixture(scope="session")

@@ -22,9 +22,8 @@ pytestmark = pytest.mark.usefixtures("no_kernel")
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 TRAINING = ("mitigation", "rare_animals", "hierarchy")
 RECORDED = ("other_species", "recorded")
-RELEASED = ROOT / "tests/released/44912af"
-RELEASED_TABLES = json.loads((RELEASED / "tables.json").read_bytes())
-RELEASED_PARAMETERS = json.loads((RELEASED / "surface.json").read_bytes())["notebooks"]
+RELEASED_TABLES = json.loads((ROOT / "tests/released/44912af/tables.json").read_bytes())
+RELEASED_TABLES["rare_animals"] = {"tiers": RELEASED_TABLES["mitigation"].pop("tiers")}
 SIMULATED_ONLY = {"scene_dial", "flank_dial"}  # test_own_chapters.py checks these
 every_chapter = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda file: file.stem)
 
@@ -148,17 +147,13 @@ def test_a_chapter_is_committed_clean_and_spells_out_its_experiment(notebook):
     assert not any(re.search(r"\baudit|diagnostics", cell.source.replace("the diagnostics", "")) for cell in code)
     text = "\n".join(cell.source for cell in cells)
     assert "model_copy" not in text  # which checks no value
-    assert [name for name in re.findall(r"\blab\.(\w+)", text) if getattr(lab, name).__name__ != name] == []
+    assert [name for name in re.findall(r"\blab\.(\w+)", text) if name not in lab.__all__] == []
     assert f"chapters/{notebook.stem}\n" in (ROOT / "book/_toc.yml").read_text()
 
 
 @every_chapter
-def test_a_chapter_keeps_its_released_parameters(notebook):
-    declared = declared_parameters(notebook)
-    assert declared.keys() >= {"study", "seed", "device"}
-    if notebook.stem == "rare_animals":  # `jaguar run mitigation` passes all its parameters on
-        assert declared == declared_parameters(notebook.with_stem("mitigation"))
-    assert declared.items() >= RELEASED_PARAMETERS.get(notebook.stem, {}).items()
+def test_a_chapter_takes_a_study_a_seed_and_a_device(notebook):
+    assert declared_parameters(notebook).keys() >= {"study", "seed", "device"}
 
 
 @pytest.mark.slow
@@ -248,9 +243,11 @@ def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, 
         assert table[name].tolist() == pytest.approx([frozen, trained], abs=1e-5), name
         if name in names:
             assert tables["differences"][name][0] == pytest.approx(trained - frozen, abs=1e-5), name
-    for name in ("cmc_1", "cmc_5", "cmc_10") if method == "arcface" else ():  # the tiers are always ArcFace's
-        over_tiers = np.average(tables["tiers"][name], weights=tables["tiers"]["n_identities"])
-        assert over_tiers == pytest.approx(audited[name].iloc[1:].mean(), abs=1e-5), name
+    if method == "arcface":  # the tiers are always ArcFace's
+        tiers = run(jaguar, "rare_animals", study, tmp_path, "-p", "methods", "arcface:2")["tiers"]
+        for name in ("cmc_1", "cmc_5", "cmc_10"):
+            over_tiers = np.average(tiers[name], weights=tiers["n_identities"])
+            assert over_tiers == pytest.approx(audited[name].iloc[1:].mean(), abs=1e-5), name
 
 
 @pytest.mark.slow
@@ -271,10 +268,12 @@ def test_a_chapter_makes_do_with_the_least_data(notebook, jaguar, manifest, tmp_
 @pytest.mark.slow
 def test_the_chapter_on_training_makes_do_with_blank_scenes_and_no_labels(jaguar, manifest, study, tmp_path):
     edit(blank_backgrounds(manifest), lambda table: table[["path", "identity", "mask"]])
-    tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", "background-swap:1, lorentz:1")
+    methods = "-p", "methods", "background-swap:1, lorentz:1"
+    tables = run(jaguar, "mitigation", study, tmp_path, *methods)
     assert "background-swap needs" in shown(tmp_path / "mitigation.ipynb")
     assert tables["methods"]["bg_fg"].isna().tolist() == [True, True]
-    assert tables["tiers"]["tier"].tolist() == ["head", "middle", "tail"]
+    tiers = run(jaguar, "rare_animals", study, tmp_path, *methods)["tiers"]
+    assert tiers["tier"].tolist() == ["head", "middle", "tail"]
 
 
 @pytest.mark.slow

@@ -6,18 +6,23 @@ import re
 from html import escape
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from docutils import nodes
 from jinja2.utils import htmlsafe_json_dumps
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from helpers import CHROMIUM, ROOT
 from jaguar_utils import lab
 from jaguar_utils.book.build import execute_all
+from jaguar_utils.book.publishing import name_figures, publish
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.present.privacy import private_folders, without_folders
 
@@ -45,6 +50,26 @@ def test_photos_keep_the_folders_that_tell_them_apart_and_lose_the_rest():
     shown = [*names, escape(names[0]), str(htmlsafe_json_dumps(names[1])), *study.models]
     found = without_folders(shown, private_folders(photos, Path("/etc/study.yml")))
     assert found == ["luna/1.jpg", "max/1.jpg", "luna/1.jpg", '"max/1.jpg"', "shortlist:model+sift"]
+
+
+def test_a_figure_gets_its_name_its_text_and_two_anchors(tmp_path):
+    record = {"jaguar": {"alt": "A plot.", "name": "fig-1"}}
+    output = new_output("display_data", {"image/png": base64.b64encode(b"pixels").decode()}, metadata=record)
+    executed = new_notebook(cells=[new_code_cell(outputs=[output])], metadata={"papermill": {}})
+    chapter = tmp_path / "mine.ipynb"
+    nbformat.write(publish(executed, chapter, ["/home/me"]), chapter)
+    (tmp_path / "hashed.png").write_bytes(b"pixels")
+
+    image = nodes.image(uri="hashed.png")
+    cell = nodes.container("", nodes.container("", image), nb_element="cell_code")
+    environment = Mock(doc2path=lambda name: chapter, relfn2path=lambda uri, name: (uri, tmp_path / uri))
+    name_figures(Mock(env=environment), nodes.container("", cell))
+    assert ((tmp_path / image["uri"]).read_bytes(), Path(image["uri"]).name) == (b"pixels", "mine-fig-1.png")
+    assert (image["alt"], cell["ids"], image.parent[0].astext()) == (
+        "A plot.",
+        ["fig-1-code"],
+        '<span id="fig-1"></span>',
+    )
 
 
 @in_the_tiny_book

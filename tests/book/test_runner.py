@@ -24,7 +24,9 @@ lab.Page(lab.open_photos(lab.load_study(study))).table(pd.DataFrame({{"label": [
 
 @pytest.fixture
 def plain_study(manifest):
-    (file := manifest.with_name("plain.yml")).write_text("data: manifest.csv")
+    (file := manifest.with_name("plain.yml")).write_text(
+        "data: manifest.csv\nmodels: thumbnail\nsegment_sample: 0\nmethods: []"
+    )
     return file
 
 
@@ -55,8 +57,9 @@ def test_a_chapter_runs_in_this_interpreter_whatever_python3_means_and_may_stop_
     assert (stopping.source, stopping.outputs) == ("raise SystemExit(0)", [])
 
 
-def test_a_user_s_mistake_in_a_kernel_exits_2_with_its_message(write_chapter, jaguar):
-    write_chapter("", "from jaguar_utils.runtime.errors import UserError", "raise UserError('Row 7 is wrong.')")
+def test_a_kernel_has_no_sphinx_and_any_mistake_of_the_user_s_in_it_exits_2_with_its_message(write_chapter, jaguar):
+    importing = "import sys\nfrom jaguar_utils.runtime.errors import UnknownModelError"
+    write_chapter("", importing, "assert 'sphinx' not in sys.modules", "raise UnknownModelError('Row 7 is wrong.')")
     status, printed = jaguar("run", "mine")
     assert (status, "Row 7 is wrong." in printed, "Traceback" in printed) == (2, True, False)
 
@@ -65,21 +68,6 @@ def test_a_copy_of_a_chapter_can_be_run_and_does_not_hide_the_original(project):
     shutil.copy("notebooks/frozen_sweep.ipynb", "notebooks/frozen_sweep-Copy1.ipynb")
     found = [chapters.find(name).stem for name in ("sweep", "frozen_sweep-Copy1", "copy1")]
     assert found == ["frozen_sweep", "frozen_sweep-Copy1", "frozen_sweep-Copy1"]
-
-
-def test_a_chapter_in_two_parts_gives_both_its_parameters_and_its_name(write_chapter, jaguar, plain_study, no_kernel):
-    first = write_chapter('label = ""\nown = 1', TABLE.format("one"))
-    write_chapter('label = ""', TABLE.format("two"), name="sequel")
-    notebook = nbformat.read(first, 4)
-    notebook.metadata["jaguar"] = {"continued_in": "sequel"}
-    nbformat.write(notebook, first)
-    assert jaguar("run", "mine", "--study", plain_study, "-p", "label", "given", "-p", "own", 2)[0] == 0
-    assert {file.name for file in Path("runs").glob("*.ipynb")} == {"mine.ipynb", "sequel.ipynb"}
-    written = {file.name: file.read_text() for file in Path("runs").glob("*.csv")}
-    assert written == {"mine.one.csv": "label\ngiven\n", "mine.two.csv": "label\ngiven\n"}
-    plain_study.with_name("mask.png").unlink()
-    assert jaguar("run", "mine", "--study", plain_study)[0] == 2
-    assert not list(Path("runs").glob("*.csv"))
 
 
 def test_earlier_tables_outlast_an_interrupt_and_not_a_failed_run(
@@ -111,6 +99,13 @@ def test_a_run_replaces_and_removes_only_its_own_tables(write_chapter, jaguar, p
     assert (jaguar("run", "mine", "--study", plain_study)[0], theirs.read_text()) == (0, "edited")
     (notebook := Path("runs/mine.ipynb")).write_text(notebook.read_text().replace("# mine", "# My remarks"))
     assert (jaguar("run", "mine", "--study", plain_study)[0], "My remarks" in notebook.read_text()) == (2, True)
+
+
+def test_a_run_removes_the_table_that_its_chapter_no_longer_shows(write_chapter, jaguar, plain_study, no_kernel):
+    for table in ("one", "two"):
+        write_chapter('label = "a"', TABLE.format(table))
+        assert jaguar("run", "mine", "--study", plain_study)[0] == 0
+    assert [file.name for file in Path("runs").glob("*.csv")] == ["mine.two.csv"]
 
 
 def test_the_build_s_own_process_holds_no_network_while_chapters_run(project, plain_study, monkeypatch):

@@ -45,8 +45,7 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
         "ends here" in (built / f"chapters/{name}.html").read_text("utf-8") for name in ("mitigation", "rare_animals")
     )
     reference = BeautifulSoup((built / "guide/reference/api.html").read_bytes(), "html.parser")
-    current = {getattr(lab, name).__name__ for name in lab.__all__}  # an alias is listed under its function's name
-    assert {name.text for name in reference.select(".sig-name")} >= {"audit", "spearman_bootstrap", *current}
+    assert {name.text for name in reference.select(".sig-name")} >= {"audit", "spearman_bootstrap", *lab.__all__}
     for file in (*built.glob("*.html"), *built.glob("chapters/*.html"), *built.glob("guide/**/*.html")):
         page = BeautifulSoup(file.read_bytes(), "html.parser")
         for code in page.select("code, pre, .citation"):

@@ -1,0 +1,62 @@
+"""The Sphinx extension that `_config.yml` names as `jaguar_utils.book`."""
+
+import contextlib
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from jaguar_utils.book import build, chapters, publishing, typesetting
+from jaguar_utils.present.records import Records
+from jaguar_utils.runtime.errors import exit_with_message
+from jaguar_utils.runtime.files import write_together
+from jaguar_utils.runtime.parallel import sleep_when_idle
+from jaguar_utils.study.loading import study_file
+
+RECORDED_PAGES = (f"chapters/{build.HEADLINES}", "chapters/recorded", "guide/results/animals")
+UNFINISHED = "unfinished"  # a file that exists while Sphinx writes
+
+
+def _execute_chapters(app: Any, config: Any) -> None:
+    sleep_when_idle()
+    source = Path(app.srcdir)
+    with exit_with_message():
+        with contextlib.chdir(source.parent):
+            chosen = chapters.default_study(config.jaguar_study)
+        study_path = study_file(chosen)  # `JAGUAR_STUDY` is relative to the folder that the user is in
+        with contextlib.chdir(source.parent):
+            banner = build.execute_all(study_path, source / "chapters")
+    config.html_theme_options["announcement"] = escape(banner)
+
+
+def _start_pages(app: Any, environment: Any, *changes: object) -> list[str]:
+    """After a build that was killed, every page is out of date. Sphinx would take half a page for a whole one."""
+    marker = Path(app.doctreedir, UNFINISHED)
+    killed = marker.exists()
+    write_together({marker: ""})
+    return sorted(environment.found_docs) if killed else []
+
+
+def _finish_pages(app: Any, error: Exception | None) -> None:
+    if error is None:
+        Path(app.doctreedir, UNFINISHED).unlink(missing_ok=True)
+
+
+def _mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    """The study's name at the top of a page would be wrong where the results are recorded ones."""
+    if page in RECORDED_PAGES:
+        context["theme_announcement"] = escape(f"{Records.credited_label}.")
+    elif page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs:
+        context["theme_announcement"] += " The results on this page are recorded, from real animals."
+
+
+def setup(app: Any) -> dict[str, bool]:
+    app.setup_extension("sphinx.ext.napoleon")  # for the docstrings in the API reference
+    app.setup_extension("sphinx.ext.githubpages")  # writes .nojekyll, without which GitHub hides `_static`
+    app.add_config_value("jaguar_study", "demo", "env", [str])
+    typesetting.register(app)
+    app.connect("config-inited", _execute_chapters)
+    app.connect("env-get-outdated", _start_pages)
+    app.connect("doctree-read", publishing.name_figures, priority=400)  # before Sphinx collects the pictures
+    app.connect("html-page-context", _mark_recorded_page)
+    app.connect("build-finished", _finish_pages)
+    return {"parallel_read_safe": True, "parallel_write_safe": True}
