@@ -1,11 +1,7 @@
-"""What is asked of the package. `44912af/record.py` asked the released one, and the tests ask this one."""
+"""What is asked of the package. Each `record.py` asked a released one, and the tests ask this one."""
 
 import io
 import json
-import os
-import shutil
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -14,28 +10,25 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from helpers import write_photos
-from jaguar_utils import audit
+from jaguar_utils import audit, lab
 
-RELEASED = Path(__file__).parent / "44912af"
+FIRST = Path(__file__).parent / "44912af"
+SECOND = Path(__file__).parent / "843fc51"
 PLACEHOLDER = "<FOLDER>"
 HAND_MADE = "thumbnail,colour-histogram,sift"
-BOOK_STUDY = """
-extends: my-book/study.yml
-models: colour-histogram, texture-histogram, gradient-histogram, thumbnail, sift
-control_models: colour-histogram, thumbnail
+SMALL_STUDY = """
+data: photos/manifest.csv
+exclude: [0-0-1.png, 0-1-1.png, 1-0-1.png]
 resamples: 200
-segment_sample: 0
+infer_sides: false
+check_masks: false
 device: cpu
-training: {backbone: trained/backbone, epochs: 2, copies: 1}
-methods: arcface:2, antisymmetry:1, lorentz:2
-antisymmetry_weights: 0, 1
 """
-SIMULATED_STUDY = "data: simulated.csv\nsimulation: {scene: 1}\nmodels: thumbnail\ndevice: cpu\n"
 TRAINING = ("--epochs", 3, "--banner-bottom", "12.5%", "--device", "cpu")
 
 
-def recorded(name):
-    return json.loads((RELEASED / name).read_bytes())
+def recorded_surface():
+    return json.loads((SECOND / "surface.json").read_bytes())
 
 
 def read_table(source):
@@ -48,15 +41,13 @@ def succeed(jaguar, *words):
     return printed
 
 
-def unpack(folder, *names):
-    """Put the photos in `folder`, and beside them these stored files, or what the archives hold."""
+def unpack(folder, *archives):
+    """Put the photos and `small.yml` in `folder`, and beside them what these archives hold."""
     write_photos(folder / "photos")
-    for name in names:
-        if name.endswith(".tar.xz"):
-            with tarfile.open(RELEASED / name) as archive:
-                archive.extractall(folder, filter="data")
-        else:
-            shutil.copy(RELEASED / name, folder)
+    (folder / "small.yml").write_text(SMALL_STUDY)
+    for file in archives:
+        with tarfile.open(file) as archive:
+            archive.extractall(folder, filter="data")
     for file in (*folder.glob("trained/split.csv"), *folder.glob("trained/training.json")):
         file.write_text(file.read_text("utf-8").replace(PLACEHOLDER, folder.as_posix()), "utf-8")
     return folder
@@ -74,21 +65,22 @@ def _same_column(found, released, tolerance):
 
 
 def assert_same_table(found, released, tolerance, ignore=(), name="table"):
-    """Every released column is still there, with the same numbers, text and empty cells unless it is in `ignore`.
-
-    The released intervals were too narrow. So they need only be in the same cells, and verdicts may differ.
-    """
-    ends = [column for column in released if column.endswith(("_low", "_high")) and column in found]
-    found, released = (table.assign(**{end: table[end].isna() for end in ends}) for table in (found, released))
+    """Every released column is still there, with the same numbers, text and empty cells unless it is in `ignore`."""
     assert [column for column in released if column not in found] == [], f"{name} has lost columns"
     assert len(found) == len(released), f"{name} has another number of rows"
     changed = {
         column: (found[column].tolist(), released[column].tolist())
         for column in released
-        if column not in {*ignore, "relies_on", "flank_aware"}
-        and not _same_column(found[column], released[column], tolerance)
+        if column not in ignore and not _same_column(found[column], released[column], tolerance)
     }
     assert not changed, "\n".join(f"{name}: {column} is {new}, not {old}" for column, (new, old) in changed.items())
+
+
+def assert_same_but_for_intervals(found, released, tolerance):
+    """The intervals of 44912af were too narrow. So they need only be in the same cells, and verdicts may differ."""
+    ends = [column for column in released if column.endswith(("_low", "_high")) and column in found]
+    found, released = (table.assign(**{end: table[end].isna() for end in ends}) for table in (found, released))
+    assert_same_table(found, released, tolerance, ignore=["notes", "relies_on", "flank_aware"])
 
 
 def audit_hand_made(jaguar, folder):
@@ -112,29 +104,22 @@ def audit_trained(folder):
     return audit_in_python(folder / "trained/study.yml", folder / "trained", device="cpu").drop(columns="model")
 
 
-def build_book(folder):
-    """Build `my-book` on a tiny study, and return the tables of its chapters as CSV, {chapter: {table: text}}."""
-    (folder / "tiny.yml").write_text(BOOK_STUDY)
-    command = [Path(sys.executable).with_name("jupyter-book"), "build", "book", "--warningiserror", "--keep-going"]
-    environment = os.environ | {"JAGUAR_STUDY": str(folder / "tiny.yml")}
-    ended = subprocess.run(command, cwd=folder / "my-book", env=environment, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    return {file.stem: _tables_shown(file) for file in sorted(folder.glob("my-book/book/chapters/*.ipynb"))}
+def audit_small(folder, model):
+    """Without the columns that name a path."""
+    return audit_in_python(folder / "small.yml", folder / model).drop(columns=["model", "notes"])
 
 
-def _tables_shown(notebook):
-    """`Page.table` leaves the CSV that `jaguar run` would write in the metadata of its output."""
-    outputs = [output for cell in json.loads(notebook.read_bytes())["cells"] for output in cell.get("outputs", ())]
-    records = [record for output in outputs for record in output.get("metadata", {}).values()]
-    return {record["table"]: record["csv"] for record in records if isinstance(record, dict) and "csv" in record}
+def write_small_audit(jaguar, folder):
+    words = "--models", "thumbnail,colour-histogram", "--out", folder / "audit"
+    return succeed(jaguar, "audit", folder / "small.yml", *words)
 
 
-def run_simulated(jaguar, folder, chapter):
-    """Run one chapter on six simulated photos, and return {table: text}. The working folder must be `my-book`."""
-    (folder / "simulated.yml").write_text(SIMULATED_STUDY)
-    parameters = "-p", "resamples", 10, "--parameter", "seed", 1
-    succeed(jaguar, "run", chapter, "--study", folder / "simulated.yml", "--out", folder / "runs", *parameters)
-    return {file.name.split(".")[1]: file.read_text("utf-8") for file in sorted(folder.glob(f"runs/{chapter}.*.csv"))}
+def recorded_ratio():
+    """BG/FG of the one experiment in `record.tar.xz`."""
+    records = lab.recorded_results()
+    model = records.verdicts.query("experiment == 'tigers-arcface-0'")["model"].iloc[0]
+    runs = records.runs("tigers", model, "ap_inpainted", "ap_foreground")
+    return lab.mean_over_seeds(runs[:1], resamples=200).columns("bg_fg")
 
 
 def parse_table(text):

@@ -1,4 +1,4 @@
-"""Describe the public surface of whichever `jaguar_utils` is installed, in the form of `44912af/surface.json`."""
+"""Describe the public surface of whichever `jaguar_utils` is installed, in the form of `843fc51/surface.json`."""
 
 import ast
 import inspect
@@ -11,31 +11,51 @@ from released.cases import PLACEHOLDER, succeed
 import jaguar_utils
 from jaguar_utils import lab
 
-COMMANDS = ("check", "audit", "new", "train", "run", "simulate", "masks", "submit", "models")
+COMMANDS = (
+    "check",
+    "audit",
+    "export",
+    "split",
+    "new",
+    "train",
+    "run",
+    "simulate",
+    "masks",
+    "submit",
+    "models",
+    "store",
+)
 # What the released notebooks, guide and docstrings use or name. A study's settings are recorded with their defaults.
 USED = {
-    "study": "has_controls model_copy",
-    "simulation": "model_copy",
-    "training": "completed summary",
-    "photos": "study manifest table identities simulated has_pixels has_backgrounds has_plates frame find segmented",
+    "study": "has_controls replace",
+    "simulation": "replace",
+    "training": "completed summary replace",
+    "photos": (
+        "study manifest table identities notes simulated has_pixels has_backgrounds has_plates inferred_encounters "
+        "inferred_sides frame find segmented"
+    ),
     "photos with plates": "plates",
     "manifest": "excluded",
     "frame": "rgb mask masked",
-    "pictures": "photos variant frames frame_key digests",
-    "page": "photos say stop figure table published",
+    "pictures": "photos digests",
+    "page": "photos say conclude stop figure table published",
     "estimate": "value low high columns",
     "model": "name kind unit baseline embed score",
     "protocol": "name exclude chance queries flanks same_flank cross_flank opposite_flank",
     "donors": "own stranger near",
-    "above_null": "observed null excess",
+    "permutation_test": "observed null excess above_chance",
     "occlusion": "frame score falls area on_animal regions_on_animal",
     "spearman": "rho p low high draws degenerate",
     "inpainter": "name costly",
     "segmenter": "name prompt segment",
     "split": "known validation test notes sizes leaky",
     "run": "history validation_map model untrained",
+    "records": "about verdicts identities runs",
 }
-PHOTO_COLUMNS = "path identity mask side encounter site date bbox split name mask_source flags blank_background"
+PHOTO_COLUMNS = (
+    "path identity mask side encounter site date bbox split name mask_source flags mask_agreement blank_background "
+    "side_source encounter_source side_flag copy_of"
+)
 
 
 def parameters(function):
@@ -47,10 +67,12 @@ def parameters(function):
 
 
 def public_names():
+    """The parameters of each. An alias, which the reference leaves out, is a name other than its function's own."""
     return {
         f"{module.__name__}.{name}": parameters(getattr(module, name))
         for module in (jaguar_utils, lab)
         for name in module.__all__
+        if getattr(module, name).__name__ == name
     }
 
 
@@ -59,11 +81,11 @@ def _small_study(folder):
     (folder / "sam").mkdir(exist_ok=True)
     for name in ("config.json", "model.safetensors", "preprocessor_config.json"):
         (folder / "sam" / name).touch()
-    (folder / "small.yml").write_text(
-        "data: photos/manifest.csv\nmodels: thumbnail\ndevice: cpu\ncheckpoints: {sam-vit-base: sam}\n"
+    (folder / "objects.yml").write_text(
+        "extends: small.yml\nmodels: thumbnail\ncheckpoints: {sam-vit-base: sam}\n"
         "training: {backbone: trained/backbone, epochs: 1, copies: 0}"
     )
-    return lab.load_study(folder / "small.yml")
+    return lab.load_study(folder / "objects.yml")
 
 
 def _scores(model, photos):
@@ -93,13 +115,14 @@ def returned_objects(folder):
         "model": model,
         "protocol": protocol,
         "donors": lab.draw_donors(protocol),
-        "above_null": lab.above_null(_scores(model, photos), protocol, permutations=10),
-        "occlusion": lab.occlusion(model, photos, 0, 1, cells=2),
+        "permutation_test": lab.permutation_test(_scores(model, photos), protocol, permutations=10),
+        "occlusion": lab.occlusion_map(model, photos, 0, 1, cells=2),
         "spearman": lab.spearman_bootstrap([1, 2, 3, 4, 5, 6], [2, 1, 4, 3, 6, 5], resamples=100),
         "inpainter": lab.load_inpainter(study),
         "segmenter": lab.load_segmenter(study),
         "split": split,
         "run": lab.train(split),
+        "records": lab.recorded_results(),
     }
 
 
@@ -130,7 +153,7 @@ def keys(folder):
         "near_duplicates": lab.near_duplicates([hashes], identities, 0.1),
         "planted_models": lab.planted_models(),
         "protocols": protocols,
-        "summary": lab.summary(photos),
+        "data_summary": lab.data_summary(photos),
         "swap_table": lab.swap_table(scores, scores, strict, lab.draw_donors(strict)),
         "variants": lab.variants(study),
     }
@@ -173,3 +196,9 @@ def notebook_parameters(file):
     cells = json.loads(file.read_bytes())["cells"]
     (source,) = ("".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", ()))
     return {line.targets[0].id: ast.literal_eval(line.value) for line in ast.parse(source).body}
+
+
+def documented_tables(guide):
+    """The tables that each chapter writes, from the page on building the book."""
+    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\|(.*)\|$", guide.read_text("utf-8"))
+    return {chapter: re.findall(r"`(\w+)`", tables) for chapter, tables in rows}

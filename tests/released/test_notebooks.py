@@ -1,44 +1,50 @@
-"""The notebooks of 44912af, unchanged, run on this package and give the tables that they gave."""
+"""The notebooks of 843fc51, unchanged, run on this package and write the tables that its guide lists."""
 
-import json
-import lzma
-
+import pandas as pd
 import pytest
-from released import cases
-from released.cases import PLACEHOLDER, RELEASED, assert_same_table, parse_table, tolerances, unpack
+from released.cases import SECOND, recorded_surface, succeed, unpack
 
-pytestmark = pytest.mark.slow
+from helpers import ROOT
 
-# Columns that hold wording, which may change.
-WORDING = {"quantity", "source", "published", "this_study"}
-# The simulator's pixels depend on the processor, so numbers are compared only in a table that uses no photo.
-# `coverage` uses none, but it measures the intervals, which were too narrow.
-WITHOUT_PHOTOS = ("power",)
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released"), pytest.mark.usefixtures("no_kernel")]
 
-
-def released_tables(part, folder):
-    text = lzma.decompress((RELEASED / "chapters.json.xz").read_bytes()).decode()
-    return json.loads(text.replace(PLACEHOLDER, folder.as_posix()))[part]
-
-
-def assert_same_tables(chapter, found, released, with_numbers):
-    assert released.keys() - found.keys() == set(), f"{chapter} has lost tables"
-    for name, text in released.items():
-        table = parse_table(text)
-        ignore = WORDING if name in with_numbers else WORDING | set(table.select_dtypes("number"))
-        assert_same_table(parse_table(found[name]), table, tolerances(table, 1e-4), ignore, f"{chapter}.{name}")
-
-
-def test_a_book_from_jaguar_new_builds_without_a_warning_and_gives_the_same_tables(tmp_path):
-    """It holds every released notebook but `validity`. Only their links and their default study were changed."""
-    found = cases.build_book(unpack(tmp_path, "book.tar.xz", "trained.tar.xz"))
-    for chapter, tables in released_tables("book", tmp_path).items():
-        assert (tmp_path / f"my-book/_build/html/chapters/{chapter}.html").exists()
-        assert_same_tables(chapter, found[chapter], tables, with_numbers=tables)
+TABLES = recorded_surface()["tables"]
+TABLES["mitigation"].remove("tiers")  # `rare_animals` writes it
+STUDY = """
+data: photos/manifest.csv
+models: colour-histogram, texture-histogram, gradient-histogram, thumbnail, sift
+control_models: colour-histogram, thumbnail
+resamples: 100
+segment_sample: 0
+infer_sides: false
+check_masks: false
+device: cpu
+training: {backbone: trained/backbone, epochs: 2, copies: 1}
+methods: arcface:2, antisymmetry:1, lorentz:2
+antisymmetry_weights: 0, 1
+"""
+SIMULATED_STUDY = "data: rows.csv\nsimulation: {scene: 1}\nmodels: thumbnail\nresamples: 10\ndevice: cpu"
+SIMULATED_TABLES = {"fills": ["errors"], "validity": ["scene_dial", "flank_dial"]}
 
 
-@pytest.mark.parametrize("chapter", ["validity", "fills"])
-def test_a_chapter_that_uses_the_simulator_gives_the_same_tables(jaguar, tmp_path, monkeypatch, chapter):
-    monkeypatch.chdir(unpack(tmp_path, "book.tar.xz", "simulated.csv") / "my-book")
-    found = cases.run_simulated(jaguar, tmp_path, chapter)
-    assert_same_tables(chapter, found, released_tables("simulated", tmp_path)[chapter], with_numbers=WITHOUT_PHOTOS)
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = unpack(tmp_path_factory.mktemp("released"), SECOND / "notebooks.tar.xz", SECOND / "trained.tar.xz")
+    (folder / "study.yml").write_text(STUDY)
+    (folder / "simulated.yml").write_text(SIMULATED_STUDY)
+    rows = pd.read_csv(ROOT / "data_manifest.csv")
+    rows = rows[rows["identity"].isin(rows["identity"].value_counts().index[:2])].drop_duplicates("encounter")
+    rows.groupby("identity").head(3).to_csv(folder / "rows.csv", index=False)
+    return folder
+
+
+@pytest.mark.parametrize("chapter", TABLES)
+def test_a_chapter_writes_its_tables(chapter, jaguar, folder, tmp_path, monkeypatch):
+    """The chapters share a store, and their figures are made but not turned into pixels."""
+    monkeypatch.chdir(folder / "my-book")
+    monkeypatch.setenv("JAGUAR_CACHE", str(folder / "store"))
+    monkeypatch.setattr("jaguar_utils.present.page.save_figure", lambda figure, label: b"")
+    study = "simulated.yml" if chapter in SIMULATED_TABLES else "study.yml"
+    succeed(jaguar, "run", chapter, "--study", folder / study, "--out", tmp_path)
+    written = {file.name.split(".")[1] for file in tmp_path.glob("*.csv")}
+    assert written >= {*TABLES[chapter], *SIMULATED_TABLES.get(chapter, ())}

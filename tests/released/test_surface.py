@@ -1,19 +1,21 @@
-"""A program written against 44912af keeps working. Anything may be added, if it is optional."""
+"""A program written against the guide of 843fc51 keeps working. Anything may be added, if it is optional."""
 
+import shutil
 from importlib import import_module
 
 import pytest
 from released import surface
-from released.cases import recorded, unpack
+from released.cases import FIRST, SECOND, recorded_surface, unpack
 
 from helpers import ROOT
 
-RELEASED = recorded("surface.json")
-# None means the study's own setting, which by default is the released value.
-MAY_BE_NONE = {"jaguar_utils.audit": ("inpainter", "seed", "device", "skip_bad", "precision")}
+RELEASED = recorded_surface()
+# The changelog says what to write in place of each.
+REMOVED = ("dot_plot", "grouped_line_plot", "histogram", "histograms", "line_plot", "scatter_plot")
+FUNCTIONS = {name: old for name, old in RELEASED["functions"].items() if name.rpartition(".")[2] not in REMOVED}
 
 
-def breaks(found, released, may_be_none=()):
+def breaks(found, released):
     """The ways in which a call that fits the `released` parameters may fail, or mean something else, with `found`."""
     by_name = {name: (place, kind, default) for place, (name, kind, *default) in enumerate(found)}
     problems = []
@@ -27,7 +29,7 @@ def breaks(found, released, may_be_none=()):
             new_place, new_kind, new_default = by_name[name]
             if new_kind not in (kind, "positional_or_keyword") or (kind != "keyword_only" and new_place != place):
                 problems.append(f"{name} has moved")
-            if default and new_default != default and not (name in may_be_none and new_default == ["None"]):
+            if default and new_default != default:
                 problems.append(f"{name} had the default {default[0]}")
     known = [name for name, *_ in released]
     added = [name for name, kind, *default in found if name not in known and not default and "var_" not in kind]
@@ -37,7 +39,7 @@ def breaks(found, released, may_be_none=()):
 def assert_calls_fit(found, released):
     assert [name for name in released if name not in found] == []
     problems = {
-        name: ["it is no method"] if found[name] is None else breaks(found[name], old, MAY_BE_NONE.get(name, ()))
+        name: ["it is no method"] if found[name] is None else breaks(found[name], old)
         for name, old in released.items()
         if old is not None
     }
@@ -50,18 +52,18 @@ def among(found, released):
 
 @pytest.mark.parametrize("module", ["jaguar_utils", "jaguar_utils.lab"])
 def test_every_name_is_still_exported(module):
-    names = {full.rpartition(".")[2] for full in RELEASED["functions"] if full.rpartition(".")[0] == module}
+    names = {full.rpartition(".")[2] for full in FUNCTIONS if full.rpartition(".")[0] == module}
     imported = {}
     exec(f"from {module} import *", imported)
     assert names & set(import_module(module).__all__) & imported.keys() == names != set()
 
 
 def test_functions_and_classes_take_the_same_arguments():
-    assert_calls_fit(surface.public_names(), RELEASED["functions"])
+    assert_calls_fit(surface.public_names(), FUNCTIONS)
 
 
 def test_returned_objects_keep_their_attributes_methods_and_columns(tmp_path):
-    found = surface.attributes(surface.returned_objects(unpack(tmp_path, "trained.tar.xz")))
+    found = surface.attributes(surface.returned_objects(unpack(tmp_path, SECOND / "trained.tar.xz")))
     assert_calls_fit(found, RELEASED["attributes"])
     assert [name for name, old in RELEASED["attributes"].items() if old is None and found[name] is not None] == []
     keys = surface.keys(tmp_path)
@@ -69,13 +71,11 @@ def test_returned_objects_keep_their_attributes_methods_and_columns(tmp_path):
 
 
 def test_settings_keep_their_defaults(tmp_path):
-    """Except for the segmenter, whose default is the best for its cost. The former one can still be named."""
-    expected = RELEASED["defaults"] | {"segmenter": "sam2.1-hiera-tiny"}
-    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == expected
+    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == RELEASED["defaults"]
 
 
 def test_a_study_with_every_setting_opens_with_the_same_values(tmp_path):
-    found = surface.settings(unpack(tmp_path, "every-setting.yml") / "every-setting.yml")
+    found = surface.settings(shutil.copyfile(FIRST / "every-setting.yml", unpack(tmp_path) / "every-setting.yml"))
     assert among(found, RELEASED["every-setting.yml"]) == RELEASED["every-setting.yml"]
 
 
