@@ -17,9 +17,8 @@ from jaguar_utils.imaging.diffusion import PipelineRepository, check_pipeline, p
 from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import Dtype, keep_loaded, missing_device, pick_device
+from jaguar_utils.runtime.devices import Dtype, keep_loaded, missing_device, pick_device, why_unusable
 from jaguar_utils.runtime.errors import UserError, choices, missing_libraries, problems_of, raise_any
-from jaguar_utils.runtime.gpus import why_unusable
 from jaguar_utils.runtime.hub import content_key, require_unchanged
 from jaguar_utils.runtime.parallel import one_at_a_time
 from jaguar_utils.runtime.settings import Integer, RunSettings

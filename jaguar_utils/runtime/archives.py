@@ -44,6 +44,7 @@ def download(address: str, file: Path, size: int) -> None:
 
 
 def _files_in(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """The name and content of each plain file."""
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
@@ -55,9 +56,7 @@ def _files_in(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
             if member.isfile() and (content := tarred.extractfile(member)):
                 yield member.name, content
             elif not member.isdir():
-                raise UnusableFileError(
-                    f"the archive holds a link, {member.name!r}, which could lead outside its folder"
-                )
+                raise UnusableFileError(f"the archive's link {member.name!r} could lead outside its folder")
 
 
 def unpack(archive: Path, folder: Path) -> None:

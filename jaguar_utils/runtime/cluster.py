@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
+import math
 import os
 import pickle
 import site
 import sys
 import sysconfig
 import threading
-import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +16,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from importlib import metadata
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -30,23 +31,31 @@ TASKS_PER_WORKER = 16
 LARGEST_TASK = 1024
 # What a worker makes is stored under the client's keys, which name the versions of these.
 LIBRARIES = (
-    *("torch", "timm", "transformers", "diffusers", "open_clip_torch", "kornia"),
-    *("numpy", "pillow", "opencv-python-headless", "scikit-image"),
+    "torch",
+    "timm",
+    "transformers",
+    "diffusers",
+    "open_clip_torch",
+    "kornia",
+    "numpy",
+    "pillow",
+    store.OPENCV,
+    "scikit-image",
 )
 _one_task = threading.Lock()  # a task uses all of its worker's cores, and its GPU
 
 
 def _software() -> dict[str, str]:
-    found = {"jaguar-utils": package_digest()[:8]}
+    versions = {"jaguar-utils": package_digest()[:8]}
     for name in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name).partition("+")[0]  # torch's builds for a CPU and a GPU are alike
-    return found
+            versions[name] = metadata.version(name).partition("+")[0]  # torch's builds for a CPU and a GPU are alike
+    return versions
 
 
 @dataclass(frozen=True)
 class Job:
-    """`work` is a pickled function, and `token` a file that the client has just put in its store."""
+    """`work` is a pickled function, and `token` a folder that the client has just made in its store."""
 
     work: bytes = field(compare=False)
     cache: str
@@ -66,19 +75,25 @@ def _run(items: Sequence[Any], job: Job) -> list[Any]:
     """One task, on a worker."""
     from distributed import get_worker
 
-    worker = f"The worker {get_worker().address}"
+    worker = get_worker()
     if not os.path.exists(job.token):  # noqa: PTH110, which never raises
-        fix = "Set JAGUAR_CACHE to a folder that has the same path on every machine."
-        raise UserError(f"{worker} cannot see the store, {job.cache}. {fix}")
+        raise UserError(
+            f"The worker {worker.address} cannot see the store, {job.cache}. "
+            "Set JAGUAR_CACHE to a folder that has the same path on every machine."
+        )
     for name, version in _software().items():
         if version != job.software.get(name, version):
-            versions = f"has {name} {version}, and this machine {job.software[name]}"
-            raise UserError(f"{worker} {versions}. Start the workers again, from the same environment.")
-    with _one_task, ExitStack() as afterwards:
+            raise UserError(
+                f"The worker {worker.address} has {name} {version}, and this machine {job.software[name]}. "
+                "Start the workers again, from the same environment."
+            )
+    with _one_task:
         os.environ["JAGUAR_CACHE"] = job.cache
-        listeners.append(partial(get_worker().log_event, job.token))
-        afterwards.callback(listeners.pop)
-        return _unpacked(job)(items)
+        listeners.append(partial(worker.log_event, job.token))
+        try:
+            return _unpacked(job)(items)
+        finally:
+            listeners.pop()
 
 
 def _hide_reconnect_error(record: logging.LogRecord) -> bool:
@@ -92,12 +107,12 @@ def _check_tls(address: str) -> None:
 
     fix = "See https://distributed.dask.org/en/stable/tls.html."
     try:
-        found = Security().get_connection_args("client")
+        security = Security().get_connection_args("client")
     except OSError as error:
         raise UserError(f"Dask's TLS files cannot be read ({one_line(error)}). {fix}") from error
-    if address.startswith("tls:") and not found["ssl_context"]:
+    if address.startswith("tls:") and not security["ssl_context"]:
         raise UserError(f"{address} needs a certificate and a key, and Dask's settings name none. {fix}")
-    if found["require_encryption"] and not address.startswith("tls:"):
+    if security["require_encryption"] and not address.startswith("tls:"):
         raise UserError(f"Dask's settings require encryption, so the address must begin with tls://, unlike {address}.")
 
 
@@ -125,36 +140,31 @@ def connected(address: str) -> Iterator[Any]:
         raise UserError(f"The scheduler at {address} was lost. {WORK_IS_KEPT}") from error
 
 
-def _pickled(work: Callable[[Any], list[Any]]) -> bytes:
+def _users_modules() -> Iterator[ModuleType]:
+    """The imported modules that belong neither to Python, nor to an installed library, nor to this package."""
+    folders = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), PACKAGE
+    installed = tuple(f"{folder}{os.sep}" for folder in folders)
+    for name, module in sys.modules.copy().items():
+        if isinstance(module, ModuleType) and module.__name__ == name:
+            spec = vars(module).get("__spec__")  # asking for an attribute would make a lazy module load
+            file = str(spec and spec.origin)
+            if file.endswith(".py") and not file.startswith(installed):
+                yield module
+
+
+def _pickled(work: Callable[[Any], list[Any]], label: str) -> bytes:
     """Pickle the user's own modules by value. By name, a worker would run whatever version it imported first."""
     import cloudpickle
 
-    places = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), PACKAGE
-    installed = tuple(f"{place}{os.sep}" for place in places)
     with ExitStack() as registered:
-        for name, module in sys.modules.copy().items():
-            spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
-            file = str(spec.origin) if spec and module.__name__ == name else ""
-            if file.endswith(".py") and not file.startswith(installed):
-                cloudpickle.register_pickle_by_value(module)
-                registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(work)
-
-
-@contextmanager
-def _packed(work: Callable[[Any], list[Any]], label: str) -> Iterator[Job]:
-    token = store.root() / "cluster" / uuid.uuid4().hex
-    try:
-        job = Job(_pickled(work), str(store.root().parent), str(token), _software())
-    except Exception as error:  # whatever a user's variant holds
-        fix = "Make the variant refer to no lock, connection or open file, or leave `scheduler` out."
-        raise UserError(f"{label}: this step cannot be sent to a cluster ({one_line(error)}). {fix}") from error
-    token.parent.mkdir(parents=True, exist_ok=True)
-    token.touch()
-    try:
-        yield job
-    finally:
-        token.unlink(missing_ok=True)
+        for module in _users_modules():
+            cloudpickle.register_pickle_by_value(module)
+            registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return cloudpickle.dumps(work)
+        except Exception as error:  # whatever a user's variant holds
+            fix = "Make the variant refer to no lock, connection or open file, or leave `scheduler` out."
+            raise UserError(f"{label}: this step cannot be sent to a cluster ({one_line(error)}). {fix}") from error
 
 
 def _as_completed(client: Any, tasks: list[Any], scheduler: str) -> Iterator[Any]:
@@ -163,7 +173,8 @@ def _as_completed(client: Any, tasks: list[Any], scheduler: str) -> Iterator[Any
 
     has_workers = True
     while tasks:
-        had_workers, has_workers = has_workers, bool(client.nthreads())
+        had_workers = has_workers
+        has_workers = client.nthreads()
         if had_workers and not has_workers:
             announce(f"Waiting for a worker to join {scheduler}.")
         with suppress(TimeoutError), client.as_current():
@@ -179,25 +190,28 @@ def map_chunks(
     """Apply `work` to chunks of the items, in order. A chunk has at least `least`, unless a worker would be idle."""
     if not items:
         return []
-    with connected(scheduler) as client, _packed(work, label) as packed, warnings.catch_warnings():
-        say = cache(announce)  # each worker has the same to say
-        client.subscribe_topic(packed.token, lambda event: say(event[1]))
-        share = -(-len(items) // max(1, len(client.nthreads())))
+    root = store.root()
+    root.mkdir(parents=True, exist_ok=True)
+    with connected(scheduler) as client, TemporaryDirectory(dir=root) as token, warnings.catch_warnings():
+        job = Job(_pickled(work, label), str(root.parent), token, _software())
+        announce_once = cache(announce)  # each worker has the same to say
+        client.subscribe_topic(token, lambda event: announce_once(event[1]))
+        share = math.ceil(len(items) / max(1, len(client.nthreads())))
         size = min(LARGEST_TASK, share, max(least, share // TASKS_PER_WORKER))
-        # A task, and not scattered data, so that it outlives the worker that holds it.
+        chunks = [items[start : start + size] for start in range(0, len(items), size)]
+        # The job is a task, and not scattered data, so that it outlives the worker that holds it.
         warnings.filterwarnings("ignore", "Sending large graph")
-        job = client.submit(copy, packed, pure=False)
-        tasks = client.map(_run, [items[at : at + size] for at in range(0, len(items), size)], job=job, pure=False)
-        places, found = {task.key: place for place, task in enumerate(tasks)}, {}
+        tasks = client.map(_run, chunks, job=client.submit(copy, job, pure=False), pure=False)
+        results: dict[str, list[Result]] = {task.key: [] for task in tasks}  # in the chunks' order
         with progress_bar(label, len(items), 0, "photo") as bar:
             for task in _as_completed(client, tasks, scheduler):
-                found[places[task.key]] = task.result()
-                bar.update(len(found[places[task.key]]))
-    return [result for place in sorted(found) for result in found[place]]
+                results[task.key] = task.result()
+                bar.update(len(results[task.key]))
+    return [result for chunk in results.values() for result in chunk]
 
 
 def map_items(work: Callable[[Item], Result], items: Sequence[Item], label: str, scheduler: str | None) -> list[Result]:
     """Apply `work` to each item, in order, on the cluster if there is one. Each machine does its share in threads."""
     if not scheduler:
         return in_parallel(work, items, label)
-    return map_chunks(lambda some: in_parallel(work, some, label), items, label, scheduler, least=64)
+    return map_chunks(partial(in_parallel, work, label=label), items, label, scheduler, least=64)

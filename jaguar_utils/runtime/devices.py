@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -10,8 +11,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Annotated, Any, Literal
 
-from jaguar_utils.runtime.errors import UserError, problems_of
-from jaguar_utils.runtime.gpus import why_unusable
+from jaguar_utils.runtime.errors import UserError, one_line, problems_of
 from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.runtime.settings import Keyword
 
@@ -21,6 +21,25 @@ _loaded: dict[Hashable, Any] = {}
 _lock = threading.RLock()
 _pool_lock = threading.Lock()
 _announce_once = cache(announce)
+
+
+@cache
+def why_unusable(index: int) -> str:
+    """Why torch cannot run on this GPU, with the fix. Empty if it can, or if the machine has none."""
+    import torch
+
+    # A build of torch for CPUs counts no cards, so the driver's own tool is looked for too.
+    has_driver = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+    if not (has_driver or torch.cuda.device_count()):
+        return ""
+    try:
+        torch.ones(1, device=f"cuda:{index}").item()
+    except Exception as error:  # its class depends on whether the build, the driver or the card is at fault
+        return (
+            f"torch {torch.__version__} cannot use this machine's GPU ({one_line(error)}). Check that `nvidia-smi` "
+            "works, and install a build of torch that suits the card and its driver: https://pytorch.org/get-started."
+        )
+    return ""
 
 
 def pick_device(name: str) -> Any:
@@ -38,10 +57,11 @@ def pick_device(name: str) -> Any:
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise UserError("device is 'mps', which needs a Mac with Apple silicon and macOS 14 or later. Use cpu or auto.")
     if device.type == "cuda":
-        if why := why_unusable(device.index or 0):
-            raise UserError(f"device is {name!r}, which cannot run. {why}")
-        if (device.index or 0) >= (found := torch.cuda.device_count() if torch.cuda.is_available() else 0):
-            raise UserError(f"device is {name!r}, but torch sees {found} CUDA devices. Use cpu or auto.")
+        index = device.index or 0
+        cards = torch.cuda.device_count()
+        why = why_unusable(index)
+        if why or index >= cards:
+            raise UserError(f"device is {name!r}, and torch sees {cards} CUDA devices. {why or 'Use cpu or auto.'}")
         # Convolutions would keep 10 bits, and the store does not tell a GPU's results apart.
         torch.backends.cudnn.allow_tf32 = False
     return device
@@ -103,6 +123,7 @@ def for_inference(module: Any, device: Any) -> Any:
 
 @cache
 def _single_core_pool(process: int, cores: int) -> ThreadPoolExecutor:
+    """`process` only keys the cache: a forked process has none of its parent's threads."""
     import torch
 
     started = threading.Barrier(cores)
@@ -133,11 +154,13 @@ def single_core_threads() -> ThreadPoolExecutor:
 def free_memory() -> None:
     """Free the memory of the network that ran last."""
     with _lock:
-        if _loaded:
-            _loaded.clear()
-            gc.collect()
-            if torch := sys.modules.get("torch"):
-                (torch.mps if torch.backends.mps.is_available() else torch.cuda).empty_cache()
+        if not _loaded:
+            return
+        _loaded.clear()
+        gc.collect()
+        if torch := sys.modules.get("torch"):
+            gpu = torch.mps if torch.backends.mps.is_available() else torch.cuda
+            gpu.empty_cache()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import time
 import unicodedata
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -39,21 +39,21 @@ def data_folder() -> Path:
 
 
 def demo_rows() -> Path:
-    own = project() / "data_manifest.csv"
-    return own if own.exists() else SHIPPED / own.name
+    file = project() / "data_manifest.csv"
+    return file if file.exists() else SHIPPED / file.name
 
 
 def check_size(file: Path, most: int, size: int | None = None) -> None:
     """Refuse a file of more than `most` bytes. For a compressed file, give its unpacked `size`."""
-    size = file.stat().st_size if size is None else size
+    size = size or file.stat().st_size
     if size > most:
         raise UserError(f"{file}: holds {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Check the path.")
 
 
 def check_count(file: Path, number: int, what: str, most: int | None = None) -> None:
-    if number > (most := most or MAX_PHOTOS):
-        fix = "Divide it into several sets."
-        raise UserError(f"{file}: has more than {most:,} {what}, which is the limit. {fix}")
+    most = most or MAX_PHOTOS
+    if number > most:
+        raise UserError(f"{file}: has more than {most:,} {what}, which is the limit. Divide it into several sets.")
 
 
 def read_text(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> str:
@@ -72,33 +72,35 @@ def fold_case(name: str) -> str:
 
 def relative_path(path: Path, folder: Path) -> str:
     """The way from `folder` to `path`, with forward slashes. On another drive there is none, so the path is whole."""
-    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    path = path.parent.resolve() / path.name
+    folder = folder.resolve()
     return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
 def file_state(path: Path) -> tuple[int, ...] | None:
     """What any change to the file changes. None if the last one was so recent that another could have the same time."""
-    found = path.stat()
-    tick = 0.02 if found.st_ctime_ns % 10**9 else 2  # some file systems count whole seconds, or pairs of them
-    state = found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
-    return state if abs(time.time() - found.st_ctime) > tick else None
+    status = path.stat()
+    tick = 0.02 if status.st_ctime_ns % 10**9 else 2  # some file systems count whole seconds, or pairs of them
+    state = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    return state if abs(time.time() - status.st_ctime) > tick else None
 
 
 @lru_cache(maxsize=2**16)
-def _sha256(path: str, state: object) -> str:
-    with Path(path).open("rb") as file:
+def _sha256(path: Path, state: object) -> str:
+    """`state` only keys the cache."""
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_digest(path: Path) -> str:
     """The file's SHA-256. A process reads it again only if it has changed."""
-    return _sha256(str(path.absolute()), file_state(path) or object())
+    return _sha256(path.absolute(), file_state(path) or object())  # a new object is in no cache
 
 
 def check_writable(folder: Path, fix: str = "Choose another folder with --out.") -> None:
     """Refuse a folder that cannot be written to, or cannot be made. Nothing is left behind."""
     try:
-        nearest = next(one for one in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(one))
+        nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise UserError(f"{folder}: cannot be used as a folder to write in ({error.strerror}). {fix}") from error
@@ -107,9 +109,12 @@ def check_writable(folder: Path, fix: str = "Choose another folder with --out.")
 @cache
 def package_digest() -> str:
     """Hash this package's code, templates and tables. Nothing in the store depends on it."""
-    files = [file for suffix in ("py", "html", "js", "csv") for file in sorted(PACKAGE.rglob(f"*.{suffix}"))]
-    own = (file for file in files if not file.is_relative_to(PACKAGE / "_project"))  # only a wheel has that folder
-    return hashlib.sha256(b"".join(map(Path.read_bytes, own))).hexdigest()
+    digest = hashlib.sha256()
+    for file in sorted(PACKAGE.rglob("*")):
+        in_book = file.is_relative_to(PACKAGE / "_project")  # only a wheel has that folder
+        if file.suffix in (".py", ".html", ".js", ".csv", ".yml", ".md", ".txt") and not in_book:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 def _beside(path: Path) -> Path:
@@ -128,22 +133,23 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def _put_back(path: Path, earlier: bytes | None) -> None:
+    if earlier is None:
+        path.unlink()
+    else:
+        with replacing(path) as temporary:
+            temporary.write_bytes(earlier)
+
+
 def write_together(texts: Mapping[Path, str | bytes]) -> None:
     """Write all of these files or none, even if the disk fills or one is locked."""
-    written: dict[Path, Path] = {}
-    replaced: dict[Path, bytes | None] = {}
-    try:
+    temporaries = {path: _beside(path) for path in texts}
+    with ExitStack() as undo:
         for path, text in texts.items():
-            written[path] = _beside(path)
-            written[path].write_bytes(text.encode() if isinstance(text, str) else text)
-        for path in written:
-            earlier = path.read_bytes() if len(texts) > 1 and path.is_file() else None
-            written[path].replace(path)
-            replaced[path] = earlier
-    except BaseException:
-        for path, earlier in replaced.items() if len(texts) > 1 else ():
-            path.unlink() if earlier is None else write_together({path: earlier})
-        raise
-    finally:
-        for temporary in written.values():
-            temporary.unlink(missing_ok=True)
+            undo.callback(temporaries[path].unlink, missing_ok=True)
+            temporaries[path].write_bytes(text.encode() if isinstance(text, str) else text)
+        for path, temporary in temporaries.items():
+            earlier = path.read_bytes() if path.is_file() else None
+            temporary.replace(path)
+            undo.callback(_put_back, path, earlier)
+        undo.pop_all()

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 listeners: list[Callable[[str], None]] = []  # also called with each announcement, as when a worker tells its client
-_thread = threading.local()  # `pools` has a list for each pool that this thread works for, of the errors that ended it
+_thread = threading.local()
 _turn = threading.RLock()
 
 
@@ -36,7 +37,8 @@ def progress_bar(label: str, total: int, done: int, unit: str, unit_scale: bool 
 
 def cores() -> int:
     """How many threads are worth starting. On a shared machine, it counts only this job's own cores."""
-    return min(16, (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(16, usable or 1)
 
 
 def sleep_when_idle() -> None:
@@ -48,24 +50,27 @@ def sleep_when_idle() -> None:
 
 
 def _pools() -> tuple[list[BaseException], ...]:
+    """For each pool that this thread works for, the innermost last: the errors that have ended it."""
     return getattr(_thread, "pools", ())
 
 
 @contextmanager
 def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    ended: list[BaseException] = []
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "pools", (*_pools(), ended)))
+    errors: list[BaseException] = []
+    pools = (*_pools(), errors)
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "pools", pools))
     try:
         yield pool
     finally:
-        ended.append(CancelledError())
+        errors.append(CancelledError())
         pool.shutdown(cancel_futures=True)
 
 
 def stop_if_cancelled() -> None:
     """In a pool's thread, raise once the pool has been interrupted or has failed. A long task calls this often."""
-    for ended in filter(None, _pools()):
-        raise ended[0]
+    for errors in _pools():
+        if errors:
+            raise errors[0]
 
 
 @contextmanager
@@ -76,8 +81,8 @@ def one_at_a_time() -> Iterator[None]:
         try:
             yield
         except BaseException as error:
-            for ended in _pools()[-1:]:
-                ended.append(error)
+            if pools := _pools():
+                pools[-1].append(error)
             raise
 
 
@@ -89,38 +94,37 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: st
 
 def from_both_ends(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `work` forwards in this thread and backwards in another, until they meet. An error stops both."""
-    waiting, lock = list(enumerate(items)), threading.Lock()
+    waiting = deque(enumerate(items))
     results: dict[int, Result] = {}
     errors: list[Exception] = []
 
-    def take_from(end: int) -> None:
-        while True:
-            with lock:
-                if errors or not waiting:
-                    return
-                place, item = waiting.pop(end)
+    def work_through(take: Callable[[], tuple[int, Item]]) -> None:
+        while not errors:
+            try:
+                place, item = take()
+            except IndexError:  # none is left
+                return
             try:
                 results[place] = work(item)
             except Exception as error:
                 errors.append(error)
 
-    other = threading.Thread(target=take_from, args=(-1,), daemon=True)  # so that Ctrl-C need not wait for it
-    other.start()
+    backwards = threading.Thread(target=work_through, args=[waiting.pop], daemon=True)  # Ctrl-C need not wait for it
+    backwards.start()
     try:
-        take_from(0)
+        work_through(waiting.popleft)
     finally:
-        with lock:
-            waiting.clear()
-    other.join()
+        waiting.clear()
+    backwards.join()
     if errors:
         raise errors[0]
-    return [results[place] for place in range(len(items))]
+    return [results[place] for place in sorted(results)]
 
 
 def prefetch(results: Iterator[Result]) -> Generator[Result, None, None]:
     """Yield the same results, each made in another thread while the one before it is in use. Close it to stop that."""
     with _pool(1) as pool:
-        coming = pool.submit(list, islice(results, 1))
+        coming = pool.submit(list, islice(results, 1))  # a list of the next result, or at the end an empty one
         while made := coming.result():
             coming = pool.submit(list, islice(results, 1))
             yield from made

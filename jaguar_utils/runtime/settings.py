@@ -42,7 +42,8 @@ class Settings(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with these settings changed. An unknown name or an impossible value raises `ValueError`."""
-        return self.checked({name: getattr(self, name) for name in self.model_fields_set} | changes, "Setting")
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.checked(given | changes, "Setting")
 
 
 class RunSettings(Settings):
@@ -61,7 +62,7 @@ class RunSettings(Settings):
     @field_validator("device")
     @classmethod
     def _known_device(cls, device: str) -> str:
-        if device not in ("auto", "cpu", "cuda", "mps") and not (device.startswith("cuda:") and device[5:].isdigit()):
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]+)?", device):
             raise ValueError("must be auto, cpu, cuda, cuda:N or mps")
         return device
 
@@ -80,20 +81,24 @@ class RunSettings(Settings):
         return "auto" if self.scheduler and self.device != "cpu" else self.device
 
 
-def _explain(error: Any, kind: type[Settings]) -> str:
-    name = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        if len(error["loc"]) > 1:  # in a nested group of settings, which may be optional
-            group: Any = kind.model_fields[error["loc"][0]].annotation
-            kind = (get_args(group) or [group])[0]
-        return f"there is no setting {name!r}. {choices(str(error['loc'][-1]), sorted(kind.model_fields))}"
-    if error["type"] == "missing":
-        return f"the setting {name!r} is missing. Add a line such as `data: photos/manifest.csv`."
-    if error["type"] == "string_type" and isinstance(error["input"], dict) and len(error["input"]) == 1:
-        ((before, after),) = error["input"].items()
-        return f"{error['loc'][0]} holds `{before}: {after}`. A name has no space after its colon: {before}:{after}."
-    if error["type"] == "bool_parsing":
-        return f"{name} is {error['input']!r}, but it must be true or false."
-    if name == "version":
-        return f"version {error['input']} is not one that this release reads. It reads version 1; try upgrading."
-    return f"{name} is {error['input']!r}, but {error['msg'].removeprefix('Value error, ').replace('Input', 'it')}."
+def _explain(error: Any, group: Any) -> str:
+    """Reword one of pydantic's errors in a group of settings, which is a subclass of `Settings`."""
+    path = error["loc"]
+    name = ".".join(map(str, path))
+    match error:
+        case {"type": "extra_forbidden"}:
+            if len(path) > 1:  # in a nested group, which may be optional
+                nested = group.model_fields[path[0]].annotation
+                group = (get_args(nested) or [nested])[0]
+            return f"there is no setting {name!r}. {choices(str(path[-1]), sorted(group.model_fields))}"
+        case {"type": "missing"}:
+            return f"the setting {name!r} is missing. Add a line such as `data: photos/manifest.csv`."
+        case {"type": "string_type", "input": dict(pair)} if len(pair) == 1:
+            [(before, after)] = pair.items()
+            return f"{path[0]} holds `{before}: {after}`. A name has no space after its colon: {before}:{after}."
+        case {"type": "bool_parsing"}:
+            return f"{name} is {error['input']!r}, but it must be true or false."
+        case {"loc": ["version"]}:
+            return f"version {error['input']} is not one that this release reads. It reads version 1; try upgrading."
+    rule = error["msg"].removeprefix("Value error, ").replace("Input", "it")
+    return f"{name} is {error['input']!r}, but {rule}."

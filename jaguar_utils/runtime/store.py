@@ -27,7 +27,8 @@ Arrays = dict[str, NDArray[Any]]
 
 def root() -> Path:
     """The store's folder: `JAGUAR_CACHE`, or else the user's cache."""
-    return Path(os.environ.get("JAGUAR_CACHE") or user_cache_path("jaguar-utils"), f"v{FORMAT}").expanduser().absolute()
+    folder = os.environ.get("JAGUAR_CACHE") or user_cache_path("jaguar-utils")
+    return Path(folder, f"v{FORMAT}").expanduser().absolute()
 
 
 def check() -> None:
@@ -92,12 +93,16 @@ def write_checked(file: Path, write: Callable[[Path], object]) -> None:
 def read_checked(file: Path) -> io.BytesIO | None:
     """What `write_checked` wrote. A damaged file counts as absent, and so is computed again."""
     data = _read(file)
-    return io.BytesIO(data) if data[4:5] and zlib.crc32(memoryview(data)[:-4]).to_bytes(4) == data[-4:] else None
+    content = memoryview(data)[:-4]
+    if content and zlib.crc32(content).to_bytes(4) == data[-4:]:
+        return io.BytesIO(data)
+    return None
 
 
 def get(step: str, key: str, attempts: int = 10) -> Arrays | None:
     """Read the stored arrays, if any."""
-    if not (attempts and (stream := read_checked(location(step, key)))):
+    stream = read_checked(location(step, key))
+    if not stream or not attempts:
         return None
     try:
         with np.load(stream) as entry:
@@ -131,8 +136,10 @@ def put_text(step: str, key: str, text: str) -> None:
 
 
 def fetch_text(step: str, key: str, compute: Callable[[], str]) -> str:
-    if (text := get_text(step, key)) is None:
-        put_text(step, key, text := compute())
+    text = get_text(step, key)
+    if text is None:
+        text = compute()
+        put_text(step, key, text)
     return text
 
 

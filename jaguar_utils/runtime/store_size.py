@@ -3,7 +3,9 @@
 import re
 import shutil
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,34 +35,39 @@ class Entry:
                 path.unlink(missing_ok=True)
 
 
+def _files(paths: list[Path]) -> Iterator[Path]:
+    """These paths, with each folder that is not empty replaced by what it holds."""
+    for path in paths:
+        yield from list(path.rglob("*")) or [path]
+
+
 def entries() -> list[Entry]:
-    grouped, found = defaultdict(list), []
+    paths_by_key = defaultdict(list)
     for path in store.root().glob("*/[0-9a-f][0-9a-f]/*"):
-        if named := ENTRY.fullmatch(path.name):
-            grouped[path.parts[-3], named[1]].append(path)
-    for (step, _), paths in sorted(grouped.items()):
-        try:
-            states = [
-                file.lstat() for path in paths for file in ([*path.rglob("*")] if path.is_dir() else []) or [path]
-            ]
-        except FileNotFoundError:  # another run has just renamed it
-            continue
-        found.append(Entry(step, paths, sum(s.st_size for s in states), max(s.st_mtime for s in states)))
-    return found
+        if match := ENTRY.fullmatch(path.name):
+            paths_by_key[path.parts[-3], match[1]].append(path)
+    measured = []
+    for (step, _), paths in sorted(paths_by_key.items()):
+        with suppress(FileNotFoundError):  # another run has just renamed it
+            statuses = [file.lstat() for file in _files(paths)]
+            size = sum(status.st_size for status in statuses)
+            last_used = max(status.st_mtime for status in statuses)
+            measured.append(Entry(step, paths, size, last_used))
+    return measured
 
 
 def in_units(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
 
 
-def describe(found: list[Entry], days: int) -> str:
+def describe(stored: list[Entry], days: int) -> str:
     """A table of each step's entries, the largest step first."""
-    steps = defaultdict(list)
-    for entry in found:
-        steps[entry.step].append(entry)
-    largest_first = sorted(steps.items(), key=lambda step: -sum(entry.size for entry in step[1]))
+    sizes: Counter[str] = Counter()
+    for entry in stored:
+        sizes[entry.step] += entry.size
     lines = [f"{'step':<14}{'entries':>10}{'size':>12}{f'unused for {days} days':>22}"]
-    for step, own in [*largest_first, ("total", found)]:
-        size, unused = sum(entry.size for entry in own), sum(entry.size for entry in own if entry.unused_for(days))
-        lines.append(f"{step:<14}{len(own):>10,}{in_units(size):>12}{in_units(unused):>22}")
+    for step, size in [*sizes.most_common(), ("total", sizes.total())]:
+        counted = [entry for entry in stored if step in (entry.step, "total")]
+        unused = sum(entry.size for entry in counted if entry.unused_for(days))
+        lines.append(f"{step:<14}{len(counted):>10,}{in_units(size):>12}{in_units(unused):>22}")
     return "\n".join(lines)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import dask
 import numpy as np
@@ -132,7 +133,7 @@ def test_a_worker_with_another_version_or_no_sight_of_the_store_is_refused(sched
         patch.setattr(cluster, "_software", lambda: {"timm": "0.1"})
         with pytest.raises(UserError, match=r"has timm [\d.]+, and this machine 0\.1"):
             cluster.map_items(abs, [1], "Testing", scheduler)
-    monkeypatch.setattr("pathlib.Path.touch", lambda _: None)
+    monkeypatch.setattr(cluster, "TemporaryDirectory", lambda dir: nullcontext(str(dir / "not shared")))
     with pytest.raises(UserError, match="cannot see the store"):
         cluster.map_items(abs, [1], "Testing", scheduler)
 

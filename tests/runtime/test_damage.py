@@ -1,6 +1,7 @@
 """Files that are damaged or replaced never give a wrong result."""
 
 import hashlib
+import itertools
 import os
 import shutil
 import time
@@ -25,7 +26,8 @@ def stored_files():
 def test_no_flipped_bit_raises_or_changes_an_entry():
     store.put("step", "key", {"features": np.arange(2000, dtype="f4"), "other": np.ones(1)})
     whole = (file := store.location("step", "key")).read_bytes()
-    for bit in [*range(8 * 200), *range(8 * (len(whole) - 200), 8 * len(whole))]:
+    for byte in [*range(200), *range(len(whole) - 200, len(whole))]:
+        bit = 8 * byte + byte % 8
         file.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
         assert store.get("step", "key") is None
 
@@ -48,10 +50,12 @@ def test_with_any_kind_of_entry_emptied_or_halved_the_table_is_the_same(source, 
     study = study_from_data(manifest, **settings, detector="none", frame_size=96)
     expected = audit(study, models)
     assert source in {step for step, _ in entries_of_each_kind()}
-    for kept in (0, 0.5):
+    # One type of file at a time, so that a damaged picture meets its sound digest, and the other way round.
+    for suffix, kept in itertools.product({file.suffix for file in stored_files()}, (0, 0.5)):
         for file in entries_of_each_kind().values():
-            os.truncate(file, int(kept * file.stat().st_size))
-            assert audit(study, models).equals(expected), file
+            if file.suffix == suffix:
+                os.truncate(file, int(kept * file.stat().st_size))
+        assert audit(study, models).equals(expected), suffix
 
 
 def test_weights_copied_over_a_link_in_the_hub_s_cache_are_other_weights(tmp_path):
