@@ -20,8 +20,10 @@ class Spearman:
     draws: NDArray[np.float64]
 
     def __repr__(self) -> str:
-        numbers = ", ".join(f"{name}={getattr(self, name):.4g}" for name in ("rho", "p", "low", "high"))
-        return f"Spearman({numbers}, degenerate={self.degenerate})"
+        return (
+            f"Spearman(rho={self.rho:.4g}, p={self.p:.4g}, low={self.low:.4g}, high={self.high:.4g}, "
+            f"degenerate={self.degenerate})"
+        )
 
 
 def spearman_bootstrap(x: ArrayLike, y: ArrayLike, resamples: int = RESAMPLES, seed: int = 0) -> Spearman:
@@ -37,22 +39,24 @@ def spearman_bootstrap(x: ArrayLike, y: ArrayLike, resamples: int = RESAMPLES, s
         >>> round(spearman_bootstrap([1, 2, 3, 4], [1, 3, 2, 4]).rho, 3)
         0.8
     """
-    first, second = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
-    if first.ndim != 1 or first.shape != second.shape or len(first) < 3:
-        raise ValueError(f"x and y must be equally long lists of 3 or more values, not {first.shape}, {second.shape}")
-    if np.isnan(first).any() or np.isnan(second).any():
+    x = np.asarray(x, dtype=float)
+    y = np.asarray(y, dtype=float)
+    if x.ndim != 1 or x.shape != y.shape or len(x) < 3:
+        raise ValueError(f"x and y must be equally long lists of 3 or more values, not {x.shape}, {y.shape}")
+    pairs = np.stack([x, y])
+    if np.isnan(pairs).any():
         raise ValueError("x or y holds NaN; leave out the pairs that lack a value")
-    if (first == first[0]).all() or (second == second[0]).all():
+    if (x == x[0]).all() or (y == y[0]).all():
         raise ValueError("x or y takes one value only, so it has no ranks to correlate")
     if resamples < 1:
         raise ValueError(f"resamples must be at least 1, not {resamples}")
 
     from scipy import stats  # a second to import, which an audit need not pay
 
-    picks = np.random.default_rng(seed).integers(len(first), size=(resamples, len(first)))
-    a, b = (stats.rankdata(values[picks], axis=1) - (len(first) + 1) / 2 for values in (first, second))
-    spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-    draws = (a * b).sum(axis=1)[spread > 0] / spread[spread > 0]
+    picks = np.random.default_rng(seed).integers(len(x), size=(resamples, len(x)))
+    x_ranks, y_ranks = stats.rankdata(pairs[:, picks], axis=-1) - (len(x) + 1) / 2  # centred
+    spread = np.sqrt(np.vecdot(x_ranks, x_ranks) * np.vecdot(y_ranks, y_ranks))
+    draws = np.vecdot(x_ranks, y_ranks)[spread > 0] / spread[spread > 0]
     low, high = np.quantile(draws, TAILS) if len(draws) else (np.nan, np.nan)
-    rho, p = stats.spearmanr(first, second)
+    rho, p = stats.spearmanr(x, y)
     return Spearman(float(rho), float(p), float(low), float(high), resamples - len(draws), draws)

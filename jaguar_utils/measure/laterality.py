@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, as_square, in_one_pass
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
 from jaguar_utils.measure.retrieval import identity_codes
 from jaguar_utils.measure.statistics import RESAMPLES, Estimate, weighted_interval
 
@@ -33,23 +33,22 @@ def mirror_table(scores: Matrix, mirrored: Matrix, identities: ArrayLike) -> pd.
     codes = identity_codes(identities)
     if codes.max() == 0:
         raise ValueError("all photos show one identity, so there is no other animal to compare a mirror image with")
-    n, photos_of = len(codes), pd.Series(codes).groupby(codes).indices
-
-    def strangers(matrix: LazyMatrix, block: slice) -> NDArray[np.float64]:
-        records = []
-        for photo, row in enumerate(matrix[block], start=block.start):
-            own, others = photos_of[codes[photo]], row.astype(float)
-            others[own] = 0
-            mean, others[own] = others.sum() / (n - len(own)), -np.inf
-            records.append((row[photo], mean, n - len(own), nearest := others.argmax(), others[nearest]))
-        return np.array(records, float)
-
-    ((own, stranger, number, nearest, highest),) = (found.T for found in in_one_pass(scores, n, strangers))
-    flipped = as_square(mirrored, n, "mirrored")
-    (mirror,) = in_one_pass(flipped, n, lambda matrix, block: matrix[block][:, block].diagonal().astype(float))
-    columns = {"own": own, "mirror": mirror, "stranger": stranger, "strangers": number.astype(int)}
-    table = pd.DataFrame(columns | {"nearest": nearest.astype(int), "danger_margin": highest - mirror})
-    return table.assign(identity=np.asarray(identities, dtype=object))
+    mirrors = [float(row[photo]) for photo, row in enumerate(iter_rows(mirrored, len(codes), "mirrored"))]
+    records = []
+    for photo, row in enumerate(iter_rows(scores, len(codes), "scores")):
+        strangers = np.flatnonzero(codes != codes[photo])
+        theirs = row[strangers].astype(float)
+        records.append(
+            {
+                "own": float(row[photo]),
+                "mirror": mirrors[photo],
+                "stranger": theirs.mean(),
+                "strangers": len(strangers),
+                "nearest": strangers[theirs.argmax()],
+                "danger_margin": theirs.max() - mirrors[photo],
+            }
+        )
+    return pd.DataFrame(records).assign(identity=np.asarray(identities, dtype=object))
 
 
 def _ratio_of_sums(top: pd.Series, bottom: pd.Series, table: pd.DataFrame, resamples: int, seed: int) -> Estimate:
@@ -131,8 +130,8 @@ def exclude_far_photos(scores: LazyMatrix, exclude: LazyMatrix) -> LazyMatrix:
     """
 
     def block(queries: slice) -> NDArray[np.bool_]:
-        found = scores[queries]
-        return exclude[queries] | (found < np.quantile(found, 2 / 3, axis=1, keepdims=True))
+        rows = scores[queries]
+        return exclude[queries] | (rows < np.quantile(rows, 2 / 3, axis=1, keepdims=True))
 
     return LazyMatrix(scores.shape, block)
 
@@ -151,4 +150,6 @@ def mirror_band(mirror_query_ratio: float, above_chance: bool = True) -> str:
     """
     if not above_chance or np.isnan(mirror_query_ratio):
         return NO_BAND
-    return BANDS[int(mirror_query_ratio >= BAND_EDGES[0]) + int(mirror_query_ratio > BAND_EDGES[1])]
+    if mirror_query_ratio < BAND_EDGES[0]:
+        return BANDS[0]
+    return BANDS[1] if mirror_query_ratio <= BAND_EDGES[1] else BANDS[2]

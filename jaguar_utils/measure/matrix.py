@@ -1,13 +1,12 @@
 """Photos x photos matrices, such as cosine scores, computed a block of rows at a time."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
@@ -47,13 +46,14 @@ Step = Callable[[LazyMatrix, slice], NDArray[Any]]  # gives a result for each of
 
 def as_square(matrix: Matrix, photos: int, name: str) -> LazyMatrix:
     """Wrap an array as a `LazyMatrix` if it is not one, and check that its shape is (photos, photos)."""
-    source = matrix if isinstance(matrix, LazyMatrix) else np.asarray(matrix)
-    if source.shape != (photos, photos):
-        raise ValueError(f"{name} must have shape ({photos}, {photos}), one row and column a photo, not {source.shape}")
-    if isinstance(source, LazyMatrix):
-        return source
-    # pandas' nullable columns come as objects, among which NaN does not sort last.
-    return LazyMatrix((photos, photos), (source.astype(float) if source.dtype == object else source).__getitem__)
+    if not isinstance(matrix, LazyMatrix):
+        array: NDArray[Any] = np.asarray(matrix)
+        if array.dtype == object:  # as pandas' nullable columns come. Among objects, NaN does not sort last
+            array = array.astype(float)
+        matrix = LazyMatrix(array.shape, array.__getitem__)
+    if matrix.shape != (photos, photos):
+        raise ValueError(f"{name} must have shape ({photos}, {photos}), one row and column a photo, not {matrix.shape}")
+    return matrix
 
 
 def _blocks(queries: int, gallery: int) -> list[slice]:
@@ -61,10 +61,9 @@ def _blocks(queries: int, gallery: int) -> list[slice]:
     return [slice(start, min(start + step, queries)) for start in range(0, max(1, queries), step)]
 
 
-def row_blocks(queries: int, gallery: int) -> Iterator[slice]:
+def row_blocks(queries: int, gallery: int) -> Iterable[slice]:
     """The rows of a (queries, gallery) matrix, as many at a time as are kept in memory."""
-    blocks = _blocks(queries, gallery)
-    return iter(progress(blocks, "Ranking", unit="block", leave=False) if len(blocks) > 1 else blocks)
+    return progress(_blocks(queries, gallery), "Ranking", unit="block", leave=False)
 
 
 def iter_rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
@@ -74,30 +73,32 @@ def iter_rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
         yield from source[block]
 
 
-def sorted_block(scores: LazyMatrix, block: slice, leaves: NDArray[np.bool_]) -> Sorted:
+def sorted_block(scores: LazyMatrix, block: slice, exclude: NDArray[np.bool_]) -> Sorted:
     if scores.sort:
-        return scores.sort(block, leaves)
-    found = scores[block]
-    ordered = np.where(leaves, np.nan, found)
+        return scores.sort(block, exclude)
+    rows = scores[block]
+    ordered = np.where(exclude, np.nan, rows)
     ordered.sort()
-    return found, ordered
+    return rows, ordered
 
 
 def in_one_pass(scores: Matrix, photos: int, *steps: Step) -> list[NDArray[Any]]:
     """Give each block of rows to every step, so that it is computed only once. Each step's results are joined."""
     matrix = as_square(scores, photos, "scores")
 
-    def results(block: slice) -> list[NDArray[Any]]:
-        found = None if matrix.sort else matrix[block]
-        computed = matrix if found is None else LazyMatrix(matrix.shape, lambda _: found)
-        return [step(computed, block) for step in steps]
+    def run_steps(block: slice) -> list[NDArray[Any]]:
+        if matrix.sort:  # on a GPU, each step computes and sorts the block in one go
+            return [step(matrix, block) for step in steps]
+        rows = matrix[block]
+        return [step(LazyMatrix(matrix.shape, lambda _: rows), block) for step in steps]
 
-    if len(blocks := _blocks(photos, photos)) > 1 and not matrix.sort:
-        with threadpool_limits(1, "blas"):
-            parts = in_parallel(results, blocks, "Ranking", unit="block", leave=False)
+    blocks = _blocks(photos, photos)
+    if len(blocks) == 1 or matrix.sort:
+        by_block = [run_steps(block) for block in row_blocks(photos, photos)]
     else:
-        parts = [*map(results, row_blocks(photos, photos))]
-    return [np.concatenate(own) for own in zip(*parts, strict=True)]
+        with threadpool_limits(1, "blas"):
+            by_block = in_parallel(run_steps, blocks, "Ranking", unit="block", leave=False)
+    return [np.concatenate(results) for results in zip(*by_block, strict=True)]
 
 
 def is_large(photos: Sized) -> bool:
@@ -126,18 +127,19 @@ class UnitVectors:
 
         A matrix product rounds differently at different places in it, and equal vectors must stay exactly tied.
         """
-        codes = pd.factorize(np.array([hashlib.sha256(vector).digest() for vector in self.unit], dtype=object))[0]
-        first = np.unique(codes, return_index=True)[1][codes]
+        digests = [hashlib.sha256(vector).hexdigest() for vector in self.unit]
+        _, first_of_kind, kinds = np.unique(digests, return_index=True, return_inverse=True)
+        first = first_of_kind[kinds]
         later = np.flatnonzero(first != np.arange(len(first)))
         return later, first[later]
 
 
 def cosines(queries: UnitVectors, gallery: UnitVectors) -> LazyMatrix:
     def block(rows: slice) -> NDArray[np.float32]:
-        found = (queries.unit[rows] @ gallery.unit.T).astype(np.float32, copy=False)
+        scores = (queries.unit[rows] @ gallery.unit.T).astype(np.float32, copy=False)
         later, first = gallery.repeats
-        found[:, later] = found[:, first]
-        return found
+        scores[:, later] = scores[:, first]
+        return scores
 
     return LazyMatrix((len(queries.unit), len(gallery.unit)), block)
 
@@ -156,7 +158,8 @@ def cosine_scores(embeddings: ArrayLike) -> LazyMatrix:
     vectors = np.asarray(embeddings)
     if vectors.ndim != 2 or not vectors.size:
         raise ValueError(f"embeddings must have shape (n, d), one row a photo, not {vectors.shape}")
-    if not (finite := np.isfinite(vectors).all(axis=1)).all():
+    finite = np.isfinite(vectors).all(axis=1)
+    if not finite.all():
         raise ValueError(f"embeddings has NaN or infinity in row {int(np.argmin(finite))}")
     unit_vectors = UnitVectors.of(vectors)
     return cosines(unit_vectors, unit_vectors)

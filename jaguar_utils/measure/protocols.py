@@ -29,9 +29,9 @@ def _equal(labels: NDArray[np.intp], queries: slice | NDArray[np.intp]) -> NDArr
 
 def may_share(labels: NDArray[np.intp], queries: slice | NDArray[np.intp]) -> NDArray[np.bool_]:
     """(queries, photos): true unless the two labels are both known and differ."""
-    found = _equal(labels, queries) | (labels == UNKNOWN)
-    found[labels[queries] == UNKNOWN] = True
-    return found
+    shared = _equal(labels, queries) | (labels == UNKNOWN)
+    shared[labels[queries] == UNKNOWN] = True
+    return shared
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Protocol:
     @property
     def exclude(self) -> LazyMatrix:
         """`exclude[q, g]` is true where g leaves q's ranking."""
-        return self._matrix(lambda queries: self._same_animal(queries) & may_share(self.groups, queries))
+        return self._matrix(lambda queries: _equal(self.codes, queries) & may_share(self.groups, queries))
 
     def same_flank(self, sides: ArrayLike) -> LazyMatrix:
         """`exclude`, and also every photo that is not known to show the query's side."""
@@ -64,7 +64,7 @@ class Protocol:
         """`exclude`, and also the query's own animal wherever it is not known to show the other side."""
         side = label_codes(sides)
         return self._matrix(
-            lambda queries: self.exclude[queries] | (self._same_animal(queries) & may_share(side, queries))
+            lambda queries: self.exclude[queries] | (_equal(self.codes, queries) & may_share(side, queries))
         )
 
     def opposite_flank(self, sides: ArrayLike) -> LazyMatrix:
@@ -79,15 +79,12 @@ class Protocol:
     @cached_property
     def _counts(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For each query, the photos that are ranked, and those of them that show its animal."""
-        photos = pd.DataFrame({"animal": self.codes, "group": self.groups, "known": self.groups != UNKNOWN})
-        of_animal, of_group = (photos.groupby(by)["known"] for by in ("animal", ["animal", "group"]))
-        matches = ((of_animal.transform("sum") - of_group.transform("sum")) * photos["known"]).to_numpy()
-        return len(photos) - of_animal.transform("size").to_numpy() + matches, matches
-
-    @cached_property
-    def _chance(self) -> NDArray[np.float64]:
-        """`chance_precision` of `exclude`, from counts alone."""
-        return expected_ap(*self._counts)
+        known = pd.Series(self.groups != UNKNOWN)
+        of_animal = known.groupby(self.codes).transform("sum")
+        of_own_group = known.groupby([self.codes, self.groups]).transform("sum")
+        matches = np.where(known, of_animal - of_own_group, 0)
+        strangers = len(self.codes) - np.bincount(self.codes)[self.codes]
+        return strangers + matches, matches
 
     @property
     def chance_top_match(self) -> float:
@@ -98,21 +95,19 @@ class Protocol:
     @property
     def chance(self) -> float:
         """The mAP of a random ranking."""
-        return float(per_identity(self._chance, self.identities).mean())
+        return float(per_identity(expected_ap(*self._counts), self.identities).mean())
 
     @property
     def queries(self) -> NDArray[np.intp]:
         """The photos that have a possible match."""
-        return np.flatnonzero(~np.isnan(self._chance))
+        _, matches = self._counts
+        return np.flatnonzero(matches)
 
     @property
     def crowded_queries(self) -> int:
         """How many queries share their group with another animal, whose photos stay in the ranking."""
         animals = pd.Series(self.codes).groupby(self.groups).transform("nunique").to_numpy()
         return int((animals[self.queries] > 1).sum())
-
-    def _same_animal(self, queries: slice) -> NDArray[np.bool_]:
-        return _equal(self.codes, queries)
 
     def _matrix(self, block: Callable[[slice], NDArray[np.bool_]]) -> LazyMatrix:
         return LazyMatrix((len(self.codes), len(self.codes)), block)

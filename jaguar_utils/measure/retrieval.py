@@ -1,17 +1,22 @@
 """Each photo queries all the others: average precision, its value by chance, and CMC."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import comb
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, as_square, in_one_pass, row_blocks, sorted_block
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, as_square, in_one_pass, sorted_block
 
 TIERS = ("head", "middle", "tail")
+# How one query's ranking came out: the photos that were `ranked`, the `matches` among them, and its `ap`; then how many
+# photos are `ahead` of its best match, how many are `tied` with that, and the `tied_matches` among these.
+OUTCOME = np.dtype(
+    [("ranked", int), ("matches", int), ("ap", float), ("ahead", int), ("tied", int), ("tied_matches", int)]
+)
 
 
 def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
@@ -25,80 +30,74 @@ def identity_codes(identities: ArrayLike) -> NDArray[np.intp]:
     return codes
 
 
-def _galleries(
-    codes: NDArray[np.intp], exclude: Matrix | None
-) -> Callable[[slice], tuple[NDArray[np.bool_], list[int], list[NDArray[np.intp]]]]:
-    """For a block of queries: who leaves each one's ranking, how many stay, and which of those show its animal."""
-    n = len(codes)
-    excluded = None if exclude is None else as_square(exclude, n, "exclude")
-    photos_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
-
-    def gallery(block: slice) -> tuple[NDArray[np.bool_], list[int], list[NDArray[np.intp]]]:
-        leaves = np.zeros((len(codes[block]), n), bool) if excluded is None else excluded[block].astype(bool)
-        np.fill_diagonal(leaves[:, block], True)
-        matches = [photos_of[code][~row[photos_of[code]]] for code, row in zip(codes[block], leaves, strict=True)]
-        return leaves, [n - int(np.count_nonzero(row)) for row in leaves], matches
-
-    return gallery
+def _outcome(ranked: NDArray[Any], matches: NDArray[Any]) -> tuple[float, ...]:
+    """An `OUTCOME`, from the ascending scores of all the photos in a query's ranking, and of its matches alone."""
+    if not len(matches):
+        return len(ranked), 0, np.nan, 0, 0, 0
+    # For each match, the matches and the photos that score at least as high.
+    right = len(matches) - matches.searchsorted(matches)
+    seen = len(ranked) - ranked.searchsorted(matches)
+    ahead = len(ranked) - ranked.searchsorted(matches[-1], "right")
+    return len(ranked), len(matches), (right / seen).sum() / len(matches), ahead, seen[-1] - ahead, right[-1]
 
 
 def ranking_step(identities: ArrayLike, exclude: Matrix | None) -> Step:
     """The step of `in_one_pass` whose result makes a `Ranking`."""
-    gallery = _galleries(identity_codes(identities), exclude)
+    codes = identity_codes(identities)
+    n = len(codes)
+    excluded = as_square(np.broadcast_to(False, (n, n)) if exclude is None else exclude, n, "exclude")
+    photos_of = pd.Series(codes).groupby(codes).indices
 
-    def step(scores: LazyMatrix, block: slice) -> NDArray[np.float64]:
-        leaves, sizes, matches = gallery(block)
-        results = np.full((len(sizes), 6), np.nan)
-        results[:, 0], results[:, 1] = sizes, [*map(len, matches)]
-        queries = zip(*sorted_block(scores, block, leaves), sizes, matches, strict=True)
-        for query, (row, ordered, size, own) in enumerate(queries):
-            if not len(own):
-                continue
-            ranked, right = ordered[:size], np.sort(row[own])
-            if np.isnan(ranked[-1]):
-                raise ValueError(
-                    f"scores has NaN in row {block.start + query}; a ranking needs a number for every pair"
-                )
-            found, seen = len(right) - right.searchsorted(right), size - ranked.searchsorted(right)
-            ahead = size - ranked.searchsorted(right[-1], "right")
-            results[query, 2:] = (found / seen).sum() / len(right), ahead, seen[-1] - ahead, found[-1]
-        return results
+    def step(scores: LazyMatrix, block: slice) -> NDArray[Any]:
+        leaves = excluded[block].astype(bool)
+        np.fill_diagonal(leaves[:, block], True)
+        rows, ordered = sorted_block(scores, block, leaves)
+        outcomes = []
+        for row, code in enumerate(codes[block]):
+            ranked = ordered[row, : n - np.count_nonzero(leaves[row])]
+            own_photos = photos_of[code]
+            matches = own_photos[~leaves[row, own_photos]]
+            if len(matches) and np.isnan(ranked[-1]):
+                raise ValueError(f"scores has NaN in row {block.start + row}; a ranking needs a number for every pair")
+            outcomes.append(_outcome(ranked, np.sort(rows[row, matches])))
+        return np.array(outcomes, OUTCOME)
 
     return step
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """How each query's ranking came out. The columns of `results` count its photos and its matches; give its AP; and
-    count the photos ahead of its best match, those tied with that, and the matches among these.
-    """
+    """The `OUTCOME` of each photo as a query, and what they come to for each identity."""
 
     identities: ArrayLike
-    results: NDArray[np.float64]
+    outcomes: NDArray[Any]
 
     @classmethod
     def of(cls, scores: Matrix, identities: ArrayLike, exclude: Matrix | None) -> Self:
         step = ranking_step(identities, exclude)
-        return cls(identities, *in_one_pass(scores, len(identity_codes(identities)), step))
-
-    @property
-    def precisions(self) -> NDArray[np.float64]:
-        return self.results[:, 2].copy()
+        [outcomes] = in_one_pass(scores, np.size(identities), step)
+        return cls(identities, outcomes)
 
     @property
     def ap(self) -> pd.Series:
-        return per_identity(self.precisions, self.identities)
+        return per_identity(self.outcomes["ap"], self.identities)
 
     @property
     def chance(self) -> pd.Series:
-        return per_identity(expected_ap(*self.results[:, :2].astype(np.intp).T), self.identities)
+        return per_identity(expected_ap(self.outcomes["ranked"], self.outcomes["matches"]), self.identities)
 
     def hits(self, ranks: Sequence[int]) -> pd.DataFrame:
-        hit, queries = np.full((len(self.results), len(ranks)), np.nan), np.flatnonzero(self.results[:, 1])
-        for query, (ahead, tied, right) in zip(queries, self.results[queries, 3:].astype(int).tolist(), strict=True):
-            places = (min(max(k - ahead, 0), tied) for k in ranks)
-            hit[query] = [1 - comb(tied - right, k) / comb(tied, k) for k in places]
-        return pd.DataFrame({k: per_identity(column, self.identities) for k, column in zip(ranks, hit.T, strict=True)})
+        """For each identity and each k, the share of its queries that have a match among their top k."""
+        tops = self.outcomes[["ahead", "tied", "tied_matches"]].tolist()
+        return pd.DataFrame({k: per_identity([_hit(k, *top) for top in tops], self.identities) for k in ranks})
+
+
+def _hit(k: int, ahead: int, tied: int, tied_matches: int) -> float:
+    """The probability of a match among the top k, if the tie at the best match is broken at random."""
+    if not tied_matches:
+        return np.nan
+    places = min(max(k - ahead, 0), tied)
+    return 1 - comb(tied - tied_matches, places) / comb(tied, places)
 
 
 def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
@@ -115,7 +114,7 @@ def average_precision(scores: Matrix, identities: ArrayLike, exclude: Matrix | N
         >>> average_precision([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).tolist()  # photo 0 ranks b first
         [0.5, 1.0, nan]
     """
-    return Ranking.of(scores, identities, exclude).precisions
+    return Ranking.of(scores, identities, exclude).outcomes["ap"].copy()
 
 
 def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> NDArray[np.float64]:
@@ -130,9 +129,9 @@ def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> ND
         >>> chance_precision(["a", "a", "b"]).tolist()  # the match is first (AP 1) or second (AP 0.5)
         [0.75, 0.75, nan]
     """
-    codes = identity_codes(identities)
-    galleries = map(_galleries(codes, exclude), row_blocks(len(codes), len(codes)))
-    return expected_ap(*np.hstack([(sizes, list(map(len, matches))) for _, sizes, matches in galleries]))
+    all_tied = np.broadcast_to(np.float32(0), (np.size(identities),) * 2)  # any scores give the same counts
+    outcomes = Ranking.of(all_tied, identities, exclude).outcomes
+    return expected_ap(outcomes["ranked"], outcomes["matches"])
 
 
 def expected_ap(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -168,7 +167,7 @@ def ap_by_identity(scores: Matrix, identities: ArrayLike, exclude: Matrix | None
         >>> ap_by_identity([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"]).to_dict()
         {'a': 0.75}
     """
-    return per_identity(average_precision(scores, identities, exclude), identities)
+    return Ranking.of(scores, identities, exclude).ap
 
 
 def identity_balanced_map(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = None) -> float:

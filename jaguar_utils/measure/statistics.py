@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -61,8 +61,10 @@ class Estimate:
 def _times_drawn(identities: int, resamples: int, seed: int) -> Iterator[NDArray[np.uint8]]:
     """How often each resample holds each identity, as blocks of a (resamples, identities) table."""
     rng = np.random.default_rng(seed)
-    for size in np.diff([*range(0, resamples, max(1, BLOCK_ENTRIES // identities)), resamples]):
-        picks = rng.integers(identities, size=(size, identities)) + identities * np.arange(size)[:, None]
+    step = max(1, BLOCK_ENTRIES // identities)
+    for start in range(0, resamples, step):
+        picks = rng.integers(identities, size=(min(step, resamples - start), identities))
+        picks += identities * np.arange(len(picks))[:, None]  # each resample counts in its own row
         yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8)
 
 
@@ -95,33 +97,34 @@ def _margins(top: Values, bottom: Values, resamples: int, seed: int) -> Values:
     AP is skewed. A few animals are easy and most are not, so a sample that misses those few has both a low mean and a
     low spread. The bootstrap-t sees that, and Student's t does not. Standard errors are by the delta method.
     """
-    n, student = len(top), _student(len(top))
+    n = len(top)
+    student = _student(n)
     residual = top - bottom * top.mean() / bottom.mean()
-    moments = residual, bottom, residual**2, residual * bottom, bottom**2
-    e, b, ee, eb, bb = (resampled_means(values, resamples, seed) for values in moments)
+    resampled = partial(resampled_means, resamples=resamples, seed=seed)
+    error = resampled(residual)
     with np.errstate(divide="ignore", invalid="ignore"):
-        spread = np.sqrt(np.maximum(ee - 2 * eb * e / b + bb * (e / b) ** 2, 0) / (n - 1))
-        pivots = np.nan_to_num(e / spread).clip(-MAX_STRETCH * student, MAX_STRETCH * student)
-    low, high = np.quantile(pivots, TAILS)
+        shift = error / resampled(bottom)  # of each resample's ratio from the sample's
+        # The mean of (residual - shift * bottom) ** 2, multiplied out.
+        variance = resampled(residual**2) - 2 * shift * resampled(residual * bottom) + shift**2 * resampled(bottom**2)
+        pivots = np.nan_to_num(error / np.sqrt(variance.clip(min=0) / (n - 1)))
+    low, high = np.quantile(pivots.clip(-MAX_STRETCH * student, MAX_STRETCH * student), TAILS)
     return np.maximum([high, -low], student) * residual.std(ddof=1) / np.sqrt(n) / bottom.mean()
 
 
-def _as_share(found: Estimate, values: Values) -> Estimate:
+def _as_share(estimate: Estimate, values: Values) -> Estimate:
     """If the values are shares, as AP is, keep the interval between 0 and 1.
 
     Ten perfect scores have no spread, and yet the next animal may fail. So it also takes in the mean with one more
     animal that scores 0, and, if any scores 0, with one more that scores 1.
     """
     if values.min() < 0 or values.max() > 1:
-        return found
+        return estimate
     n = values.shape[-1]
-    low, high = found.value * n / (n + 1), (found.value * n + (values.min() == 0)) / (n + 1)
-    return Estimate(found.value, max(0.0, min(found.low, low)), min(1.0, max(found.high, float(high))))
-
-
-def _as_ratio(found: Estimate, tops: Values, bottoms: Values) -> Estimate:
-    """A ratio of values that are never negative is not negative."""
-    return found if min(tops.min(), bottoms.min()) < 0 else replace(found, low=max(0.0, found.low))
+    low = min(estimate.low, estimate.value * n / (n + 1))
+    high = estimate.high
+    if values.min() == 0:
+        high = max(high, (estimate.value * n + 1) / (n + 1))
+    return Estimate(estimate.value, max(0.0, low), min(1.0, high))
 
 
 def ratio_interval(top: pd.Series, bottom: pd.Series, resamples: int = RESAMPLES, seed: int = 0) -> Estimate:
@@ -159,14 +162,16 @@ def mean_interval(values: pd.Series, resamples: int = RESAMPLES, seed: int = 0, 
 def weighted_interval(top: pd.Series, bottom: pd.Series, weights: pd.Series, resamples: int, seed: int) -> Estimate:
     """As `ratio_interval`, of weighted means. All identities tell the spread, or a heavy one would have to alone."""
     shares = weights / weights.sum()
-    above, below = float(shares @ top), float(shares @ bottom)
+    below = float(shares @ bottom)
     if not below > 0:
         return Estimate()
+    ratio = float(shares @ top) / below
     if len(top) < 2:
-        return Estimate(above / below)
-    residual = (top - bottom * above / below).to_numpy(float) / below
-    down, up = _margins(residual, np.ones(len(top)), resamples, seed) * np.sqrt(len(top) * (shares @ shares))
-    return Estimate(above / below, float(above / below - down), float(above / below + up))
+        return Estimate(ratio)
+    residual = (top - bottom * ratio).to_numpy(float) / below
+    unevenness = np.sqrt(len(top) * (shares @ shares))  # 1 if all weights are equal
+    down, up = (_margins(residual, np.ones(len(top)), resamples, seed) * unevenness).tolist()
+    return Estimate(ratio, ratio - down, ratio + up)
 
 
 def paired_difference(
@@ -187,18 +192,20 @@ def paired_difference(
         ratio = (weights @ top) / (weights @ bottom)
         return ratio + (top - ratio * bottom) / np.average(bottom, weights=weights)
 
-    gaps, n = linearised(*first) - linearised(*second), len(weights)
-    found = weighted_interval(gaps, pd.Series(1.0, gaps.index), weights, resamples, seed)
+    n = len(weights)
+    gaps = linearised(*first) - linearised(*second)
+    gap = weighted_interval(gaps, pd.Series(1.0, gaps.index), weights, resamples, seed)
     if n < 2:
-        return found, np.nan
-    margin = found.value - found.low if found.value > 0 else found.high - found.value
-    t = _student(n) * abs(found.value) / max(margin, ROUNDING)
-    return found, max(2 * float(stdtr(n - 1, -t)), 2.0 ** (1 - n))
+        return gap, np.nan
+    margin = gap.value - gap.low if gap.value > 0 else gap.high - gap.value
+    t = _student(n) * abs(gap.value) / max(margin, ROUNDING)
+    return gap, max(2 * float(stdtr(n - 1, -t)), 2.0 ** (1 - n))
 
 
 def holm(p: Values) -> Values:
     """Adjust p-values by Holm's method, so that a level holds for the chance of any false finding among them."""
-    order, adjusted = np.argsort(p), np.empty(len(p))
+    order = np.argsort(p)
+    adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return np.minimum(adjusted, 1)
 
@@ -248,7 +255,11 @@ def mean_over_seeds(
     paired = len(ours) == len(theirs)
     seeds = _seed_margin(ours - theirs) if paired else np.hypot(_seed_margin(ours), _seed_margin(theirs))
     down, up = np.hypot(_margins(top, bottom, resamples, seed), seeds).tolist()
-    found = Estimate(value, value - down, value + up)
+    estimate = Estimate(value, value - down, value + up)
     if reference:
-        return found
-    return _as_ratio(found, tops, bottoms) if isinstance(runs[0], tuple) else _as_share(found, tops)
+        return estimate
+    if not isinstance(runs[0], tuple):
+        return _as_share(estimate, tops)
+    if np.min(pairs) >= 0:  # a ratio of values that are never negative is not negative
+        return replace(estimate, low=max(0.0, estimate.low))
+    return estimate

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, as_square, row_blocks
+from jaguar_utils.measure.matrix import Matrix, as_square, row_blocks
 from jaguar_utils.measure.retrieval import identity_codes
 
 
@@ -22,12 +22,13 @@ def _standardised(scores: NDArray[Any], itself: NDArray[np.bool_]) -> NDArray[An
 def _mean_of_best_two(scores: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[Any]:
     """(rows, identities), from scores with -inf for the query itself. An identity with one score gets that."""
     order = np.argsort(codes, kind="stable")
-    ordered, starts = scores[:, order], np.flatnonzero(np.diff(codes[order], prepend=-1))
-    best = np.maximum.reduceat(ordered, starts, axis=1)
-    on_top = ordered == best[:, codes[order]]
-    second = np.maximum.reduceat(np.where(on_top, -np.inf, ordered), starts, axis=1)
-    alone = (np.add.reduceat(on_top, starts, axis=1, dtype=np.intp) > 1) | np.isinf(second)
-    return np.where(alone, best, (best + second) / 2)
+    by_identity = scores[:, order]
+    starts = codes[order].searchsorted(np.arange(codes.max() + 1))
+    best = np.maximum.reduceat(by_identity, starts, axis=1)
+    is_best = by_identity == best[:, codes[order]]
+    second = np.maximum.reduceat(np.where(is_best, -np.inf, by_identity), starts, axis=1)
+    tied = np.add.reduceat(is_best, starts, axis=1, dtype=np.intp) > 1
+    return np.where(tied | np.isinf(second), best, (best + second) / 2)
 
 
 def label_margins(views: Sequence[Matrix], identities: ArrayLike) -> pd.DataFrame:
@@ -44,20 +45,23 @@ def label_margins(views: Sequence[Matrix], identities: ArrayLike) -> pd.DataFram
         >>> label_margins([np.equal.outer([*"aaabbb"], [*"aaabbb"]) * 1.0], [*"aabbbb"])["score"].round(1).tolist()
         [-1.0, -1.0, 2.0, -2.0, -2.0, -2.0]
     """
-    codes, found = identity_codes(identities), []
-    matrices: list[LazyMatrix] = [as_square(view, len(codes), "views") for view in views]
+    codes = identity_codes(identities)
+    photos = np.arange(len(codes))
+    matrices = [as_square(view, len(codes), "views") for view in views]
+    blocks = []
     for block in row_blocks(len(codes), len(codes)):
-        rows = np.arange(block.stop - block.start)
-        itself = np.arange(len(codes))[block, None] == np.arange(len(codes))
-        summed = sum(_standardised(matrix[block], itself) for matrix in matrices)
-        scores = np.where(itself, -np.inf, _standardised(np.asarray(summed), itself))
+        itself = photos[block, None] == photos
+        summed = np.sum([_standardised(matrix[block], itself) for matrix in matrices], axis=0)
+        scores = np.where(itself, -np.inf, _standardised(summed, itself))
         support = _mean_of_best_two(scores, codes)
-        own = support[rows, codes[block]]
-        support[rows, codes[block]] = -np.inf
-        match = np.where(codes == support.argmax(axis=1)[:, None], scores, -np.inf).argmax(axis=1)
-        found.append(pd.DataFrame({"match": match, "other": support.max(axis=1), "own": own}))
-    table = pd.concat(found, ignore_index=True).replace(-np.inf, np.nan)
-    return table[["match"]].assign(score=(table["other"] - table["own"].fillna(table["own"].median())).astype(float))
+        own_cells = np.arange(len(scores)), codes[block]
+        own = support[own_cells]
+        support[own_cells] = -np.inf
+        match = np.where(codes == support.argmax(axis=1, keepdims=True), scores, -np.inf).argmax(axis=1)
+        blocks.append(pd.DataFrame({"match": match, "other": support.max(axis=1), "own": own}))
+    table = pd.concat(blocks, ignore_index=True).replace(-np.inf, np.nan)
+    score = table["other"] - table["own"].fillna(table["own"].median())
+    return table[["match"]].assign(score=score.astype(float))
 
 
 def label_suspects(margins: Sequence[pd.DataFrame], identities: ArrayLike) -> pd.DataFrame:
@@ -75,11 +79,16 @@ def label_suspects(margins: Sequence[pd.DataFrame], identities: ArrayLike) -> pd
         [[2, 'b', 'a']]
     """
     names = np.asarray(identities, dtype=object)
-    scores, matches = (np.array([table[column] for table in margins]) for column in ("score", "match"))
+    photos = np.arange(len(names))
+    scores = np.array([table["score"] for table in margins])  # (models, photos), as are the next two
+    matches = np.array([table["match"] for table in margins])
+    suggested = identity_codes(names)[matches]
     weights = (scores < 0).mean(axis=1) + 1e-9
-    score, suggested = weights @ scores / weights.sum(), identity_codes(names)[matches]
+    # A model's suggestion gets the weighted scores of all the models that make it.
     votes = ((suggested[:, None] == suggested) * weights[:, None] * scores.clip(min=0)).sum(axis=1)
-    match = matches[votes.argmax(axis=0), np.arange(len(names))]
-    columns = {"identity": names, "suggested_identity": names[match], "match": match, "score": score}
-    table = pd.DataFrame({"photo": np.arange(len(names)), **columns})
-    return table[table["score"] > 1e-6].sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    match = matches[votes.argmax(axis=0), photos]
+    score = weights @ scores / weights.sum()
+    table = pd.DataFrame(
+        {"photo": photos, "identity": names, "suggested_identity": names[match], "match": match, "score": score}
+    )
+    return table[score > 1e-6].sort_values("score", ascending=False, kind="stable", ignore_index=True)
