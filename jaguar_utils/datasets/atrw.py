@@ -31,9 +31,8 @@ def _test_side(files: Files) -> pd.DataFrame:
     rows = []
     for photo in json.loads(files["gt_test_plain.json"].read_bytes()):
         camera, clip, _ = photo["frame"]  # each camera numbers its own clips
-        labels = {"identity": str(photo["entityid"]), "encounter": f"{camera}-{clip}", "site": str(camera)}
-        rows.append({"path": f"{photo['imgid']:06}.jpg", "split": "test", **labels})
-    return pd.DataFrame(rows)
+        rows.append((photo["entityid"], f"{photo['imgid']:06}.jpg", "test", f"{camera}-{clip}", camera))
+    return pd.DataFrame(rows, columns=["identity", "path", "split", "encounter", "site"], dtype="str")
 
 
 def _facing(points: Keypoints) -> int:

@@ -3,9 +3,10 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 from PIL import Image
 
 from jaguar_utils.datasets.sources import Files, Part, PublicSet
@@ -18,7 +19,9 @@ from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.runtime.store_size import in_units
 
 UNFINISHED = ".unfinished"  # where files are written until they are known to be whole
-UNPACKED, DOWNLOADED = "unpacked", "downloaded"  # the subfolders that are ours to write in
+# The subfolders that are ours to write in.
+UNPACKED = "unpacked"
+DOWNLOADED = "downloaded"
 ELSEWHERE = "set JAGUAR_DATA to another folder"
 
 
@@ -28,7 +31,8 @@ def _paths(folder: Path) -> list[Path]:
 
 
 def _whole_copy(part: Part, folder: Path, earlier: Files) -> Files | None:
-    return next(filter(part.is_whole, part.copies(_paths(folder), earlier).values()), None)
+    copies = part.copies(_paths(folder), earlier)
+    return next(filter(part.is_whole, copies), None)
 
 
 def files_at_hand(source: PublicSet, folder: Path) -> Files | None:
@@ -78,102 +82,95 @@ def _move(files: Path, place: Path) -> None:
     files.rename(place)
 
 
-def _unpack_next(folder: Path, done: set[str]) -> bool:
-    """Unpack one archive in the folder whose digest is not among those `done`. False if there is none."""
-    archives = {file_digest(path): path for path in _paths(folder) if path.name.lower().endswith(ARCHIVES)}
-    if not (waiting := [digest for digest in archives if digest not in done]):
-        return False
-    archive = archives[waiting[0]]
+def _unpack_beside(archive: Path, folder: Path) -> None:
     announce(f"Unpacking {archive.name}")
     with _scratch(folder) as scratch:
         try:
-            unpack(archive, scratch / "files")
+            unpack(archive, scratch)
         except UnusableFileError as error:
             fix = "Replace it with a good copy, or with its files. If you delete it, the rest is downloaded."
             raise UserError(f"{archive}: cannot be used, because {error}. {fix}") from error
-        _move(scratch / "files", folder / UNPACKED / waiting[0][:8])
-    done.add(waiting[0])
-    return True
+        _move(scratch, folder / UNPACKED / file_digest(archive)[:8])
+
+
+def _local_copy(part: Part, folder: Path, earlier: Files, unpacked: set[str]) -> Files | None:
+    """A whole copy, for which archives are unpacked one by one. `unpacked` gathers their digests, so none is twice."""
+    while not (copy := _whole_copy(part, folder, earlier)):
+        archives = (path for path in _paths(folder) if path.name.lower().endswith(ARCHIVES))
+        archive = next((path for path in archives if file_digest(path) not in unpacked), None)
+        if not archive:
+            return None
+        _unpack_beside(archive, folder)
+        unpacked.add(file_digest(archive))
+    return copy
 
 
 def _download_from(address: str, part: Part, folder: Path, earlier: Files) -> Files:
+    place = folder / DOWNLOADED / part.description.replace(" ", "-")
     with _scratch(folder) as scratch:
-        file, unpacked = scratch / part.file_name, scratch / "files"
+        file = scratch / part.file_name
         download(address, file, part.size)
         if file.name.endswith(ARCHIVES):
-            unpack(file, unpacked)
-        else:
-            _move(file, unpacked / file.name)
-        copy = max(part.copies(_paths(unpacked), earlier).values(), key=len, default={})
+            unpack(file, scratch)
+            file.unlink()
+        copy = max(part.copies(_paths(scratch), earlier), key=len, default={})
         if not part.is_whole(copy):
             raise UnusableFileError(f"it is not the published file: {_difference(part, copy)}")
-        place = folder / DOWNLOADED / part.description.replace(" ", "-")
-        _move(unpacked, place)
-    return {name: place / path.relative_to(unpacked) for name, path in copy.items()}
+        _move(scratch, place)
+    return {name: place / path.relative_to(scratch) for name, path in copy.items()}
 
 
 def _download(part: Part, folder: Path, earlier: Files) -> Files:
-    failures = []
+    failures = ""
     for address in part.addresses:
         announce(f"Downloading the {part.description} ({in_units(part.size)}) from {address}")
         try:
             return _download_from(address, part, folder, earlier)
         except UnusableFileError as error:
             announce(f"That failed: {error}.")
-            failures.append(f"- {address}: {error}.")
-    fix = (
+            failures += f"- {address}: {error}.\n"
+    raise UserError(
+        f"The {part.description} cannot be downloaded.\n{failures}"
         f"Check the connection, and run the same command again. Or download the file yourself, and put it in {folder}."
     )
-    raise UserError("\n".join([f"The {part.description} cannot be downloaded.", *failures, fix]))
 
 
 def _refuse_damaged_copy(part: Part, folder: Path, earlier: Files) -> None:
     """The user's own copy is never passed over for a download. One that was downloaded is simply replaced."""
-    own = (path for path in _paths(folder) if not path.is_relative_to(folder / DOWNLOADED))
-    if copy := max(part.copies(own, earlier).values(), key=len, default=None):
-        problem = f"the copy of the {part.description} is not whole: {_difference(part, copy)}"
-        fix = (
-            f"Put a whole copy in {folder}. Or move this one, and any archive of it, elsewhere: it is then downloaded."
+    users_files = [path for path in _paths(folder) if not path.is_relative_to(folder / DOWNLOADED)]
+    if copies := part.copies(users_files, earlier):
+        copy = max(copies, key=len)
+        raise UserError(
+            f"{min(copy.values())} and the files beside it: the copy of the {part.description} is not whole: "
+            f"{_difference(part, copy)}. Put a whole copy in {folder}. "
+            "Or move this one, and any archive of it, elsewhere: it is then downloaded."
         )
-        raise UserError(f"{min(copy.values())} and the files beside it: {problem}. {fix}")
-
-
-def _announce_download(source: PublicSet, folder: Path) -> None:
-    size = in_units(sum(part.size for part in source.parts))
-    announce(f"This study needs {source.title}: {size} in all, kept in {folder}. JAGUAR_DATA moves that.")
-    announce(f"Credit: {source.credit}.\nLicence: {source.licence}.")
 
 
 def _complete(source: PublicSet, folder: Path) -> Files:
     files: Files = {}
     unpacked: set[str] = set()
-    announced = False
+    announce_once = cache(announce)
     for part in source.parts:
-        copy = _whole_copy(part, folder, files)
-        while not copy and _unpack_next(folder, unpacked):
-            copy = _whole_copy(part, folder, files)
+        copy = _local_copy(part, folder, files, unpacked)
         if not copy:
             _refuse_damaged_copy(part, folder, files)
-            if not announced:
-                _announce_download(source, folder)
-                announced = True
+            announce_once(
+                f"This study needs {source.title}: {in_units(source.size)} in all, kept in {folder}. "
+                f"JAGUAR_DATA moves that.\nCredit: {source.credit}.\nLicence: {source.licence}."
+            )
             copy = _download(part, folder, files)
         files |= copy
     return files
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _lock(folder: Path) -> AcquireReturnProxy:
     lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         announce(f"Waiting for another command, which is getting the files into {folder}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def fetch_files(source: PublicSet, folder: Path) -> Files:
@@ -184,11 +181,10 @@ def fetch_files(source: PublicSet, folder: Path) -> Files:
     check_writable(folder, f"The files of {source.title} are to be unpacked or downloaded there. Else {ELSEWHERE}.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder):
+        with _lock(folder):
             return _complete(source, folder)
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
-        needed = in_units(2 * sum(part.size for part in source.parts))
-        fix = f"Make room for {needed}, or {ELSEWHERE}. Then run the same command again."
+        fix = f"Make room for {in_units(2 * source.size)}, or {ELSEWHERE}. Then run the same command again."
         raise UserError(f"{folder}: the disk is too full for {source.title}. {fix}") from error

@@ -10,7 +10,7 @@ PATH = r"(?P<split>train|test)/(?P<identity>\d+)/(?P<encounter>\d+)_(?P<side>lef
 
 
 def labels(files: Files) -> pd.DataFrame:
-    paths = pd.Series([*files], dtype="str")
+    paths = pd.Series(list(files), dtype="str")
     return paths.str.extract(PATH).assign(path=paths)
 
 

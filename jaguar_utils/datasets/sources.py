@@ -36,15 +36,16 @@ class Part:
     def file_name(self) -> str:
         return self.addresses[0].rpartition("/")[2]
 
-    def copies(self, paths: Iterable[Path], earlier: Files) -> dict[Path, Files]:
-        """Each folder among the paths that has some of this part's files, with those files."""
-        ending = re.compile(rf"(.*)/({self.pattern})", re.IGNORECASE)
+    def copies(self, paths: Iterable[Path], earlier: Files) -> list[Files]:
+        """This part's files among the paths, grouped by the folder that they are in."""
         listed = self.listed(earlier) if self.listed else None
-        copies: dict[Path, Files] = defaultdict(dict)
+        by_folder: dict[str, Files] = defaultdict(dict)
         for path in paths:
-            if (match := ending.fullmatch(path.as_posix())) and (listed is None or match[2].lower() in listed):
-                copies[Path(match[1])][match[2].lower()] = path
-        return copies
+            if match := re.fullmatch(rf"(.*)/({self.pattern})", path.as_posix(), re.IGNORECASE):
+                name = match[2].lower()
+                if listed is None or name in listed:
+                    by_folder[match[1]][name] = path
+        return list(by_folder.values())
 
     def is_whole(self, files: Files) -> bool:
         return len(files) == self.count and content_digest(files) == self.digest
@@ -60,6 +61,10 @@ class PublicSet:
     parts: tuple[Part, ...]
     labels: Callable[[Files], pd.DataFrame]
     notes: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
 
 
 def content_digest(files: Files) -> str:

@@ -29,7 +29,8 @@ def ramp(values: ArrayLike, start: float, end: float) -> Field:
 
 
 def mix(under: ArrayLike, over: ArrayLike, share: Field) -> Field:
-    below, above = np.asarray(under, dtype=np.float32), np.asarray(over, dtype=np.float32)
+    below = np.asarray(under, dtype=np.float32)
+    above = np.asarray(over, dtype=np.float32)
     return below + (above - below) * share[..., None]
 
 
@@ -48,7 +49,8 @@ def curve(knots: ArrayLike, samples: int, closed: bool = False) -> NDArray[np.fl
     return spline(np.linspace(0, 1, samples))
 
 
-def _fixed(points: ArrayLike) -> NDArray[np.int32]:
+def _fixed(points: ArrayLike | list[ArrayLike]) -> NDArray[np.int32]:
+    """As the fixed-point numbers that OpenCV draws with."""
     return np.round(np.asarray(points) * 2**SUBPIXEL_BITS).astype(np.int32)
 
 
@@ -57,7 +59,7 @@ def _ink(colour: ArrayLike) -> list[float]:
 
 
 def blob(canvas: Picture, centre: ArrayLike, radii: ArrayLike, degrees: float, colour: ArrayLike) -> None:
-    middle, axes = _fixed(centre).tolist(), _fixed(radii).tolist()
+    middle, axes = _fixed([centre, radii]).tolist()
     cv2.ellipse(canvas, middle, axes, degrees, 0, 360, _ink(colour), -1, cv2.LINE_AA, SUBPIXEL_BITS)
 
 

@@ -2,50 +2,31 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
+import yaml
 
 from jaguar_utils.datasets.simulator.brushes import blob, clouds, mix, ramp, seeded_rng, to_bytes
 from jaguar_utils.imaging.frames import Picture
 
+ANATOMY = yaml.safe_load(Path(__file__).with_name("anatomy.yml").read_bytes())
 TEXELS = 256  # per torso length
 OVERHANG = 0.25  # skin before a part's first joint, to cover its rounded end
 BLACK = (26, 19, 15)
 CREAM = (238, 226, 200)
 SMALLEST_ROSETTE = 0.026
 GAP = 0.012  # between marks
-
-
-@dataclass(frozen=True)
-class Part:
-    """A skin's size, and how large its marks are at given distances along it."""
-
-    length: float
-    girth: float
-    along: tuple[float, ...]
-    mark_radius: tuple[float, ...]
-
-
-PARTS = {
-    "torso": Part(1.8, 0.6, (-0.2, 0.1, 0.5, 0.85, 1.2), (0.032, 0.046, 0.056, 0.04, 0.018)),
-    "foreleg": Part(1.1, 0.3, (0.1, 0.3, 0.6), (0.032, 0.019, 0.009)),
-    "hindleg": Part(1.2, 0.44, (0.1, 0.35, 0.7), (0.044, 0.022, 0.009)),
-    "tail": Part(1.1, 0.12, (0.0, 0.6), (0.02, 0.024)),
-    "head": Part(0.5, 0.5, (0.0,), (0.008,)),
-}
+ATTEMPTS = 1500  # to place a mark on a skin
 
 
 @dataclass(frozen=True)
 class Style:
-    """What an animal's marks have in common, as factors near 1: their size, the gaps between them, and their weight."""
+    """What an animal's marks have in common: the gap between them, and their size and weight as factors near 1."""
 
     size: float
-    spacing: float
+    gap: float
     boldness: float
-
-    @property
-    def gap(self) -> float:
-        return GAP * self.spacing
 
 
 @dataclass(frozen=True)
@@ -57,24 +38,24 @@ class Mark:
     radius: float
     shape: int
 
-    def clear_of(self, others: list["Mark"], gap: float) -> bool:
-        gap += self.radius
-        return all((m.along - self.along) ** 2 + (m.across - self.across) ** 2 > (gap + m.radius) ** 2 for m in others)
+    def touches(self, other: "Mark", gap: float) -> bool:
+        return np.hypot(other.along - self.along, other.across - self.across) <= self.radius + other.radius + gap
 
 
 def _scatter(rng: np.random.Generator, name: str, style: Style) -> list[Mark]:
     """Marks placed at random, large ones first, and kept where they touch no other."""
-    part, attempts = PARTS[name], 1500
-    along = rng.uniform(-OVERHANG, part.length - OVERHANG, attempts)
-    across = rng.uniform(-0.5, 0.5, attempts) * part.girth
-    radius = np.interp(along, part.along, part.mark_radius) * style.size * rng.uniform(0.8, 1.2, attempts)
-    radius *= np.linspace(1.1, 0.55, attempts)
+    part = ANATOMY["skins"][name]
+    along = rng.uniform(-OVERHANG, part["length"] - OVERHANG, ATTEMPTS)
+    across = rng.uniform(-0.5, 0.5, ATTEMPTS) * part["girth"]
+    radius = np.interp(along, part["along"], part["mark_radius"]) * style.size * rng.uniform(0.8, 1.2, ATTEMPTS)
+    radius *= np.linspace(1.1, 0.55, ATTEMPTS)
     if name == "torso":  # solid spots along the spine and the belly
         most = 0.07 * max(1, style.size / 1.12)
         radius = np.minimum(radius, np.interp(across, (-0.27, -0.17, 0.11, 0.19), (0.018, most, most, 0.02)))
-    free, marks = np.ones(attempts, bool), []
+    free = np.ones(ATTEMPTS, bool)
+    marks = []
     while free.any():
-        i = int(free.argmax())
+        i = free.argmax()
         marks.append(Mark(along[i], across[i], radius[i], int(rng.integers(2**32))))
         free &= np.hypot(along - along[i], across - across[i]) > radius + radius[i] + style.gap
     return marks
@@ -91,8 +72,9 @@ def _marks(seed: int, identity: str, side: str, name: str, likeness: float, styl
         return (start + mark.along / 0.6) % 1 < likeness
 
     shared = [mark for mark in left if in_band(mark)]
-    own = _scatter(seeded_rng(seed, "marks", identity, "right", name), name, style)
-    return shared + [mark for mark in own if not in_band(mark) and mark.clear_of(shared, style.gap)]
+    right = _scatter(seeded_rng(seed, "marks", identity, "right", name), name, style)
+    between = [mark for mark in right if not in_band(mark)]
+    return shared + [mark for mark in between if not any(mark.touches(other, style.gap) for other in shared)]
 
 
 def _paint(skin: Picture, mark: Mark, fur: np.ndarray, boldness: float) -> None:
@@ -108,8 +90,9 @@ def _paint(skin: Picture, mark: Mark, fur: np.ndarray, boldness: float) -> None:
         place = centre + radius * rng.uniform(0.68, 0.88) * np.array([np.cos(angle), np.sin(angle)])
         radii = radius * rng.uniform(1.3, 2.7) / petals, radius * rng.uniform(0.15, 0.27) * boldness
         blob(skin, place, radii, np.degrees(angle) + 90 + rng.normal(0, 14), BLACK)
-    for _ in range(rng.integers(3) if mark.radius > 0.036 else 0):  # the dots that tell a jaguar from a leopard
-        blob(skin, centre + rng.uniform(-0.28, 0.28, 2) * radius, (0.11 * radius,) * 2, 0, BLACK)
+    if mark.radius > 0.036:
+        for _ in range(rng.integers(3)):  # the dots that tell a jaguar from a leopard
+            blob(skin, centre + rng.uniform(-0.28, 0.28, 2) * radius, (0.11 * radius,) * 2, 0, BLACK)
 
 
 @lru_cache(maxsize=64)
@@ -122,11 +105,15 @@ def coat(seed: int, identity: str, side: str, likeness: float, variety: float = 
     fur = np.array([214, 158, 78]) + animal.uniform(-12, 12) + animal.uniform(-1, 1) * np.array([0, 7, 12])
     size, spacing, boldness, tint = variety * seeded_rng(seed, "style", identity).uniform(-1, 1, 4)
     size = animal.uniform(0.88, 1.12) * np.exp(0.2 * variety + 0.5 * size)
-    style, fur = Style(size, np.exp(1.3 * spacing), np.exp(0.65 * boldness)), fur + tint * np.array([8, 22, 40])
+    style = Style(size, GAP * np.exp(1.3 * spacing), np.exp(0.65 * boldness))
+    fur += tint * np.array([8, 22, 40])
     skins = {}
-    for name, part in PARTS.items():
-        height, width = round(part.girth * TEXELS), round(part.length * TEXELS)
-        across, along = np.mgrid[:height, :width] / TEXELS - np.array([part.girth / 2, OVERHANG])[:, None, None]
+    for name, part in ANATOMY["skins"].items():
+        height = round(part["girth"] * TEXELS)
+        width = round(part["length"] * TEXELS)
+        rows, columns = np.indices((height, width))
+        across = rows / TEXELS - part["girth"] / 2
+        along = columns / TEXELS - OVERHANG
         pale = ramp(across, 0.04, 0.22) if name == "torso" else 0.55 * ramp(along, 0.25, 0.75)
         skin = to_bytes(mix(fur, CREAM, pale))
         for mark in _marks(seed, identity, side, name, likeness, style):

@@ -70,7 +70,7 @@ def public(tmp_path, monkeypatch, server):
     for name, downloads in contents.items():
         parts, earlier = [], {}
         for part, files in zip(reading.PUBLIC_SETS[name].parts, downloads, strict=True):
-            (copy,) = part.copies(write_files(files, tmp_path / "published" / part.file_name), earlier).values()
+            (copy,) = part.copies(write_files(files, tmp_path / "published" / part.file_name), earlier)
             earlier |= copy
             paths = [f"/{host}/{part.file_name}" for host in ("first", "second")[: len(part.addresses)]]
             server.files |= dict.fromkeys(paths, files.get(part.file_name) or tar(files))
