@@ -29,7 +29,8 @@ def _detail(picture: Picture) -> Floats:
 
 def _edge_contrast(picture: Picture, hole: Mask) -> float:
     """The summed jump in brightness between neighbouring pixels on either side of the hole's edge."""
-    return sum(float(np.abs(np.diff(_grey(picture), axis=axis))[np.diff(hole, axis=axis)].sum()) for axis in (0, 1))
+    jumps = (np.abs(np.diff(_grey(picture), axis=axis))[np.diff(hole, axis=axis)] for axis in (0, 1))
+    return sum(float(jump.sum()) for jump in jumps)
 
 
 def _ratio(top: float, bottom: float) -> float:
@@ -37,10 +38,13 @@ def _ratio(top: float, bottom: float) -> float:
 
 
 def _artefacts(fills: Pictures, index: int) -> dict[str, float]:
-    frame, filled = fills.photos.frame(index), fills[index]
-    hole, detail = dilate(frame.mask, fills.photos.study.dilation), _detail(filled)
+    frame = fills.photos.frame(index)
+    hole = dilate(frame.mask, fills.photos.study.dilation)
+    filled = fills[index]
+    detail = _detail(filled)
     core = ~dilate(~frame.mask, 3)  # the outline itself is an edge in the photo, and may be one in the fill
-    coat, fill = _detail(frame.rgb)[core], detail[core]
+    coat = _detail(frame.rgb)[core]
+    fill = detail[core]
     lengths = np.sqrt((coat**2).sum() * (fill**2).sum())  # without BLAS, whose threads would fight with ours
     return {
         "seam": _ratio(_edge_contrast(filled, hole), _edge_contrast(frame.rgb, hole)),
@@ -74,8 +78,8 @@ def _cell_features(fills: Pictures, index: int) -> tuple[Floats, Mask]:
     """Each cell's colour and texture, also relative to the picture's median, and whether it is in the hole."""
     picture = fills[index]  # a cell's position is no feature, or the detector would learn where animals stand
     hole = dilate(fills.photos.frame(index).mask, fills.photos.study.dilation)
-    fine, coarse = (np.abs(_detail(shown)) for shown in (picture, resize(picture, 2 * GRID)))
-    near = np.dstack([_cells(picture), np.log(0.1 + _cells(fine)), np.log(0.1 + _cells(coarse))])
+    textures = [np.log(0.1 + _cells(np.abs(_detail(shown)))) for shown in (picture, resize(picture, 2 * GRID))]
+    near = np.dstack([_cells(picture), *textures])
     cells = np.dstack([near, cv2.GaussianBlur(near, (0, 0), 1.5)]).reshape(GRID * GRID, -1)
     return np.hstack([cells, cells - np.median(cells, axis=0)]), _cells(hole).ravel() > 0.5
 
@@ -96,17 +100,19 @@ def detect_holes(fills: Pictures, strangers: ArrayLike) -> pd.DataFrame:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     described = in_parallel(partial(_cell_features, fills), range(len(fills)), "Describing fills")
-    cells, holes = (np.array(part) for part in zip(*described, strict=True))
-    rng, likely = np.random.default_rng(fills.photos.study.seed), np.zeros(holes.shape)
+    cells, holes = map(np.array, zip(*described, strict=True))
+    rng = np.random.default_rng(fills.photos.study.seed)
+    likelihood = np.zeros(holes.shape)
     half = identity_codes(fills.photos.identities) % 2 == 0
     for training in (half, ~half):
-        some = rng.permutation(holes[training].size)[:MAX_CELLS]
+        sample = rng.permutation(holes[training].size)[:MAX_CELLS]
         detector = HistGradientBoostingClassifier(max_iter=40, learning_rate=0.2, early_stopping=False, random_state=0)
-        detector.fit(np.concatenate(cells[training])[some], holes[training].ravel()[some])
-        likely[~training] = detector.decision_function(np.concatenate(cells[~training])).reshape(-1, GRID * GRID)
-    places, table = np.argsort(np.argsort(-likely, kind="stable")), pd.DataFrame()
+        detector.fit(np.concatenate(cells[training])[sample], holes[training].ravel()[sample])
+        likelihood[~training] = detector.decision_function(np.concatenate(cells[~training])).reshape(-1, GRID * GRID)
+    ranks = np.argsort(np.argsort(-likelihood, kind="stable"))
+    table = pd.DataFrame()
     for name, masks in {"stranger": holes[np.asarray(strangers)], "own": holes}.items():
         # As large as the hole that it is compared with, or its size alone would favour the photo's own.
-        guesses = places < masks.sum(axis=1, keepdims=True)
+        guesses = ranks < masks.sum(axis=1, keepdims=True)
         table[name] = list(map(iou, guesses, masks))
-    return table.assign(guess=list(guesses.reshape(-1, GRID, GRID)))
+    return table.assign(guess=list(guesses.reshape(-1, GRID, GRID)))  # the last are those for its own hole

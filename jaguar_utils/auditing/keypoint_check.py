@@ -10,6 +10,10 @@ from jaguar_utils.photos.collection import Photos
 COLUMNS = {"photo": int, "keypoint": "str", "x": int, "y": int, "outside_mask": bool, "outside_hole": bool}
 
 
+def _within(point: tuple[float, ...], size: tuple[int, ...]) -> bool:
+    return 0 <= point[0] < size[0] and 0 <= point[1] < size[1]
+
+
 def check_keypoints(photos: Photos) -> pd.DataFrame:
     """Find which of the manifest's keypoints lie outside their photo's mask, and outside the dilated hole.
 
@@ -26,15 +30,15 @@ def check_keypoints(photos: Photos) -> pd.DataFrame:
     for photo, cell in enumerate(photos.table["keypoints"]):
         if not (points := parse_keypoints(cell)):
             continue
-        source, mask = photos.sources[photo], photos.frame(photo).mask
+        source = photos.sources[photo]
+        mask = photos.frame(photo).mask
         hole = dilate(mask, photos.study.dilation)
-        photo_size, area = source.size_of_photo(), np.array(source.area)
-        frame_size = np.array(mask.shape[::-1])
+        photo_size = source.size_of_photo()
+        frame_size = mask.shape[::-1]
         for name, point in points.items():
-            if min(point) < 0 or np.any(np.greater_equal(point, photo_size)):
+            if not _within(point, photo_size):
                 continue
-            place = np.floor((np.add(point, 0.5) - area[:2]) * frame_size / area[2:]).astype(int)
-            x, y = place
-            cropped_off = bool((place < 0).any() or (place >= frame_size).any())
+            x, y = np.floor((np.add(point, 0.5) - source.area[:2]) * frame_size / source.area[2:]).astype(int)
+            cropped_off = not _within((x, y), frame_size)
             rows.append((photo, name, x, y, cropped_off or not mask[y, x], cropped_off or not hole[y, x]))
-    return pd.DataFrame(rows, columns=[*COLUMNS]).astype(COLUMNS)
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)

@@ -48,16 +48,21 @@ def occlusion_map(model: Model, photos: Photos, query: int, match: int, cells: i
         >>> occlusion_map(model, photos, 0, 1, cells=4).area
         0.25
     """
-    frame, shown = photos.frame(query), variants(photos.study)["full"]
-    row, column = np.ix_(*(np.arange(size) * cells // size for size in frame.mask.shape))
-    codes, regions, areas = np.unique(2 * (row * cells + column) + frame.mask, return_inverse=True, return_counts=True)
+    frame = photos.frame(query)
+    height, width = frame.mask.shape
+    row, column = np.indices(frame.mask.shape)
+    square = row * cells // height * cells + column * cells // width
+    # A region's code is odd on the animal, and even off it.
+    codes, regions, areas = np.unique(2 * square + frame.mask, return_inverse=True, return_counts=True)
     colour = frame.rgb.mean(axis=(0, 1)).astype(np.uint8)
 
     def hidden(region: int) -> Frame:
         return Frame(np.where((regions == region)[..., None], colour, frame.rgb), frame.mask)
 
+    shown = variants(photos.study)["full"]
     # One picture more than there are regions, in which nothing is hidden.
     queries = model.embed(Pictures(photos.take([query] * (len(areas) + 1)), shown, hidden))
-    *scores, whole = np.asarray(model.score(queries, model.embed(Pictures(photos.take([match]), shown))), float)[:, 0]
-    falls = np.clip(whole - np.array(scores), 0, None) / areas
-    return Occlusion(frame, float(whole), falls[regions], float(np.mean(codes % 2)))
+    gallery = model.embed(Pictures(photos.take([match]), shown))
+    scores = np.asarray(model.score(queries, gallery), float).ravel()
+    falls = (scores[-1] - scores[:-1]).clip(min=0) / areas
+    return Occlusion(frame, float(scores[-1]), falls[regions], float(np.mean(codes % 2)))

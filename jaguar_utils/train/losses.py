@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,7 +19,8 @@ TEMPERATURE = 0.1
 SUB_CENTRES = 3
 GROUP_STEP = 0.01
 # By how much a parent's log variance is to exceed its child's, and its radius to fall short, per unit of solidity.
-VARIANCE_GAP, RADIUS_GAP = 2.0, 0.5
+VARIANCE_GAP = 2.0
+RADIUS_GAP = 0.5
 PROTOTYPE_RADIUS = 2.0
 
 
@@ -57,16 +57,16 @@ class GroupDRO(nn.Module):
     A group that is not in the batch counts with its last loss. Counted as 0, a rare group would lose its weight.
     """
 
-    def __init__(self, each: nn.Module, groups: int) -> None:
+    def __init__(self, unreduced: nn.Module, groups: int) -> None:
         super().__init__()
-        self.each = each
+        self.each = unreduced
         self.register_buffer("log_weights", torch.zeros(groups))
         self.register_buffer("last_losses", torch.zeros(groups))
 
     def forward(self, embeddings: Tensor, labels: Labels) -> Tensor:
-        each = self.each(embeddings, labels.identity)["loss"]["losses"]
-        members = functional.one_hot(labels.group, len(self.log_weights)).to(each.dtype)
-        by_group = each @ members / members.sum(dim=0).clamp(min=1)
+        by_picture = self.each(embeddings, labels.identity)["loss"]["losses"]
+        members = functional.one_hot(labels.group, len(self.log_weights)).to(by_picture.dtype)
+        by_group = by_picture @ members / members.sum(dim=0).clamp(min=1)
         self.last_losses.copy_(by_group.detach().where(members.any(dim=0), self.last_losses))
         self.log_weights += GROUP_STEP * self.last_losses
         return self.log_weights.softmax(dim=0) @ by_group
@@ -74,11 +74,12 @@ class GroupDRO(nn.Module):
 
 def hierarchy(points: Tensor, log_variance: Tensor, labels: Labels) -> Tensor:
     """Of two pictures of one animal, the less solid is the parent: it is to be wider, and nearer the origin."""
-    gap = labels.solidity[None, :] - labels.solidity[:, None]  # child - parent
-    pairs = (labels.identity[:, None] == labels.identity[None, :]) & (gap > 0)
+    # A row is a parent, and a column a child.
+    gap = labels.solidity - labels.solidity[:, None]
+    pairs = (labels.identity == labels.identity[:, None]) & (gap > 0)
     radius = lorentz.radius(points)
-    wider = (VARIANCE_GAP * gap - (log_variance[:, None] - log_variance[None, :])).relu()
-    nearer = (RADIUS_GAP * gap - (radius[None, :] - radius[:, None])).relu()
+    wider = (VARIANCE_GAP * gap - (log_variance[:, None] - log_variance)).relu()
+    nearer = (RADIUS_GAP * gap - (radius - radius[:, None])).relu()
     return ((wider + nearer) * pairs).sum() / pairs.sum().clamp(min=1)
 
 
@@ -118,13 +119,15 @@ def objective(training: Training, animals: int, groups: int, width: int) -> nn.M
         # Its own centres are so long that Adam's steps would hardly turn them.
         "weight_init_func": partial(nn.init.normal_, std=0.05),
     }
-    cosine = distances.CosineSimilarity()
-    makers: dict[str, Callable[[], nn.Module]] = {
-        "arcface": lambda: IdentityLoss(losses.ArcFaceLoss(**arc)),
-        "subcenter": lambda: IdentityLoss(losses.SubCenterArcFaceLoss(sub_centers=SUB_CENTRES, **arc)),
-        "triplet": lambda: IdentityLoss(losses.TripletMarginLoss(TRIPLET_MARGIN, distance=cosine)),
-        "supcon": lambda: IdentityLoss(losses.SupConLoss(TEMPERATURE)),
-        "groupdro": lambda: GroupDRO(losses.ArcFaceLoss(reducer=reducers.DoNothingReducer(), **arc), groups),
-        "lorentz": lambda: Lorentz(animals, width, training.margin),
-    }
-    return makers[METHODS[training.method].loss]()
+    match METHODS[training.method].loss:
+        case "subcenter":
+            return IdentityLoss(losses.SubCenterArcFaceLoss(sub_centers=SUB_CENTRES, **arc))
+        case "triplet":
+            return IdentityLoss(losses.TripletMarginLoss(TRIPLET_MARGIN, distance=distances.CosineSimilarity()))
+        case "supcon":
+            return IdentityLoss(losses.SupConLoss(TEMPERATURE))
+        case "groupdro":
+            return GroupDRO(losses.ArcFaceLoss(reducer=reducers.DoNothingReducer(), **arc), groups)
+        case "lorentz":
+            return Lorentz(animals, width, training.margin)
+    return IdentityLoss(losses.ArcFaceLoss(**arc))

@@ -1,9 +1,9 @@
 """Fine-tune a network. `train` resumes a run that was interrupted, and keeps the result in the store."""
 
 from dataclasses import replace
-from functools import partial
 from importlib import metadata
-from typing import Any
+from pathlib import Path
+from typing import Any, Final
 
 import numpy as np
 
@@ -20,13 +20,15 @@ from jaguar_utils.runtime.errors import UserError, one_line, raise_any
 from jaguar_utils.runtime.hub import recording_revisions, require_unchanged
 from jaguar_utils.study.settings import Study
 from jaguar_utils.study.training import METHODS, Training
-from jaguar_utils.train.training_set import TrainingSet, Views
+from jaguar_utils.train.training_set import TrainingSet
+from jaguar_utils.train.views import Views
 
 LIBRARIES = ("torch", "timm", "transformers", "pytorch-metric-learning", "geoopt", "numpy", "scikit-learn")
 TRAINING = store.Step("training", 1, LIBRARIES)
 VIEWS = store.Step("views", 1, ("numpy", "pillow", store.OPENCV))
 # A frozen backbone's views are made at this size if its recipe gives none. It resizes them to its own.
 DEFAULT_VIEW_SIZE = 224
+FORMAT: Final = 2  # of the model's folder
 
 
 def why_no_training(study: Study, hold_out: str | None = None, backbone: str | None = None) -> str:
@@ -65,10 +67,12 @@ def why_no_method(split: Split, method: str, **changes: Any) -> str:
         >>> why_no_method(split, "background-swap")
         ''
     """
-    photos, training = split.known, split.known.study.training.replace(method=method, **changes)
-    has_sites = TrainingSet(photos, split.validation).has_sites
+    training = split.known.study.training.replace(method=method, **changes)
+    has_sites = TrainingSet(split.known, split.validation).has_sites
     needs_scenes = training.shown in ("full", "swapped") or (training.method == "groupdro" and not has_sites)
-    return f"{method} needs backgrounds, and these are blank." if needs_scenes and not photos.has_backgrounds else ""
+    if needs_scenes and not split.known.has_backgrounds:
+        return f"{method} needs backgrounds, and these are blank."
+    return ""
 
 
 def augmented_views(split: Split, row: int, shown: str, number: int) -> list[Picture]:
@@ -89,34 +93,40 @@ def augmented_views(split: Split, row: int, shown: str, number: int) -> list[Pic
 
 
 def _views_key(training_set: TrainingSet, shown: str) -> str:
-    photos, study = training_set.photos, training_set.photos.study
+    photos = training_set.photos
+    study = photos.study
     scenes = shown in ("swapped", "mixed") and (load_inpainter(study).key, study.dilation)
     return VIEWS.key([source.key for source in photos.sources], training_set.held, shown, scenes, study.equalise)
 
 
-def _device_and_dtype(training: Training, backbone: Checkpoint, study: Study) -> tuple[Any, Any]:
+def _device_and_dtype(training: Training, backbone: Checkpoint, device_name: str) -> tuple[Any, Any]:
     """Apple's GPUs have no double precision, which the hyperboloid needs. A frozen backbone is run as in an audit."""
-    device = pick_device(study.own_device)
+    device = pick_device(device_name)
     if device.type == "mps" and METHODS[training.method].loss == "lorentz":
         device = pick_device("cpu")
     asked = "float32" if training.tune == "head" else training.dtype
     return device, pick_dtype(asked, device, not backbone.overflows_float16(training.backbone))
 
 
-def _feature_source(training: Training, backbone: Checkpoint, training_set: TrainingSet) -> Any:
+def _feature_source(
+    training: Training, backbone: Checkpoint, training_set: TrainingSet, device: Any, dtype: Any
+) -> Any:
     from jaguar_utils.models.inference import load_network
     from jaguar_utils.train.backbones import FrozenBackbone, TunedBackbone
 
-    photos, rows = training_set.photos, training_set.rows.tolist()
-    views = partial(Views, photos, training.shown, training_rows=rows, resizing=backbone.recipe.resizing)
+    photos = training_set.photos
+
+    def views(shape: tuple[int, ...]) -> Views:
+        return Views(photos, training.shown, shape, training_set.rows.tolist(), backbone.recipe.resizing)
+
     if training.tune == "head":
         frozen = network_model(training.backbone, "pretrained", backbone, photos.study.own_device)
-        square = views((backbone.recipe.size or DEFAULT_VIEW_SIZE,) * 2)
-        return FrozenBackbone(frozen, square, training.copies, _views_key(training_set, training.shown))
+        side = backbone.recipe.size or DEFAULT_VIEW_SIZE
+        return FrozenBackbone(frozen, views((side, side)), training.copies, _views_key(training_set, training.shown))
     free_memory()
-    device, dtype = _device_and_dtype(training, backbone, photos.study)
-    weights, encoder = backbone.key, load_network(training.backbone, backbone, str(device)).encoder
-    require_unchanged(backbone.weights, weights, backbone.key)
+    key_before = backbone.key
+    encoder = load_network(training.backbone, backbone, str(device)).encoder
+    require_unchanged(backbone.weights, key_before, backbone.key)
     encoder = replace(encoder, shape=training.size or encoder.shape)
     try:
         return TunedBackbone(encoder, training, views(encoder.shape), device, dtype)
@@ -126,24 +136,25 @@ def _feature_source(training: Training, backbone: Checkpoint, training_set: Trai
 
 
 def _fit(
-    training: Training, seed: int, backbone: Checkpoint, training_set: TrainingSet, key: str, label: str
+    training: Training, seed: int, backbone: Checkpoint, training_set: TrainingSet, state: Path, label: str
 ) -> store.Arrays:
+    """Train, and return the weights with their `record`. `state` is where an interrupted run has left off."""
     import torch
 
     from jaguar_utils.train.loop import TrainingLoop
 
-    photos, (device, dtype) = training_set.photos, _device_and_dtype(training, backbone, training_set.photos.study)
+    photos = training_set.photos
+    device, dtype = _device_and_dtype(training, backbone, photos.study.own_device)
     try:
-        source = _feature_source(training, backbone, training_set)
+        source = _feature_source(training, backbone, training_set, device, dtype)
         run = TrainingLoop(training, seed, training_set, source, device)
-        weights = run.fit(store.location("unfinished", key, ".pt"), label)
+        weights = run.fit(state, label)
     except torch.OutOfMemoryError as error:
         raise UserError(f"The GPU has no room for batches of {training.batch}. Lower `batch`, or tune less.") from error
     files = np.array([photo.photo_digest for photo in photos.sources])
-    reranking = Reranking() if METHODS[training.method].rerank else None
     record = TrainingRecord(
-        format_version=2 if reranking or backbone.recipe.resizing != "bicubic" else 1,
-        reranking=reranking,
+        format_version=FORMAT,
+        reranking=Reranking() if run.method.rerank else None,
         score=run.score,
         backbone_weights=backbone.weights.name,
         backbone_recipe=backbone.recipe,
@@ -178,24 +189,33 @@ def train(split: Split, seed: int = 0, **changes: Any) -> Trained:
         >>> train(split, method="arcface", epochs=3).history["epoch"].tolist()
         [1, 2, 3]
     """
-    asked, training_set = split.known.study.training.replace(**changes), TrainingSet(split.known, split.validation)
+    photos = split.known
+    study = photos.study
+    asked = study.training.replace(**changes)
     if why := why_no_method(split, **dict(asked)):
-        raise UserError(f"{training_set.photos.manifest.file}: {why} Choose another method.")
-    study, training = training_set.photos.study, asked.completed()
+        raise UserError(f"{photos.manifest.file}: {why} Choose another method.")
+    training = asked.completed()
+    training_set = TrainingSet(photos, split.validation)
     with recording_revisions() as revisions:
         backbone = backbone_checkpoint(training.backbone, study.checkpoints)
-    labels = training_set.photos.table[["identity", "encounter", "site"]].to_csv()
-    # Unlike features, weights from a GPU differ from a CPU's by far more than rounding.
-    device, dtype = _device_and_dtype(training, backbone, study)
-    # The frozen network's key covers its weights, and the versions of its libraries.
-    frozen = network_model(training.backbone, "pretrained", backbone, study.own_device).key
-    settings = training.model_dump(exclude={"backbone", "dtype"})  # so that its folder may move
-    key = TRAINING.key(settings, seed, frozen, _views_key(training_set, training.shown), labels, (device.type, dtype))
+    device, dtype = _device_and_dtype(training, backbone, study.own_device)
+    key = TRAINING.key(
+        training.model_dump(exclude={"backbone", "dtype"}),  # so that the backbone's folder may move
+        seed,
+        network_model(training.backbone, "pretrained", backbone, study.own_device).key,  # its weights and libraries
+        _views_key(training_set, training.shown),
+        photos.table[["identity", "encounter", "site"]].to_csv(),
+        (device.type, dtype),  # unlike features, weights from a GPU differ from a CPU's by far more than rounding
+    )
+    state = store.location("unfinished", key, ".pt")
     label = f"{asked.method}, seed {seed}"
-    entry = store.fetch("trained", key, lambda: _fit(training, seed, backbone, training_set, key, label))
-    store.location("unfinished", key, ".pt").unlink(missing_ok=True)
-    record = TrainingRecord.model_validate_json(entry.pop("record").item())
-    names = {"method": asked.method, "backbone": asked.backbone}
-    named = {"study": training_set.photos.label, "training": record.training | names}
-    named["versions"] = record.versions | revisions
-    return Trained(record.model_copy(update=named), entry, backbone)
+    weights = store.fetch("trained", key, lambda: _fit(training, seed, backbone, training_set, state, label))
+    state.unlink(missing_ok=True)
+
+    # The stored run may have been asked for under other names, since the key leaves those out.
+    record = TrainingRecord.model_validate_json(weights.pop("record").item())
+    record.format_version = FORMAT
+    record.study = photos.label
+    record.training.update(method=asked.method, backbone=asked.backbone)
+    record.versions.update(revisions)
+    return Trained(record, weights, backbone)

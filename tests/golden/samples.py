@@ -525,7 +525,7 @@ def training(folder):
         "early best": {"discriminant": True, "epochs": 3, "answers": [0.75, 0.25, 0.25, 0.75, *[0.25] * 4]},
         "Lorentz with anti-symmetry": {"method": "lorentz", "antisymmetry": 2, "margin": 0.5},
     }
-    with plain_inpainter(), mock.patch.object(training_set, "jitter_colour", dimmed):
+    with plain_inpainter(), mock.patch("jaguar_utils.train.views.jitter_colour", dimmed):
         for name, changes in runs.items():
             yield from trained_parts(name, others, **changes)
         yield from trained_parts("no sites", same, method="groupdro", discriminant=True, epochs=3)

@@ -17,8 +17,10 @@ from jaguar_utils.models.trained import Trained, apply_head
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study.training import METHODS
-from jaguar_utils.train import backbones, loop, losses
+from jaguar_utils.train import loop, losses
+from jaguar_utils.train.head import discriminants, project_head
 from jaguar_utils.train.training_set import TrainingSet
+from jaguar_utils.train.views import Views
 
 
 def slow(*values):
@@ -82,7 +84,7 @@ def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(div
 
 @pytest.mark.parametrize(("method", "tune"), [("arcface", "last"), ("groupdro", "head"), slow("lorentz", "all")])
 def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_of, tmp_path, method, tune, monkeypatch):
-    monkeypatch.setattr(backbones, "_for_validation", lambda views, row, disturbed: views.plain(row))
+    monkeypatch.setattr(Views, "validation", lambda views, row, disturbed: views.plain(row))
     monkeypatch.setattr(loop.TrainingLoop, "best_epoch", 2)
     split = split_of(
         divided,
@@ -234,7 +236,7 @@ def test_the_discriminants_are_scikit_learn_s():
     centres = np.cov(oracle.means_, rowvar=False)
     values, expected = np.linalg.eig(np.linalg.solve(oracle.covariance_, centres))
     expected = expected.real[:, np.argsort(-values.real)[:4]]
-    found = loop.discriminants(vectors, animals).T
+    found = discriminants(vectors, animals).T
     assert found.shape == (12, 4)
     assert max(subspace_angles(found[:, [k]], expected[:, [k]])[0] for k in range(4)) < 1e-6
 
@@ -243,7 +245,7 @@ def test_a_lorentz_head_keeps_its_radius_and_variance():
     rng = np.random.default_rng(0)
     head = {"head.weight": rng.normal(size=(8, 6)), "head.bias": rng.normal(size=8)}
     kept, features = rng.normal(size=(3, 6)), rng.normal(size=(4, 6))
-    before, after = (np.array(apply_head(one, features)) for one in (head, loop.project_head(head, kept)))
+    before, after = (np.array(apply_head(one, features)) for one in (head, project_head(head, kept)))
     np.testing.assert_allclose(after, np.hstack([before[:, :6] @ kept.T, before[:, 6:]]), atol=1e-4)
 
 
@@ -251,7 +253,7 @@ def test_a_lorentz_head_keeps_its_radius_and_variance():
 def test_a_projected_model_scores_what_its_record_says(divided, split_of, monkeypatch, method, extra):
     validate = loop.TrainingLoop._validate
     calls = iter([0.02, 0.01])  # so that the first epoch is the best, and is beaten
-    monkeypatch.setattr(backbones, "_for_validation", lambda views, row, disturbed: views.plain(row))
+    monkeypatch.setattr(Views, "validation", lambda views, row, disturbed: views.plain(row))
     monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *given: next(calls, None) or validate(*given))
     split = split_of(divided, method=method, discriminant=True, learning_rate=0.01)
     trained, training_set = lab.train(split), TrainingSet(split.known, split.validation)

@@ -94,7 +94,8 @@ def test_a_mistake_names_its_fix(train, words, message):
 
 def test_a_finished_model_is_never_overwritten_and_a_half_saved_one_is(train, tmp_path):
     assert train("--seed", 1)[0] == 0
-    assert Trained.read(tmp_path / "my model").record.seed == 1
+    record = Trained.read(tmp_path / "my model").record
+    assert (record.seed, record.format_version) == (1, 2)
     assert "holds a trained model already" in train()[1]
     (tmp_path / "my model/.unfinished").touch()
     assert train()[0] == 0

@@ -8,7 +8,7 @@ from helpers import blank_backgrounds
 from jaguar_utils import audit, lab
 from jaguar_utils.study.training import Training
 from jaguar_utils.train import backbones, losses
-from jaguar_utils.train.training_set import Views
+from jaguar_utils.train.views import Views
 
 
 def test_the_method_brings_its_own_network_unless_another_is_named():

@@ -3,7 +3,8 @@ import pytest
 
 from helpers import body, edit, photos_of, write_photos
 from jaguar_utils.imaging.frames import Frame
-from jaguar_utils.train.training_set import TrainingSet, Views, random_erase, random_warp
+from jaguar_utils.train.training_set import TrainingSet
+from jaguar_utils.train.views import Views, random_erase, random_warp
 
 
 def test_no_change_flips_the_animal_or_parts_it_from_its_mask():
