@@ -1,5 +1,6 @@
 """Find a camera's banner: a black or white bar with writing in it, along the top or the bottom of a frame."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -7,8 +8,13 @@ import numpy as np
 
 from jaguar_utils.imaging.frames import Box, Picture, box_slices
 
-MIN_BANNER, MAX_BANNER = 0.012, 0.2  # as shares of the height
-PLAIN, INK, STEADY = 12, 64, 10  # grey levels: from the bar's own, to count as bar and as writing; and between frames
+# As shares of the height.
+MIN_BANNER = 0.012
+MAX_BANNER = 0.2
+# In grey levels.
+PLAIN = 12  # a pixel this near to the bar's own shade is bar
+INK = 64  # and one further from it than this is writing
+STEADY = 10  # the most that a logo changes between frames
 LOGO_WIDTH = 9  # pixels, at least
 MAX_LOGO = 3  # how far a logo may reach from the edge, in heights of the bar
 
@@ -19,13 +25,15 @@ def _top_banner(grey: Picture) -> float:
     backdrop = np.median(band[:1])
     if 32 < backdrop < 223 or len(band) < 8:
         return 0.0
-    plain, writing = (np.abs(band - backdrop) <= PLAIN).mean(axis=1), (np.abs(band - backdrop) > INK).mean(axis=1)
+    contrast = np.abs(band - backdrop)
+    plain = (contrast <= PLAIN).mean(axis=1)  # each row's share
     reach = int(np.argmax(np.append(plain, 0) < 0.25))
     for end in range(min(reach, len(band) - 5), max(3, int(MIN_BANNER * len(grey))) - 1, -1):
         if plain[end - 1] > 0.7 and plain[end + 1 : 2 * end + 1].max() < plain[end - 1] - 0.4:
+            writing = contrast[: end - 1] > INK
             # Writing is many thin strokes, unlike a lamp or a treetop in a night sky.
-            strokes = np.diff(np.abs(band[: end - 1] - backdrop) > INK, axis=1).sum(axis=1).max()
-            return (end + 1) / len(grey) if writing[: end - 1].mean() > 0.003 and strokes >= 8 else 0.0
+            strokes = np.diff(writing).sum(axis=1).max()
+            return (end + 1) / len(grey) if writing.mean() > 0.003 and strokes >= 8 else 0.0
     return 0.0
 
 
@@ -54,5 +62,6 @@ def without_banner(box: Box | None, size: tuple[int, int], top: float, bottom: f
     """What is left of a box, or of the photo, without these shares of its height."""
     width, height = size
     rows, columns = box_slices(box, (height, width))
-    first, last = max(rows.start, int(np.ceil(top * height))), min(rows.stop, height - int(np.ceil(bottom * height)))
+    first = max(rows.start, math.ceil(top * height))
+    last = min(rows.stop, height - math.ceil(bottom * height))
     return columns.start, first, min(columns.stop, width) - columns.start, last - first

@@ -16,7 +16,8 @@ GRID = 112  # cells along the side of a square frame
 SIDES = (8, 6, 4, 2)  # of a square, in cells: the largest of which the scene holds enough
 MIN_SQUARES = 150
 # A square is compared with what is there already, and less strictly with a smooth guess at the rest.
-KNOWN_WEIGHT, GUESS_WEIGHT = 8, 1
+KNOWN_WEIGHT = 8
+GUESS_WEIGHT = 1
 # In the comparison's units, which are about a quarter of a squared grey level for each cell.
 DISTANCE_COST = 1.0  # for each cell between a square and its new place
 REUSE_COST = 60.0  # for each earlier copy from about the same place, so that one square does not tile the hole
@@ -50,7 +51,7 @@ def _by_cell(values: NDArray[np.generic], cell: int) -> Floats:
     return cv2.resize(values.astype(np.float32), (width // cell, height // cell), interpolation=cv2.INTER_AREA)
 
 
-def _describe(picture: NDArray[np.generic], cell: int) -> Floats:
+def _describe(picture: Picture | Floats, cell: int) -> Floats:
     """Each cell's colour and grain. Without the grain, a flat square would be the safest match for everything.
 
     They are whole numbers from -64 to 64, so that sums of their products are exact in whatever order they are taken.
@@ -65,21 +66,23 @@ def _squares(cells: Floats, scene: Mask) -> Squares | None:
     for side in SIDES:
         corners = np.argwhere(sliding_window_view(scene, (side, side)).all(axis=(2, 3)))
         if len(corners) >= (MIN_SQUARES if side > SIDES[-1] else 1):
-            found = sliding_window_view(cells, (side, side, 4))[corners[:, 0], corners[:, 1]].reshape(-1, side**2, 4)
-            return Squares(side, corners, found, (found**2).sum(axis=2))
+            rows, columns = corners.T
+            contents = sliding_window_view(cells, (side, side, 4))[rows, columns].reshape(-1, side**2, 4)
+            return Squares(side, corners, contents, energy=(contents**2).sum(axis=2))
     return None
 
 
 def _guess(cells: Floats, scene: Mask) -> Floats:
     """The scene's colour and grain, spread smoothly over the hole."""
-    bytes_, hole = (cells + 64).astype(np.uint8), (~scene).astype(np.uint8)
-    spread = [cv2.inpaint(np.ascontiguousarray(bytes_[..., at]), hole, 3, cv2.INPAINT_NS) for at in range(4)]
+    channels = cv2.split((cells + 64).astype(np.uint8))
+    spread = [cv2.inpaint(channel, (~scene).astype(np.uint8), 3, cv2.INPAINT_NS) for channel in channels]
     return np.dstack(spread).astype(np.float32) - 64
 
 
 def _places(scene: Mask, side: int) -> list[tuple[int, int]]:
     """The corners of overlapping squares that cover the grid, those nearest the scene first."""
-    rows, columns = ([*range(0, length - side, max(1, side * 5 // 8)), length - side] for length in scene.shape)
+    step = side * 5 // 8
+    rows, columns = ([*range(0, length - side, step), length - side] for length in scene.shape)
     depth = cv2.distanceTransform((~scene).astype(np.uint8), cv2.DIST_L1, 3)
     depths = {(y, x): depth[y : y + side, x : x + side].sum() for y in rows for x in columns}
     return sorted((place for place in depths if depths[place]), key=depths.__getitem__)
@@ -96,16 +99,22 @@ def patch_fill(blanked: Picture, hole: Mask) -> Picture:
     """Fill the hole with squares copied from the scene. If the scene is too thin to hold one, use `telea_fill`."""
     cell = max(2, round(math.sqrt(hole.size) / GRID))
     padding = [(0, max(-length % cell, SIDES[0] * cell - length)) for length in hole.shape]
-    source, empty = np.pad(blanked, [*padding, (0, 0)], "symmetric"), np.pad(hole, padding, "symmetric")
-    cells, scene = _describe(source, cell), _by_cell(empty, cell) == 0
-    if (squares := _squares(cells, scene)) is None:
+    source = np.pad(blanked, [*padding, (0, 0)], "symmetric")
+    empty = np.pad(hole, padding, "symmetric")
+    cells = _describe(source, cell)
+    scene = _by_cell(empty, cell) == 0
+    squares = _squares(cells, scene)
+    if not squares:
         return telea_fill(blanked, hole)
+    side = squares.side
 
     def pixels(y: int, x: int) -> tuple[slice, slice]:
         return np.s_[y * cell : (y + side) * cell, x * cell : (x + side) * cell]
 
-    side, (rows, columns) = squares.side, squares.corners.T
-    filled, guess, uses = source.astype(np.float32), _guess(cells, scene), np.zeros(scene.shape)
+    rows, columns = squares.corners.T
+    filled = source.astype(np.float32)
+    guess = _guess(cells, scene)
+    uses = np.zeros(scene.shape)  # how often a square at or near each corner has been copied
     for y, x in _places(scene, side):
         here = pixels(y, x)
         if not empty[here].any():

@@ -1,21 +1,21 @@
 """Inpaint with a diffusers pipeline, such as FLUX.1-Fill. torch is imported by the first fill."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image
 
 from jaguar_utils.imaging.frames import Mask, Picture, downscale_hole, upscale_fill
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import pick_device, pick_dtype
 from jaguar_utils.runtime.errors import UserError, one_line
-from jaguar_utils.runtime.hub import Repository, load_strictly
+from jaguar_utils.runtime.hub import Repository, content_key, load_strictly, read_config
 from jaguar_utils.runtime.parallel import announce, stop_if_cancelled
 
-INDEX = "model_index.json"
+INDEX = "model_index.json"  # has the pipeline's class under `_class_name`, and each part's library and class
 # Only what lies in a part's folder: beside those, repositories keep the same weights again as single files.
 # Nor `model.fp16.safetensors` and other variants, nor pickles, nor code.
 WEIGHTS = ("*model.safetensors", "*model-*-of-*.safetensors")
@@ -40,17 +40,9 @@ MULTIPLE = 16  # FLUX packs 2 x 2 latents of 8 x 8 pixels each
 HEADROOM = 6e9  # bytes of GPU memory left for activations
 
 
-def read_index(folder: Path) -> dict[str, Any]:
-    """The pipeline's class under `_class_name`, and each part's library and class. Empty if it cannot be read."""
-    try:
-        index = json.loads((folder / INDEX).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return index if isinstance(index, dict) and "_class_name" in index else {}
-
-
 def _parts(folder: Path) -> dict[str, str]:
-    entries = {name: entry for name, entry in read_index(folder).items() if not name.startswith("_")}
+    """Each part's class, by the part's name. The index lists a part that is left out as [null, null]."""
+    entries = {name: entry for name, entry in read_config(folder / INDEX).items() if not name.startswith("_")}
     return {name: str(entry[1]) for name, entry in entries.items() if isinstance(entry, list) and any(entry[1:])}
 
 
@@ -62,31 +54,33 @@ class PipelineRepository(Repository):
     optional: tuple[str, ...] = FILES
 
     def absent_files(self, folder: Path) -> list[str]:
-        if not read_index(folder):
+        if "_class_name" not in read_config(folder / INDEX):
             return [INDEX]
         wanted = []
-        for part, kind in _parts(folder).items():
-            for group in next((needs for word, needs in PART_FILES.items() if word in kind), NETWORK_FILES):
-                found = [pattern for pattern in group if any((folder / part).glob(pattern))]
-                wanted.append(f"{part}/{(found or group)[0]}")
+        for part, class_name in _parts(folder).items():
+            groups = next((groups for word, groups in PART_FILES.items() if word in class_name), NETWORK_FILES)
+            for group in groups:
+                present = (pattern for pattern in group if any((folder / part).glob(pattern)))
+                wanted.append(f"{part}/{next(present, group[0])}")
         return Repository(self.name, tuple(wanted)).absent_files(folder)
 
+    def fetch(self, folder: Path | None = None) -> Path:
+        """Also refuse a checkpoint that would run code of its own."""
+        copy = super().fetch(folder)
+        own_class = not isinstance(read_config(copy / INDEX)["_class_name"], str)
+        if own_class or any(file.parent.name in _parts(copy) for file in copy.glob("*/*.py")):
+            raise UserError(
+                f"The inpainter in {copy} comes with code of its own, which is never run. "
+                "Choose a checkpoint that diffusers' own classes can load."
+            )
+        return copy
 
-def pipeline_files(folder: Path) -> list[Path]:
-    """List the files that the pipeline is built from."""
+
+def pipeline_key(folder: Path) -> str:
+    """A key for the content of the files that the pipeline is built from."""
     parts = _parts(folder)
-    return [folder / INDEX, *(file for glob in FILES for file in folder.glob(glob) if file.parent.name in parts)]
-
-
-def check_pipeline(folder: Path) -> None:
-    """Refuse a folder that is not a whole checkpoint, or one that would run code of its own."""
-    if absent := PipelineRepository(str(folder)).absent_files(folder):
-        fix = "Give a whole diffusers checkpoint with safetensors weights, as `save_pretrained` writes it."
-        raise UserError(f"The inpainter's folder {folder} has no readable {', '.join(absent)}. {fix}")
-    own_class = not isinstance(read_index(folder)["_class_name"], str)
-    if own_class or any(any((folder / part).glob("*.py")) for part in _parts(folder)):
-        fix = "Choose a checkpoint that diffusers' own classes can load."
-        raise UserError(f"The inpainter in {folder} comes with code of its own, which is never run. {fix}")
+    files = [file for pattern in FILES for file in folder.glob(pattern) if file.parent.name in parts]
+    return content_key([folder / INDEX, *files])
 
 
 def offload(parts: Sequence[int], free: int) -> Literal["none", "model", "sequential"]:
@@ -106,20 +100,22 @@ def _move_to_device(pipeline: Any, device: Any) -> None:
         pipeline.to(device)
         return
     announce(f"The inpainter's {sum(sizes) / 1e9:.0f} GB do not fit the GPU, so it runs with {mode} offload")
-    enable = pipeline.enable_model_cpu_offload if mode == "model" else pipeline.enable_sequential_cpu_offload
-    enable(device=device)
+    if mode == "model":
+        pipeline.enable_model_cpu_offload(device=device)
+    else:
+        pipeline.enable_sequential_cpu_offload(device=device)
 
 
 def _encoders(folder: Path, dtype: Any) -> dict[str, Any]:
     """Load the pipeline's transformers networks strictly. Otherwise missing weights would get random values."""
     import transformers
 
-    found = {}
-    for name, part in read_index(folder).items():
-        network = getattr(transformers, part[1], None) if isinstance(part, list) and part[0] == "transformers" else None
-        if isinstance(network, type) and issubclass(network, transformers.PreTrainedModel):
-            found[name] = load_strictly(network, folder / name, dtype)
-    return found
+    encoders = {}
+    for part, class_name in _parts(folder).items():
+        part_class = getattr(transformers, class_name, object)
+        if issubclass(part_class, transformers.PreTrainedModel):
+            encoders[part] = load_strictly(part_class, folder / part, dtype)
+    return encoders
 
 
 def load_pipeline(folder: Path, device_name: str, dtype_name: str = "auto") -> Any:
@@ -130,14 +126,16 @@ def load_pipeline(folder: Path, device_name: str, dtype_name: str = "auto") -> A
     device = pick_device(device_name)
     dtype = pick_dtype(dtype_name, device)
     # AutoPipelineForInpainting does not know FLUX.1-Fill.
-    is_flux = read_index(folder)["_class_name"] == FLUX_CLASS
+    is_flux = read_config(folder / INDEX)["_class_name"] == FLUX_CLASS
     loader = diffusers.FluxFillPipeline if is_flux else diffusers.AutoPipelineForInpainting
     try:
         encoders = _encoders(folder, dtype)
         pipeline = loader.from_pretrained(folder, dtype=dtype, use_safetensors=True, local_files_only=True, **encoders)
     except Exception as error:  # diffusers, transformers and safetensors each have errors of their own
-        fix = "Give a whole checkpoint that diffusers can inpaint with."
-        raise UserError(f"The inpainter in {folder} cannot be loaded ({one_line(error)}). {fix}") from error
+        raise UserError(
+            f"The inpainter in {folder} cannot be loaded ({one_line(error)}). "
+            "Give a whole checkpoint that diffusers can inpaint with."
+        ) from error
     pipeline.set_progress_bar_config(disable=True)
     if denoiser := getattr(pipeline, "transformer", None) or getattr(pipeline, "unet", None):
         denoiser.register_forward_pre_hook(lambda *_: stop_if_cancelled())  # so that Ctrl-C waits for only one step
@@ -152,56 +150,55 @@ def _trained_side(pipeline: Any) -> float:
     return float(np.mean(latents)) * getattr(pipeline, "vae_scale_factor", 8)
 
 
-def _generate(pipeline: Any, picture: Picture, hole: Mask, seed: int, name: str, prompt: str, steps: int) -> Any:
-    import torch
-    from PIL import Image
-
-    try:
-        return pipeline(
-            prompt=prompt,
-            image=Image.fromarray(picture),
-            mask_image=Image.fromarray(hole * np.uint8(255)),
-            height=hole.shape[0],
-            width=hole.shape[1],
-            strength=1.0,
-            num_inference_steps=steps,
-            generator=torch.Generator("cpu").manual_seed(seed),  # a GPU's generator would draw other noise
-            output_type="np",  # a conversion to 8 bits would hide NaN
-            **(FLUX_OPTIONS if type(pipeline).__name__ == FLUX_CLASS else {}),
-        )
-    except torch.OutOfMemoryError as error:
-        fix = "Stop other programs that use the GPU, or lower `frame_size`."
-        raise UserError(f"The inpainter {name} ran out of memory. {fix}") from error
-    except (TypeError, ValueError) as error:
-        fix = "Choose a checkpoint that takes a picture, a mask, a size and a strength."
-        raise UserError(f"The inpainter {name} failed ({one_line(error)}). {fix}") from error
-
-
-def _checked_picture(answer: Any, shown: Picture, name: str) -> Picture:
+def _checked_picture(answer: Any, shown: Picture) -> Picture:
     picture = np.asarray(answer.images[0])
     if picture.shape != shown.shape:
-        raise UserError(f"The inpainter {name} turned shape {shown.shape} into {picture.shape}. Choose another.")
+        raise UserError(f"The inpainter turned shape {shown.shape} into {picture.shape}. Choose another.")
     if not np.isfinite(picture).all():
-        fix = "Older cards run it in float16, which can overflow: set `inpaint_dtype: bfloat16`. Or check its weights."
-        raise UserError(f"The inpainter {name} returned NaN. {fix}")
+        raise UserError(
+            "The inpainter returned NaN. Older cards run it in float16, which can overflow: "
+            "set `inpaint_dtype: bfloat16`. Or check its weights."
+        )
     if np.any(getattr(answer, "nsfw_content_detected", None)) or (shown.any() and not picture.any()):
-        fix = "Change `inpaint_prompt` or `seed`, or choose another inpainter."
-        raise UserError(f"The inpainter {name} returned a black picture, as a safety checker does. {fix}")
+        raise UserError(
+            "The inpainter returned a black picture, as a safety checker does. "
+            "Change `inpaint_prompt` or `seed`, or choose another inpainter."
+        )
     return np.rint(picture * 255).astype(np.uint8)
 
 
-def diffusion_fill(
-    pipeline: Any, blanked: Picture, hole: Mask, seed: int, name: str, prompt: str, steps: int
-) -> Picture:
+def diffusion_fill(pipeline: Any, blanked: Picture, hole: Mask, seed: int, prompt: str, steps: int) -> Picture:
     """Run the pipeline, and return its whole picture. The noise depends only on the seed and the blanked picture."""
-    seed = int(store.digest(seed, blanked, hole)[:15], 16)
+    import torch
+
+    noise_seed = int(store.digest(seed, blanked, hole)[:15], 16)
     around, touched = downscale_hole(blanked, hole, _trained_side(pipeline))
     # Padding keeps the aspect and every pixel. The pipeline would reach its multiple by resizing.
     padding = [(0, -length % MULTIPLE) for length in touched.shape]
     shown = np.pad(around, [*padding, (0, 0)], "symmetric")
+    options = FLUX_OPTIONS if type(pipeline).__name__ == FLUX_CLASS else {}
     try:
-        answer = _generate(pipeline, shown, np.pad(touched, padding, "symmetric"), seed, name, prompt, steps)
-    except BaseException:
+        answer = pipeline(
+            prompt=prompt,
+            image=Image.fromarray(shown),
+            mask_image=Image.fromarray(np.pad(touched, padding, "symmetric") * np.uint8(255)),
+            height=shown.shape[0],
+            width=shown.shape[1],
+            strength=1.0,
+            num_inference_steps=steps,
+            generator=torch.Generator("cpu").manual_seed(noise_seed),  # a GPU's generator would draw other noise
+            output_type="np",  # a conversion to 8 bits would hide NaN
+            **options,
+        )
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The inpainter ran out of memory. Stop other programs that use the GPU, or lower `frame_size`."
+        ) from error
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"The inpainter failed ({one_line(error)}). "
+            "Choose a checkpoint that takes a picture, a mask, a size and a strength."
+        ) from error
+    finally:
         pipeline.maybe_free_model_hooks()  # diffusers takes an offloaded network off the card only after a success
-        raise
-    return upscale_fill(_checked_picture(answer, shown, name)[: touched.shape[0], : touched.shape[1]], hole)
+    return upscale_fill(_checked_picture(answer, shown)[: touched.shape[0], : touched.shape[1]], hole)

@@ -9,17 +9,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from jaguar_utils.imaging.frames import Mask, Picture
-from jaguar_utils.runtime.devices import for_inference
-from jaguar_utils.runtime.errors import UserError, raise_any
-from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
+from jaguar_utils.imaging.frames import IMAGENET, Mask, Picture
+from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_for_inference
 
 NETWORK = "dinov2-small"
 FILES = ("model.safetensors", "config.json")
 # The processor's file is fetched too, since the model of the same name needs it.
-REPOSITORY = Repository("facebook/dinov2-small", FILES, (), (*FILES, "preprocessor_config.json"))
-SIZE, WIDTH = 140, 384  # pixels of a picture, and numbers in a token
-MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+REPOSITORY = Repository(
+    "facebook/dinov2-small", required=FILES, optional=(), files=(*FILES, "preprocessor_config.json")
+)
+SIZE = 140  # pixels along the side of a picture
+WIDTH = 384  # numbers in a token
 Tokens = Callable[[Sequence[Picture]], NDArray[np.float32]]
 
 
@@ -32,17 +32,15 @@ class Dinov2:
 
 
 def _build(folder: Path, device: Any) -> Tokens:
-    import torch
     import transformers
 
-    network = for_inference(load_strictly(transformers.Dinov2Model, folder, torch.float32), device)
+    network = load_for_inference(transformers.Dinov2Model, folder, device)
     if network.config.hidden_size != WIDTH:
         raise ValueError(f"it is not {NETWORK}")
     side = SIZE // network.config.patch_size
 
-    @torch.inference_mode()
     def tokens(pictures: Sequence[Picture]) -> NDArray[np.float32]:
-        pixels = torch.from_numpy((np.stack(pictures) / 255 - MEAN) / STD).permute(0, 3, 1, 2).float().to(device)
+        pixels = IMAGENET.tensor(pictures).float().to(device)
         return network(pixels).last_hidden_state[:, 1:].reshape(-1, side, side, WIDTH).cpu().numpy()
 
     return tokens
@@ -50,13 +48,10 @@ def _build(folder: Path, device: Any) -> Tokens:
 
 def load_dinov2(folder: Path | None, device: str) -> Dinov2:
     """Load it from this folder, or else from the hub. The network is built when it is first needed."""
-    raise_any([] if folder else REPOSITORY.missing())  # which gives up sooner than a download does
-    weights = folder or REPOSITORY.fetch()
-    if absent := REPOSITORY.absent_files(weights):
-        raise UserError(f"{weights}: has no {', '.join(absent)}. Save {NETWORK} there.")
-    files = [weights / file for file in FILES]
-    key, notice = content_key(files), f"Looking at the masks and sides with {NETWORK}."
-    return Dinov2(key, lazy_network(_build, files, device, f"tokens {key}", "network", notice))
+    files = REPOSITORY.fetch_files(folder)
+    key = content_key(files)
+    notice = f"Looking at the masks and sides with {NETWORK}."
+    return Dinov2(key, lazy_network(_build, files, device, f"tokens {key}", notice))
 
 
 def patch_cover(mask: Mask, side: int) -> NDArray[Any]:

@@ -20,8 +20,9 @@ def token_moments(tokens: NDArray[Any], cover: NDArray[Any]) -> Moments:
     `tokens` is (2, rows, columns, d), for the picture and its mirror image. `cover` is the mask's share of each patch.
     A flip negates the first exactly, so a view from the front or behind gives nearly 0.
     """
-    both, moments = tokens[0] + tokens[1, :, ::-1], []
-    for place in np.indices(cover.shape)[::-1]:
+    both = tokens[0] + tokens[1, :, ::-1]
+    moments = []
+    for place in np.indices(cover.shape)[::-1]:  # each patch's column, and then its row
         weights = cover * (place - np.average(place, weights=cover))
         moments.append(np.einsum("ij,ijd->d", weights, both) / max(np.abs(weights).sum(), 1e-6))
     return np.array(moments, np.float32)

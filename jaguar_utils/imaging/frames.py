@@ -1,8 +1,9 @@
 """A frame is a photo with its mask. Crop it, resize it, and equalise it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -33,9 +34,34 @@ class Frame:
     masked: bool = True
 
 
+@dataclass(frozen=True)
+class Normalisation:
+    """Each channel of a picture in [0, 1] becomes (value - mean) / std."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def tensor(self, pictures: Sequence[Picture]) -> Any:
+        """Normalise pictures of one size, as a torch tensor of doubles, (n, 3, h, w)."""
+        import torch
+
+        return torch.from_numpy((np.stack(pictures) / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
+
+
+IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
 def apply_mask(picture: Picture, mask: Mask) -> Picture:
     """Make the picture black outside the mask. It equals `picture * mask[..., None]`, which is many times slower."""
     return cv2.copyTo(picture, mask.astype(np.uint8))
+
+
+def _shrink(values: NDArray[Any], size: float) -> NDArray[Any]:
+    """Average down to about size x size pixels, keeping the aspect. Nothing is enlarged."""
+    height, width = values.shape[:2]
+    scale = min(1, size / math.sqrt(height * width))
+    shape = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return cv2.resize(values, shape, interpolation=cv2.INTER_AREA)
 
 
 def downscale(frame: Frame, size: int) -> Frame:
@@ -44,18 +70,12 @@ def downscale(frame: Frame, size: int) -> Frame:
     The animal and the background are averaged apart. A plain resize would mix them along the outline, and leave coat
     colour in the pictures that are meant to hold none.
     """
-    height, width = frame.mask.shape
-    scale = size / math.sqrt(height * width)
-    if scale >= 1:
+    if frame.mask.size <= size**2:
         return frame
-    shape = (max(1, round(width * scale)), max(1, round(height * scale)))
-    inside = frame.mask.view(np.uint8) * np.uint8(255)
-    share = cv2.resize(inside, shape, interpolation=cv2.INTER_AREA)
+    share = _shrink(frame.mask * np.uint8(255), size)
     mask = share > 127
-    animal, scene = (
-        cv2.resize(apply_mask(frame.rgb, part), shape, interpolation=cv2.INTER_AREA)
-        for part in (frame.mask, ~frame.mask)
-    )
+    animal = _shrink(apply_mask(frame.rgb, frame.mask), size)
+    scene = _shrink(apply_mask(frame.rgb, ~frame.mask), size)
     weight = np.where(mask, share, 255 - share).astype(np.float32)[..., None] / 255
     rgb = np.where(mask[..., None], animal, scene) / weight
     return Frame(rgb.round().clip(0, 255).astype(np.uint8), mask)
@@ -73,9 +93,9 @@ def box_slices(box: Box | None, shape: tuple[int, ...]) -> tuple[slice, slice]:
 
 def pad_box(box: Box, padding: float, within: Box) -> Box:
     """Add this share of the box's width and height on each side, in whole pixels, and cut it to fit `within`."""
-    start, size, bound = np.array(box[:2]), np.array(box[2:]), np.array(within[:2])
-    first = np.maximum(np.floor(start - padding * size), bound)
-    last = np.minimum(np.ceil(start + (1 + padding) * size), bound + within[2:])
+    start, size = np.reshape(box, (2, 2))
+    first = np.maximum(np.floor(start - padding * size), within[:2])
+    last = np.minimum(np.ceil(start + (1 + padding) * size), np.add(within[:2], within[2:]))
     return tuple(np.concatenate([first, last - first]).tolist())
 
 
@@ -96,10 +116,8 @@ def resize_to(picture: Picture, shape: tuple[int, ...], method: Resizing) -> Pic
 
 def downscale_hole(blanked: Picture, hole: Mask, size: float) -> tuple[Picture, Mask]:
     """Reduce both to about size x size pixels. A pixel that the hole touches joins it, so no other is darkened."""
-    (height, width), scale = hole.shape, min(1.0, size / math.sqrt(hole.size))
-    small = (max(1, round(width * scale)), max(1, round(height * scale)))
-    touched = cv2.resize(hole.astype(np.float32), small, interpolation=cv2.INTER_AREA) > 0
-    return cv2.resize(blanked, small, interpolation=cv2.INTER_AREA) * ~touched[..., None], touched
+    touched = _shrink(hole.astype(np.float32), size) > 0
+    return apply_mask(_shrink(blanked, size), ~touched), touched
 
 
 def upscale_fill(filled: Picture, hole: Mask) -> Picture:

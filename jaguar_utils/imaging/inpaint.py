@@ -3,27 +3,25 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import cv2
-import numpy as np
 from pydantic import Field, field_validator
 
 from jaguar_utils.imaging import diffusion
 from jaguar_utils.imaging.cpu_inpainters import patch_fill, telea_fill
-from jaguar_utils.imaging.diffusion import PipelineRepository, check_pipeline, pipeline_files
 from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import Dtype, keep_loaded, missing_device, pick_device, why_unusable
-from jaguar_utils.runtime.errors import UserError, choices, missing_libraries, problems_of, raise_any
-from jaguar_utils.runtime.hub import content_key, require_unchanged
+from jaguar_utils.runtime.errors import UserError, missing_libraries, problems_of, raise_any
+from jaguar_utils.runtime.hub import require_unchanged
+from jaguar_utils.runtime.issues import in_words
 from jaguar_utils.runtime.parallel import one_at_a_time
 from jaguar_utils.runtime.settings import Integer, RunSettings
 
-FLUX = "flux-fill"
+FLUX_SOURCE = "black-forest-labs/FLUX.1-Fill-dev"
 Fill = Callable[[Picture, Mask], Picture]
 _one_download = threading.Lock()
 
@@ -46,9 +44,9 @@ INPAINTERS = {
     "patches": InpainterSpec(
         "Fills the hole with squares copied from the scene", "this project", "MIT", store.Step("patches", 1), patch_fill
     ),
-    FLUX: InpainterSpec(
+    "flux-fill": InpainterSpec(
         "FLUX.1-Fill, the paper's diffusion model: gated, and for a GPU",
-        "black-forest-labs/FLUX.1-Fill-dev",
+        FLUX_SOURCE,
         "FLUX.1 [dev] Non-Commercial License",
         diffusion.DIFFUSION,
     ),
@@ -72,99 +70,102 @@ class InpainterSettings(RunSettings):
 
 
 @dataclass(frozen=True)
-class Inpainter:
-    """`fill` takes a blanked picture and its hole. `weights` are `real` from the hub, or `supplied` in a folder."""
+class WeightlessInpainter:
+    """`fill` takes a blanked picture and its hole. `key` covers all that a fill depends on besides those."""
 
     name: str
-    weights: Literal["none", "real", "supplied"]
     fill: Fill
-    make_key: Callable[[], str]
-
-    @property
-    def costly(self) -> bool:
-        return self.weights != "none"
-
-    @property
-    def key(self) -> str:
-        """A key for all that a fill depends on besides the picture. Getting it downloads and reads the weights."""
-        with _one_download:
-            return self.make_key()
-
-
-def _weightless(name: str) -> Inpainter:
-    fills = {known: spec.fill for known, spec in INPAINTERS.items() if spec.fill}
-    if name not in fills:
-        fix = f"Pass load_inpainter(study), or the name of one with no weights. {choices(name, fills)}"
-        raise UserError(f"The inpainter {name!r} cannot be given by name. {fix}")
-    return Inpainter(name, "none", fills[name], partial(INPAINTERS[name].step.key, name, cv2.__version__))
-
-
-def _checkpoint(settings: InpainterSettings) -> Path | PipelineRepository | None:
-    """Where the inpainter has its weights, if it has any."""
-    name = settings.inpainter
-    if spec := INPAINTERS.get(name):
-        return None if spec.fill else settings.checkpoints.get(name) or PipelineRepository(spec.source)
-    if name.startswith("diffusers:"):
-        return PipelineRepository(name.removeprefix("diffusers:").strip())
-    return Path(name).expanduser().absolute()
-
-
-def _missing_to_run(checkpoint: Path | PipelineRepository, device: str) -> list[str]:
-    missing = missing_libraries("diffusers", "accelerate", "sentencepiece")
-    real_flux = not isinstance(checkpoint, Path) and checkpoint.name.casefold() == INPAINTERS[FLUX].source.casefold()
-    if real_flux and device == "auto" and (why := why_unusable(0)):
-        missing.append(f"FLUX.1-Fill needs a CUDA GPU. {why}")
-    elif real_flux and device == "auto" and pick_device("auto").type != "cuda":
-        fix = "Use a machine with one, or set `inpainter: patches`. With `device: cpu` it needs 70 GB of memory."
-        missing.append(f"FLUX.1-Fill needs a CUDA GPU, and torch sees none. {fix}")
-    return missing + missing_device(device)
-
-
-def missing_inpainter(settings: InpainterSettings) -> list[str]:
-    """Each thing that the inpainter would fail without, and its fix. Nothing is downloaded."""
-    if (checkpoint := _checkpoint(settings)) is None:
-        return []
-    files = problems_of(lambda: check_pipeline(checkpoint)) if isinstance(checkpoint, Path) else checkpoint.missing()
-    # With a cluster, the GPU that matters is the worker's.
-    return files + _missing_to_run(checkpoint, "cpu" if settings.scheduler else settings.device)
+    key: str
+    weights = "none"
+    costly = False
 
 
 @dataclass(frozen=True)
-class _Diffusion:
-    """A diffusers inpainter. Its cached folder and key are sent with it to a cluster's workers."""
+class DiffusionInpainter:
+    """The same for a diffusers checkpoint, whose `weights` are `real` from the hub, or `supplied` in `own_folder`.
 
+    Its cached `folder` and `content` are sent with it to a cluster's workers.
+    """
+
+    name: str
+    weights: str
+    repository: diffusion.PipelineRepository
+    own_folder: Path | None
     settings: InpainterSettings
-    checkpoint: Path | PipelineRepository
+    costly = True
+
+    def missing(self) -> list[str]:
+        """What its files and this machine lack. With a cluster, the GPU that matters is the worker's."""
+        if self.own_folder:
+            problems = problems_of(lambda: self.repository.fetch(self.own_folder))
+        else:
+            problems = in_words(self.repository.missing())
+        return problems + self._missing_to_run("cpu" if self.settings.scheduler else self.settings.device)
+
+    def _missing_to_run(self, device: str) -> list[str]:
+        problems = missing_libraries("diffusers", "accelerate", "sentencepiece")
+        is_real_flux = not self.own_folder and self.repository.name.casefold() == FLUX_SOURCE.casefold()
+        if is_real_flux and device == "auto" and pick_device(device).type != "cuda":
+            advice = why_unusable(0) or (
+                "torch sees none. Use a machine with one, or set `inpainter: patches`. "
+                "With `device: cpu` it needs 70 GB of memory."
+            )
+            problems.append(f"FLUX.1-Fill needs a CUDA GPU. {advice}")
+        return problems
 
     @cached_property
-    def weights(self) -> tuple[Path, str]:
-        checkpoint = self.checkpoint
-        if not isinstance(checkpoint, Path) and not checkpoint.cached():
-            raise_any(missing_inpainter(self.settings))  # before tens of gigabytes are fetched in vain
-        folder = checkpoint if isinstance(checkpoint, Path) else checkpoint.fetch()
-        check_pipeline(folder)
-        return folder, content_key(pipeline_files(folder))
+    def folder(self) -> Path:
+        if not self.own_folder and not self.repository.cached():  # before tens of gigabytes are fetched in vain
+            raise_any(self.missing() + missing_device(self.settings.own_device))
+        return self.repository.fetch(self.own_folder)
 
     @cached_property
+    def content(self) -> str:
+        return diffusion.pipeline_key(self.folder)
+
+    @property
     def key(self) -> str:
-        content, settings = self.weights[1], self.settings
-        raise_any(missing_libraries("diffusers"))
-        options = settings.inpaint_prompt, settings.inpaint_steps, settings.seed, settings.inpaint_dtype
-        return diffusion.DIFFUSION.key(content, *options)
+        """Getting it downloads and reads the weights."""
+        settings = self.settings
+        with _one_download:
+            content = self.content
+        raise_any(missing_libraries("diffusers"))  # whose version is in the key
+        return diffusion.DIFFUSION.key(
+            content, settings.inpaint_prompt, settings.inpaint_steps, settings.seed, settings.inpaint_dtype
+        )
 
-    def build(self) -> object:
-        raise_any(_missing_to_run(self.checkpoint, self.settings.device))
-        folder, content = self.weights
-        pipeline = diffusion.load_pipeline(folder, self.settings.device, self.settings.inpaint_dtype)
-        require_unchanged(folder, content, content_key(pipeline_files(folder)))
+    def _load(self) -> object:
+        raise_any(self._missing_to_run(self.settings.device))
+        pipeline = diffusion.load_pipeline(self.folder, self.settings.device, self.settings.inpaint_dtype)
+        require_unchanged(self.folder, self.content, diffusion.pipeline_key(self.folder))
         return pipeline
 
     def fill(self, blanked: Picture, hole: Mask) -> Picture:
         settings = self.settings
-        options = settings.seed, settings.inpainter, settings.inpaint_prompt, settings.inpaint_steps
-        loaded = "inpainter", self.weights[1], settings.device, settings.inpaint_dtype
-        with one_at_a_time(), keep_loaded(loaded, self.build) as pipeline:
-            return diffusion.diffusion_fill(pipeline, blanked, hole, *options)
+        loaded_key = self.content, settings.device, settings.inpaint_dtype
+        with one_at_a_time(), keep_loaded(loaded_key, self._load) as pipeline:
+            return diffusion.diffusion_fill(
+                pipeline, blanked, hole, settings.seed, settings.inpaint_prompt, settings.inpaint_steps
+            )
+
+
+Inpainter = WeightlessInpainter | DiffusionInpainter
+
+
+def _weightless(name: str) -> WeightlessInpainter:
+    spec = INPAINTERS.get(name)
+    if not spec or not spec.fill:
+        raise UserError(
+            f"The inpainter {name!r} cannot be given by name. "
+            "Pass load_inpainter(study), or the name of one with no weights, such as telea or patches."
+        )
+    return WeightlessInpainter(name, spec.fill, spec.step.key(name, cv2.__version__))
+
+
+def missing_inpainter(settings: InpainterSettings) -> list[str]:
+    """Each thing that the inpainter would fail without, and its fix. Nothing is downloaded."""
+    inpainter = load_inpainter(settings)
+    return inpainter.missing() if isinstance(inpainter, DiffusionInpainter) else []
 
 
 def load_inpainter(study: InpainterSettings) -> Inpainter:
@@ -178,10 +179,18 @@ def load_inpainter(study: InpainterSettings) -> Inpainter:
         >>> load_inpainter(study.replace(inpainter="patches")).costly
         False
     """
-    if (checkpoint := _checkpoint(study)) is None:
-        return _weightless(study.inpainter)
-    model, local = _Diffusion(study, checkpoint), isinstance(checkpoint, Path)
-    return Inpainter(study.inpainter, "supplied" if local else "real", model.fill, lambda: model.key)
+    name = study.inpainter
+    source = name.removeprefix("diffusers:").strip()
+    folder = None
+    if spec := INPAINTERS.get(name):
+        if spec.fill:
+            return _weightless(name)
+        source = spec.source
+        folder = study.checkpoints.get(name)
+    elif not name.startswith("diffusers:"):
+        folder = Path(name).expanduser().absolute()
+    weights = "supplied" if folder else "real"
+    return DiffusionInpainter(name, weights, diffusion.PipelineRepository(source), folder, study)
 
 
 def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
@@ -201,7 +210,5 @@ def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
     hole = dilate(frame.mask, dilation)
     picture = apply_mask(frame.rgb, ~hole)
     key = store.digest(picture, hole, chosen.key)
-    fill = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
-    # `picture[hole] = fill`, with each pixel as one item, which is ten times quicker.
-    picture.view("V3")[..., 0][hole] = np.ascontiguousarray(fill, np.uint8).view("V3")[:, 0]
+    picture[hole] = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
     return picture

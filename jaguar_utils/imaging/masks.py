@@ -15,9 +15,13 @@ MIN_PIXELS = 16
 NEARLY_FULL = 0.95
 MAIN_PIECE = 0.9
 SPECK = 0.002
+PIXEL_CORNERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)], np.int32)
 # The flags that need more than the mask.
-UNDETECTED, UNSURE, SEVERAL = "no animal detected", "unsure detection", "several animals"
-OFF_THE_BOX, UNLIKE = "does not fit the box", "unlike the others"
+UNDETECTED = "no animal detected"
+UNSURE = "unsure detection"
+SEVERAL = "several animals"
+OFF_THE_BOX = "does not fit the box"
+UNLIKE = "unlike the others"
 MAX_KERNEL_RADIUS = 16  # up to here, dilating with a disc takes less processor time than a distance transform
 
 
@@ -34,8 +38,8 @@ def solidity(mask: Mask) -> float:
     """
     if not mask.any():
         return math.nan
-    outline = np.concatenate(cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
-    corners = (outline + np.array([(0, 0), (0, 1), (1, 0), (1, 1)])).reshape(-1, 2).astype(np.int32)
+    outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    corners = (np.concatenate(outlines) + PIXEL_CORNERS).reshape(-1, 2)
     return float(np.count_nonzero(mask) / cv2.contourArea(cv2.convexHull(corners)))
 
 
@@ -92,10 +96,13 @@ def iou(first: Mask, second: Mask) -> float:
 
 def mask_box(mask: Mask) -> Box:
     """The box round the mask, in shares of the frame's width and height."""
-    return tuple((np.array(cv2.boundingRect(mask.astype(np.uint8))) / np.tile(mask.shape[::-1], 2)).tolist())
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    rows, columns = mask.shape
+    return x / columns, y / rows, width / columns, height / rows
 
 
 def box_iou(first: Box, second: Box) -> float:
+    """The intersection over union of two boxes."""
     overlap = (min(first[i] + first[i + 2], second[i] + second[i + 2]) - max(first[i], second[i]) for i in (0, 1))
     shared = math.prod(max(0, side) for side in overlap)
     return shared / (first[2] * first[3] + second[2] * second[3] - shared) if shared else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,9 +16,9 @@ from jaguar_utils.imaging.detect import DETECTOR
 from jaguar_utils.imaging.frames import Box, Mask, Picture
 from jaguar_utils.imaging.masks import border_share, box_fit, remove_specks
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import for_inference
-from jaguar_utils.runtime.errors import raise_any
-from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_for_inference
+from jaguar_utils.runtime.issues import in_words
 from jaguar_utils.runtime.settings import Keyword, RunSettings
 
 REDUCED_SIZE = 512  # SAM was trained at 1024, which takes several times as long
@@ -32,20 +33,10 @@ BODY_POINTS = (
 )
 CORNERS = ((0.02, 0.02), (0.98, 0.02), (0.02, 0.98), (0.98, 0.98))
 CONFIDENCE = 0.5  # as in SAM 3's model card
-DEFAULT, FORMER_DEFAULT = "sam2.1-hiera-tiny", "sam-vit-base"
+DEFAULT = "sam2.1-hiera-tiny"
+SAM = "sam-vit-base"
+NO_SEGMENTER = "The study has no segmenter. Set `segmenter` to one of those that `jaguar models` lists."
 Segment = Callable[[Picture, Box | None], Mask]  # the animal's box, if known, is in shares of the picture
-
-
-def _set_input_size(sam: Any, size: int) -> None:
-    """Make SAM take `size` x `size` pixels. It resizes its relative position tables by itself."""
-    import torch
-
-    encoder, side = sam.vision_encoder, size // sam.config.vision_config.patch_size
-    grid = torch.nn.functional.interpolate(encoder.pos_embed.permute(0, 3, 1, 2), (side, side), mode="bicubic")
-    encoder.pos_embed = torch.nn.Parameter(grid.permute(0, 2, 3, 1))
-    encoder.patch_embed.image_size = (size, size)
-    sam.prompt_encoder.input_image_size, sam.prompt_encoder.image_embedding_size = size, (side, side)
-    sam.config.prompt_encoder_config.image_embedding_size = side
 
 
 def _mask_score(logits: NDArray[np.float32], predicted_iou: float, box: Box | None) -> float:
@@ -59,86 +50,93 @@ def _mask_score(logits: NDArray[np.float32], predicted_iou: float, box: Box | No
     return predicted_iou + 0.5 * sharpness + whole - border_share(mask)
 
 
-def _best_mask(sam: Any, pixels: Any, shown: tuple[int, int], picture: Picture, box: Box | None) -> Mask:
-    """Prompt with the box and points in it, or else points near the middle. The picture fills `shown` of `pixels`."""
+def _prompts(box: Box | None, height: int, width: int) -> list[dict[str, Any]]:
+    """The box and points in it, or else points near the middle with the corners marked as scene. All are in pixels."""
     import torch
 
-    (height, width), embedding = shown, sam.get_image_embeddings(pixels.to(sam.device))
-
-    def scaled(points: Any) -> Any:
-        return (torch.tensor(points).clip(0, 1) * torch.tensor([width, height])).to(sam.device, torch.float32)
+    def in_pixels(points: Any) -> Any:
+        return torch.tensor(points).clip(0, 1) * torch.tensor([width, height])
 
     def pointing(body: Any, scene: Any = ()) -> dict[str, Any]:
-        labels = torch.tensor([[[1] * len(body) + [0] * len(scene)]], device=sam.device)
-        return {"input_points": scaled([[[*body, *scene]]]), "input_labels": labels}
+        labels = [1] * len(body) + [0] * len(scene)
+        return {"input_points": in_pixels([[[*body, *scene]]]).float(), "input_labels": torch.tensor([[labels]])}
 
-    if box:
-        boxed = {"input_boxes": scaled([box[:2], (box[0] + box[2], box[1] + box[3])]).reshape(1, 1, 4)}
-        one, three = (pointing((np.multiply(body, box[2:]) + box[:2]).tolist()) for body in BODY_POINTS[1:3])
-        prompts = [boxed, boxed | one, three]
-    else:
-        prompts = [pointing(body, CORNERS) for body in BODY_POINTS]
-    candidates: list[tuple[NDArray[np.float32], float]] = []
-    for prompt in prompts:
-        answer = sam(image_embeddings=embedding, **prompt)
-        logits = torch.nn.functional.interpolate(answer.pred_masks[0], pixels.shape[2:], mode="bilinear")
-        candidates += zip(logits[0, :, :height, :width].cpu().numpy(), answer.iou_scores.ravel().tolist(), strict=True)
-    best, _ = max(candidates, key=lambda one: _mask_score(one[0], one[1], box))
+    if not box:
+        return [pointing(body, CORNERS) for body in BODY_POINTS]
+    corners = [box[:2], (box[0] + box[2], box[1] + box[3])]
+    the_box = {"input_boxes": in_pixels(corners).float().reshape(1, 1, 4)}
+    one_point, three_points = (pointing((np.multiply(body, box[2:]) + box[:2]).tolist()) for body in BODY_POINTS[1:3])
+    return [the_box, the_box | one_point, three_points]
+
+
+def _best_mask(sam: Any, processor: Any, picture: Picture, box: Box | None) -> Mask:
+    """Try every prompt, and keep the mask with the best score."""
+    from torch.nn.functional import interpolate
+
+    prepared = processor(Image.fromarray(picture), return_tensors="pt")
+    pixels = prepared["pixel_values"]
+    # SAM pads the picture to a square, and says how much of that it fills. SAM 2 stretches it over the whole.
+    height, width = map(int, prepared.get("reshaped_input_sizes", [pixels.shape[2:]])[0])
+    embedding = sam.get_image_embeddings(pixels.to(sam.device))
+    candidates = []
+    scores = []
+    for prompt in _prompts(box, height, width):
+        answer = sam(image_embeddings=embedding, **{name: part.to(sam.device) for name, part in prompt.items()})
+        masks = interpolate(answer.pred_masks[0], pixels.shape[2:], mode="bilinear")[0, :, :height, :width]
+        for logits, predicted_iou in zip(masks.cpu().numpy(), answer.iou_scores.ravel().tolist(), strict=True):
+            candidates.append(logits)
+            scores.append(_mask_score(logits, predicted_iou, box))
+    best = candidates[np.argmax(scores)]
     return remove_specks(cv2.resize(best, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 0)
 
 
 def load_sam(folder: Path, device: Any, prompt: str) -> Segment:
-    """Load SAM, which reads no text. It pads a picture to a square."""
+    """Load SAM, which reads no text. It resizes its relative position tables by itself, but not its absolute one."""
     import torch
     import transformers
 
-    sam = for_inference(load_strictly(transformers.SamModel, folder, torch.float32), device)
+    sam = load_for_inference(transformers.SamModel, folder, device)
     size = min(REDUCED_SIZE, sam.config.vision_config.image_size)
-    _set_input_size(sam, size)
-    shapes = {"size": {"longest_edge": size}, "pad_size": {"height": size, "width": size}}
-    processor = transformers.SamImageProcessor.from_pretrained(folder, **shapes)
-
-    @torch.inference_mode()
-    def segment(picture: Picture, box: Box | None) -> Mask:
-        prepared = processor(Image.fromarray(picture), return_tensors="pt")
-        return _best_mask(sam, prepared["pixel_values"], prepared["reshaped_input_sizes"][0].tolist(), picture, box)
-
-    return segment
+    side = size // sam.config.vision_config.patch_size
+    encoder = sam.vision_encoder
+    grid = torch.nn.functional.interpolate(encoder.pos_embed.permute(0, 3, 1, 2), (side, side), mode="bicubic")
+    encoder.pos_embed = torch.nn.Parameter(grid.permute(0, 2, 3, 1))
+    encoder.patch_embed.image_size = (size, size)
+    sam.prompt_encoder.input_image_size = size
+    sam.prompt_encoder.image_embedding_size = (side, side)
+    sam.config.prompt_encoder_config.image_embedding_size = side
+    processor = transformers.SamImageProcessor.from_pretrained(
+        folder, size={"longest_edge": size}, pad_size={"height": size, "width": size}
+    )
+    return partial(_best_mask, sam, processor)
 
 
 def load_sam2(folder: Path, device: Any, prompt: str) -> Segment:
-    """Load SAM 2, which reads no text. It stretches a picture to a square, and resizes its own position tables."""
-    import torch
+    """Load SAM 2, which reads no text, and resizes its own position tables."""
     import transformers
 
-    sam, size = for_inference(load_strictly(transformers.Sam2Model, folder, torch.float32), device), REDUCED_SIZE
-    sam.prompt_encoder.input_image_size, sam.prompt_encoder.image_embedding_size = size, (size // 16,) * 2
+    size = REDUCED_SIZE
+    sam = load_for_inference(transformers.Sam2Model, folder, device)
+    sam.prompt_encoder.input_image_size = size
+    sam.prompt_encoder.image_embedding_size = (size // 16,) * 2
     sam.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
     processor = transformers.Sam2ImageProcessor.from_pretrained(folder, size={"height": size, "width": size})
-
-    @torch.inference_mode()
-    def segment(picture: Picture, box: Box | None) -> Mask:
-        pixels = processor(Image.fromarray(picture), return_tensors="pt")["pixel_values"]
-        return _best_mask(sam, pixels, (size, size), picture, box)
-
-    return segment
+    return partial(_best_mask, sam, processor)
 
 
 def load_sam3(folder: Path, device: Any, prompt: str) -> Segment:
     """Load SAM 3, which finds every animal that the prompt names. The largest is taken to be the photo's one."""
-    import torch
     import transformers
 
-    sam = for_inference(load_strictly(transformers.Sam3Model, folder, torch.float32), device)
+    sam = load_for_inference(transformers.Sam3Model, folder, device)
     processor = transformers.Sam3Processor.from_pretrained(folder)
 
-    @torch.inference_mode()
     def segment(picture: Picture, box: Box | None) -> Mask:
         answer = sam(**processor(images=Image.fromarray(picture), text=prompt, return_tensors="pt").to(device))
-        (found,) = processor.post_process_instance_segmentation(
+        (animals,) = processor.post_process_instance_segmentation(
             answer, threshold=CONFIDENCE, mask_threshold=0.5, target_sizes=[picture.shape[:2]]
         )
-        return max(found["masks"].bool().cpu().numpy(), key=np.sum, default=np.zeros(picture.shape[:2], bool))
+        return max(animals["masks"].bool().cpu().numpy(), key=np.sum, default=np.zeros(picture.shape[:2], bool))
 
     return segment
 
@@ -176,7 +174,7 @@ SEGMENTERS = {
         load_sam2,
         store.Step("sam2.1-hiera-tiny", 2, ("transformers",)),
     ),
-    "sam-vit-base": SegmenterSpec(
+    SAM: SegmenterSpec(
         "SAM ViT-B at 512 px, does the same more slowly",
         _sam_repository("facebook/sam-vit-base"),
         "Apache-2.0",
@@ -207,9 +205,11 @@ class SegmenterSettings(RunSettings):
     @model_validator(mode="before")
     @classmethod
     def _segmenter_of_the_checkpoint(cls, given: Any) -> Any:
-        """A study that gives a folder for the former default, and names no segmenter, means that one."""
-        folders = {*map(str, given.get("checkpoints") or ())} if isinstance(given, dict) else set()
-        return {"segmenter": FORMER_DEFAULT} | given if FORMER_DEFAULT in folders and DEFAULT not in folders else given
+        """A study that names no segmenter, and gives a folder for SAM but none for SAM 2, means SAM."""
+        folders = given.get("checkpoints")
+        if isinstance(folders, dict) and SAM in folders and DEFAULT not in folders:
+            return {"segmenter": SAM} | given
+        return given
 
     @field_validator("segmenter")
     @classmethod
@@ -241,12 +241,8 @@ class Segmenter:
 def missing_segmenter(study: SegmenterSettings) -> list[str]:
     """What the study's segmenter would fail without, each with its fix. Nothing is downloaded."""
     if study.segmenter not in SEGMENTERS:
-        return ["The study has no segmenter. Set `segmenter` to " + " or ".join(SEGMENTERS) + "."]
-    repository, folder = SEGMENTERS[study.segmenter].repository, study.checkpoints.get(study.segmenter)
-    if folder is None:
-        return repository.missing()
-    absent = repository.absent_files(folder)
-    return [f"{folder}: has no {', '.join(absent)}. Save the model and its processor there."] if absent else []
+        return [NO_SEGMENTER]
+    return in_words(SEGMENTERS[study.segmenter].repository.missing(study.checkpoints.get(study.segmenter)))
 
 
 def load_segmenter(study: SegmenterSettings) -> Segmenter:
@@ -261,19 +257,16 @@ def load_segmenter(study: SegmenterSettings) -> Segmenter:
         >>> load_segmenter(study).segment(frame.rgb).shape
         (64, 96)
     """
-    raise_any(missing_segmenter(study))
-    name, spec = study.segmenter, SEGMENTERS[study.segmenter]
-    folder, prompt = study.checkpoints.get(name) or spec.repository.fetch(), study.species if spec.reads_text else ""
-    files = [file for glob in (*spec.repository.required, *spec.repository.optional) for file in folder.glob(glob)]
+    name = study.segmenter
+    if name not in SEGMENTERS:
+        raise UserError(NO_SEGMENTER)
+    spec = SEGMENTERS[name]
+    files = spec.repository.fetch_files(study.checkpoints.get(name))
+    prompt = study.species if spec.reads_text else ""
     key = spec.step.key(content_key(files), prompt)
     notice = f"Making masks with {name}. Each is made only once."
-
-    def build(weights: Path, device: Any) -> Segment:
-        return spec.build(weights, device, prompt)
-
-    run = lazy_network(build, files, study.device, key, f"segmenter {name}", notice, spec.large)
-
-    def segment(picture: Picture, box: Box | None = None) -> Mask:
-        return run(picture, box)
-
-    return Segmenter(name, "supplied" if name in study.checkpoints else "real", prompt, key, segment)
+    run = lazy_network(
+        lambda folder, device: spec.build(folder, device, prompt), files, study.device, key, notice, spec.large
+    )
+    weights = "supplied" if name in study.checkpoints else "real"
+    return Segmenter(name, weights, prompt, key, segment=lambda picture, box=None: run(picture, box))

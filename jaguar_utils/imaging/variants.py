@@ -93,7 +93,8 @@ def variants(study: VariantSettings) -> dict[str, Variant]:
     }
 
     def settings(name: str) -> object:
-        return name, study.equalise, name == "inpainted" and (inpainter.key, study.dilation)
+        fill_settings = (inpainter.key, study.dilation) if name == "inpainted" else False
+        return name, study.equalise, fill_settings
 
     chosen = plain | equalised if study.equalise else plain
     return {name: KeyedVariant(make, partial(settings, name)) for name, make in chosen.items()}
@@ -103,12 +104,14 @@ def mosaic(picture: Picture, hole: Mask, seed: int) -> Picture:
     """Make 14 x 14 tiles, each cut at random from wholly outside the hole. They are halved until one fits there."""
     if hole.all():
         return np.zeros_like(picture)
-    shape, tile = np.array(hole.shape), -(-np.array(hole.shape) // TILES)
+    height, width = hole.shape
+    tile = np.ceil(np.divide(hole.shape, TILES)).astype(int)
     scene = (~hole).astype(np.uint8)
     while not (fits := cv2.erode(scene, np.ones(tile, np.uint8), anchor=(0, 0), borderValue=0)).any():
         tile = np.maximum(1, tile // 2)
     # Seeded by the scene too, or the photos of a burst would get their tiles in one order.
-    rng = np.random.default_rng(int(store.digest(cv2.bitwise_and(picture, picture, mask=scene), seed), 16))
-    tops, lefts = np.divmod(rng.choice(np.flatnonzero(fits), tuple(-(-shape // tile))), shape[1])
+    rng = np.random.default_rng(int(store.digest(apply_mask(picture, ~hole), seed), 16))
+    grid = np.ceil(hole.shape / tile).astype(int)  # the number of tiles down and across
+    tops, lefts = np.divmod(rng.choice(np.flatnonzero(fits), grid), width)
     tiles = sliding_window_view(picture, (*tile, 3))[tops, lefts, 0]
-    return np.concatenate(np.concatenate(tiles, axis=1), axis=1)[: shape[0], : shape[1]]
+    return np.concatenate(np.concatenate(tiles, axis=1), axis=1)[:height, :width]

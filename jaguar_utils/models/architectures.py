@@ -4,8 +4,7 @@ No function runs a checkpoint's own code, or makes up a weight that its files la
 """
 
 import re
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,9 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from jaguar_utils.imaging.frames import Resizing
-from jaguar_utils.models.checkpoints import OPEN_CLIP_CONFIG, Checkpoint, Normalisation, Pooling, Recipe, read_config
-from jaguar_utils.models.state_dicts import Weights, read_tensors
+from jaguar_utils.imaging.frames import Normalisation, Resizing
+from jaguar_utils.models.checkpoints import OPEN_CLIP_CONFIG, Checkpoint, Pooling, Recipe
+from jaguar_utils.models.state_dicts import Weights, read_tensors, take
+from jaguar_utils.runtime.hub import load_strictly, read_config
 
 Forward = Callable[[Tensor], Tensor]
 CLASSIFIER = re.compile(r"(head|head\.fc|fc|classifier)\.(weight|bias)")
@@ -54,8 +54,7 @@ def _read_weights(file: Path) -> Weights:
     """The file's tensors, without the wrappers that a training script puts round them."""
     weights = read_tensors(file)
     for wrapper in ("model.", "state_dict.", "module."):
-        if any(key.startswith(wrapper) for key in weights):
-            weights = _take(wrapper, weights)
+        weights = take(weights, wrapper) or weights
     return weights
 
 
@@ -92,11 +91,6 @@ def _timm(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     return normalising(module, on_device(module, device), recipe, module.pretrained_cfg, device)
 
 
-def _take(prefix: str, weights: Weights) -> Weights:
-    """Take the weights of one part of a network out of the whole."""
-    return {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
-
-
 def _miewid(checkpoint: Checkpoint, device: torch.device) -> Encoder:
     return miewid_encoder(_read_weights(checkpoint.weights), checkpoint.recipe, device)
 
@@ -108,9 +102,9 @@ def miewid_encoder(weights: Weights, recipe: Recipe, device: torch.device) -> En
     if len(exponents) != 1:
         raise ValueError(f"it must hold one exponent for GeM pooling, and holds {len(exponents)}")
     exponent = exponents[0].float().to(device)
-    backbone = on_device(_timm_backbone(recipe.architecture, _take("backbone.", weights), "avg"), device)
+    backbone = on_device(_timm_backbone(recipe.architecture, take(weights, "backbone."), "avg"), device)
     norm = nn.BatchNorm1d(backbone.num_features).eval().to(device)
-    norm.load_state_dict(_take("bn.", weights))
+    norm.load_state_dict(take(weights, "bn."))
     if unknown := [key for key in weights if not key.startswith("final.")]:  # `final` is the training loss's head
         raise ValueError(f"it holds weights that do not fit MiewID, such as {unknown[0]}")
 
@@ -152,22 +146,23 @@ def _open_clip(checkpoint: Checkpoint, device: torch.device) -> Encoder:
             AutoConfig.from_pretrained(text_model, trust_remote_code=False)
         module = open_clip.create_model(f"local-dir:{checkpoint.folder}", require_pretrained=True)
     defaults = open_clip.get_model_preprocess_cfg(module)
-    shape = defaults["size"] if isinstance(defaults["size"], Sequence) else (defaults["size"],) * 2
+    shape = open_clip.utils.to_2tuple(defaults["size"])
     encode = on_device(module, device).encode_image
     return normalising(module, encode, checkpoint.recipe, defaults | {"input_size": shape}, device)
 
 
 def _pooling(module: Any, asked: Pooling | None) -> Callable[[Any], Tensor]:
     """By default the library's pooled output, but not that of ViT's dense layer, which most checkpoints lack."""
-    names = [name for name, _ in module.named_parameters()]
-    outputs = () if asked or "pooler.dense.weight" in names else ("summary", "pooler_output")
+    names = dict(module.named_parameters())
+    pooled_outputs = () if asked or "pooler.dense.weight" in names else ("summary", "pooler_output")
     class_token = asked == "class token" if asked else any(name.endswith("cls_token") for name in names)
 
     def pool(output: Any) -> Tensor:
-        for name in outputs:
-            if output.get(name) is not None:
+        for name in pooled_outputs:
+            if name in output:
                 return output[name].flatten(1)
-        if (tokens := output.last_hidden_state).ndim != 3:
+        tokens = output.last_hidden_state
+        if tokens.ndim != 3:
             raise ValueError("it gives a map of features, and no vector for the whole picture")
         return tokens[:, 0] if class_token else tokens.mean(dim=1)
 
@@ -175,29 +170,18 @@ def _pooling(module: Any, asked: Pooling | None) -> Callable[[Any], Tensor]:
 
 
 def _transformers(checkpoint: Checkpoint, device: torch.device) -> Encoder:
-    import transformers
+    from transformers import AutoImageProcessor, AutoModel
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     recipe = checkpoint.recipe
-    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
-    if hasattr(config, "mask_ratio"):  # a masked autoencoder hides random patches even when it is not training
-        config.mask_ratio = 0.0
-    module, report = transformers.AutoModel.from_pretrained(
-        checkpoint.folder,
-        config=config,
-        dtype=torch.float32,
-        use_safetensors=True,
-        trust_remote_code=False,
-        output_loading_info=True,
-    )
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.dense.")):
-        raise ValueError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
-    processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
-    if normalisation := recipe.normalisation:
-        processor.do_normalize, processor.image_mean, processor.image_std = True, normalisation.mean, normalisation.std
-    module, pool = on_device(module, device), _pooling(module, recipe.pooling)
+    module = on_device(load_strictly(AutoModel, checkpoint.folder), device)
+    module.config.mask_ratio = 0.0  # a masked autoencoder hides random patches even when it is not training
+    processor = AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    if recipe.normalisation:
+        processor.do_normalize = True
+        processor.image_mean = recipe.normalisation.mean
+        processor.image_std = recipe.normalisation.std
     encode = getattr(module, "get_image_features", module)  # the image half of a model such as CLIP
+    pool = _pooling(module, recipe.pooling)
 
     def forward(pixels: Tensor) -> Tensor:
         prepared = processor(
@@ -245,19 +229,16 @@ class _BlockReached(Exception):
 
 
 def truncate(encoder: Encoder, block: str) -> Encoder:
-    """End the network at `block`, whose output is averaged over the picture. What comes after it is never run."""
+    """End the network at `block` for good. That block's output is averaged over the picture."""
     last = encoder.module.get_submodule(block)
     convolutional = any(isinstance(part, nn.Conv2d) for part in last.modules())
-    caller = threading.local()  # several threads may run the network at once, so its hook stays in place
 
     def stop(module: nn.Module, inputs: Any, output: Any) -> None:
-        if vars(caller).get("stops"):
-            raise _BlockReached(output if isinstance(output, Tensor) else output[0])
+        raise _BlockReached(output if isinstance(output, Tensor) else output[0])
 
     last.register_forward_hook(stop)
 
     def forward(pixels: Tensor) -> Tensor:
-        caller.stops = True
         try:
             encoder.forward(pixels)
         except _BlockReached as reached:
@@ -265,8 +246,6 @@ def truncate(encoder: Encoder, block: str) -> Encoder:
             # A transformer has its channels last, whether its tokens lie in a row or on a grid.
             channels_last = output.movedim(1, -1) if convolutional and output.ndim == 4 else output
             return channels_last.float().flatten(1, -2).mean(dim=1)
-        finally:
-            caller.stops = False
         raise ValueError(f"it never runs {block}")
 
     return replace(encoder, forward=forward)

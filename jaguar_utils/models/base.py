@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -22,7 +22,9 @@ BATCH = 16
 TASK = 512  # the pictures that a worker is given at once: enough batches for one to overlap the next
 Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
 BASELINES = ("untrained", "hand-made")
-Embed = Callable[[list[Picture]], ArrayLike]
+Feature = NDArray[Any]  # one picture's vector, or its keypoints
+Extract = Callable[[list[Picture]], Sequence[Feature]]
+Columns = Sequence[NDArray[np.intp]]  # for each query, the gallery's columns that it is scored against
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class Features:
     """A vector or a matcher's keypoints for each picture, named by `digests`. Many are ranked on `device`."""
 
     digests: Sequence[str]
-    values: Sequence[NDArray[Any]]
-    device: str = field(default="cpu", kw_only=True)
+    values: Sequence[Feature]
+    device: str = "cpu"
 
     @cached_property
     def unit_vectors(self) -> UnitVectors:
@@ -65,13 +67,13 @@ class Model:
     kind: Kind
     unit: Literal["cosine", "distance", "matches", "reranked", "fused"]
     key: str | None
-    extract: Callable[[list[Picture]], Sequence[NDArray[Any]]]
+    extract: Extract
     compare: Callable[[Features, Features], LazyMatrix]
-    compare_some: Callable[[Features, Features, Sequence[NDArray[np.intp]]], list[NDArray[Any]]] | None = None
+    compare_some: Callable[[Features, Features, Columns], list[NDArray[Any]]] | None = None
     seen: frozenset[str] = frozenset()
     equalised: bool | None = None
-    batching: Callable[[], Batching] = field(default=Batching, kw_only=True)
-    issues: tuple[Issue, ...] = field(default=(), kw_only=True)
+    batching: Callable[[], Batching] = Batching
+    issues: tuple[Issue, ...] = ()
 
     @property
     def baseline(self) -> bool:
@@ -80,41 +82,50 @@ class Model:
 
     def embed(self, pictures: Pictures) -> Features:
         """Compute every picture's features. Each batch is stored as it ends, so an interruption loses one at most."""
-        # Rows are sorted by identity. Batched in that order, a model that mixes a batch's pictures would be told it.
-        index_of = dict(sorted((digest, index) for index, digest in enumerate(pictures.digests)))
         study = pictures.photos.study
-        found = self._read_stored(pictures, list(index_of.values()))
-        missing, work = [index for index in index_of.values() if index not in found], partial(self._compute, pictures)
+        features = self._read_stored(pictures.digests)
+        # Rows are sorted by identity. Batched in that order, a model that mixes a batch's pictures would be told it.
+        missing = sorted(set(pictures.digests).difference(features))
+        compute = partial(self._compute, pictures)
         # A model with no key is the user's own function, which stays in the user's process.
         if study.scheduler and self.key:
-            found |= zip(missing, cluster.map_chunks(work, missing, self.name, study.scheduler, TASK), strict=True)
+            computed = cluster.map_chunks(compute, missing, self.name, study.scheduler, TASK)
         else:
-            found |= zip(missing, work(missing), strict=True)
-        values = [found[index_of[digest]] for digest in pictures.digests]
-        return Features(pictures.digests, values, device=study.own_device)
+            computed = compute(missing)
+        features.update(zip(missing, computed, strict=True))
+        return Features(pictures.digests, [features[digest] for digest in pictures.digests], study.own_device)
 
-    def _read_stored(self, pictures: Pictures, indices: Sequence[int]) -> dict[int, NDArray[Any]]:
-        keys = {index: store.digest(self.key, pictures.digests[index]) for index in indices if self.key}
-        entries = ((index, store.get("features", keys[index])) for index in progress(keys, "Reading the store"))
-        return {index: entry["features"] for index, entry in entries if entry}
+    def _read_stored(self, digests: Sequence[str]) -> dict[str, Feature]:
+        features = {}
+        if self.key:
+            for digest in progress(digests, "Reading the store"):
+                if entry := store.get("features", store.digest(self.key, digest)):
+                    features[digest] = entry["features"]
+        return features
 
-    def _compute(self, pictures: Pictures, indices: Sequence[int]) -> list[NDArray[Any]]:
+    def _compute(self, pictures: Pictures, digests: Sequence[str]) -> list[Feature]:
         """Compute and store these pictures' features. A worker that died may have stored some already."""
-        found = self._read_stored(pictures, indices)
-        missing = [index for index in indices if index not in found]
-        batching = self.batching() if missing else Batching()
+        features = self._read_stored(digests)
+        missing = [digest for digest in digests if digest not in features]
+        batching = self.batching() if missing else Batching()  # asking for it builds the network
         batches = [missing[start : start + batching.size] for start in range(0, len(missing), batching.size)]
-        prepared = (in_parallel(lambda i: batching.prepare(pictures[i]), batch, "Making variants") for batch in batches)
-        ready = prefetch(prepared)
-        outputs = map(self.extract, ready)
-        ahead = prefetch(outputs)
-        with closing(ready), closing(ahead), progress_bar(self.name, len(missing), 0, "picture") as bar:
-            for batch, values in zip(batches, ahead if batching.overlap else outputs, strict=True):
-                found |= zip(batch, values, strict=True)
-                for index in batch if self.key else ():
-                    store.put("features", store.digest(self.key, pictures.digests[index]), {"features": found[index]})
+        row_of = {digest: row for row, digest in enumerate(pictures.digests)}
+
+        def prepare(digest: str) -> Picture:
+            return batching.prepare(pictures[row_of[digest]])
+
+        inputs = prefetch(in_parallel(prepare, batch, "Making variants") for batch in batches)
+        outputs = (self.extract(batch) for batch in inputs)
+        if batching.overlap:
+            outputs = prefetch(outputs)
+        with closing(inputs), closing(outputs), progress_bar(self.name, len(missing), 0, "picture") as bar:
+            for batch, values in zip(batches, outputs, strict=True):
+                for digest, value in zip(batch, values, strict=True):
+                    features[digest] = value
+                    if self.key:
+                        store.put("features", store.digest(self.key, digest), {"features": value})
                 bar.update(len(batch))
-        return [found[index] for index in indices]
+        return [features[digest] for digest in digests]
 
     def score(self, queries: Features, gallery: Features) -> LazyMatrix:
         """Scores of shape (queries, gallery), computed a block of rows at a time."""
@@ -124,25 +135,33 @@ class Model:
 def compare_by_cosine(queries: Features, gallery: Features, name: str) -> LazyMatrix:
     if len({value.shape for value in (*queries.values, *gallery.values)}) > 1:
         raise UserError(f"The model {name!r} gave vectors of different lengths. Each must be as long as the others.")
-    if is_large(gallery.values) and gallery.device != "cpu" and (device := pick_device(gallery.device)).type == "cuda":
-        return gpu_cosines(queries.unit_vectors, gallery.unit_vectors, device)
+    if is_large(gallery.values) and gallery.device != "cpu":
+        device = pick_device(gallery.device)
+        if device.type == "cuda":
+            return gpu_cosines(queries.unit_vectors, gallery.unit_vectors, device)
     return cosines(queries.unit_vectors, gallery.unit_vectors)
 
 
 def embedding_model(
-    name: str, kind: Kind, key: str | None, embed: Embed, batching: Callable[[], Batching] = Batching
+    name: str,
+    kind: Kind,
+    key: str | None,
+    embed: Callable[[list[Picture]], ArrayLike],
+    batching: Callable[[], Batching] = Batching,
 ) -> Model:
     """A model that gives one vector a picture, scored by cosine. A vector of zeros scores 0 with everything."""
 
-    def extract(batch: list[Picture]) -> list[NDArray[Any]]:
+    def extract(batch: list[Picture]) -> list[Feature]:
         answer = embed(batch)
         try:
             vectors = np.array(answer, dtype=np.float32)
         except (TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"The model {name!r} must return an array of numbers on the CPU: {error}") from error
         if vectors.ndim != 2 or len(vectors) != len(batch) or not vectors.size:
-            shapes = f"shape {vectors.shape} for {len(batch)} pictures. It must return ({len(batch)}, d)"
-            raise UserError(f"The model {name!r} returned {shapes}: one vector a picture.")
+            raise UserError(
+                f"The model {name!r} returned shape {vectors.shape} for {len(batch)} pictures. "
+                f"It must return ({len(batch)}, d): one vector a picture."
+            )
         if not np.isfinite(vectors).all():
             raise UserError(f"The model {name!r} returned NaN or infinity. Check it on a picture that is mostly black.")
         return list(vectors)
@@ -161,9 +180,9 @@ def gpu_cosines(queries: UnitVectors, gallery: UnitVectors, device: Any) -> Lazy
 
     def product(rows: slice) -> torch.Tensor:
         with keep_loaded((gallery, device), upload) as (unit, later, first):
-            found = (torch.from_numpy(queries.unit[rows]).to(unit) @ unit.T).float()
-            found[:, later] = found[:, first]
-        return found
+            scores = (torch.from_numpy(queries.unit[rows]).to(unit) @ unit.T).float()
+            scores[:, later] = scores[:, first]
+        return scores
 
     def block(rows: slice) -> NDArray[np.float32]:
         try:
@@ -173,9 +192,9 @@ def gpu_cosines(queries: UnitVectors, gallery: UnitVectors, device: Any) -> Lazy
 
     def sort(rows: slice, exclude: NDArray[np.bool_]) -> Sorted:
         try:
-            found = product(rows)
-            ordered = found.masked_fill(torch.from_numpy(exclude).to(device), torch.nan).sort(dim=1).values
-            return found.cpu().numpy(), ordered.cpu().numpy()
+            scores = product(rows)
+            ordered = scores.masked_fill(torch.from_numpy(exclude).to(device), torch.nan).sort(dim=1).values
+            return scores.cpu().numpy(), ordered.cpu().numpy()
         except torch.OutOfMemoryError:
             return sorted_block(on_cpu, rows, exclude)
 

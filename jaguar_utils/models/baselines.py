@@ -38,8 +38,8 @@ def colour_histogram(picture: Picture) -> Vector:
 def texture_histogram(picture: Picture) -> Vector:
     """The square root of counts of rotation-invariant local binary patterns at two radii: grain, with no layout."""
     grey = _grey(picture, 160)
-    first, second = (feature.local_binary_pattern(grey, 8, radius, "uniform").astype(np.intp) for radius in (1, 3))
-    return np.sqrt(np.bincount((first * 10 + second).ravel(), minlength=100))
+    fine, coarse = (feature.local_binary_pattern(grey, 8, radius, "uniform").astype(np.intp) for radius in (1, 3))
+    return np.sqrt(np.bincount((fine * 10 + coarse).ravel(), minlength=100))
 
 
 def gradient_histogram(picture: Picture) -> Vector:
@@ -82,14 +82,16 @@ def _torso(picture: Picture) -> Vector | None:
     rows, columns = np.nonzero(body)
     left, right = np.quantile(columns, (0.01, 0.99))
     zoom = 120 / max(right - left, 70)
-    across, down = (TORSO_SHAPE[1] - zoom * (left + right)) / 2, TORSO_SHAPE[0] / 2 - zoom * np.median(rows)
+    across = (TORSO_SHAPE[1] - zoom * (left + right)) / 2
+    down = TORSO_SHAPE[0] / 2 - zoom * np.median(rows)
     return cv2.warpAffine(marks * body, np.array([[zoom, 0, across], [0, zoom, down]]), TORSO_SHAPE[::-1])
 
 
 def coat(picture: Picture) -> Vector:
     """How the marks lie relative to each other: their autocorrelation, which does not depend on where the cat is."""
     down, across = LAGS
-    if (marks := _torso(picture)) is None:
+    marks = _torso(picture)
+    if marks is None:
         return np.zeros(down * (2 * across + 1))
     marks = cv2.GaussianBlur(marks, (0, 0), 1.5) - cv2.GaussianBlur(marks, (0, 0), 3.75)
     marks *= np.outer(np.hanning(TORSO_SHAPE[0]), np.sqrt(np.hanning(TORSO_SHAPE[1])))
@@ -119,7 +121,9 @@ def planted_models() -> dict[str, Model]:
     """
 
     def model(name: str, read: Callable[[Picture], Vector]) -> Model:
-        return embedding_model(name, "hand-made", None, lambda batch: [read(cv2.resize(p, SHAPE[::-1])) for p in batch])
+        return embedding_model(
+            name, "hand-made", None, lambda batch: [read(cv2.resize(picture, SHAPE[::-1])) for picture in batch]
+        )
 
     readers = {
         "coat reader": coat,

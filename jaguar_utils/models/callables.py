@@ -5,15 +5,15 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from jaguar_utils.imaging.frames import Picture, resize
+from jaguar_utils.imaging.frames import IMAGENET, Normalisation, Picture, resize
 from jaguar_utils.models.base import Model, embedding_model
-from jaguar_utils.models.checkpoints import IMAGENET, Normalisation
 from jaguar_utils.models.options import InputOptions, describe_input
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, choices, one_line
@@ -21,149 +21,130 @@ from jaguar_utils.runtime.issues import note
 from jaguar_utils.runtime.model_names import ModelFile
 
 FrameFunction = Callable[[Picture], Any]
+Modules = dict[str, ModuleType]
 DEFAULT_SIZE = (224, 224)
+NO_OPTIONS = InputOptions()
 
 
-def _is_torch(thing: Any, kind: Callable[[Any], type]) -> bool:
+def _is_torch(thing: Any, class_name: str) -> bool:
     """`isinstance` for a class of torch's, with no import: whoever holds a module or a tensor has imported it."""
-    return "torch" in sys.modules and isinstance(thing, kind(sys.modules["torch"]))
+    return "torch" in sys.modules and isinstance(thing, attrgetter(class_name)(sys.modules["torch"]))
 
 
 def _to_array(answer: Any) -> Any:
     if isinstance(answer, Mapping):  # as transformers' networks answer. Their pooler may have random weights
         raise TypeError(f"it gives {', '.join(map(str, answer))}, and not one array. Name it as hf:NAME, or choose one")
-    if not _is_torch(answer, lambda torch: torch.Tensor):
+    if not _is_torch(answer, "Tensor"):
         return answer
     pooled = answer.flatten(1) if answer.shape[2:] == (1, 1) else answer
     return pooled.detach().float().cpu().numpy()
 
 
-def _takes_frames(module: Any, size: int) -> bool:
-    """Whether the module takes an array of frames, as a user's function does. Ordinary layers refuse an array."""
-    try:
-        return len(_evaluate(module, np.zeros((2, size, size, 3), np.uint8))) == 2
-    except Exception:
-        return False
-
-
-def _evaluate(module: Any, given: Any) -> Any:
-    """Run the module with dropout off and batch statistics untouched. Each layer's mode is restored afterwards."""
-    import torch
-
-    modes = {layer: layer.training for layer in module.modules() if hasattr(layer, "training")}
-    try:
-        with torch.no_grad():
-            return _to_array((module.eval() if modes else module)(given))
-    finally:
-        for layer, training in modes.items():
-            layer.training = training
-
-
-def _wrap_module(name: str, module: Any, options: InputOptions) -> tuple[Callable[[list[Picture]], Any], str]:
-    """A function of pictures, and a note on how they are prepared: by the options, timm's config or ImageNet's way."""
+def _module_model(name: str, module: Any, options: InputOptions) -> Model:
+    """Pictures are prepared as the options say, or else as timm's config does, or else in ImageNet's way."""
     import torch
 
     config = getattr(module, "pretrained_cfg", None) or {}
     height, width = options.size or config.get("input_size", DEFAULT_SIZE)[-2:]
     own = Normalisation(tuple(config.get("mean", IMAGENET.mean)), tuple(config.get("std", IMAGENET.std)))
     normalisation = options.normalisation or own
-    mean, std, given = normalisation.mean, normalisation.std, describe_input((height, width), normalisation)
-    like = next((weights for weights in module.parameters() if weights.is_floating_point()), torch.zeros(0))
-    fix = "If it expects something else, give a function that prepares the frames."
+    given = describe_input((height, width), normalisation)
+    # The pixels get this tensor's type and device.
+    sample = next(filter(torch.is_floating_point, module.parameters()), torch.zeros(0))
 
+    @torch.no_grad()
     def embed(batch: list[Picture]) -> Any:
-        pixels = (np.stack([resize(picture, height, width) for picture in batch]) / 255 - mean) / std
+        """Dropout is off and batch statistics are untouched. A frozen TorchScript module has no modes to restore."""
+        pixels = normalisation.tensor([resize(picture, height, width) for picture in batch])
+        training = [layer for layer in module.modules() if getattr(layer, "training", False)]
         try:
-            return _evaluate(module, torch.from_numpy(pixels).permute(0, 3, 1, 2).to(like).contiguous())
+            if training:
+                module.eval()
+            return _to_array(module(pixels.to(sample).contiguous()))
         except Exception as error:
-            raise UserError(f"The model {name!r} failed on {given} ({one_line(error)}). {fix}") from error
+            raise UserError(
+                f"The model {name!r} failed on {given} ({one_line(error)}). "
+                "If it expects something else, give a function that prepares the frames."
+            ) from error
+        finally:
+            for layer in training:
+                layer.training = True
 
-    logits = " It still has its classifier, so its logits are scored." if getattr(module, "num_classes", 0) else ""
-    return embed, f"{name} is a torch module, and was given {given}. {fix}{logits}"
+    how_it_is_run = note("module_wrapped", model=name, given=given, classes=getattr(module, "num_classes", 0))
+    return replace(embedding_model(name, "supplied", None, embed), issues=(how_it_is_run,))
 
 
-def callable_model(name: str, embed: FrameFunction, frame_size: int, options: InputOptions | None = None) -> Model:
-    """A function is given frames, RGB uint8 (n, size, size, 3). A module's `notes` say what it is given."""
-    is_module, plain = _is_torch(embed, lambda torch: torch.nn.Module), InputOptions()
-    if is_module and not _takes_frames(embed, frame_size):
-        prepared, text = _wrap_module(name, embed, options or plain)
-        return replace(
-            embedding_model(name, "supplied", None, prepared), issues=(note("model_note", model=name, text=text),)
-        )
-    if options and options != plain:
+def callable_model(name: str, embed: FrameFunction, frame_size: int, options: InputOptions = NO_OPTIONS) -> Model:
+    """A function is given frames, RGB uint8 (n, size, size, 3). A module's `issues` say what it is given."""
+    if _is_torch(embed, "nn.Module"):
+        return _module_model(name, embed, options)
+    if options != NO_OPTIONS:
         raise UserError(f"{name} is given whole frames, and prepares them itself. Delete the options after its name.")
 
-    def of_frames(batch: list[Picture]) -> Any:
+    def embed_frames(batch: list[Picture]) -> Any:
         frames = np.stack([resize(picture, frame_size) for picture in batch])
         try:
-            return _evaluate(embed, frames) if is_module else _to_array(embed(frames))
+            return _to_array(embed(frames))
         except Exception as error:
             error.add_note(f"The model {name!r} raised this, given RGB uint8 frames of shape {frames.shape}.")
             raise
 
-    return embedding_model(name, "supplied", None, of_frames)
+    return embedding_model(name, "supplied", None, embed_frames)
+
+
+def _was_found_in(folder: Path, name: str) -> bool:
+    """Whether this imported module is a file of the folder, or of a package there. Libraries may lie deeper in it."""
+    top = folder / name.partition(".")[0]
+    if top.name == "jaguar_utils" or not (top.is_dir() or top.with_suffix(".py").is_file()):
+        return False
+    attributes = vars(sys.modules[name])
+    places = [attributes.get("__file__"), *attributes.get("__path__", ())]
+    return any(str(place).startswith(str(top)) for place in places)
 
 
 @contextmanager
-def _beside(file: Path, imported: dict[str, ModuleType]) -> Iterator[None]:
-    """Let the file import those beside it. They stay in `imported`, since another model may have a `config.py` too."""
-    before = {*sys.modules}
-    sys.modules.update(imported)
+def _users_code(file: Path, neighbours: Modules) -> Iterator[None]:
+    """Let the file import those beside it, and turn an error in it into a message that gives its line.
+
+    Afterwards those modules are kept only in `neighbours`, since another model may have a `config.py` too.
+    """
+    before = set(sys.modules)
+    sys.modules.update(neighbours)
     sys.path.insert(0, str(file.parent))
     try:
         yield
-    finally:
-        sys.path.remove(str(file.parent))
-        for name in {*sys.modules} - before:
-            top = file.parent / name.partition(".")[0]
-            if top.name != "jaguar_utils" and (top.is_dir() or top.with_suffix(".py").is_file()):
-                found = vars(sys.modules[name])
-                if any(
-                    str(place).startswith(str(top)) for place in (found.get("__file__"), *found.get("__path__", ()))
-                ):
-                    imported[name] = sys.modules.pop(name)
-
-
-@contextmanager
-def _users_code(file: Path, imported: dict[str, ModuleType]) -> Iterator[None]:
-    """Turn an error in the user's file into a message that gives its line."""
-    try:
-        with _beside(file, imported):
-            yield
     except UserError:
         raise
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        said = " ".join([f"{one_line(error, 400).rstrip('.')}.", *getattr(error, "__notes__", ())])
-        guard = ' Put what only a script should do under `if __name__ == "__main__":`.'
         place = f"{file}, line {lines[-1]}" if lines else file
-        raise UserError(f"{place}: {said}{guard if isinstance(error, SystemExit) else ''}") from error
-
-
-def _import_file(file: Path, imported: dict[str, ModuleType]) -> ModuleType:
-    """It is never taken from a cache of bytecode, which can miss a quick edit."""
-    module = ModuleType(f"{file.stem}_{store.digest(str(file))[:8]}")
-    module.__file__, sys.modules[module.__name__] = str(file), module
-    with _users_code(file, imported):
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    return module
+        sentences = [f"{place}: {one_line(error, 400).rstrip('.')}.", *getattr(error, "__notes__", ())]
+        if isinstance(error, SystemExit):
+            sentences.append('Put what only a script should do under `if __name__ == "__main__":`.')
+        raise UserError(" ".join(sentences)) from error
+    finally:
+        for name in [name for name in set(sys.modules) - before if _was_found_in(file.parent, name)]:
+            neighbours[name] = sys.modules.pop(name)
+        sys.path.remove(str(file.parent))
 
 
 def file_model(name: str, file: ModelFile, frame_size: int) -> Model:
     """Run the file of `model.py:embed`, and take that function or torch module from it."""
-    path, options = file.path.absolute(), InputOptions.of(file)
-    imported: dict[str, ModuleType] = {}
-    found = vars(module := _import_file(path, imported))
-    if not callable(embed := found.get(file.target)):
-        own = [key for key, value in found.items() if getattr(value, "__module__", "") == module.__name__]
+    path = file.path.absolute()
+    options = InputOptions.of(file)
+    neighbours: Modules = {}
+    module = ModuleType(f"{path.stem}_{store.digest(str(path))[:8]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    with _users_code(path, neighbours):  # not an import, whose cache of bytecode can miss a quick edit
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    embed = getattr(module, file.target, None)
+    if not callable(embed):
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         fix = choices(file.target, own) if own else "Define one that takes frames (n, h, w, 3) and gives (n, d)."
         raise UserError(f"{file.path}: has no function or torch module called {file.target!r}. {fix}")
     if isinstance(embed, type):
         raise UserError(f"{file.path}: {file.target} is a class. Name an instance of it, with its weights loaded.")
     model = callable_model(name, embed, frame_size, options)
-
-    def extract(batch: list[Picture]) -> Any:
-        with _users_code(path, imported):
-            return model.extract(batch)
-
-    return replace(model, extract=extract)
+    as_users_code = _users_code(path, neighbours)  # a context manager is also a decorator
+    return replace(model, extract=as_users_code(model.extract))

@@ -1,7 +1,7 @@
 """Find a network's weights, on the hub or in a folder, and read how to run them. No torch is needed."""
 
-import json
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, field, replace
 from difflib import get_close_matches
@@ -9,15 +9,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from jaguar_utils.imaging.frames import Resizing
+from jaguar_utils.imaging.frames import IMAGENET, Normalisation, Resizing
 from jaguar_utils.runtime import hub, store
-from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, missing_libraries, raise_any
+from jaguar_utils.runtime.errors import UnknownModelError, UserError, choices, missing_libraries, problems_of, raise_any
+from jaguar_utils.runtime.hub import read_config
+from jaguar_utils.runtime.issues import Issue
 
 Loader = Literal["timm", "transformers", "open_clip", "miewid", "radio"]
 Pooling = Literal["class token", "mean", "GeM", "summary", "projection"]
+# Why a model is not available. An `UnknownModelError` is a mistyped name.
+Problem = Issue | UserError | str
 CONFIG = "config.json"
 SAFETENSORS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+WHOLE_OR_IN_PARTS = (SAFETENSORS, CONFIG), (INDEX, CONFIG, "model-*.safetensors")
 PROCESSOR = "*processor_config.json"
 OPEN_CLIP_CONFIG = "open_clip_config.json"
 # In the order in which open_clip itself chooses among them.
@@ -26,17 +31,6 @@ OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.safet
 IGNORED_TIMM_ARGUMENTS = ("in_chans", "img_size", "num_classes", "global_pool", "drop_rate", "drop_path_rate")
 # Names are checked in threads, and two threads that import one library at once can find it only partly loaded.
 _import_lock = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Normalisation:
-    """Each channel of a picture in [0, 1] becomes (value - mean) / std."""
-
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-
-
-IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 CLIP = Normalisation((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 HALF = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 UNCHANGED = Normalisation((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
@@ -83,10 +77,12 @@ class Checkpoint:
     @property
     def files(self) -> list[Path]:
         """Every file that is read to build the network."""
-        patterns = [] if self.recipe.architecture else ["*.json"]
+        files = {self.weights}
+        if not self.recipe.architecture:
+            files.update(self.folder.glob("*.json"))
         if self.recipe.loader == "transformers":
-            patterns.append("*.safetensors")
-        return sorted({self.weights, *(file for pattern in patterns for file in self.folder.glob(pattern))})
+            files.update(self.folder.glob("*.safetensors"))
+        return sorted(files)
 
     @property
     def key(self) -> str:
@@ -116,25 +112,16 @@ class NetworkSpec:
     kind: ClassVar[str] = "pretrained"
 
 
-def read_config(file: Path) -> dict[str, Any]:
-    """Read the settings in a JSON file. A file that does not exist has none."""
-    try:
-        config = json.loads(file.read_bytes()) if file.is_file() else {}
-        if not isinstance(config, dict):
-            raise ValueError("it is not a table of settings")
-    except ValueError as error:
-        raise UserError(f"{file.parent}: {file.name} cannot be read ({error}). Save the model again.") from error
-    return config
-
-
 def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
     return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def _open_clip_weights(folder: Path) -> Path | None:
     """Many repositories hold one network for several libraries. open_clip, an optional one, is the last choice."""
-    others = (folder / CONFIG).is_file() and _first_file(folder, (SAFETENSORS, INDEX))
-    return _first_file(folder, OPEN_CLIP_FILES) if (folder / OPEN_CLIP_CONFIG).is_file() and not others else None
+    has_another_form = (folder / CONFIG).is_file() and _first_file(folder, (SAFETENSORS, INDEX))
+    if has_another_form or not (folder / OPEN_CLIP_CONFIG).is_file():
+        return None
+    return _first_file(folder, OPEN_CLIP_FILES)
 
 
 def _is_miewid(config: dict[str, Any]) -> bool:
@@ -173,8 +160,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     names = sorted(file.name for file in folder.glob("*.safetensors"))
     if not names or not (folder / CONFIG).is_file():
         raise UserError(f"{folder}: a model needs config.json and weights as .safetensors. Save it in that form.")
-    if absent := hub.Repository(str(folder)).absent_files(folder):
-        raise UserError(f"{folder}: the weights come in parts, and {absent[0]} is not there. Copy the folder again.")
+    hub.Repository(str(folder)).fetch(folder)  # which refuses weights that lack one of their parts
     if _needs_processor(folder):
         raise UserError(f"{folder}: there is no preprocessor_config.json. Save the model's image processor beside it.")
     config = read_config(folder / CONFIG)
@@ -196,11 +182,8 @@ class FolderSource:
     path: Path
     spec: NetworkSpec | None = None
 
-    def missing(self) -> list[str]:
-        try:
-            return missing_libraries(self.fetch().recipe.library)
-        except UserError as error:
-            return [str(error)]
+    def missing(self) -> Sequence[Problem]:
+        return problems_of(self.fetch) or missing_libraries(self.fetch().recipe.library)
 
     def fetch(self) -> Checkpoint:
         """A copy of the named network is run as its record says, and any other as its own config says."""
@@ -231,26 +214,28 @@ class HubSource:
     recipe: Recipe | None = None
     weights: tuple[str, ...] = (SAFETENSORS,)
 
-    def _choose(self) -> tuple[hub.Repository, list[str]]:
+    def _choose(self) -> tuple[hub.Repository, list[Issue]]:
         """The first layout of the repository's files that is available. If none is, the first, and the reasons."""
-        layouts = [hub.Repository(self.repository, (file,), ()) for file in self.weights]
-        if not self.recipe or self.recipe.loader == "transformers":
-            whole, in_parts = (SAFETENSORS, CONFIG), (INDEX, CONFIG, "model-*.safetensors")
-            layouts = [_SelfDescribingRepository(self.repository, required) for required in (whole, in_parts)]
+        if self.recipe and self.recipe.loader != "transformers":
+            layouts = [hub.Repository(self.repository, required=(file,), optional=()) for file in self.weights]
+        else:
+            layouts = [_SelfDescribingRepository(self.repository, required) for required in WHOLE_OR_IN_PARTS]
         with _import_lock:
             import_module("huggingface_hub.file_download")
-        if cached := next((layout for layout in layouts if layout.cached()), None):
-            return cached, []
+        for layout in layouts:
+            if layout.cached():
+                return layout, []
         with ThreadPoolExecutor(len(layouts)) as pool:
-            answers = list(zip(layouts, pool.map(hub.Repository.missing, layouts), strict=True))
-        return next((answer for answer in answers if not answer[1]), answers[0])
+            reasons = list(pool.map(hub.Repository.missing, layouts))
+        chosen = reasons.index([]) if [] in reasons else 0
+        return layouts[chosen], reasons[chosen]
 
-    def missing(self) -> list[str]:
-        return (missing_libraries(self.recipe.library) if self.recipe else []) + self._choose()[1]
+    def missing(self) -> Sequence[Problem]:
+        libraries = missing_libraries(self.recipe.library) if self.recipe else []
+        return [*libraries, *self._choose()[1]]
 
     def fetch(self) -> Checkpoint:
-        layout, problems = self._choose()
-        raise_any(problems)
+        layout, _ = self._choose()
         folder = layout.fetch()
         return Checkpoint(folder / layout.required[0], self.recipe) if self.recipe else read_checkpoint(folder)
 
@@ -274,9 +259,10 @@ def _timm(name: str) -> HubSource:
         settings = timm.get_pretrained_cfg(name)
     except RuntimeError:  # a known architecture with an unknown tag
         settings = None
-    if settings is None or not settings.hf_hub_id:
-        fix = "`timm.list_pretrained()` lists its names."
-        raise UnknownModelError(f"timm has no pretrained weights named {name!r}. {fix}")
+    if not settings or not settings.hf_hub_id:
+        raise UnknownModelError(
+            f"timm has no pretrained weights named {name!r}. `timm.list_pretrained()` lists its names."
+        )
     # The name, not the repository's config.json, gives the architecture: timm gives one file to several.
     return HubSource(settings.hf_hub_id, Recipe("timm", name))
 
@@ -288,9 +274,11 @@ def timm_recipe(architecture: str) -> Recipe:
 
     if not timm.is_model(architecture):
         near = get_close_matches(architecture, timm.list_models(), n=1)
-        fix = "Name a network from `jaguar models`, or one that `timm.list_models()` lists."
         hint = f"Did you mean {near[0]!r}? " if near else ""
-        raise UnknownModelError(f"There is no architecture {architecture!r}. {hint}{fix}")
+        raise UnknownModelError(
+            f"There is no architecture {architecture!r}. {hint}"
+            "Name a network from `jaguar models`, or one that `timm.list_models()` lists."
+        )
     return Recipe("timm", architecture)
 
 
@@ -300,7 +288,8 @@ def _open_clip(name: str) -> HubSource:
         import open_clip
 
     architecture, _, tag = name.rpartition("/")
-    if not (settings := open_clip.get_pretrained_cfg(architecture, tag)):
+    settings = open_clip.get_pretrained_cfg(architecture, tag)
+    if not settings:
         tags = open_clip.list_pretrained_tags_by_model(architecture)
         fix = choices(tag, tags) if tags else "Write open_clip:ARCH/TAG, as `open_clip.list_pretrained()` lists them."
         raise UnknownModelError(f"open_clip has no pretrained weights named {name!r}. {fix}")

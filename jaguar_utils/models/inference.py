@@ -1,10 +1,8 @@
 """Run a network as fast as its device allows. This imports torch, so import it only when the store lacks a result."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -26,40 +24,29 @@ CORE_BATCH = 4  # the pictures that one core takes at a time
 GPU_BATCH = 128
 
 
-def _conv_norm_pairs(module: nn.Module, run: Callable[[], Tensor]) -> tuple[list[tuple[str, str]], Tensor]:
-    """The names of each convolution and of the batch norm that is given its output; and what `run` returns."""
-    last: dict[str, Any] = {}
-    pairs = []
-
-    def watch(name: str, layer: nn.Module, inputs: Any, output: Tensor) -> None:
-        if isinstance(layer, nn.Conv2d):
-            last.update(name=name, output=output)
-        elif inputs[0] is last.get("output"):
-            pairs.append((last["name"], name))
-
-    with ExitStack() as hooks:
-        for name, layer in module.named_modules():
-            # Not their subclasses, which do more: timm's hold an activation, or standardise their weights.
-            if type(layer) is nn.Conv2d or (type(layer) is nn.BatchNorm2d and layer.track_running_stats):
-                hooks.enter_context(layer.register_forward_hook(partial(watch, name)))
-        return pairs, run()
-
-
 @torch.no_grad()
 def fuse_batch_norms(encoder: Encoder) -> None:
-    """Merge batch norms into convolutions. Undone if the output changes, as when a convolution feeds a shortcut."""
-    module = encoder.module
-    if not any(type(layer) is nn.BatchNorm2d for layer in module.modules()):
+    """Merge each batch norm into the convolution that is listed just before it.
+
+    This is undone if the output changes, as when a convolution feeds a shortcut too.
+    """
+    original = dict(encoder.module.named_modules())
+    fused = {}
+    for (name, layer), (norm_name, norm) in pairwise(original.items()):
+        # Not their subclasses, which do more: timm's hold an activation, or standardise their weights.
+        is_pair = type(layer) is nn.Conv2d and type(norm) is nn.BatchNorm2d
+        if is_pair and norm.track_running_stats and norm.num_features == layer.out_channels:
+            fused[name] = fuse_conv_bn_eval(layer, norm)
+            fused[norm_name] = nn.Identity()
+    if not fused:
         return
     probe = torch.randint(256, (1, 3, *encoder.shape), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    pairs, before = _conv_norm_pairs(module, lambda: encoder.forward(probe))
-    original = {name: module.get_submodule(name) for pair in pairs for name in pair}
-    for convolution, norm in pairs:
-        module.set_submodule(convolution, fuse_conv_bn_eval(original[convolution], original[norm]))
-        module.set_submodule(norm, nn.Identity())
+    before = encoder.forward(probe)
+    for name in fused:
+        encoder.module.set_submodule(name, fused[name])
     if not (encoder.forward(probe) - before).norm() <= 1e-4 * before.norm():
-        for name, layer in original.items():
-            module.set_submodule(name, layer)
+        for name in fused:
+            encoder.module.set_submodule(name, original[name])
 
 
 @dataclass
@@ -96,26 +83,27 @@ class Network:
     def within_memory(self, batch: list[Picture]) -> Tensor:
         """Embed the pictures, halving `batch_size` until it fits in memory."""
         while True:
-            size = self.batch_size
+            size = min(self.batch_size, len(batch))
             try:
                 return torch.cat([self._vectors(batch[start : start + size]) for start in range(0, len(batch), size)])
             except torch.OutOfMemoryError as error:
-                if not (smaller := min(size, len(batch)) // 2):
-                    fix = "Stop whatever else is using it, or use `device: cpu`."
-                    raise UserError(f"The GPU has too little free memory for even one picture. {fix}") from error
-            self.batch_size = smaller
+                if size == 1:
+                    raise UserError(
+                        "The GPU has too little free memory for even one picture. "
+                        "Stop whatever else is using it, or use `device: cpu`."
+                    ) from error
+            self.batch_size = size // 2
             torch.cuda.empty_cache()  # only here, where the error no longer holds on to the failed pass
             announce(f"The GPU ran out of memory. Going on with batches of {self.batch_size}.")
 
     @torch.inference_mode()
     def _vectors(self, batch: list[Picture]) -> Tensor:
-        device, shape = self.device, self.encoder.shape
-        staged = torch.empty((len(batch), *shape, 3), dtype=torch.uint8, pin_memory=device.type == "cuda")
-        np.stack([resize_to(picture, shape, self.encoder.resizing) for picture in batch], out=staged.numpy())
-        pixels = staged.to(device, non_blocking=True).permute(0, 3, 1, 2)
-        with torch.autocast(device.type, torch.float16, enabled=self.half):
+        pictures = [resize_to(picture, self.encoder.shape, self.encoder.resizing) for picture in batch]
+        pixels = torch.from_numpy(np.array(pictures)).to(self.device).permute(0, 3, 1, 2)
+        with torch.autocast(self.device.type, torch.float16, enabled=self.half):
             vectors = self.encoder.forward(pixels).float()
-        if self.half and (overflowed := ~vectors.isfinite().all(dim=1)).any():
+        overflowed = ~vectors.isfinite().all(dim=1)
+        if self.half and overflowed.any():
             vectors[overflowed] = self.encoder.forward(pixels[overflowed]).float()
         return vectors.cpu()
 
@@ -127,23 +115,28 @@ def load_network(name: str, checkpoint: Checkpoint, device_name: str) -> Network
     try:
         with torch.random.fork_rng(devices=[]):  # building draws random weights, which would move the caller's seed on
             if isinstance(checkpoint, WeightFile):
-                network = Network(weight_files.build(checkpoint, device)[0])
+                encoder, _ = weight_files.build(name, checkpoint, device)
             else:
-                network = Network(LOADERS[checkpoint.recipe.loader](checkpoint, device))
-        first, second = network([probe, probe])
+                encoder = LOADERS[checkpoint.recipe.loader](checkpoint, device)
+        first, second = Network(encoder)([probe, probe])
         if np.linalg.norm(first - second) > 0.01 * np.linalg.norm(first):
             raise ValueError("it gives two different answers for one picture")
     except UserError:
         raise
     except Exception as error:  # a library can raise anything for files that are not one of its image encoders
-        cause = f"{checkpoint.recipe.library} ({one_line(error)})"
-        raise UserError(f"The model {name!r} cannot be run by {cause}. Check {checkpoint.folder}.") from error
-    weights = network.encoder.module.state_dict()
+        raise UserError(
+            f"The model {name!r} cannot be run by {checkpoint.recipe.library} ({one_line(error)}). "
+            f"Check {checkpoint.folder}."
+        ) from error
+    weights = encoder.module.state_dict()
     for key, value in checkpoint.tuned.items():
         if key not in weights or weights[key].shape != value.shape:
-            fix = "Copy the whole folder again, or install the versions in its training.json."
-            raise UserError(f"The model {name!r} holds weights that do not fit its backbone: {key}. {fix}")
+            raise UserError(
+                f"The model {name!r} holds weights that do not fit its backbone: {key}. "
+                "Copy the whole folder again, or install the versions in its training.json."
+            )
         weights[key].copy_(torch.tensor(value))
-    shape = checkpoint.size or network.encoder.shape
-    encoder = replace(network.encoder, shape=shape, resizing=checkpoint.recipe.resizing)
-    return Network(truncate(encoder, checkpoint.last_block) if checkpoint.last_block else encoder)
+    encoder = replace(encoder, shape=checkpoint.size or encoder.shape, resizing=checkpoint.recipe.resizing)
+    if checkpoint.last_block:
+        encoder = truncate(encoder, checkpoint.last_block)
+    return Network(encoder)

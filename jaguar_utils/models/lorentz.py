@@ -49,7 +49,8 @@ def distances(first: Tensor, second: Tensor) -> Tensor:
     quantity from the radii r, s and the unit directions u, v, as a sum of terms that are never negative:
     sinh^2(d / 2) = sinh^2((r - s) / 2) + sinh r sinh s |u - v|^2 / 4.
     """
-    across, down = _length(first[:, 1:]), _length(second[:, 1:])
+    across = _length(first[:, 1:])  # sinh r
+    down = _length(second[:, 1:])  # sinh s
     apart = torch.cdist(first[:, 1:] / across, second[:, 1:] / down, compute_mode="donot_use_mm_for_euclid_dist")
     radial = torch.sinh((across.asinh() - down.asinh().T) / 2)
     return 2 * (radial.square() + across * down.T * apart.square() / 4 + EPSILON).sqrt().asinh()

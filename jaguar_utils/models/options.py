@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from jaguar_utils.models.checkpoints import CLIP, HALF, IMAGENET, UNCHANGED, Checkpoint, Normalisation
+from jaguar_utils.imaging.frames import IMAGENET, Normalisation
+from jaguar_utils.models.checkpoints import CLIP, HALF, UNCHANGED, Checkpoint
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.model_names import ModelFile
@@ -38,17 +39,22 @@ class InputOptions(Settings):
     def of(cls, file: ModelFile) -> Self:
         given: dict[str, Any] = {}
         for name, value in file.options:
-            if name in given and name not in REPEATED:
+            if name in REPEATED:
+                given.setdefault(name, []).append(value)
+            elif name in given:
                 raise UserError(f"{file.path.name}: `{name}` is given twice. Delete one.")
-            given[name] = (*given.get(name, ()), value) if name in REPEATED else value
-        found = cls.checked(given, file.path.name)
-        if bool(found.mean) != bool(found.std) or (found.mean and found.norm):
+            else:
+                given[name] = value
+        options = cls.checked(given, file.path.name)
+        if bool(options.mean) != bool(options.std) or (options.mean and options.norm):
             raise UserError(f"{file.path.name}: give `norm`, or else both `mean` and `std`, as in mean=0.5:std=0.5.")
-        return found
+        return options
 
     @property
     def normalisation(self) -> Normalisation | None:
-        return Normalisation(self.mean, self.std) if self.mean and self.std else NORMALISATIONS.get(self.norm or "")
+        if self.mean and self.std:
+            return Normalisation(self.mean, self.std)
+        return NORMALISATIONS.get(self.norm or "")
 
 
 class WeightOptions(InputOptions):

@@ -10,17 +10,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaguar_utils.imaging.frames import Picture, Resizing
+from jaguar_utils.imaging.frames import IMAGENET, Normalisation, Picture
 from jaguar_utils.models import baselines, checkpoints
 from jaguar_utils.models.base import Kind, Model, embedding_model
-from jaguar_utils.models.checkpoints import CLIP, HALF, IMAGENET, NetworkSpec, Normalisation, Pooling, Recipe
+from jaguar_utils.models.checkpoints import CLIP, HALF, NetworkSpec, Pooling, Problem, Recipe
 from jaguar_utils.models.matchers import learned, sift
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel
 from jaguar_utils.study.settings import ModelSettings
 
-APACHE, NON_COMMERCIAL, DINOV3 = "Apache-2.0", "CC BY-NC 4.0", "DINOv3 License"
+APACHE = "Apache-2.0"
+NON_COMMERCIAL = "CC BY-NC 4.0"
+DINOV3 = "DINOv3 License"
 EITHER_FORMAT = (checkpoints.SAFETENSORS, "pytorch_model.bin")
 UNTRAINED = "resnet18-untrained"
 RANDOM_WEIGHTS = store.Step("random weights", 1, ("torch", "timm"))
@@ -35,18 +37,12 @@ class ModelSpec:
     load: Callable[[str, ModelSettings], Model]
     source: str = "this project"
     licence: str = "MIT"
-    missing: Callable[[str, ModelSettings], list[str]] = lambda name, settings: []
+    missing: Callable[[str, ModelSettings], list[Problem]] = lambda name, settings: []
     pairwise: bool = False
 
 
 def _timm(about: str, name: str, licence: str, size: int, norm: Normalisation, pooling: Pooling) -> NetworkSpec:
     return NetworkSpec(about, f"timm/{name}", licence, Recipe("timm", name.partition(".")[0], size, norm, pooling))
-
-
-def _transformers(
-    about: str, name: str, licence: str, shape: str, norm: Normalisation, pool: Pooling, resizing: Resizing
-) -> NetworkSpec:
-    return NetworkSpec(about, name, licence, Recipe("transformers", None, 224, norm, pool, resizing), known_as=shape)
 
 
 def _miewid(version: str) -> NetworkSpec:
@@ -59,17 +55,6 @@ def _megadescriptor(variant: str, architecture: str) -> NetworkSpec:
     recipe = Recipe("timm", architecture, int(variant[-3:]), IMAGENET, "mean", "bilinear")
     about = f"Swin-{variant[0]}, trained to re-identify animals"
     return NetworkSpec(about, f"BVRA/MegaDescriptor-{variant}", NON_COMMERCIAL, recipe, EITHER_FORMAT)
-
-
-def _dinov3_vit(scale: str) -> NetworkSpec:
-    # timm would average the patches. DINOv3's own code gives the class token.
-    name = f"vit_{scale}_patch16_dinov3.lvd1689m"
-    return _timm(f"self-supervised ViT-{scale[0].upper()}/16", name, DINOV3, 256, IMAGENET, "class token")
-
-
-def _dinov3_convnext(scale: str) -> NetworkSpec:
-    about = f"ConvNeXt-{scale[0].upper()}, distilled from DINOv3"
-    return _timm(about, f"convnext_{scale}.dinov3_lvd1689m", DINOV3, 224, IMAGENET, "mean")
 
 
 def _radio(variant: str, architecture: str, known_as: str) -> NetworkSpec:
@@ -127,29 +112,36 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "megadescriptor-b": _megadescriptor("B-224", "swin_base_patch4_window7_224"),
     "megadescriptor-l-224": _megadescriptor("L-224", "swin_large_patch4_window7_224"),
     "megadescriptor-l-384": _megadescriptor("L-384", "swin_large_patch4_window12_384"),
-    "dinov2-small": _transformers(
+    "dinov2-small": NetworkSpec(
         "self-supervised ViT-S/14",
         "facebook/dinov2-small",
         APACHE,
-        "dinov2 384x12/14",
-        IMAGENET,
-        "class token",
-        "bicubic",
+        Recipe("transformers", None, 224, IMAGENET, "class token"),
+        known_as="dinov2 384x12/14",
     ),
-    "dinov3-small": _dinov3_vit("small"),
-    "dinov3-base": _dinov3_vit("base"),
-    "dinov3-large": _dinov3_vit("large"),
-    "dinov3-convnext-base": _dinov3_convnext("base"),
-    "dinov3-convnext-large": _dinov3_convnext("large"),
+    # timm would average the patches. DINOv3's own code gives the class token.
+    "dinov3-small": _timm(
+        "self-supervised ViT-S/16", "vit_small_patch16_dinov3.lvd1689m", DINOV3, 256, IMAGENET, "class token"
+    ),
+    "dinov3-base": _timm(
+        "self-supervised ViT-B/16", "vit_base_patch16_dinov3.lvd1689m", DINOV3, 256, IMAGENET, "class token"
+    ),
+    "dinov3-large": _timm(
+        "self-supervised ViT-L/16", "vit_large_patch16_dinov3.lvd1689m", DINOV3, 256, IMAGENET, "class token"
+    ),
+    "dinov3-convnext-base": _timm(
+        "ConvNeXt-B, distilled from DINOv3", "convnext_base.dinov3_lvd1689m", DINOV3, 224, IMAGENET, "mean"
+    ),
+    "dinov3-convnext-large": _timm(
+        "ConvNeXt-L, distilled from DINOv3", "convnext_large.dinov3_lvd1689m", DINOV3, 224, IMAGENET, "mean"
+    ),
     # It was trained with ImageNet's values. The 0.5 in its image processor is only transformers' default.
-    "ijepa-huge": _transformers(
+    "ijepa-huge": NetworkSpec(
         "self-supervised ViT-H/14",
         "facebook/ijepa_vith14_1k",
         NON_COMMERCIAL,
-        "ijepa 1280x32/14",
-        IMAGENET,
-        "mean",
-        "bilinear",
+        Recipe("transformers", None, 224, IMAGENET, "mean", "bilinear"),
+        known_as="ijepa 1280x32/14",
     ),
     "mefem-small": _mefem("S", "vit_small_patch16_224"),
     "mefem-base": _mefem("B", "vit_base_patch16_224"),
@@ -176,8 +168,12 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "swin-base": _timm(
         "ImageNet Swin-B", "swin_base_patch4_window7_224.ms_in22k_ft_in1k", "MIT", 224, IMAGENET, "mean"
     ),
-    "vit-base": _transformers(
-        "ImageNet ViT-B/16", "google/vit-base-patch16-224", APACHE, "vit 768x12/16", HALF, "class token", "bilinear"
+    "vit-base": NetworkSpec(
+        "ImageNet ViT-B/16",
+        "google/vit-base-patch16-224",
+        APACHE,
+        Recipe("transformers", None, 224, HALF, "class token", "bilinear"),
+        known_as="vit 768x12/16",
     ),
     "resnet50": _timm("ImageNet ResNet-50", "resnet50.a1_in1k", APACHE, 224, IMAGENET, "mean"),
     "resnet18": _timm("ImageNet ResNet-18", "resnet18.a1_in1k", APACHE, 224, IMAGENET, "mean"),

@@ -5,10 +5,10 @@ import pickle
 import re
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
@@ -17,9 +17,16 @@ from torch import Tensor
 from jaguar_utils.runtime.errors import UserError, count, first_few, one_line
 
 Weights = dict[str, Tensor]
+Spelling = dict[str, str]  # from a network's own name for each weight to a file's name for it
 SAVE_AGAIN = "Save it with `torch.save(model.state_dict(), FILE)`, or give a function as model.py:embed."
-TRAINING_STATE = re.compile("optim|sched|scaler|^amp|rng|random|callbacks|loops|hyper_?param|hparams|config|^cfg|^args")
+TRAINING_STATE = re.compile(
+    "(?i)optim|sched|scaler|^amp|rng|random|callbacks|loops|hyper_?param|hparams|config|^cfg|^args"
+)
 RUNS_CODE = re.compile(r"(os|posix|nt|sys|subprocess)\.|builtins\.(exec|eval|compile|open|__import__)$")
+
+
+class MisfitError(ValueError):
+    """The weights do not fit the network. The message is to follow "FILE does not fit ARCHITECTURE:"."""
 
 
 class _NotLoaded(list[Any]):
@@ -45,9 +52,9 @@ def _unpickle(file: Path) -> Any:
         raise ValueError(f"loading it would run {dangerous[0]}")
     # A class's name need not say that it is a dictionary. If the names mislead, all but NumPy's are tried as one.
     for dictionaries in ("(?i).*dict$", "(?!numpy)"):
-        stand_ins = [(_PlainDict if re.match(dictionaries, name) else _NotLoaded, name) for name in foreign]
+        stand_ins: list[Any] = [(_PlainDict if re.match(dictionaries, name) else _NotLoaded, name) for name in foreign]
         # timm's training script saves a Namespace, and an old file cannot be searched for one.
-        allowed: Any = [*stand_ins] if stand_ins else [argparse.Namespace]
+        allowed = stand_ins or [argparse.Namespace]
         with suppress(pickle.UnpicklingError), torch.serialization.safe_globals(allowed):
             return torch.load(file, map_location="cpu", weights_only=True)
     raise ValueError("it is damaged, or holds more than tensors and plain values")  # torch would advise unsafe loading
@@ -55,9 +62,10 @@ def _unpickle(file: Path) -> Any:
 
 def _tensors(saved: Mapping[Any, Any]) -> Weights:
     """Nested dictionaries as one, with dotted names. A tensor beside them, such as the best score, is no weight."""
-    inner = {name: part for name, part in saved.items() if isinstance(part, Mapping)}
-    parts = {name: _tensors(part) for name, part in inner.items() if not TRAINING_STATE.search(str(name).lower())}
-    nested = {f"{name}.{key}": tensor for name, part in parts.items() for key, tensor in part.items()}
+    nested: Weights = {}
+    for name, part in saved.items():
+        if isinstance(part, Mapping) and not TRAINING_STATE.search(str(name)):
+            nested |= {f"{name}.{key}": tensor for key, tensor in _tensors(part).items()}
     loose = {str(name): value for name, value in saved.items() if isinstance(value, Tensor)}
     return nested | {name: value for name, value in loose.items() if not nested or "." in name or value.ndim > 1}
 
@@ -70,86 +78,118 @@ def read_tensors(file: Path) -> Weights:
         raise UserError(
             f"{file}: cannot be read as weights ({one_line(error).removeprefix('ValueError: ')}). {SAVE_AGAIN}"
         ) from error
-    if not isinstance(saved, Mapping) or not (found := _tensors(saved)):
+    weights = _tensors(saved) if isinstance(saved, Mapping) else {}
+    if not weights:
         raise UserError(
             f"{file}: holds no state dict. A whole saved model could run code, so is not loaded. {SAVE_AGAIN}"
         )
-    return found
+    return weights
 
 
-def _prefixes(weights: Weights, names: Iterable[str]) -> Counter[str]:
-    """How many of these names follow each prefix in the file."""
-    wanted = set(names)
-    cuts = ((key, place) for key in weights for place in (0, *(dot.end() for dot in re.finditer(r"\.", key))))
-    return Counter(key[:place] for key, place in cuts if key[place:] in wanted)
+def take(weights: Weights, prefix: str) -> Weights:
+    """Move the weights of one part out of the whole, and drop that prefix from their names."""
+    return {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
 
 
-def find_network(
-    weights: Weights, spellings: list[dict[str, str]], asked: str | None, file: Path
-) -> tuple[str, dict[str, str]]:
-    """The network's prefix in the file, and the one of its `spellings` (a file's names for its own) that fits."""
-    found = [(n, prefix, names) for names in spellings for prefix, n in _prefixes(weights, names.values()).items()]
-    wanted = f"{asked.strip('.')}.".lstrip(".") if asked is not None else None
-    exact = [one for one in found if one[1] == wanted and one[0] == len(one[2])]
-    chosen = exact or [one for one in found if wanted is None or f".{wanted}" in f".{one[1]}"]
-    if found and not chosen:
-        raise UserError(f"{file}: no network is under `{asked}`. Try prefix={max(found, key=lambda f: f[0])[1]}")
-    most, prefix, names = max(chosen, key=lambda one: one[0], default=(0, "", spellings[0]))
-    copies = {other: theirs for n, other, theirs in found if n == most == len(names) and other != prefix}
-    spare = list[str]()
-    for other, theirs in copies.items():  # such as a moving average, which has its own copy of any other layers too
-        root, our_root = _own_part(other, prefix), _own_part(prefix, other)
-        twins = (
-            {}
-            if prefix.startswith(root)
-            else {k: our_root + k.removeprefix(root) for k in weights if k.startswith(root)}
-        )
-        twins |= {other + theirs[name]: prefix + names[name] for name in names}
-        same = all(ours in weights and torch.equal(weights[key], weights[ours]) for key, ours in twins.items())
-        if not same and any(other == one[1] for one in chosen):
-            options = " or ".join(f"`:prefix={one.rstrip('.')}`" for one in (prefix, *copies))
-            raise UserError(f"{file}: holds {1 + len(copies)} networks with different weights. Add {options}.")
-        spare += twins
+class Place(NamedTuple):
+    """Where a file may hold a network: under `prefix`, it has `matches` of the names in `spelling`."""
+
+    prefix: str
+    spelling: Spelling
+    matches: int
+
+    @property
+    def is_whole(self) -> bool:
+        return self.matches == len(self.spelling)
+
+
+def _places(weights: Weights, spellings: list[Spelling]) -> list[Place]:
+    """Every place that holds some of the network, the fullest first."""
+    cuts = [(key, dot.end()) for key in weights for dot in re.finditer(r"^|\.", key)]
+    places = []
+    for spelling in spellings:
+        names = set(spelling.values())
+        prefixes = Counter(key[:cut] for key, cut in cuts if key[cut:] in names)
+        places += [Place(prefix, spelling, matches) for prefix, matches in prefixes.items()]
+    return sorted(places, key=lambda place: -place.matches) or [Place("", spellings[0], 0)]
+
+
+def _twins(weights: Weights, copy: Place, chosen: Place) -> dict[str, str]:
+    """From each key of a second copy to the chosen network's. A moving average has its own neck and head too."""
+    # Each root is the prefix without the ending that both have: `teacher.`, for `teacher.net.` beside `student.net.`.
+    root = copy.prefix
+    chosen_root = chosen.prefix
+    while (ending := re.search(r"(?<=\.)[^.]*\.$", root)) and chosen_root.endswith(f".{ending[0]}"):
+        root = root.removesuffix(ending[0])
+        chosen_root = chosen_root.removesuffix(ending[0])
+    twins = {}
+    if not chosen.prefix.startswith(root):
+        twins = {key: chosen_root + key.removeprefix(root) for key in weights if key.startswith(root)}
+    return twins | {copy.prefix + copy.spelling[name]: chosen.prefix + chosen.spelling[name] for name in copy.spelling}
+
+
+def choose_network(weights: Weights, spellings: list[Spelling], asked: str | None) -> Place:
+    """Find the network in the file, under the prefix that was `asked` for if any. Remove its other copies."""
+    places = _places(weights, spellings)
+    allowed = places
+    if asked is not None:
+        wanted = f"{asked.strip('.')}.".lstrip(".")
+        exact = [place for place in places if place.prefix == wanted and place.is_whole]
+        allowed = exact or [place for place in places if f".{wanted}" in f".{place.prefix}"]
+    if not allowed:
+        raise MisfitError(f"no network is under `{asked}`. Try prefix={places[0].prefix}")
+    chosen = allowed[0]
+    whole = {place.prefix: place for place in places if place.is_whole}
+    spare: list[str] = []
+    for copy in whole.values():
+        if copy.prefix != chosen.prefix:
+            twins = _twins(weights, copy, chosen)
+            same = all(twin in weights and weights[key].equal(weights[twin]) for key, twin in twins.items())
+            if not same and copy in allowed:
+                options = " or ".join(f"`:prefix={prefix.rstrip('.')}`" for prefix in whole)
+                raise MisfitError(f"it holds {len(whole)} networks with different weights. Add {options}.")
+            spare += twins
     for key in spare:
         weights.pop(key, None)
-    return prefix, names
+    return chosen
 
 
-def _own_part(prefix: str, other: str) -> str:
-    """The prefix without the ending that the other has too: `teacher.`, for `teacher.net.` beside `student.net.`."""
-    parts, others = prefix.split(".")[:-1], other.split(".")[:-1]
-    while len(parts) > 1 and parts[-1:] == others[-1:]:
-        parts, others = parts[:-1], others[:-1]
-    return "".join(f"{part}." for part in parts)
-
-
-def take_network(weights: Weights, own: Weights, prefix: str, names: dict[str, str], what: str) -> Weights:
-    """Move the network's tensors out of `weights`. All must be there, in the right shapes."""
+def take_network(weights: Weights, own: Weights, place: Place) -> Weights:
+    """Move the network's tensors out of `weights`. All must be there, in the shapes of the network's `own`."""
     fix = "Name the architecture that was trained, or give a function as model.py:embed."
-    if missing := [theirs for theirs in names.values() if prefix + theirs not in weights]:
-        lacks = f"it lacks {len(missing):,} of that network's {count(len(names), 'tensor')}, such as {missing[0]}"
-        fix = "If it averages its patches, add `:pool=avg`." if f"{prefix}fc_norm.weight" in weights else fix
-        raise UserError(f"{what}: {lacks}. Its own start with {first_few(weights, 2)}. {fix}")
-    taken = {ours: weights.pop(prefix + theirs) for ours, theirs in names.items()}
+    if missing := [name for name in place.spelling.values() if place.prefix + name not in weights]:
+        if f"{place.prefix}fc_norm.weight" in weights:
+            fix = "If it averages its patches, add `:pool=avg`."
+        raise MisfitError(
+            f"it lacks {len(missing):,} of that network's {count(len(place.spelling), 'tensor')}, "
+            f"such as {missing[0]}. Its own start with {first_few(weights, 2)}. {fix}"
+        )
+    taken = {name: weights.pop(place.prefix + in_file) for name, in_file in place.spelling.items()}
     for name, tensor in taken.items():
         if tensor.shape != own[name].shape:
-            shapes = f"{name} has the shape {tuple(tensor.shape)} in the file, and needs {tuple(own[name].shape)}"
-            fix = "Give the size that it was trained at, as in `:size=384`." if re.search("pos", name) else fix
-            raise UserError(f"{what}: {shapes}. {fix}")
+            if "pos" in name:
+                fix = "Give the size that it was trained at, as in `:size=384`."
+            raise MisfitError(
+                f"{name} has the shape {tuple(tensor.shape)} in the file, and needs {tuple(own[name].shape)}. {fix}"
+            )
         if not tensor.isfinite().all():
-            raise UserError(f"{what}: {name} holds NaN or infinity, so training had failed. Use an earlier checkpoint.")
+            raise MisfitError(f"{name} holds NaN or infinity, so training had failed. Use an earlier checkpoint.")
     return taken
 
 
-def layers(weights: Weights, prefix: str) -> dict[str, Weights]:
+def group_by_layer(weights: Weights, prefix: str) -> dict[str, Weights]:
     """Group tensors by layer. A name loses what it shares with the network's `prefix`, if it then stays unique."""
-    found: dict[str, Weights] = defaultdict(dict)
+    layers: dict[str, Weights] = defaultdict(dict)
     short = {}
     for key, tensor in weights.items():
-        wrappers = prefix
-        while not key.startswith(wrappers):
-            wrappers = re.sub(r"[^.]*\.$", "", wrappers)
-        layer, _, part = key.rpartition(".") if "." in key.removeprefix(wrappers) else (key, "", "weight")
-        found[layer][part], short[layer] = tensor, layer.removeprefix(wrappers)
-    taken = Counter(short.values())
-    return {short[layer] if taken[short[layer]] == 1 else layer: tensors for layer, tensors in found.items()}
+        shared = prefix
+        while not key.startswith(shared):
+            shared = re.sub(r"[^.]*\.$", "", shared)
+        layer, _, part = key.rpartition(".")
+        if "." not in key.removeprefix(shared):  # a parameter that is in no layer counts as one
+            layer = key
+            part = "weight"
+        layers[layer][part] = tensor
+        short[layer] = layer.removeprefix(shared)
+    uses = Counter(short.values())
+    return {short[layer] if uses[short[layer]] == 1 else layer: tensors for layer, tensors in layers.items()}

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,20 +14,21 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.models.base import Features, Model, compare_by_cosine
-from jaguar_utils.models.checkpoints import SAFETENSORS, Checkpoint, Recipe, read_config
+from jaguar_utils.models.base import Feature, Features, Model, compare_by_cosine
+from jaguar_utils.models.checkpoints import SAFETENSORS, Checkpoint, Recipe
 from jaguar_utils.models.matchers.sift import load_sift
 from jaguar_utils.models.matchers.two_stage import Stages
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, one_line
+from jaguar_utils.runtime.hub import read_config
 from jaguar_utils.study.settings import ModelSettings
 
-FORMATS = (1, 2)  # 2 is written only with `reranking` or another `resizing`, which an earlier release would ignore
-RECORD, BACKBONE = "training.json", "backbone"
+FORMAT = 2  # format 1 is read too. It lacks `reranking` and the recipe's `resizing`, whose defaults hold for it
+RECORD = "training.json"
+BACKBONE = "backbone"
 Score = Literal["cosine", "distance"]
 
 
@@ -57,7 +58,7 @@ class TrainingRecord(BaseModel):
     The two lists of photos hold the SHA-256 of each file.
     """
 
-    format_version: Literal[1, 2] = 1
+    format_version: int = FORMAT
     score: Score
     reranking: Reranking | None = None
     backbone_weights: str = Field(pattern=r"^[^/\\]+$")
@@ -88,7 +89,8 @@ def lorentz_scores(queries: Features, gallery: Features) -> LazyMatrix:
 
     from jaguar_utils.models import lorentz
 
-    left, right = (lorentz.on_hyperboloid(torch.from_numpy(np.array(f.values)))[0] for f in (queries, gallery))
+    left, _ = lorentz.on_hyperboloid(torch.from_numpy(np.array(queries.values)))
+    right, _ = lorentz.on_hyperboloid(torch.from_numpy(np.array(gallery.values)))
 
     def block(rows: slice) -> NDArray[np.float32]:
         return (-2 * torch.sinh(lorentz.distances(left[rows], right) / 2).square()).float().numpy()
@@ -114,26 +116,31 @@ def lorentz_points(features: Features) -> pd.DataFrame:
 
     points, log_variance = lorentz.on_hyperboloid(torch.from_numpy(np.array(features.values)))
     directions = torch.nn.functional.normalize(points[:, 1:]).numpy()
-    columns = {"radius": lorentz.radius(points).numpy(), "variance": log_variance.exp().numpy()}
-    return pd.DataFrame(columns | {"direction": list(directions)})
+    return pd.DataFrame(
+        {
+            "radius": lorentz.radius(points).numpy(),
+            "variance": log_variance.exp().numpy(),
+            "direction": list(directions),
+        }
+    )
 
 
 def scorer(score: Score, name: str) -> Callable[[Features, Features], LazyMatrix]:
     return lorentz_scores if score == "distance" else partial(compare_by_cosine, name=name)
 
 
-def apply_head(weights: store.Arrays, features: Any) -> list[NDArray[np.float32]]:
+def apply_head(weights: store.Arrays, features: Any) -> list[Feature]:
     """Apply the affine head in double precision and then round, so that equal pictures stay exactly tied."""
     outputs = np.array(features, dtype=np.float64) @ weights["head.weight"].T.astype(np.float64) + weights["head.bias"]
     return list(outputs.astype(np.float32))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelWithHead(Model):
     """An affine head on a network. Only the network's features are stored, so that heads on one network share them."""
 
-    network: Model = field(kw_only=True)
-    weights: store.Arrays = field(kw_only=True)
+    network: Model
+    weights: store.Arrays
 
     def embed(self, pictures: Pictures) -> Features:
         features = self.network.embed(pictures)
@@ -159,29 +166,33 @@ class Trained:
         """The validation score of these weights."""
         return self.record.discriminant_map or float(self.history["validation_map"].max())
 
+    def _network(self, name: str, tuned: store.Arrays, device: str, precision: str = "full") -> Model:
+        backbone = replace(self.backbone, tuned=tuned, size=self.record.size, last_block=self.record.last_block)
+        return network_model(name, "supplied", backbone, device, precision)
+
     def model(self, name: str, device: str = "auto", precision: str = "full") -> Model:
         """Load the trained weights as a `Model` that can embed and score pictures."""
-        weights, record = self.weights, self.record
+        weights = self.weights
+        record = self.record
         tuned = {key.removeprefix("backbone."): weights[key] for key in sorted(weights) if key.startswith("backbone.")}
-        backbone = replace(self.backbone, tuned=tuned, size=record.size, last_block=record.last_block)
-        network = network_model(name, "supplied", backbone, device, precision)
-
-        def extract(batch: list[Picture]) -> list[NDArray[np.float32]]:
-            return apply_head(weights, network.extract(batch))
-
-        key = store.digest(network.key, record.score, weights["head.weight"], weights["head.bias"])
-        seen = frozenset((*record.training_photos, *record.validation_photos))
-        scoring = record.score, key, extract, scorer(record.score, name), None
-        model = ModelWithHead(name, "supplied", *scoring, seen, record.equalised, network=network, weights=weights)
+        network = self._network(name, tuned, device, precision)
+        model = ModelWithHead(
+            name=name,
+            kind="supplied",
+            unit=record.score,
+            key=store.digest(network.key, record.score, weights["head.weight"], weights["head.bias"]),
+            extract=lambda batch: apply_head(weights, network.extract(batch)),
+            compare=scorer(record.score, name),
+            seen=frozenset(record.training_photos + record.validation_photos),
+            equalised=record.equalised,
+            network=network,
+            weights=weights,
+        )
         return record.reranking.applied_to(model) if record.reranking else model
 
     def untrained(self, name: str, device: str = "auto") -> Model:
         """Load the backbone as it was before training, but with this run's `depth` and `size`. Scored by cosine."""
-        width = self.weights["head.weight"].shape[1]
-        no_head: store.Arrays = {"head.weight": np.eye(width), "head.bias": np.zeros(width)}
-        plain: dict[str, Any] = {"score": "cosine", "reranking": None, "training_photos": [], "validation_photos": []}
-        record = self.record.model_copy(update=plain)
-        return Trained(record, no_head, self.backbone).model(name, device)
+        return replace(self._network(name, {}, device), equalised=self.record.equalised)
 
     def save(self, folder: Path) -> None:
         """Write the model and a copy of its backbone, so that it needs neither the hub nor a later registry."""
@@ -189,19 +200,23 @@ class Trained:
         for file in self.backbone.files:
             shutil.copyfile(file, folder / BACKBONE / file.name)
         # The library's own writer makes a file that only its owner can read.
-        (folder / SAFETENSORS).write_bytes(save({key: np.array(v, order="C") for key, v in self.weights.items()}))
-        (folder / RECORD).write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
+        contiguous = {name: np.array(values, order="C") for name, values in self.weights.items()}
+        (folder / SAFETENSORS).write_bytes(save(contiguous))
+        record = self.record.model_copy(update={"format_version": FORMAT})
+        (folder / RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         """Read a folder that `save` wrote."""
         written = read_config(folder / RECORD)
-        if (version := written.get("format_version", 1)) not in FORMATS:
+        version = written.get("format_version", 1)
+        if version not in (1, FORMAT):
             raise UserError(f"{folder}: has format {version}, and this release reads 1 and 2. Try upgrading.")
         try:
-            record, weights = TrainingRecord.model_validate(written), load_file(folder / SAFETENSORS)
+            record = TrainingRecord.model_validate(written)
+            weights = load_file(folder / SAFETENSORS)
             backbone = Checkpoint(folder / BACKBONE / record.backbone_weights, record.backbone_recipe)
-            backbone.weights.stat()
+            backbone.weights.stat()  # which raises if it is not there
             if not {"head.weight", "head.bias"} <= weights.keys():
                 raise OSError(f"{SAFETENSORS} holds no head")
         except (ValidationError, SafetensorError, OSError) as error:

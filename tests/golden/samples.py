@@ -42,11 +42,12 @@ from jaguar_utils.datasets.simulator.coat import coat
 from jaguar_utils.imaging.detect import Detection, load_detector
 from jaguar_utils.imaging.dinov2 import load_dinov2
 from jaguar_utils.imaging.facing import describe_facing
+from jaguar_utils.imaging.frames import IMAGENET
 from jaguar_utils.imaging.inpaint import INPAINTERS
 from jaguar_utils.manifest.inline_masks import inline_mask_file
 from jaguar_utils.models.architectures import LOADERS
 from jaguar_utils.models.base import Features
-from jaguar_utils.models.checkpoints import CLIP, IMAGENET, UNCHANGED, Checkpoint, Recipe, read_checkpoint
+from jaguar_utils.models.checkpoints import CLIP, UNCHANGED, Checkpoint, Recipe, read_checkpoint
 from jaguar_utils.models.loading import backbone_checkpoint
 from jaguar_utils.models.networks import network_model
 from jaguar_utils.models.registry import MODELS, UNTRAINED

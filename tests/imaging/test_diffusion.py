@@ -16,6 +16,7 @@ from tiny_flux import save_tiny_flux, save_tiny_stable_diffusion
 
 from helpers import blocks, body, entries, photos_of
 from jaguar_utils import lab
+from jaguar_utils.auditing import preflight
 from jaguar_utils.imaging import diffusion
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter, missing_inpainter
@@ -57,7 +58,7 @@ def study_with(folder, **settings):
 
 
 def diffuse(pipeline, blanked, hole, seed=0):
-    return diffusion.diffusion_fill(pipeline, blanked, hole, seed, "tiny", load_study().inpaint_prompt, 2)
+    return diffusion.diffusion_fill(pipeline, blanked, hole, seed, load_study().inpaint_prompt, 2)
 
 
 def fill(folder, frame=FRAME, **settings):
@@ -120,7 +121,7 @@ def test_a_large_frame_is_shrunk_in_proportion_and_no_black_leaves_the_mask(stab
 def test_the_answer_is_pasted_where_it_belongs(trained_side):
     y, x = np.mgrid[:250, :330]
     scene = np.dstack([y, x * 0.7, np.full_like(y, 99)]).astype(np.uint8)
-    pipeline = Mock(spec=["default_sample_size"], default_sample_size=trained_side)
+    pipeline = Mock(spec=["default_sample_size", "maybe_free_model_hooks"], default_sample_size=trained_side)
     pipeline.side_effect = lambda image, **_: SimpleNamespace(images=[np.asarray(image) / 255])
     echoed = diffuse(pipeline, scene, np.zeros(y.shape, bool))
     assert np.abs(echoed.astype(int) - scene).max() <= 2
@@ -220,7 +221,7 @@ def hub(copy, tmp_path, monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     monkeypatch.setattr(Repository, "cached", lambda self: None)
-    monkeypatch.setattr(Repository, "missing", lambda self: [])
+    monkeypatch.setattr(Repository, "missing", lambda self, folder=None: [])
     return target
 
 
@@ -233,7 +234,7 @@ def test_a_download_takes_the_pipeline_s_parts_and_nothing_else(name, hub, flux)
 
 
 def test_all_that_flux_lacks_is_listed_and_nothing_is_downloaded(hub, no_gpu, monkeypatch):
-    monkeypatch.setattr(Repository, "missing", lambda self: [f"{self.name} is gated."])
+    monkeypatch.setattr(Repository, "missing", lambda self, folder=None: [f"{self.name} is gated."])
     monkeypatch.setattr("jaguar_utils.runtime.errors.find_spec", lambda name: None if name == "diffusers" else name)
     gated, libraries, gpu = missing_inpainter(study_with("flux-fill", device="auto"))
     assert gated == "black-forest-labs/FLUX.1-Fill-dev is gated."
@@ -247,7 +248,14 @@ def test_all_that_flux_lacks_is_listed_and_nothing_is_downloaded(hub, no_gpu, mo
 
 def test_a_supplied_flux_needs_a_gpu_only_if_the_study_names_one(flux, no_gpu):
     assert missing_inpainter(study_with("flux-fill", checkpoints={"flux-fill": flux}, device="auto")) == []
-    assert "0 CUDA devices" in missing_inpainter(study_with(flux, device="cuda"))[0]
+    with pytest.raises(UserError, match=r"(?s)1 problem.*0 CUDA devices"):
+        preflight.require(study_with(flux, device="cuda"), "inpainter")
+
+
+def test_nothing_is_downloaded_for_a_gpu_that_is_not_there(hub, no_gpu):
+    with pytest.raises(UserError, match="0 CUDA devices"):
+        fill("flux-fill", device="cuda")
+    assert not hub.exists()
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def test_no_weight_and_no_vocabulary_is_made_up(tmp_path):
 @pytest.mark.parametrize("name", ["sam2.1-hiera-tiny", "sam-vit-base"])
 def test_the_real_sam_finds_a_lopsided_shape_in_a_wide_frame_and_a_second_one_by_its_box(name, device):
     if absent := SEGMENTERS[name].repository.missing():
-        pytest.skip(absent[0])
+        pytest.skip(str(absent[0]))
     rows, columns = np.indices((300, 640))
     shape = ((rows - 130) / 70) ** 2 + ((columns - 350) / 190) ** 2 < 1
     second = ((rows - 250) / 30) ** 2 + ((columns - 100) / 60) ** 2 < 1
@@ -139,7 +139,7 @@ def test_on_a_cpu_each_picture_gets_one_core_and_several_are_worked_on_at_once(t
         both_started.wait()
         return torch.get_num_threads()
 
-    run, before = lazy_network(lambda folder, device: network, [weights], "cpu", "key", "", ""), torch.get_num_threads()
+    run, before = lazy_network(lambda folder, device: network, [weights], "cpu", "key", ""), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
         with ThreadPoolExecutor(2) as pool:

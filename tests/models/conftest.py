@@ -4,6 +4,7 @@ import pytest
 from hub_server import serving
 
 from helpers import write_photos
+from jaguar_utils import lab
 
 
 @pytest.fixture
@@ -19,3 +20,11 @@ def fake_hub(tmp_path_factory, monkeypatch):
 def few_photos(tmp_path):
     """A manifest of 16 photos, which is one batch."""
     return write_photos(tmp_path / "few", encounters=2)
+
+
+@pytest.fixture
+def quick_study(few_photos):
+    """A study of those photos, for audits that are about the model and not about the intervals or the labels."""
+    file = few_photos.with_name("quick.yml")
+    file.write_text("data: manifest.csv\nresamples: 10\nframe_size: 96\ncheck_masks: false\ninfer_sides: false")
+    return lab.load_study(file)

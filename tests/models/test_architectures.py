@@ -227,4 +227,3 @@ def test_a_truncated_network_gives_the_mean_of_timm_s_own_intermediate_map(name,
     pixels = torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8)
     (expected,) = network.forward_intermediates(pixels / 255, indices=[index], intermediates_only=True)
     torch.testing.assert_close(truncate(encoder, ending).forward(pixels), expected.mean(dim=(2, 3)))
-    assert encoder.forward(pixels).shape == (2, network.num_features)

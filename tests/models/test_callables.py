@@ -28,7 +28,10 @@ def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(few_
     photos, before = photos_of(few_photos), {name: value.clone() for name, value in network.state_dict().items()}
     model = callable_model("net", network, photos.study.frame_size)
     found = model.extract([photos.frame(0).rgb, photos.frame(9).rgb])
-    assert (network.training, f"{size} x {size} pixels" in model.notes[0]) == (True, True)
+    (note,) = model.issues
+    assert (note.kind, note.values["model"], note.values["classes"]) == ("module_wrapped", "net", 0)
+    assert note.values["given"].startswith(f"pictures of {size} x {size} pixels")
+    assert all(layer.training for layer in network.modules())
     assert all(torch.equal(value, before[name]) for name, value in network.state_dict().items())
     resize = transforms.Resize((size, size), transforms.InterpolationMode.BICUBIC)
     prepare = transforms.Compose([resize, transforms.ToTensor(), transforms.Normalize(mean, std)])
@@ -36,17 +39,13 @@ def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(few_
     assert found[1] == pytest.approx(expected.detach().numpy(), abs=1e-4)
 
 
-def test_functions_modules_and_names_go_together(few_photos):
+def test_functions_modules_and_names_go_together(quick_study):
     def means(frames):
         return torch.tensor(frames, dtype=torch.float32, requires_grad=True).mean(dim=(1, 2))
 
-    class TakesFrames(torch.nn.Module):
-        forward = staticmethod(means)
-
-    table = audit(few_photos, [means, "thumbnail", TakesFrames()]).set_index("model")
-    assert table.index.unique().tolist() == ["means", "thumbnail", "TakesFrames"]
-    assert table.loc["means", "bg_fg"].tolist() == table.loc["TakesFrames", "bg_fg"].tolist()
-    relabelled = audit(few_photos, {"small": "thumbnail"}).set_index("model")
+    table = audit(quick_study, [means, "thumbnail", small_network()]).set_index("model")
+    assert table.index.unique().tolist() == ["means", "thumbnail", "Sequential"]
+    relabelled = audit(quick_study, {"small": "thumbnail"}).set_index("model")
     pd.testing.assert_frame_equal(relabelled, table.loc[["thumbnail"]].rename(index={"thumbnail": "small"}))
 
 

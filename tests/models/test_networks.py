@@ -22,8 +22,9 @@ from timm.models._hub import save_for_hf
 from torchvision import transforms
 
 from helpers import ROOT, blocks
+from jaguar_utils.imaging.frames import Normalisation
 from jaguar_utils.models import checkpoints
-from jaguar_utils.models.checkpoints import NetworkSpec, Normalisation
+from jaguar_utils.models.checkpoints import NetworkSpec
 from jaguar_utils.models.inference import load_network
 from jaguar_utils.models.loading import backbone_checkpoint, load_model, load_models, missing_models
 from jaguar_utils.models.registry import MODELS

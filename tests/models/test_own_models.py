@@ -98,8 +98,10 @@ def test_vectors_that_do_not_belong_to_these_pictures_are_refused_or_warned_of(j
         with pytest.raises(ValueError, match=message):
             audit("study.yml", name)
     np.save(name, np.random.default_rng(0).permutation(vectors))
-    with pytest.warns(UserWarning, match="in the order of pictures"):
+    with pytest.warns(UserWarning, match="mine.npy"):
         audit("study.yml", name)
+    (model,) = lab.load_models(lab.load_study("study.yml", models=name))
+    assert [(issue.kind, issue.severity) for issue in model.issues] == [("vectors_out_of_order", "warning")]
     np.save(name, vectors)
     Image.open("photos/0-0-0.png").rotate(180).save("photos/0-0-0.png")
     with pytest.raises(ValueError, match=r"no vector for 1 of 12 pictures. The photos or masks are not those"):
@@ -133,7 +135,7 @@ def test_checking_a_study_runs_none_of_the_user_s_code(jaguar, folder):
 
 def test_a_label_names_any_model_and_chooses_its_controls(folder):
     study = lab.load_study(
-        "study.yml", models="ViT-B/16 = Thumbnail, both=shortlist:vlad+sift, sift", control_models="both"
+        "study.yml", models="ViT-B/16 = Thumbnail, both=shortlist:thumbnail+sift, sift", control_models="both"
     )
     assert [(model.name, study.has_controls(model.name)) for model in lab.load_models(study)] == [
         ("ViT-B/16", False),

@@ -13,6 +13,7 @@ from tiny_backbone import save_tiny_backbone
 
 from helpers import blocks
 from jaguar_utils import audit
+from jaguar_utils.auditing.preflight import to_be_left_out
 from jaguar_utils.models.checkpoints import HALF, Checkpoint, NetworkSpec, Recipe
 from jaguar_utils.models.loading import backbone_checkpoint, load_models, missing_models
 from jaguar_utils.models.matchers.base import matcher
@@ -33,20 +34,20 @@ def server(fake_hub):
     return fake_hub
 
 
-def test_one_record_is_all_that_a_new_network_needs(fake_hub, few_photos, jaguar, monkeypatch):
+def test_one_record_is_all_that_a_new_network_needs(fake_hub, quick_study, jaguar, monkeypatch):
     save_tiny_backbone(fake_hub.folder("our/network"))
     recipe = Recipe("timm", "test_resnet", 32, HALF, "mean")
     monkeypatch.setitem(MODELS, "ours", NetworkSpec("a new network", "our/network", "MIT", recipe))
     assert re.search(r"(?m)^ours .*a new network", jaguar("models")[1])
     assert "Did you mean 'ours'" in missing_models(load_study(models="ourz"))["ourz"][0]
-    row = audit(few_photos, "Ours").iloc[0]
+    row = audit(quick_study, "Ours").iloc[0]
     assert (row["model"], row["kind"], row["map_foreground"] > row["chance_map"]) == ("ours", "pretrained", True)
     assert backbone_checkpoint("ours", {}).recipe == recipe
     (copy,) = load_models(load_study(models="ours", checkpoints={"ours": fake_hub.folder("our/network")}))
     assert (copy.kind, copy.extract([blocks(0)])[0].ndim) == ("supplied", 1)
 
 
-def test_one_record_is_all_that_a_new_matcher_needs(few_photos, jaguar, monkeypatch):
+def test_one_record_is_all_that_a_new_matcher_needs(quick_study, jaguar, monkeypatch):
     def extract(batch):
         return [picture[::8, ::8].astype(int) for picture in batch]
 
@@ -55,7 +56,7 @@ def test_one_record_is_all_that_a_new_matcher_needs(few_photos, jaguar, monkeypa
 
     monkeypatch.setitem(MODELS, "pixels", ModelSpec("hand-made", "counts equal pixels", load, pairwise=True))
     assert re.search(r"(?m)^pixels .*counts equal pixels", jaguar("models")[1])
-    table = audit(few_photos, "pixels,shortlist:thumbnail+pixels").query("protocol == 'paper'")
+    table = audit(quick_study, "pixels,shortlist:thumbnail+pixels").query("protocol == 'paper'")
     assert table["score"].tolist() == ["matches", "reranked"]
     assert (table["map_foreground"] > table["chance_map"]).all()
     with pytest.raises(UserError, match="'pixels' cannot pick the shortlist"):
@@ -122,6 +123,15 @@ def test_one_error_names_every_missing_model_before_any_download(server):
         "mefem-base",
     ]
     assert not server.downloads
+
+
+def test_models_that_fail_in_the_same_way_share_a_note_and_a_gated_one_has_its_own(server):
+    study = load_study(models="mefem-base,dinov3-base,resnet18,swin-base,miewid-msv3", allow_missing_models=True)
+    notes = [note.values for note in to_be_left_out(study)]
+    assert [(note["model"], note["problem"].kind, note["others"]) for note in notes] == [
+        ("mefem-base", "checkpoint_refused", ["swin-base", "miewid-msv3"]),
+        ("dinov3-base", "checkpoint_gated", []),
+    ]
 
 
 def test_a_study_may_go_on_without_a_model_and_says_so(server, capsys):

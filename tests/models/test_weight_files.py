@@ -67,6 +67,14 @@ def load(saved, name=f"best.pth:{ARCHITECTURE}", **settings):
     return lab.load_models(lab.load_study(models=[name], device="cpu", **settings))[0]
 
 
+def assumed(model):
+    """The values of the one note on how the file is run."""
+    (note,) = model.issues
+    assert (note.kind, note.values["model"]) == ("weights_loaded", model.name)
+    assert str(note).count(model.name) == 1
+    return note.values
+
+
 def assert_gives(model, expected):
     assert np.array(model.extract(PICTURES)) == pytest.approx(expected.detach().numpy(), rel=1e-3, abs=1e-4)
 
@@ -103,14 +111,15 @@ def test_every_layout_gives_the_network_s_own_vectors_and_names_the_classifier_t
     model = load(LAYOUTS[file](network := trained()), f"{file}:{ARCHITECTURE}")
     assert_gives(model, features(network))
     assert (model.name, model.kind) == (f"{file}:{ARCHITECTURE}", "supplied")
-    assert "160 x 160" in model.notes[0] and "`fc` (7 outputs) is taken for a classifier" in model.notes[0]
+    assert assumed(model)["given"].startswith("pictures of 160 x 160 pixels")
+    assert assumed(model)["classifier"] == {"fc": 7}
 
 
 def test_children_in_a_sequential_and_a_margin_loss_s_weights_are_understood():
     network = trained()
     saved = under("features.", nn.Sequential(*[*network.children()][:-1])) | {"arcface.W": torch.ones(96, 5)}
     assert_gives(model := load(saved), features(network))
-    assert "`arcface` (5 outputs)" in model.notes[0]
+    assert assumed(model)["classifier"] == {"arcface": 5}
 
 
 @pytest.mark.parametrize(
@@ -142,9 +151,9 @@ def test_a_neck_is_refused_until_it_is_kept_or_ignored():
     with pytest.raises(ValueError, match=r"also holds `neck.0`, `neck.2`, `head`.*`:keep=neck`.*`:ignore=neck`"):
         load(saved)
     assert_gives(kept := load(saved, f"best.pth:{ARCHITECTURE}:keep=neck"), neck(features(network)))
-    assert "`neck.0`, `neck.2`, with no activation" in kept.notes[0] and "`head` (7 outputs)" in kept.notes[0]
+    assert (assumed(kept)["kept"], assumed(kept)["classifier"]) == (["neck.0", "neck.2"], {"head": 7})
     assert_gives(bare := load(saved, f"best.pth:{ARCHITECTURE}:ignore=neck:ignore=head"), features(network))
-    assert "Left out, as was asked: `neck.0`, `neck.2`, `head`" in bare.notes[0]
+    assert assumed(bare)["ignored"] == ["neck.0", "neck.2", "head"]
 
 
 def test_a_last_layer_that_makes_the_embedding_can_be_kept():
@@ -236,7 +245,7 @@ def test_layers_with_the_names_of_the_backbone_s_own_are_not_lost():
         load(saved)
     model = load(saved, f"best.pth:{ARCHITECTURE}:keep=backbone.fc:keep=bn1")
     assert_gives(model, norm(network.fc(features(network))))
-    assert "avg pooling" in model.notes[0]
+    assert assumed(model)["pooling"] == "avg"
 
 
 def test_the_order_of_named_layers_is_asked_for():

@@ -41,14 +41,28 @@ def test_half_a_copy_is_completed(server):
     assert (MODEL.fetch() / "model.safetensors").read_text() == "model.safetensors"
 
 
-def test_each_cause_has_its_fix(server, monkeypatch):
-    assert "answers 404" in Repository("no/such").missing()[0]
-    assert "it has no best.pth" in Repository("some/model", ("best.pth",)).missing()[0]
+def test_each_cause_is_told_apart(server, monkeypatch, tmp_path):
+    def cause(repository, folder=None):
+        (issue,) = repository.missing(folder)
+        return issue.kind, issue.values.get("cause")
+
+    assert cause(Repository("no/such")) == ("checkpoint_refused", 404)
+    assert cause(Repository("some/model", ("best.pth",))) == ("checkpoint_lacks_file", "best.pth")
+    assert cause(MODEL, tmp_path) == ("checkpoint_incomplete", None)
     server.gated.add("some/model")
-    assert "Accept its terms at https://huggingface.co/some/model" in MODEL.missing()[0]
+    assert cause(MODEL) == ("checkpoint_gated", None)
+    assert "https://huggingface.co/some/model" in str(MODEL.missing()[0])
     server.silent = True
     monkeypatch.setattr(hub, "TIMEOUT", 0.1)
-    assert "the connection" in MODEL.missing()[0]
+    assert cause(MODEL)[0] == "hub_unreachable"
+
+
+def test_a_folder_is_used_in_place_of_the_hub_and_is_not_recorded(server):
+    own = server.folder("some/model")
+    with hub.recording_revisions() as commits:
+        files = MODEL.fetch_files(own)
+    assert {file.name for file in files} == {"config.json", "extra.json", "model.safetensors"}
+    assert (commits, server.requests) == ({}, [])
 
 
 def test_a_repository_without_its_weights_is_refused(server):

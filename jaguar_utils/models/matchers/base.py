@@ -1,24 +1,19 @@
 """Local-feature matchers, which compare pictures pair by pair. That is costly, so their scores are stored too."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.models.base import Features, Kind, Model
+from jaguar_utils.models.base import Columns, Extract, Feature, Features, Kind, Model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel, progress
 
-Match = Callable[[NDArray[Any], NDArray[Any]], float]
-Extract = Callable[[list[Picture]], Sequence[NDArray[Any]]]
-# For each query, the gallery's columns that it is scored against.
-Columns = Sequence[NDArray[np.intp]]
+Match = Callable[[Feature, Feature], float]
 
 
 def distinct_pairs(queries: Features, gallery: Features, columns: Columns) -> dict[str, set[str]]:
@@ -31,14 +26,15 @@ def distinct_pairs(queries: Features, gallery: Features, columns: Columns) -> di
     return partners
 
 
-def _stored_scores(key: str, first: str, others: set[str], match: Callable[[str, str], float]) -> dict[str, float]:
-    """Match `first` with `others`. Each picture has one growing entry, of its scores with those that sort later."""
-    entry = store.get("matches", store.digest(key, first))
+def _stored_scores(key: str, first: str, others: set[str], match: Callable[[str], float]) -> dict[str, float]:
+    """The scores of `first` with `others`. Each picture has one growing entry, for the pictures that sort later."""
+    entry_key = store.digest(key, first)
+    entry = store.get("matches", entry_key)
     scores = dict(zip(entry["others"].astype(str).tolist(), entry["scores"].tolist(), strict=True)) if entry else {}
     if missing := sorted(others - scores.keys()):
-        scores |= {other: match(first, other) for other in missing}
+        scores |= {other: match(other) for other in missing}
         arrays = {"others": np.array(list(scores), dtype="S"), "scores": np.array(list(scores.values()))}
-        store.put("matches", store.digest(key, first), arrays)
+        store.put("matches", entry_key, arrays)
     return {other: scores[other] for other in others}
 
 
@@ -52,22 +48,25 @@ def matcher(name: str, kind: Kind, key: str, extract: Extract, match: Match, thr
     def compare_some(queries: Features, gallery: Features, columns: Columns) -> list[NDArray[Any]]:
         values = dict(zip([*queries.digests, *gallery.digests], [*queries.values, *gallery.values], strict=True))
         partners = distinct_pairs(queries, gallery, columns)
-        firsts, label = sorted(partners), f"{name}, matching"
+        label = f"{name}, matching"
 
-        def row(first: str) -> dict[str, float]:
-            return _stored_scores(key, first, partners[first], lambda a, b: match(values[a], values[b]))
+        def scores_of(first: str) -> tuple[str, dict[str, float]]:
+            return first, _stored_scores(key, first, partners[first], lambda other: match(values[first], values[other]))
 
-        with threadpool_limits(1, "blas") if threaded else nullcontext():
-            found = in_parallel(row, firsts, label) if threaded else map(row, progress(firsts, label))
-            known = dict(zip(firsts, found, strict=True))
+        if threaded:
+            with threadpool_limits(1, "blas"):
+                scores = dict(in_parallel(scores_of, sorted(partners), label))
+        else:
+            scores = dict(map(scores_of, progress(sorted(partners), label)))
         digests = np.array(gallery.digests, dtype=object)
         return [
-            np.array([known[min(query, other)][max(query, other)] for other in digests[chosen]], np.float32)
+            np.array([scores[min(query, other)][max(query, other)] for other in digests[chosen]], np.float32)
             for query, chosen in zip(queries.digests, columns, strict=True)
         ]
 
     def compare(queries: Features, gallery: Features) -> LazyMatrix:
-        table = np.array(compare_some(queries, gallery, [np.arange(len(gallery.digests))] * len(queries.digests)))
-        return LazyMatrix((len(queries.digests), len(gallery.digests)), table.__getitem__)
+        every_column = np.arange(len(gallery.digests))
+        table = np.array(compare_some(queries, gallery, [every_column] * len(queries.digests)))
+        return LazyMatrix(table.shape, table.__getitem__)
 
     return Model(name, kind, "matches", key, extract, compare, compare_some)

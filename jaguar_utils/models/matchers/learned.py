@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import Picture, resize
 from jaguar_utils.models.base import Kind, Model
+from jaguar_utils.models.checkpoints import Problem
 from jaguar_utils.models.matchers.base import matcher
 from jaguar_utils.runtime import hub, store
 from jaguar_utils.runtime.devices import keep_loaded, pick_device
-from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
+from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line
 from jaguar_utils.study.settings import ModelSettings
 
 MIN_CONFIDENCE = 0.5  # a pair's score is the number of its matches above this confidence, as in WildFusion
@@ -33,7 +34,8 @@ Keypoints = NDArray[np.float32]
 
 
 def _folder(name: str, settings: ModelSettings) -> Path | None:
-    return settings.checkpoints[name].expanduser().absolute() if name in settings.checkpoints else None
+    folder = settings.checkpoints.get(name)
+    return folder and folder.expanduser().absolute()
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,20 @@ class Weights:
     step: store.Step
 
     def _repositories(self) -> list[hub.Repository]:
-        return [hub.Repository(source, (file,), ()) for source, file in self.files.items()]
+        return [hub.Repository(source, required=(file,), optional=()) for source, file in self.files.items()]
 
-    def missing(self, name: str, settings: ModelSettings) -> list[str]:
-        problems = missing_libraries("kornia")
-        if folder := _folder(name, settings):
-            return problems + [
-                f"checkpoints: {name}: {folder} holds no {file}. Put it there, from https://huggingface.co/{source}."
-                for source, file in self.files.items()
-                if not (folder / file).is_file()
-            ]
-        fix = f"Or put {' and '.join(self.files.values())} in a folder, and name it under `checkpoints: {name}:`."
-        return problems + [f"{problem} {fix}" for source in self._repositories() for problem in source.missing()]
+    def missing(self, name: str, settings: ModelSettings) -> list[Problem]:
+        problems: list[Problem] = list(missing_libraries("kornia"))
+        for repository in self._repositories():
+            problems += repository.missing(_folder(name, settings))
+        return problems
 
     def locate(self, name: str, settings: ModelSettings) -> tuple[Kind, list[Path], str]:
-        """The files in order, downloaded unless the study names a folder for them, and the model's key."""
-        raise_any(self.missing(name, settings))
-        folder, repositories = _folder(name, settings), self._repositories()
-        files = [(folder or source.fetch()) / source.required[0] for source in repositories]
-        return "supplied" if folder else "pretrained", files, self.step.key([hub.content_key([file]) for file in files])
+        """The model's kind, its files in order, and its key. They are downloaded unless the study names a folder."""
+        folder = _folder(name, settings)
+        files = [file for repository in self._repositories() for file in repository.fetch_files(folder)]
+        key = self.step.key([hub.content_key([file]) for file in files])
+        return "supplied" if folder else "pretrained", files, key
 
 
 ALIKED_WEIGHTS = Weights(
@@ -71,20 +68,27 @@ ALIKED_WEIGHTS = Weights(
 LOFTR_WEIGHTS = Weights({"kornia/loftr": "loftr_outdoor.ckpt"}, store.Step("loftr", 1, LIBRARIES))
 
 
-def _load_weights(network: Any, file: Path, adapt: Callable[[State], State] = dict) -> Any:
+def _load_weights(network: Any, file: Path, device: str, adapt: Callable[[State], State] = dict) -> Any:
     """Load every one of the network's weights from the file, ready for inference. No code in the file is run."""
     import torch
 
     try:
         state = adapt(torch.load(file, map_location="cpu", weights_only=True))
-        network.load_state_dict(state, strict=True)
+        network.load_state_dict(state)
     except Exception as error:  # a damaged pickle can raise nearly anything
-        what = f"{file} does not hold plain weights for {type(network).__name__} ({one_line(error)})"
-        raise UserError(f"{what}. Download it again.") from error
+        raise UserError(
+            f"{file} does not hold plain weights for {type(network).__name__} ({one_line(error)}). Download it again."
+        ) from error
     # NaN is never above a threshold, so such weights would give every pair a plausible score of 0.
     if not all(torch.isfinite(values).all() for values in state.values()):
         raise UserError(f"{file} has weights that are NaN or infinite. Download it again.")
-    return network.eval()
+    return network.eval().requires_grad_(False).to(pick_device(device))
+
+
+def _tensor_for(network: Any, values: NDArray[Any]) -> Any:
+    import torch
+
+    return torch.tensor(values, device=next(network.parameters()).device)
 
 
 def _has_texture(grey: Grey, points: NDArray[Any]) -> NDArray[np.bool_]:
@@ -106,35 +110,28 @@ def _current_names(state: State, network: Any) -> State:
 def _build_aliked(files: list[Path], device: str) -> tuple[Any, Any]:
     from kornia.feature import ALIKED, LightGlue
 
-    detector = _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), files[0])
+    detector = _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), files[0], device)
     # kornia prunes keypoints on a CPU and, at this number, not on a GPU. With pruning off, the two work alike.
     glue = LightGlue(None, input_dim=128, width_confidence=-1)
-    glue = _load_weights(glue, files[1], partial(_current_names, network=glue))
-    return detector.to(pick_device(device)), glue.to(pick_device(device))
+    return detector, _load_weights(glue, files[1], device, partial(_current_names, network=glue))
 
 
 def _keypoints(detector: Any, picture: Picture) -> Keypoints:
-    import torch
-
-    with torch.inference_mode():
-        rgb = torch.tensor(picture, device=next(detector.parameters()).device).permute(2, 0, 1)[None] / 255
-        (found,) = detector(rgb)
-    points, descriptors = found.keypoints.cpu().numpy(), found.descriptors.cpu().numpy()
-    rows = np.hstack([points, np.tile(picture.shape[1::-1], (len(points), 1)), descriptors], dtype=np.float32)
+    (detected,) = detector(_tensor_for(detector, picture).permute(2, 0, 1)[None] / 255)
+    points = detected.keypoints.cpu().numpy()
+    sizes = np.tile(picture.shape[1::-1], (len(points), 1))
+    rows = np.hstack([points, sizes, detected.descriptors.cpu().numpy()], dtype=np.float32)
     return rows[_has_texture(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), points)]
 
 
 def _aliked_matches(glue: Any, first: Keypoints, second: Keypoints) -> float:
-    import torch
-
     def inputs(points: Keypoints) -> dict[str, Any]:
-        rows = torch.tensor(points, device=next(glue.parameters()).device)[None]
+        rows = _tensor_for(glue, points)[None]
         return {"keypoints": rows[..., :2], "image_size": rows[:, 0, 2:4], "descriptors": rows[..., 4:]}
 
     if not len(first) or not len(second):
         return 0.0
-    with torch.inference_mode():
-        (confidence,) = glue({"image0": inputs(first), "image1": inputs(second)})["scores"]
+    (confidence,) = glue({"image0": inputs(first), "image1": inputs(second)})["scores"]
     return float((confidence > MIN_CONFIDENCE).sum())
 
 
@@ -163,18 +160,14 @@ def loftr_input(picture: Picture) -> Grey:
 def _build_loftr(file: Path, device: str) -> Any:
     from kornia.feature import LoFTR
 
-    return _load_weights(LoFTR(pretrained=None), file, lambda saved: saved["state_dict"]).to(pick_device(device))
+    return _load_weights(LoFTR(pretrained=None), file, device, lambda saved: saved["state_dict"])
 
 
 def _loftr_matches(network: Any, first: Grey, second: Grey) -> float:
-    import torch
-
-    device = next(network.parameters()).device
-    with torch.inference_mode():
-        here, there = (torch.tensor(grey, device=device)[None, None] / 255 for grey in (first, second))
-        found = {name: values.cpu().numpy() for name, values in network({"image0": here, "image1": there}).items()}
-    textured = _has_texture(first, found["keypoints0"]) & _has_texture(second, found["keypoints1"])
-    return float(np.count_nonzero(textured & (found["confidence"] > MIN_CONFIDENCE)))
+    here, there = (_tensor_for(network, grey)[None, None] / 255 for grey in (first, second))
+    matches = {name: values.cpu().numpy() for name, values in network({"image0": here, "image1": there}).items()}
+    textured = _has_texture(first, matches["keypoints0"]) & _has_texture(second, matches["keypoints1"])
+    return float(np.count_nonzero(textured & (matches["confidence"] > MIN_CONFIDENCE)))
 
 
 def load_loftr(name: str, settings: ModelSettings) -> Model:

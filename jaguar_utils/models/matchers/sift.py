@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import Picture
+from jaguar_utils.measure.matrix import UnitVectors
 from jaguar_utils.models.base import Model, embedding_model
 from jaguar_utils.models.matchers.base import matcher
 from jaguar_utils.runtime import store
@@ -28,7 +29,9 @@ TOLERANCE = 0.15  # an animal bends: a match may miss by this share of its dista
 TOLERANCE_DIAMETERS = 1.5  # ...plus this many keypoint diameters
 SCALE_TOLERANCE = np.log(1.5)
 WORDS = 64  # in VLAD's vocabulary
-DRAWINGS, DRAWING_SIZE, ELLIPSES = 24, 256, 1500  # the pictures that it is learned from
+DRAWINGS = 24  # the pictures that it is learned from
+DRAWING_SIZE = 256
+ELLIPSES = 1500  # in each
 # One row a keypoint: x, y, diameter, then the descriptor.
 Keypoints = NDArray[np.float32]
 
@@ -48,19 +51,25 @@ def keypoints(picture: Picture, most: int) -> Keypoints:
     return np.hstack([[(*point.pt, point.size) for point in points], root], dtype=np.float32)
 
 
-def _ratio_test(first: Keypoints, second: Keypoints) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[Any]]:
-    """Pairs that are clearly nearest to each other, and for each, 1 - its distance over the runner-up's."""
+def _ratio_test(first: Keypoints, second: Keypoints) -> tuple[Keypoints, Keypoints, NDArray[Any]]:
+    """Pairs of keypoints that are clearly nearest to each other, and for each, 1 - distance / runner-up's distance."""
     similarity = first[:, 3:] @ second[:, 3:].T
-    every, nearest = np.arange(len(first)), similarity.argmax(axis=1)
-    best = similarity[every, nearest]
-    mutual = best >= similarity.max(axis=0)[nearest]
-    ours, theirs, best = every[mutual], nearest[mutual], best[mutual]
+    nearest = similarity.argmax(axis=1)
+    ours = np.flatnonzero(similarity.max(axis=1) >= similarity.max(axis=0)[nearest])  # where being nearest is mutual
+    theirs = nearest[ours]
+    best = similarity[ours, theirs]
     similarity[ours, theirs] = -1
     runner_up = np.maximum(similarity.max(axis=1)[ours], similarity.max(axis=0)[theirs])
     # For unit vectors the squared distance is 2 (1 - similarity).
     ratio = np.sqrt(np.maximum(1 - best - 1e-6, 0) / np.maximum(1 - runner_up, 1e-6))
     passed = (ratio < RATIO) & (runner_up < best)
-    return ours[passed], theirs[passed], 1 - ratio[passed]
+    return first[ours[passed]], second[theirs[passed]], 1 - ratio[passed]
+
+
+def _offsets(points: Keypoints) -> NDArray[Any]:
+    """(n, n): from each keypoint to every other, as complex numbers, in diameters of the first."""
+    places = points[:, 0] + 1j * points[:, 1]
+    return (places - places[:, None]) / points[:, 2:3]
 
 
 def match(first: Keypoints, second: Keypoints) -> float:
@@ -74,10 +83,10 @@ def match(first: Keypoints, second: Keypoints) -> float:
     ours, theirs, weight = _ratio_test(first, second)
     if not len(ours):
         return 0.0
-    a, b = first[ours, :3], second[theirs, :3]
-    # Each match in turn is the anchor. Offsets from it are measured in its keypoint's diameter, in either picture.
-    here, there = (((z := p[:, 0] + 1j * p[:, 1]) - z[:, None]) / p[:, 2:] for p in (a, b))
-    zoom = np.log(b[:, 2] / a[:, 2])
+    # Each match in turn is the anchor, in a row of its own.
+    here = _offsets(ours)
+    there = _offsets(theirs)
+    zoom = np.log(theirs[:, 2] / ours[:, 2])
     fits = np.abs(here - there) < TOLERANCE_DIAMETERS + TOLERANCE * (np.abs(here) + np.abs(there)) / 2
     fits &= np.abs(zoom - zoom[:, None]) < SCALE_TOLERANCE
     return float((fits @ weight).max() / np.sqrt(len(first) * len(second)))
@@ -91,7 +100,8 @@ def load_sift(name: str, settings: ModelSettings) -> Model:
 
 def dead_leaves(seed: int) -> Picture:
     """Grey ellipses that hide one another, most of them small: edges and blobs at every scale, as in a photo."""
-    rng, canvas = np.random.default_rng(seed), np.full((DRAWING_SIZE, DRAWING_SIZE, 3), 128, np.uint8)
+    rng = np.random.default_rng(seed)
+    canvas = np.full((DRAWING_SIZE, DRAWING_SIZE, 3), 128, np.uint8)
     for radius in np.minimum(3 / np.sqrt(1 - rng.random(ELLIPSES)), DRAWING_SIZE / 4):
         axes = (2 * radius * rng.uniform(1, 3), 2 * radius)
         leaf = (rng.uniform(0, DRAWING_SIZE, 2).tolist(), axes, rng.uniform(0, 180))
@@ -119,8 +129,7 @@ def vlad_vector(descriptors: NDArray[Any], centres: NDArray[np.float64]) -> NDAr
     nearest = np.argmax(descriptors @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
     sums = np.zeros_like(centres)
     np.add.at(sums, nearest, descriptors - centres[nearest])
-    length = np.linalg.norm(sums, axis=1, keepdims=True)
-    return np.divide(sums, length, out=sums, where=length > 0).ravel()
+    return UnitVectors.of(sums).unit.ravel()
 
 
 def load_vlad(name: str, settings: ModelSettings) -> Model:

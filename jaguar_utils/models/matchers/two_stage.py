@@ -5,7 +5,7 @@ averages them. It is calibrated on other animals than it is scored on.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Literal
 
@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from jaguar_utils.curation.opening import read_photos
 from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.variants import variants
-from jaguar_utils.manifest.table import AS_IT_IS, Manifest
+from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.matrix import LazyMatrix, row_blocks
-from jaguar_utils.models.base import Features, Kind, Model
+from jaguar_utils.models.base import Columns, Features, Kind, Model
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, count, problems_of
-from jaguar_utils.study.settings import Study
+from jaguar_utils.study.settings import ReadSettings, Study
 
 Scores = NDArray[np.float64]
 # From global and local scores to the joined model's own. It must rise with each.
@@ -33,7 +33,7 @@ SLOPE = 1e-6  # keeps a calibration curve rising beyond its first and last point
 FIX = "Name a manifest of other animals under `calibration` in a study, or score one `split` of a larger manifest."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TwoStageFeatures(Features):
     """The matcher's features, with the global model's. `photos` name the photo that each picture is a variant of."""
 
@@ -45,7 +45,7 @@ class TwoStageFeatures(Features):
 class Shortlists:
     """For each query: the gallery's columns that were matched, and the two models' scores with them."""
 
-    columns: list[NDArray[np.intp]]
+    columns: Columns
     global_scores: list[NDArray[Any]]
     local_scores: list[NDArray[Any]]
 
@@ -68,14 +68,16 @@ class Stages:
     length: int
 
     def embed(self, pictures: Pictures) -> TwoStageFeatures:
-        vectors, keypoints = self.global_model.embed(pictures), self.matcher.embed(pictures)
+        vectors = self.global_model.embed(pictures)
+        keypoints = self.matcher.embed(pictures)
         photos = np.array([source.key for source in pictures.photos.sources])
-        return TwoStageFeatures(keypoints.digests, keypoints.values, vectors, photos)
+        return TwoStageFeatures(keypoints.digests, keypoints.values, global_features=vectors, photos=photos)
 
     def shortlists(self, queries: TwoStageFeatures, gallery: TwoStageFeatures) -> Shortlists:
         assert self.matcher.compare_some, "the second stage must be a matcher"
         matrix = self.global_model.score(queries.global_features, gallery.global_features)
-        columns, scores = [], []
+        columns = []
+        scores = []
         for block in row_blocks(*matrix.shape):
             for photo, row in zip(queries.photos[block], matrix[block], strict=True):
                 columns.append(shortlist(row, gallery.photos == photo, self.length))
@@ -90,29 +92,39 @@ class Stages:
         """
         assert isinstance(queries, TwoStageFeatures) and isinstance(gallery, TwoStageFeatures), "use its own `embed`"
         matrix = self.global_model.score(queries.global_features, gallery.global_features)
-        found = self.shortlists(queries, gallery)
+        matched = self.shortlists(queries, gallery)
 
         def block(rows: slice) -> Scores:
             global_scores = matrix[rows].astype(np.float64)
             local_scores = np.zeros_like(global_scores)
-            for row, columns, scores in zip(local_scores, found.columns[rows], found.local_scores[rows], strict=True):
+            for row, columns, scores in zip(
+                local_scores, matched.columns[rows], matched.local_scores[rows], strict=True
+            ):
                 row[columns] = scores
             return join(global_scores, local_scores)
 
         return LazyMatrix(matrix.shape, block)
 
     def model(self, name: str, unit: Literal["reranked", "fused"], join: Join) -> "TwoStageModel":
-        first, compare = self.global_model, partial(self.score, join=join)
-        kind, known = min(first.kind, self.matcher.kind, key=KINDS.index), (first.seen, first.equalised)
-        said: dict[str, Any] = {"issues": first.issues}
-        return TwoStageModel(name, kind, unit, None, self.matcher.extract, compare, None, *known, stages=self, **said)
+        return TwoStageModel(
+            name=name,
+            kind=min(self.global_model.kind, self.matcher.kind, key=KINDS.index),
+            unit=unit,
+            key=None,
+            extract=self.matcher.extract,
+            compare=partial(self.score, join=join),
+            seen=self.global_model.seen,
+            equalised=self.global_model.equalised,
+            issues=self.global_model.issues,
+            stages=self,
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TwoStageModel(Model):
     """A two-stage model. It has no key, since each stage stores its own work. `check` may refuse a set of photos."""
 
-    stages: Stages = field(kw_only=True)
+    stages: Stages
     check: Callable[[Photos], None] = lambda photos: None
 
     def embed(self, pictures: Pictures) -> TwoStageFeatures:
@@ -141,7 +153,8 @@ def fit_curve(scores: NDArray[Any], same: NDArray[np.bool_]) -> Callable[[Scores
 
 def fit_fusion(global_scores: NDArray[Any], local_scores: NDArray[Any], same: NDArray[np.bool_]) -> Join:
     """Fit a curve to each score. The fusion is the mean of their two probabilities."""
-    global_curve, local_curve = fit_curve(global_scores, same), fit_curve(local_scores, same)
+    global_curve = fit_curve(global_scores, same)
+    local_curve = fit_curve(local_scores, same)
     return lambda first, second: (global_curve(first) + local_curve(second)) / 2
 
 
@@ -157,46 +170,46 @@ def calibrate(stages: Stages, photos: Photos) -> Join:
     kept = features.photos[query] != features.photos[other]
     same = (photos.identities[query] == photos.identities[other])[kept]
     if same.all() or not same.any():
-        what = f"{'every' if same.any() else 'no'} shortlisted pair of the calibration photos shows one animal"
-        fix = "Raise `shortlist`, or calibrate on more animals."
-        raise UserError(f"{photos.manifest.file}: {what}, so a fusion has nothing to learn from them. {fix}")
+        raise UserError(
+            f"{photos.manifest.file}: {'every' if same.any() else 'no'} shortlisted pair of the calibration photos "
+            "shows one animal, so a fusion has nothing to learn from them. "
+            "Raise `shortlist`, or calibrate on more animals."
+        )
     return fit_fusion(np.concatenate(matched.global_scores)[kept], np.concatenate(matched.local_scores)[kept], same)
-
-
-def _changed(study: Study, **changes: Any) -> Study:
-    """Unchecked, since a caller may have changed `models` with `model_copy`, which leaves `control_models` wrong."""
-    return study.model_copy(update=changes)
 
 
 def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
     """The rows of `study.calibration`, or else those outside `study.split`, without the animals that are scored."""
-    if study.calibration:  # the study's corrections are to its own rows, and not to another manifest's
-        source = _changed(study, data=study.calibration, split=None, simulation=None, exclude=(), masks=None)
-        source = _changed(source, **dict(AS_IT_IS))
+    if study.calibration:  # what the study says about its own files does not hold for another manifest
+        source = study.replace(
+            data=study.calibration, split=None, simulation=None, exclude=(), masks=None, **dict(ReadSettings())
+        )
     elif study.split and not study.competition:
-        source = _changed(study, split=None)
+        source = study.replace(split=None)
     else:
         raise UserError(f"A fusion must be calibrated on other animals than it is scored on, and there are none. {FIX}")
     pool = study_manifest(source)
-    scored = set(study_manifest(study).table["identity"].str.casefold()) if exclude_scored else set()
-    table = pool.table[~pool.table["identity"].str.casefold().isin(scored)].reset_index(drop=True)
+    table = pool.table
+    if exclude_scored:
+        scored = study_manifest(study).table["identity"].str.casefold()
+        table = table[~table["identity"].str.casefold().isin(scored)].reset_index(drop=True)
     photos_of = table["identity"].value_counts()
     if len(photos_of) < 2 or photos_of.max() < 2:
-        left = f"{count(len(table), 'photo')} of {count(len(photos_of), 'identity', 'identities')}"
-        need = "A fusion is calibrated on at least two identities, and two photos of one of them."
-        raise UserError(f"{pool.file}: without the animals that are scored, it has {left}. {need} {FIX}")
+        raise UserError(
+            f"{pool.file}: without the animals that are scored, it has {count(len(table), 'photo')} of "
+            f"{count(len(photos_of), 'identity', 'identities')}. "
+            f"A fusion is calibrated on at least two identities, and two photos of one of them. {FIX}"
+        )
     return replace(pool, table=table)
 
 
 def calibration_problems(study: Study) -> list[str]:
     """Why a fusion cannot be calibrated, as far as that is known without drawing or downloading a photo."""
-    return problems_of(
-        lambda: _calibration_rows(_changed(study, simulation=None), exclude_scored=not study.competition)
-    )
+    return problems_of(lambda: _calibration_rows(study.replace(simulation=None), exclude_scored=not study.competition))
 
 
 def calibration_photos(study: Study) -> Photos:
-    return read_photos(_changed(study, infer_encounters=False, infer_sides=False), _calibration_rows(study))
+    return read_photos(study.replace(infer_encounters=False, infer_sides=False), _calibration_rows(study))
 
 
 def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:
@@ -205,9 +218,11 @@ def _refuse_shared_animals(calibration: Photos, scored: Photos) -> None:
     files = {(source.photo_digest, source.box) for source in scored.sources}
     for row, source in zip(calibration.table.itertuples(), calibration.sources, strict=True):
         if row.identity.casefold() in names or (source.photo_digest, source.box) in files:
-            what = f"a fusion is calibrated on this photo of {row.identity!r}, and is also being scored on that animal"
-            fix = "Give each animal one name throughout, and load the model with the study that it is to score."
-            raise UserError(f"{calibration.manifest.file}, row {row.row}: {what}. {fix}")
+            raise UserError(
+                f"{calibration.manifest.file}, row {row.row}: a fusion is calibrated on this photo of "
+                f"{row.identity!r}, and is also being scored on that animal. "
+                "Give each animal one name throughout, and load the model with the study that it is to score."
+            )
 
 
 def join_models(name: str, scheme: str, global_model: Model, matcher: Model, study: Study) -> TwoStageModel:

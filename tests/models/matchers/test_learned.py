@@ -146,16 +146,15 @@ def test_unsound_weights_are_refused(fault, folder, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_what_is_missing_is_named_and_nothing_is_fetched(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(hub.Repository, "missing", lambda self: [f"{self.name} is out of reach."])
-    monkeypatch.setattr(hub.Repository, "fetch", lambda self: pytest.fail("fetched"))
+def test_what_is_missing_is_named_and_nothing_is_fetched(folder, tmp_path, fake_hub):
     missing = MODELS["aliked"].missing
     assert missing("aliked", study("aliked", folder)) == []
     shutil.copy(folder / FILES["aliked"], tmp_path)
     (fault,) = missing("aliked", study("aliked", tmp_path))
-    assert "holds no aliked_lightglue.pth" in fault
-    with pytest.raises(UserError, match=r"kornia/loftr is out of reach\. Or put loftr_outdoor\.ckpt in a folder"):
+    assert (fault.kind, fault.values["absent"]) == ("checkpoint_incomplete", ["aliked_lightglue.pth"])
+    with pytest.raises(UserError, match="kornia/loftr"):
         load("loftr")
+    assert not fake_hub.downloads
 
 
 def test_downloaded_weights_are_pretrained(folder, monkeypatch):

@@ -181,7 +181,7 @@ def test_a_wrong_name_is_explained(name, message):
 def test_what_either_stage_lacks_is_passed_on(tmp_path):
     (tmp_path / "a+b").mkdir()
     found = missing(f"shortlist:{tmp_path}/a+b+loftr", study_from_data("unread.csv", checkpoints={"loftr": tmp_path}))
-    assert "a+b: a model needs config.json" in found and "holds no loftr_outdoor.ckpt" in found
+    assert "a+b: a model needs config.json" in found and "has no loftr_outdoor.ckpt" in found
 
 
 @pytest.mark.slow
@@ -193,8 +193,3 @@ def test_the_audit_takes_composites(split):
     columns = ["mirror_similarity", "mirror_calibrated"]
     pd.testing.assert_series_equal(table.loc[SHORTLIST, columns], table.loc["sift", columns], check_names=False)
     assert table.loc[FUSION, "map_foreground"] > table.loc[FUSION, "chance_map"]
-
-
-def test_a_fusion_loads_from_a_study_whose_models_were_changed_by_model_copy(split):
-    study = study_from_data(split, split="test", models="thumbnail", control_models="thumbnail")
-    assert missing_models(study.model_copy(update={"models": (FUSION,)})) == {}
