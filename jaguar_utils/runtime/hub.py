@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaguar_utils.runtime import store
-from jaguar_utils.runtime.devices import for_inference, keep_loaded, pick_device, single_core_threads
+from jaguar_utils.runtime.devices import keep_loaded, pick_device, single_core_threads
 from jaguar_utils.runtime.errors import UserError, one_line, raise_any
 from jaguar_utils.runtime.issues import Issue, fault, in_words
 from jaguar_utils.runtime.parallel import announce, one_at_a_time
@@ -169,11 +169,6 @@ def load_strictly(network_class: Any, folder: Path, dtype: Any = "float32") -> A
     if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.dense.")]:
         raise ValueError(f"{len(missing)} of its weights are missing, such as {min(missing)}")
     return network.eval()
-
-
-def load_for_inference(network_class: Any, folder: Path, device: Any) -> Any:
-    """Load a transformers network that will never be trained."""
-    return for_inference(load_strictly(network_class, folder), device)
 
 
 def content_key(files: Iterable[Path]) -> str:
