@@ -21,8 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from jaguar_utils import lab
 from jaguar_utils.auditing import diagnostics
-from jaguar_utils.manifest.columns import READ
-from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.manifest.table import READ, Manifest
 from jaguar_utils.measure.matrix import UnitVectors, cosines
 from jaguar_utils.measure.protocols import verdict_protocol
 from jaguar_utils.photos.collection import Photos

@@ -11,6 +11,7 @@ import pandas as pd
 from jaguar_utils.auditing.audit import AnyModel, run_audit
 from jaguar_utils.manifest.formats.data_frame import save_data_frame
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import in_words
 from jaguar_utils.study.loading import DEFAULT_MODELS, study_for, study_from_data
 from jaguar_utils.study.settings import Study
 
@@ -19,19 +20,22 @@ Models = AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]
 
 def _by_name(models: Models) -> dict[str, AnyModel]:
     """Label each model. In a list, a function's label is its name, and a module's is the name of its class."""
+    if isinstance(models, str):
+        models = list(filter(None, map(str.strip, models.split(","))))
+    elif callable(models) or not isinstance(models, Iterable):
+        models = [models]
     if isinstance(models, Mapping):
         pairs = [(str(name), model) for name, model in models.items()]
     else:
-        if isinstance(models, str):
-            models = models.split(",")
-        elif callable(models) or not isinstance(models, Iterable):
-            models = [models]
-        listed = [model.strip() if isinstance(model, str) else model for model in models]
-        pairs = [(getattr(m, "__name__", type(m).__name__) if callable(m) else str(m), m) for m in listed if m != ""]
-    if classes := [name for name, model in pairs if isinstance(model, type)]:
-        raise UserError(f"The model {classes[0]!r} is a class. Give an instance of it, with its weights loaded.")
-    if odd := [name for name, m in pairs if not callable(m) and (not isinstance(m, str | os.PathLike) or m == "")]:
-        raise UserError(f'The model {odd[0]!r} is no name, folder, function or torch module. Try {{"mine": embed}}.')
+        pairs = [
+            (getattr(model, "__name__", type(model).__name__) if callable(model) else str(model).strip(), model)
+            for model in models
+        ]
+    for name, model in pairs:
+        if isinstance(model, type):
+            raise UserError(f"The model {name!r} is a class. Give an instance of it, with its weights loaded.")
+        if not callable(model) and (not isinstance(model, str | os.PathLike) or model == ""):
+            raise UserError(f'The model {name!r} is no name, folder, function or torch module. Try {{"mine": embed}}.')
     if not pairs or len(dict(pairs)) < len(pairs):
         raise UserError('Give at least one model, and each only once. To label them, write {"a": f, "b": g}.')
     return dict(pairs)
@@ -77,19 +81,29 @@ def audit(
         ['paper', 'cross_encounter', 'cross_site']
     """
     chosen = _by_name(models)
-    running = {"seed": seed, "device": device, "precision": precision, "scheduler": scheduler}
     if not isinstance(data, str | os.PathLike | Study):
         data = study_from_data(save_data_frame(data), name=type(data).__name__)
-    study = study_for(data, models=DEFAULT_MODELS, inpainter=inpainter, split=split, skip_bad=skip_bad, **running)
+    study = study_for(
+        data,
+        models=DEFAULT_MODELS,
+        inpainter=inpainter,
+        split=split,
+        skip_bad=skip_bad,
+        seed=seed,
+        device=device,
+        precision=precision,
+        scheduler=scheduler,
+    )
     if out is not None:
         from jaguar_utils.present import audit_folder
 
         audit_folder.check_folder(Path(out).expanduser())
     result = run_audit(study, controls, chosen)
-    notes = list(dict.fromkeys([*result.warnings, *result.notes]))
+    issues = sorted(result.issues, key=lambda issue: issue.severity != "warning")
     if out is not None:
-        notes += audit_folder.write_results(result, Path(out).expanduser())
-    for warning in result.warnings:
-        warnings.warn(warning, stacklevel=2)
-    result.table.attrs |= {"notes": notes, "skipped": list(result.photos.manifest.skipped)}
+        issues += audit_folder.write_results(result, Path(out).expanduser())
+    for issue in issues:
+        if issue.severity == "warning" and "model" in issue.values:
+            warnings.warn(str(issue), stacklevel=2)
+    result.table.attrs |= {"notes": in_words(issues), "skipped": in_words(result.photos.manifest.skipped)}
     return result.table

@@ -1,17 +1,5 @@
 """The functions and classes that chapters use. These names are stable, but the modules behind them may move."""
 
-from jaguar_utils.auditing.caveats import (
-    data_notes,
-    data_summary,
-    label_notes,
-    model_notes,
-    one_flank_notes,
-    other_animal_notes,
-    sample_size_notes,
-    training_overlap_notes,
-    why_no_background,
-    why_no_flanks,
-)
 from jaguar_utils.auditing.fill_artefacts import detect_holes, fill_artefacts
 from jaguar_utils.auditing.keypoint_check import check_keypoints
 from jaguar_utils.auditing.occlusion import occlusion_map
@@ -22,14 +10,8 @@ from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.masks import convex_hull, dilate, iou, solidity
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.imaging.variants import variants
-from jaguar_utils.measure.background import (
-    clipped_share,
-    corrected_ratio,
-    draw_donors,
-    permutation_test,
-    rank_agreement,
-    swap_table,
-)
+from jaguar_utils.measure.background import clipped_share, corrected_ratio, rank_agreement
+from jaguar_utils.measure.chance import permutation_test
 from jaguar_utils.measure.correlation import spearman_bootstrap
 from jaguar_utils.measure.laterality import (
     danger_rate,
@@ -53,6 +35,7 @@ from jaguar_utils.measure.retrieval import (
 )
 from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
+from jaguar_utils.measure.swaps import draw_donors, swap_table
 from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.loading import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points
@@ -60,6 +43,18 @@ from jaguar_utils.photos.frame_stats import perceptual_hash
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics, sham_holes
 from jaguar_utils.present.examples import example_photo
 from jaguar_utils.present.model_plots import arrow_plot, bg_fg_bars, mirror_bars, model_scatter_plot
+from jaguar_utils.present.notes import (
+    data_notes,
+    data_summary,
+    label_notes,
+    model_notes,
+    one_flank_notes,
+    other_animal_notes,
+    sample_size_notes,
+    training_overlap_notes,
+    why_no_background,
+    why_no_flanks,
+)
 from jaguar_utils.present.page import Page
 from jaguar_utils.present.photo_plots import draw_keypoints, draw_outline, flank_bars, highlight, picture_grid
 from jaguar_utils.present.records import recorded_results

@@ -1,10 +1,11 @@
+from functools import cache
+
 import pytest
 from hypothesis import settings
 
 from helpers import write_photos
-from jaguar_utils.curation import opening as photos
-
-DINOV2_STEPS = {"checks_masks": photos.check_masks, "infers_sides": photos.infer_sides}
+from jaguar_utils.curation import flanks, mask_check
+from jaguar_utils.imaging.dinov2 import load_dinov2
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -18,29 +19,29 @@ def empty_store(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_dinov2():
-    """Running DINOv2 on every test's coloured squares would take minutes, and finds no side in them.
+def tiny_dinov2(tmp_path_factory):
+    """Every step runs as it does for a user, but DINOv2 has tiny, random weights unless a study names a folder.
 
     It lasts for the whole run, so that it also holds for the fixtures that several tests share.
     """
+
+    @cache
+    def tiny():
+        from tiny_backbone import save_tiny_dinov2
+
+        return save_tiny_dinov2(tmp_path_factory.mktemp("dinov2"), patch_size=35)
+
     with pytest.MonkeyPatch.context() as patch:
-        for step in DINOV2_STEPS.values():
-            patch.setattr(photos, step.__name__, lambda table, *_: (table, []))
+        for module in (flanks, mask_check):
+            patch.setattr(module, "load_dinov2", lambda folder, device: load_dinov2(folder or tiny(), device))
         yield
 
 
 @pytest.fixture(autouse=True)
-def dinov2_if_marked(request, monkeypatch):
-    for marker, step in DINOV2_STEPS.items():
-        if request.node.get_closest_marker(marker):
-            monkeypatch.setattr(photos, step.__name__, step)
-
-
-@pytest.fixture(autouse=True)
-def no_vector_figures(request, monkeypatch):
-    """Drawing them would take most of the time of a small audit. Only these tests look at them."""
-    if not request.path.match("golden/*") and request.path.name not in ("test_thesis.py", "test_interruptions.py"):
-        monkeypatch.setattr("jaguar_utils.present.thesis.figures", lambda audit: {})
+def real_dinov2_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("real_dinov2"):
+        for module in (flanks, mask_check):
+            monkeypatch.setattr(module, "load_dinov2", load_dinov2)
 
 
 @pytest.fixture

@@ -93,3 +93,11 @@ def sklearn_map(scores, identities, leaves=lambda query, other: False):
         if any(right):
             by_identity.setdefault(own, []).append(average_precision_score(right, np.asarray(scores)[query, gallery]))
     return np.mean([np.mean(values) for values in by_identity.values()]) if by_identity else None
+
+
+def rows_by_kind(issues):
+    """The rows of each kind of issue."""
+    rows = {}
+    for issue in issues:
+        rows.setdefault(issue.kind, []).extend(issue.rows)
+    return rows

@@ -14,9 +14,13 @@ def save_tiny_backbone(folder, seed=0):
     return folder
 
 
-def save_tiny_dinov2(folder):
-    """As wide as DINOv2-small, with one block."""
+def save_tiny_dinov2(folder, patch_size=14):
+    """As wide as DINOv2-small, with one block. A token says mostly where its patch is, so equal masks get no flag."""
     torch.manual_seed(0)
-    config = transformers.Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1)
-    transformers.Dinov2Model(config).save_pretrained(folder)
+    config = transformers.Dinov2Config(
+        hidden_size=384, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1, patch_size=patch_size, image_size=140
+    )
+    network = transformers.Dinov2Model(config)
+    network.embeddings.position_embeddings.data *= 1000
+    network.save_pretrained(folder)
     return folder

@@ -22,7 +22,6 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import cores
 
 PARTS = {
-    "decoders": embedding.decoders,
     "embedding": embedding.against_wildlife_tools,
     "added": embedding.added_model,
     "map": ranking.mean_average_precision,

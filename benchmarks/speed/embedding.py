@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import cv2
-import imagecodecs
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -23,7 +21,6 @@ from jaguar_utils.study.loading import study_from_data
 NETWORKS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 VARIANTS = {"full": "full", "foreground": "full_mask", "bg_silhouette": "full_hide"}  # ours, and the peer's
 PHOTOS = 48
-ONLY_EMBEDDING = {"infer_sides": False, "check_masks": False}  # the peer does neither
 
 
 def _network(name: str) -> Any:
@@ -41,7 +38,8 @@ def _ours(manifest: Path, store: Path) -> tuple[float, list[Any]]:
     import timm  # noqa: F401, so that neither side's clock counts its imports
 
     def work() -> list[Any]:
-        study = study_from_data(manifest, models=list(NETWORKS), **ONLY_EMBEDDING)
+        """With the default settings, so the masks and sides are checked too. The peer does neither."""
+        study = study_from_data(manifest, models=list(NETWORKS))
         photos = lab.open_photos(study)
         order = photos.table["row"].argsort()
         return [np.array(found)[order] for model in lab.load_models(study) for found in _embed(photos, model)]
@@ -142,16 +140,3 @@ def added_model(bench: Bench) -> None:
     with bench.folder() as folder:
         manifest = paper_sized(bench.manifest, folder, PHOTOS)
         bench.report(measure)
-
-
-def decoders(bench: Bench) -> None:
-    """Seconds for one core to turn a paper-size PNG into an array."""
-    ways = {
-        "libspng": lambda file: imagecodecs.spng_decode(file.read_bytes()),
-        "libpng": lambda file: imagecodecs.png_decode(file.read_bytes()),
-        "Pillow": lambda file: np.asarray(Image.open(file)),
-        "OpenCV": lambda file: cv2.imread(str(file), cv2.IMREAD_UNCHANGED),
-    }
-    with bench.folder() as folder:
-        files = list(paper_sized(bench.manifest, folder, 4).parent.glob("*.png"))
-        bench.report(lambda: {name: timed(lambda: list(map(way, files)))[0] / len(files) for name, way in ways.items()})  # noqa: B023

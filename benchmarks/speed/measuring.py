@@ -14,7 +14,7 @@ from jaguar_utils.measure.matrix import UnitVectors, cosines
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.study.loading import study_from_data
 
-VARIANTS = (*diagnostics.ANIMAL, *diagnostics.BACKGROUND, "mirror")
+VARIANTS = ("full", "foreground", "silhouette", *diagnostics.BACKGROUND, "mirror")
 
 
 def _labels(photos: int, dominant: int = 0) -> pd.DataFrame:

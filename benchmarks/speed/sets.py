@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.manifest.formats.spreadsheet import read_manifest
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.parallel import in_parallel
 
@@ -18,8 +18,7 @@ GRAIN = 3  # grey levels either way, which gives a file about the size of one of
 def tidied(data: Path, folder: Path) -> Path:
     """A user's manifest as the plain CSV that the functions below read."""
     manifest = read_manifest(data.absolute())
-    if manifest.faults:
-        raise UserError(manifest.describe(list(manifest.faults)))
+    manifest.raise_faults()
     table = manifest.table.sort_values("row")[["path", "identity", "mask", "side", "encounter", "site", "date"]]
     files = table[["path", "mask"]].map(manifest.locate)
     if len(lacking := table["path"][~files.map(os.path.isfile).all(axis=1)]):

@@ -1,7 +1,6 @@
 """Compute `comparisons.csv`: the differences between models, paired over the same animals."""
 
-from itertools import combinations
-from typing import Any
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -39,20 +38,19 @@ def _can_rank(quantity: str, first: Row, second: Row) -> bool:
 
 def compare_models(table: pd.DataFrame, identities: pd.DataFrame, photos: Photos) -> pd.DataFrame:
     """A row for each protocol, quantity and pair of models. `p_adjusted` allows for the number of those pairs."""
-    sizes, draws = photos.table["identity"].value_counts(), (photos.study.resamples, photos.study.seed)
+    sizes = photos.table["identity"].value_counts()
     values = {key: part.set_index("identity") for key, part in identities.groupby(["model", "protocol"])}
-    found: list[dict[str, Any]] = []
-    for protocol, rows in table.groupby("protocol", sort=False):
-        for quantity in RATIOS:
-            family = []
-            for a, b in combinations(rows.dropna(subset=quantity).to_dict("records"), 2):
-                if quantity == "mirror_similarity" and a["score"] != b["score"]:
-                    continue
-                first, second = (_parts(values[row["model"], protocol], quantity, sizes) for row in (a, b))
-                weights = sizes[first[0].index] ** int(quantity in OVER_PHOTOS)
-                estimate, p = paired_difference(first, second, weights, *draws)
-                higher = (a if estimate.value > 0 else b)["model"] if _can_rank(quantity, a, b) else ""
-                family.append((a["model"], b["model"], protocol, quantity, *vars(estimate).values(), p, higher))
-            for (*cells, higher), adjusted in zip(family, holm(np.array([row[-2] for row in family])), strict=True):
-                found.append(dict(zip(COLUMNS, (*cells, adjusted, higher if adjusted < LEVEL else ""), strict=True)))
-    return pd.DataFrame(found, columns=COLUMNS).assign(format_version=FORMAT)
+    pairs = []
+    for (protocol, rows), quantity in product(table.groupby("protocol", sort=False), RATIOS):
+        for a, b in combinations(rows.dropna(subset=quantity).to_dict("records"), 2):
+            if quantity == "mirror_similarity" and a["score"] != b["score"]:
+                continue
+            first, second = (_parts(values[row["model"], protocol], quantity, sizes) for row in (a, b))
+            weights = sizes[first[0].index] ** int(quantity in OVER_PHOTOS)
+            gap, p = paired_difference(first, second, weights, photos.study.resamples, photos.study.seed)
+            higher = (a if gap.value > 0 else b)["model"] if _can_rank(quantity, a, b) else ""
+            pairs.append((a["model"], b["model"], protocol, quantity, gap.value, gap.low, gap.high, p, np.nan, higher))
+    result = pd.DataFrame(pairs, columns=COLUMNS)
+    for _, family in result.groupby(["protocol", "quantity"]):
+        result.loc[family.index, "p_adjusted"] = holm(family["p"].to_numpy())
+    return result.assign(higher=result["higher"].where(result["p_adjusted"] < LEVEL, ""), format_version=FORMAT)

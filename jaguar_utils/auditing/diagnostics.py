@@ -1,65 +1,61 @@
 """Compute the table of `diagnostics.csv`: mAP on each variant, BG/FG, and the mirror measures."""
 
 import math
-from collections.abc import Mapping, Sequence, Sized
+import re
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaguar_utils.auditing import caveats, model_checks, verdicts
+from jaguar_utils.auditing import model_checks, photo_checks, verdicts
 from jaguar_utils.imaging.variants import KeyedVariant, mirrored_silhouette, variants
 from jaguar_utils.measure import background, laterality
-from jaguar_utils.measure.background import Donors, PermutationTest, clipped_share, corrected_ratio, rank_and_test
+from jaguar_utils.measure.background import clipped_share, corrected_ratio
+from jaguar_utils.measure.chance import PermutationTest, rank_and_test
 from jaguar_utils.measure.matrix import LazyMatrix, in_one_pass
 from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.measure.protocols import Protocol, protocols, verdict_protocol
 from jaguar_utils.measure.retrieval import Ranking, ranking_step
 from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
+from jaguar_utils.measure.swaps import Donors, draw_donors, swap_table
 from jaguar_utils.models.base import Model
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics
+from jaguar_utils.runtime.issues import Issue, in_words, note
 from jaguar_utils.runtime.parallel import progress
 
 Scores = Mapping[str, LazyMatrix]  # by variant
-Tests = Mapping[str, PermutationTest]  # by variant
-Rankings = Mapping[str, Ranking]
 Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
-ByIdentity = dict[str, pd.Series]  # the functions that take one add to it the values behind their columns
 
 FORMAT = 1
-ANIMAL = ("full", "foreground", "silhouette")
 BACKGROUND = ("bg_silhouette", "inpainted")
+RANKED = ("full", "foreground", "silhouette", *BACKGROUND, "mosaic")  # the variants that get an mAP
+TESTED = ("full", "foreground", "silhouette", "inpainted")  # those that are also tested against chance
 # The variants that are queried against another variant's gallery.
 GALLERIES = {"mirror": "foreground", "mirrored_silhouette": "silhouette", "own_scene": "full", "stranger_scene": "full"}
 MIRRORED_SILHOUETTE = KeyedVariant(mirrored_silhouette, lambda: "mirrored_silhouette")
 
 
-def _with_intervals(*names: str) -> list[str]:
-    return [column for name in names for column in Estimate().columns(name)]
+def _columns(names: str) -> list[str]:
+    """A name that ends in ± is followed by its `_low` and `_high`."""
+    return re.sub(r"(\w+)±", r"\1 \1_low \1_high", names).split()
 
 
-COLUMNS = [
-    *("model", "protocol", "kind", "score", "n_queries", "n_identities", "chance_map"),
-    *_with_intervals(*(f"map_{name}" for name in (*ANIMAL, *BACKGROUND))),
-    *("cmc_1", "cmc_1_low", "cmc_1_high", "cmc_5", "cmc_10"),
-    *_with_intervals("cmc_1_full", "cmc_1_inpainted"),
-    *("chance_cmc_1", "null_foreground", "null_inpainted"),
-    *_with_intervals("bg_fg", "bg_sil_fg", "bg_fg_corrected"),
-    *_with_intervals("mirror_similarity", "mirror_calibrated", "mirror_query_ratio"),
-    "danger_rate",
-    *_with_intervals("map_same_flank", "map_cross_flank", "map_opposite_flank"),
-    *("chance_same_flank", "chance_cross_flank", "chance_opposite_flank"),
-    *("inpainter", "equalised", "n_trained_on", "batch_effect", "encounters_from", "n_inferred_sides", "n_copies"),
-    *_with_intervals(*verdicts.ABOVE_CHANCE, "scene_share", "outline_share", "flip_cost"),
-    *("scene_share_from", "relies_on", "flank_aware"),
-]
-CONTROL_COLUMNS = [
-    *_with_intervals(
-        "mirror_calibrated_silhouette", "map_mosaic", "swap_gap", "scene_follow_rate", "animal_follow_rate"
-    ),
-    *("chance_scene_follow", "swap_near_rate"),
-]
+COLUMNS = _columns("""
+    model protocol kind score n_queries n_identities chance_map
+    map_full± map_foreground± map_silhouette± map_bg_silhouette± map_inpainted±
+    cmc_1± cmc_5 cmc_10 cmc_1_full± cmc_1_inpainted± chance_cmc_1 null_foreground null_inpainted
+    bg_fg± bg_sil_fg± bg_fg_corrected± mirror_similarity± mirror_calibrated± mirror_query_ratio± danger_rate
+    map_same_flank± map_cross_flank± map_opposite_flank± chance_same_flank chance_cross_flank chance_opposite_flank
+    inpainter equalised n_trained_on batch_effect encounters_from n_inferred_sides n_copies
+    lead_full± lead_foreground± lead_inpainted± scene_share± outline_share± flip_cost±
+    scene_share_from relies_on flank_aware above_chance_full above_chance_foreground above_chance_inpainted
+""")
+CONTROL_COLUMNS = _columns("""
+    mirror_calibrated_silhouette± map_mosaic± swap_gap± scene_follow_rate± animal_follow_rate±
+    chance_scene_follow swap_near_rate
+""")
 
 
 def background_ratios(ap: Mapping[str, pd.Series], resamples: int, seed: int) -> dict[str, Estimate]:
@@ -73,120 +69,6 @@ def background_ratios(ap: Mapping[str, pd.Series], resamples: int, seed: int) ->
     }
 
 
-def _rank(scores: Scores, photos: Photos, protocol: Protocol) -> tuple[Tests, dict[str, Ranking]]:
-    """Rank by each variant's scores, which are computed once for all that they are needed for.
-
-    The rankings are named after their variants, or for the cut-outs under a rule on flanks, after that rule.
-    """
-    flanks, tests, rankings = protocol.flanks(photos.table["side"]), {}, dict[str, Ranking]()
-    further = {"foreground": flanks, "mirror": {"flipped": flanks["same_flank"]}}
-    for name in (name for name in (*ANIMAL, *BACKGROUND, "mosaic", "mirror") if name in scores):
-        rules = further.get(name, {})
-        if name in (*ANIMAL, "inpainted"):
-            tests[name], found = rank_and_test(scores[name], protocol, [*rules.values()], photos.study.seed)
-        else:
-            steps = (ranking_step(photos.identities, rule) for rule in (protocol.exclude, *rules.values()))
-            found = [Ranking(photos.identities, one) for one in in_one_pass(scores[name], len(photos), *steps)]
-        rankings |= zip((name, *rules), found, strict=True)
-    return tests, rankings
-
-
-def _mirror_columns(scores: Scores, photos: Photos, kept: ByIdentity) -> Columns:
-    """These compare a photo with its own mirror image and with other animals, so no protocol changes them."""
-    draws = photos.study.resamples, photos.study.seed
-    table = laterality.mirror_table(scores["foreground"], scores["mirror"], photos.identities)
-    columns: Columns = {"danger_rate": laterality.danger_rate(table)}
-    columns["mirror_similarity"] = laterality.mirror_similarity(table, *draws)
-    columns["mirror_calibrated"] = laterality.mirror_calibrated(table, *draws)
-    kept["mirror_score"] = table["mirror"].groupby(table["identity"], sort=False).mean()
-    kept["mirror_gap"], kept["own_gap"] = laterality.mirror_by_identity(table)
-    if "mirrored_silhouette" in scores:
-        outlines = laterality.mirror_table(scores["silhouette"], scores["mirrored_silhouette"], photos.identities)
-        columns["mirror_calibrated_silhouette"] = laterality.mirror_calibrated(outlines, *draws)
-        kept["mirror_gap_silhouette"], kept["own_gap_silhouette"] = laterality.mirror_by_identity(outlines)
-    return columns
-
-
-def _retrieval_columns(ranked: Rankings, photos: Photos, protocol: Protocol, kept: ByIdentity) -> Columns:
-    draws = photos.study.resamples, photos.study.seed
-    measured = [name for name in (*ANIMAL, *BACKGROUND, "mosaic") if name in ranked]
-    ap = {name: ranking.ap for name, ranking in ranked.items() if name != "flipped"}
-    columns: Columns = {f"map_{name}": mean_interval(ap[name], *draws) for name in measured}
-    columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *draws)
-    columns |= {"n_queries": len(protocol.queries), "n_identities": len(ap["full"]), "chance_map": protocol.chance}
-    hits = ranked["foreground"].hits((1, 5, 10))
-    columns |= hits.mean().add_prefix("cmc_").to_dict()
-    columns |= {"cmc_1": mean_interval(hits[1], *draws), "chance_cmc_1": protocol.chance_top_match}
-    for name in {"full", "inpainted"} & {*ranked}:
-        hits = ranked[name].hits([1])
-        columns[f"cmc_1_{name}"] = mean_interval(hits[1], *draws)
-    if photos.has_backgrounds:
-        columns |= background_ratios(ap, *draws)
-    for name in protocol.flanks(photos.table["side"]):
-        kept[f"chance_{name}"] = ranked[name].chance
-        columns |= {f"map_{name}": mean_interval(ap[name], *draws), f"chance_{name}": kept[f"chance_{name}"].mean()}
-    kept |= {f"ap_{name}": ap[name] for name in sorted(ap)} | {"chance": ranked["full"].chance}
-    return columns
-
-
-def _enough_identities(kept: Sized, identities: Sized) -> bool:
-    return len(kept) >= max(verdicts.MIN_IDENTITIES, len(identities) / 2)
-
-
-def _flip_cost(scores: Scores, ranked: Rankings, photos: Photos, protocol: Protocol, kept: ByIdentity) -> Estimate:
-    """The share of the cut-outs' mAP above chance that is lost when the query is flipped.
-
-    Only photos that face the query's way are ranked. Otherwise a model that only notices the direction would lose too.
-    """
-    plain, flipped = ranked["same_flank"], ranked["flipped"]
-    if not _enough_identities(plain.chance, ranked["foreground"].chance):
-        exclude = laterality.exclude_far_photos(scores["foreground"], protocol.exclude)
-        plain, flipped = (Ranking.of(scores[name], photos.identities, exclude) for name in ("foreground", "mirror"))
-    kept["flip_loss"], kept["flip_lead"] = plain.ap - flipped.ap, plain.ap - plain.chance
-    return clipped_share(kept["flip_loss"], kept["flip_lead"], photos.study.resamples, photos.study.seed)
-
-
-def _share_columns(
-    scores: Scores, ranked: Rankings, photos: Photos, protocol: Protocol, tests: Tests, kept: ByIdentity
-) -> Columns:
-    """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
-    draws, animal = (photos.study.resamples, photos.study.seed), tests["foreground"]
-    columns: Columns = {f"lead_{name}": one.above_chance(*draws) for name, one in tests.items()}
-    columns["null_foreground"] = animal.null.mean()
-    kept |= {f"null_{name}": one.null for name, one in tests.items()}
-    if animal.clear(*draws):
-        columns["outline_share"] = clipped_share(tests["silhouette"].excess, animal.excess, *draws)
-        columns["flip_cost"] = _flip_cost(scores, ranked, photos, protocol, kept)
-    if scene := tests.get("inpainted"):
-        columns |= {"null_inpainted": scene.null.mean(), "bg_fg_corrected": corrected_ratio(scene, animal, *draws)}
-        if animal.clear(*draws) or scene.clear(*draws):
-            found = background.bounded_scene_share(tests["full"].excess, animal.excess, scene.excess, *draws)
-            columns |= {"scene_share": found, "scene_share_from": "leads"} if pd.notna(found.value) else {}
-    return columns
-
-
-def _swap_columns(
-    scores: Scores, photos: Photos, protocol: Protocol, tests: Tests, donors: Donors, kept: ByIdentity
-) -> Columns:
-    draws, whole = (photos.study.resamples, photos.study.seed), tests["full"]
-    table = background.swap_table(scores["own_scene"], scores["stranger_scene"], protocol, donors)
-    kept |= {f"ap_{name}_scene": table[name] for name in ("own", "stranger")} | dict(table.filter(like="follows_"))
-    gap = table["own"] - table["stranger"]
-    columns: Columns = {"swap_gap": mean_interval(gap, *draws, signed=True)}
-    columns["swap_near_rate"] = donors.near[protocol.queries].mean()
-    columns["chance_scene_follow"] = table["follows_by_chance"].mean()
-    for name in ("scene", "animal"):
-        columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *draws)
-    # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
-    found = clipped_share(gap, table["own"] - table["chance"] - (whole.null.mean() - protocol.chance), *draws)
-    # This interval is used only if it is narrow, which with few identities it often is by luck.
-    found = background.widened_share(found, 1 + 1 / max(1, len(table)))
-    precise = not verdicts.too_wide(found.columns("share"), "share")
-    if whole.clear(*draws) and _enough_identities(table, whole.observed) and precise:
-        columns |= {"scene_share": found, "scene_share_from": "swap"}
-    return columns
-
-
 def _flatten(columns: Columns) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in columns.items():
@@ -194,23 +76,148 @@ def _flatten(columns: Columns) -> dict[str, Any]:
     return row
 
 
-def _notes(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Protocol) -> str:
-    """The `notes` column: why a quantity in this row is empty, or should not be trusted."""
-    notes = caveats.why_no_background(photos) + caveats.why_no_flanks(photos, protocol)
-    notes += caveats.training_overlap_notes(photos, model)
-    notes += model_checks.batch_warnings(model.name, row["batch_effect"])
+def _mirror_measures(scores: Scores, photos: Photos) -> tuple[Columns, dict[str, pd.Series]]:
+    """The columns, and each animal's values behind them. No protocol changes these, since nothing is ranked."""
+    draws = photos.study.resamples, photos.study.seed
+    table = laterality.mirror_table(scores["foreground"], scores["mirror"], photos.identities)
+    columns = {
+        "danger_rate": laterality.danger_rate(table),
+        "mirror_similarity": laterality.mirror_similarity(table, *draws),
+        "mirror_calibrated": laterality.mirror_calibrated(table, *draws),
+    }
+    by_identity = {"mirror_score": table["mirror"].groupby(table["identity"], sort=False).mean()}
+    by_identity["mirror_gap"], by_identity["own_gap"] = laterality.mirror_by_identity(table)
+    if "mirrored_silhouette" in scores:
+        table = laterality.mirror_table(scores["silhouette"], scores["mirrored_silhouette"], photos.identities)
+        columns["mirror_calibrated_silhouette"] = laterality.mirror_calibrated(table, *draws)
+        by_identity["mirror_gap_silhouette"], by_identity["own_gap_silhouette"] = laterality.mirror_by_identity(table)
+    return columns, by_identity
+
+
+class _Measures:
+    """One model's figures under one protocol. Each method adds to `columns`, and to the values `by_identity`."""
+
+    def __init__(self, scores: Scores, photos: Photos, protocol: Protocol) -> None:
+        """Rank by each variant's scores, which are computed once for all that they are needed for."""
+        self.scores = scores
+        self.protocol = protocol
+        self.draws = photos.study.resamples, photos.study.seed
+        self.columns: Columns = {"protocol": protocol.name}
+        self.by_identity: dict[str, pd.Series] = {}
+        self.tests: dict[str, PermutationTest] = {}
+        self.ranked: dict[str, Ranking] = {}  # by variant, or for the cut-outs under a rule on flanks, by that rule
+        self.flanks = protocol.flanks(photos.table["side"])
+        further_rules = {"foreground": self.flanks, "mirror": {"flipped": self.flanks["same_flank"]}}
+        for name in filter(scores.__contains__, (*RANKED, "mirror")):
+            rules = further_rules.get(name, {})
+            if name in TESTED:
+                self.tests[name], rankings = rank_and_test(
+                    scores[name], protocol, list(rules.values()), photos.study.seed
+                )
+            else:
+                steps = (ranking_step(photos.identities, rule) for rule in (protocol.exclude, *rules.values()))
+                rankings = [
+                    Ranking(photos.identities, ranks) for ranks in in_one_pass(scores[name], len(photos), *steps)
+                ]
+            self.ranked |= zip((name, *rules), rankings, strict=True)
+
+    def retrieval(self) -> None:
+        """mAP and the top match on each variant, and their ratios."""
+        columns = self.columns
+        ap = {name: ranking.ap for name, ranking in self.ranked.items() if name != "flipped"}
+        columns["n_queries"] = len(self.protocol.queries)
+        columns["n_identities"] = len(ap["full"])
+        columns["chance_map"] = self.protocol.chance
+        columns["chance_cmc_1"] = self.protocol.chance_top_match
+        for name in ap.keys() - {"mirror"}:
+            columns[f"map_{name}"] = mean_interval(ap[name], *self.draws)
+        columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *self.draws)
+        columns |= self.ranked["foreground"].hits((5, 10)).mean().add_prefix("cmc_").to_dict()
+        for name, column in {"foreground": "cmc_1", "full": "cmc_1_full", "inpainted": "cmc_1_inpainted"}.items():
+            if name in ap:
+                columns[column] = mean_interval(self.ranked[name].hits([1])[1], *self.draws)
+        if "inpainted" in ap:
+            columns |= background_ratios(ap, *self.draws)
+        for name in self.flanks:
+            self.by_identity[f"chance_{name}"] = self.ranked[name].chance
+            columns[f"chance_{name}"] = self.ranked[name].chance.mean()
+        self.by_identity |= {f"ap_{name}": ap[name] for name in sorted(ap)}
+        self.by_identity["chance"] = self.ranked["full"].chance
+
+    def _covers_enough(self, animals: Sized) -> bool:
+        return len(animals) >= max(verdicts.MIN_IDENTITIES, self.columns["n_identities"] / 2)
+
+    def _flip_cost(self) -> Estimate:
+        """The share of the cut-outs' mAP above chance that is lost when the query is flipped.
+
+        Only photos that face the query's way are ranked. Otherwise a model that notices only the direction would lose.
+        """
+        plain = self.ranked["same_flank"]
+        flipped = self.ranked["flipped"]
+        if not self._covers_enough(plain.chance):
+            exclude = laterality.exclude_far_photos(self.scores["foreground"], self.protocol.exclude)
+            plain = Ranking.of(self.scores["foreground"], self.protocol.identities, exclude)
+            flipped = Ranking.of(self.scores["mirror"], self.protocol.identities, exclude)
+        self.by_identity["flip_loss"] = loss = plain.ap - flipped.ap
+        self.by_identity["flip_lead"] = lead = plain.ap - plain.chance
+        return clipped_share(loss, lead, *self.draws)
+
+    def shares(self) -> None:
+        """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
+        columns = self.columns
+        for name, test in self.tests.items():
+            columns[f"lead_{name}"] = test.above_chance(*self.draws)
+            columns[f"above_chance_{name}"] = test.clear(*self.draws)
+            columns[f"null_{name}"] = test.null.mean()
+            self.by_identity[f"null_{name}"] = test.null
+        animal = self.tests["foreground"]
+        if columns["above_chance_foreground"]:
+            columns["outline_share"] = clipped_share(self.tests["silhouette"].excess, animal.excess, *self.draws)
+            columns["flip_cost"] = self._flip_cost()
+        if scene := self.tests.get("inpainted"):
+            columns["bg_fg_corrected"] = corrected_ratio(scene, animal, *self.draws)
+            if columns["above_chance_foreground"] or columns["above_chance_inpainted"]:
+                whole = self.tests["full"]
+                share = background.bounded_scene_share(whole.excess, animal.excess, scene.excess, *self.draws)
+                if pd.notna(share.value):
+                    columns.update(scene_share=share, scene_share_from="leads")
+
+    def swap(self, donors: Donors) -> None:
+        """What the background swap shows. If it is precise enough, it gives the scene share."""
+        columns = self.columns
+        table = swap_table(self.scores["own_scene"], self.scores["stranger_scene"], self.protocol, donors)
+        self.by_identity.update(ap_own_scene=table["own"], ap_stranger_scene=table["stranger"])
+        self.by_identity |= dict(table.filter(like="follows_"))
+        gap = table["own"] - table["stranger"]
+        columns["swap_gap"] = mean_interval(gap, *self.draws, signed=True)
+        columns["swap_near_rate"] = donors.near[self.protocol.queries].mean()
+        columns["chance_scene_follow"] = table["follows_by_chance"].mean()
+        for name in ("scene", "animal"):
+            columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *self.draws)
+        # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
+        lead = table["own"] - table["chance"] - (columns["null_full"] - self.protocol.chance)
+        # This interval is used only if it is narrow, which with few identities it often is by luck.
+        share = background.widened_share(clipped_share(gap, lead, *self.draws), 1 + 1 / max(1, len(table)))
+        precise = not verdicts.too_wide(share.columns("share"), "share")
+        if columns["above_chance_full"] and self._covers_enough(table) and precise:
+            columns.update(scene_share=share, scene_share_from="swap")
+
+
+def _row_issues(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Protocol) -> Iterator[Issue]:
+    """For the `notes` column: why a quantity in this row is empty, or should not be trusted."""
+    yield from photo_checks.no_background(photos)
+    yield from photo_checks.no_flanks(photos, protocol)
+    yield from model_checks.training_overlap(photos, model)
+    yield from model_checks.unstable_batches(model.name, row["batch_effect"])
     if not verdicts.above_chance(row):
-        notes.append("mAP on the animal alone is not clearly above chance, so ignore BG/FG and the other ratios.")
-    if photos.has_backgrounds and pd.isna(row["bg_fg_corrected"]):
-        notes.append("Corrected BG/FG is empty: mAP on the animal alone is not clearly above chance.")
-    notes += caveats.label_notes(photos, protocol.name)
+        yield note("at_chance", has_backgrounds=photos.has_backgrounds)
+    yield from photo_checks.doubtful_labels(photos, protocol.name)
     if pd.isna(row["mirror_calibrated"]):
-        notes.append("Calibrated mirror similarity is empty: a cut-out is no closer to itself than to other animals.")
+        yield note("no_calibrated_mirror")
     if math.isnan(row.get("scene_follow_rate", 0)):
-        notes.append("The follow rates are empty: no swapped photo can match both its animal and its background's.")
+        yield note("no_follow_rates")
     if photos.study.precision == "mixed":
-        notes.append(caveats.MIXED)
-    return " ".join(notes)
+        yield note("mixed_precision")
 
 
 def pictures_shown(
@@ -218,8 +225,9 @@ def pictures_shown(
 ) -> tuple[dict[str, Pictures], Donors | None]:
     """The variants to show each model, except those that these photos do not allow, and who lends swapped scenes."""
     # One draw serves every protocol, since each costs two passes of every model.
-    judged, swapping = verdict_protocol(protocols(photos.table)), controls and photos.has_backgrounds
-    donors = background.draw_donors(judged, photos.study.seed) if swapping else None
+    donors = None
+    if controls and photos.has_backgrounds:
+        donors = draw_donors(verdict_protocol(protocols(photos.table)), photos.study.seed)
     wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls or silhouettes else {})
     unmeasurable = () if photos.has_backgrounds else BACKGROUND
     pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
@@ -241,23 +249,33 @@ def _scores(model: Model, pictures: Mapping[str, Pictures]) -> tuple[Scores, Col
 
 def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors | None, **known: Any) -> list[Columns]:
     """One row for each protocol that the photos allow. Each gets the `known` columns, and a table `by_identity`."""
-    shared = dict.fromkeys(COLUMNS, math.nan) | {"model": model.name, "kind": model.kind, "score": model.unit}
-    shared |= {"inpainter": photos.study.inpainter, "equalised": photos.study.equalise, "format_version": FORMAT}
-    shared |= {"encounters_from": photos.encounters_from, "n_inferred_sides": photos.inferred_sides}
-    shared |= {"n_copies": photos.copies}
-    shared |= {"n_trained_on": caveats.seen_photos(photos, model)} if model.seen else {}
-    mirrors: ByIdentity = {}
-    shared |= _flatten(_mirror_columns(scores, photos, mirrors)) | known
+    described = {
+        "model": model.name,
+        "kind": model.kind,
+        "score": model.unit,
+        "inpainter": photos.study.inpainter,
+        "equalised": photos.study.equalise,
+        "n_trained_on": len(model_checks.seen_rows(photos, model)) if model.seen else math.nan,
+        "encounters_from": photos.encounters_from,
+        "n_inferred_sides": photos.inferred_sides,
+        "n_copies": photos.copies,
+        "above_chance_inpainted": False,
+        "format_version": FORMAT,
+    }
+    mirror_columns, mirror_values = _mirror_measures(scores, photos)
     rows = []
     for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
-        tests, ranked = _rank(scores, photos, protocol)
-        kept: ByIdentity = {}
-        columns = _retrieval_columns(ranked, photos, protocol, kept)
-        columns |= _share_columns(scores, ranked, photos, protocol, tests, kept)
-        columns |= _swap_columns(scores, photos, protocol, tests, donors, kept) if donors else {}
-        row = shared | _flatten(columns) | {"protocol": protocol.name}
-        row |= {"relies_on": verdicts.relies_on(row), "flank_aware": verdicts.flank_aware(row)}
-        rows.append(row | {"notes": _notes(row, model, photos, protocol), "by_identity": pd.DataFrame(kept | mirrors)})
+        measures = _Measures(scores, photos, protocol)
+        measures.retrieval()
+        measures.shares()
+        if donors:
+            measures.swap(donors)
+        row = dict.fromkeys(COLUMNS, math.nan) | described | known | _flatten(mirror_columns | measures.columns)
+        row["relies_on"] = verdicts.relies_on(row)
+        row["flank_aware"] = verdicts.flank_aware(row)
+        row["notes"] = " ".join(in_words(_row_issues(row, model, photos, protocol)))
+        row["by_identity"] = pd.DataFrame(measures.by_identity | mirror_values)
+        rows.append(row)
     return rows
 
 
@@ -273,7 +291,10 @@ class Diagnosis(NamedTuple):
 def diagnose(models: Sequence[Model], photos: Photos, controls: bool, silhouettes: bool = False) -> Diagnosis:
     """`silhouettes` adds the flipped silhouettes to `identities`, without the other controls."""
     judged = verdict_protocol(protocols(photos.table))
-    (pictures, donors), rows, worst, margins = pictures_shown(photos, controls, silhouettes), [], {}, []
+    pictures, donors = pictures_shown(photos, controls, silhouettes)
+    rows = []
+    worst = {}
+    margins = []
     for model in models:
         scores, known = _scores(model, pictures)
         rows += measure_scores(model, scores, photos, donors, **known)

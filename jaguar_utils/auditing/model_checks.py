@@ -1,14 +1,20 @@
-"""Faults in a user's model that would give a table which looks like a result: tied scores, and batch effects."""
+"""What would make a model's figures mislead: tied scores, batch effects, and photos that it was trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from jaguar_utils.auditing.preflight import left_out
 from jaguar_utils.measure.matrix import UnitVectors, iter_rows
 from jaguar_utils.models.base import Features, Model
+from jaguar_utils.models.loading import missing_models
+from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import Issue, note, warning
+from jaguar_utils.runtime.model_names import split_label
+from jaguar_utils.study.settings import Study
 
 TIED = 1e-5  # single precision has under 200 values in this range near 1, so rounding would decide the ranking
 PROBES = 4  # pictures
@@ -29,17 +35,19 @@ def refuse_tied(model: Model, features: Mapping[str, Features]) -> None:
         return
     first, *rest = (value for variant in features.values() for value in variant.values)
     if all(value.shape == first.shape and np.abs(value - first).max() <= 1e-6 * np.abs(first).max() for value in rest):
-        fault = "gives the same vector for every picture"
+        problem = "gives the same vector for every picture"
         fix = "Check that its weights are loaded, and that it scales the pixels as it did in training."
     elif all(value.size == 1 for value in (first, *rest)):
-        fault = "gives one number for each picture, so a cosine sees only its sign"
+        problem = "gives one number for each picture, so a cosine sees only its sign"
         fix = "Return the embedding, which is usually the layer before the last."
-    elif len(set(features["full"].digests)) > 2 and all(_ranks_nothing(model, one) for one in features.values()):
-        fault = "gives every pair of pictures the same score, to within rounding"
+    elif len(set(features["full"].digests)) > 2 and all(
+        _ranks_nothing(model, variant) for variant in features.values()
+    ):
+        problem = "gives every pair of pictures the same score, to within rounding"
         fix = "Its vectors may differ only in length, or share a large constant. If so, subtract that constant."
     else:
         return
-    raise UserError(f"The model {model.name!r} {fault}. {fix}")
+    raise UserError(f"The model {model.name!r} {problem}. {fix}")
 
 
 def batch_effect(model: Model, pictures: Pictures, features: Features) -> float:
@@ -59,8 +67,36 @@ def batch_effect(model: Model, pictures: Pictures, features: Features) -> float:
     return float(moved / max(np.sqrt(2 * unit.var(axis=0).sum()), TIED))
 
 
-def batch_warnings(model: str, effect: float) -> list[str]:
-    if not effect > MAX_BATCH_EFFECT:
-        return []
-    fault = f"{model} gives a picture another vector when it is in another batch, so its figures are unreliable."
-    return [f"{fault} Turn off dropout and other randomness, and take no mean or norm over a batch: call .eval()."]
+def unstable_batches(model: str, effect: float) -> Iterator[Issue]:
+    if effect > MAX_BATCH_EFFECT:
+        yield warning("batch_effect", model=model)
+
+
+def seen_rows(photos: Photos, model: Model) -> list[int]:
+    """The photos that the model was trained or validated on. A file that was saved again is not recognised."""
+    sources = zip(photos.table["row"], photos.sources, strict=True)
+    return [row for row, source in sources if source.photo_digest in model.seen]
+
+
+def training_overlap(photos: Photos, model: Model) -> Iterator[Issue]:
+    if model.seen and (rows := seen_rows(photos, model)):
+        yield warning("trained_on_photos", rows, model=model.name, total=len(photos))
+    if model.equalised not in (None, photos.study.equalise):
+        yield warning("other_equalise", model=model.name, equalised=model.equalised)
+
+
+def check_study_models(study: Study, models: Sequence[Model], photos: Photos | None) -> Iterator[Issue]:
+    """The study's own note, and what there is to say about its models: those that were loaded, and the others."""
+    if study.note:
+        yield note("study_note", text=study.note)
+    for model in models:
+        if photos:
+            yield from training_overlap(photos, model)
+        yield from model.issues
+    if absent := left_out(study, models):
+        causes = missing_models(study.replace(models=absent))
+        for name in absent:
+            yield note("model_left_out", name=name, causes=causes.get(name, []))
+    names = {label: name.casefold() for label, name in map(split_label, study.models)}
+    if local := [model.name for model in models if names.get(model.name, model.name) in study.checkpoints]:
+        yield note("local_checkpoints", models=local)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from jaguar_utils.datasets.locating import missing_data
 from jaguar_utils.imaging import detect
 from jaguar_utils.imaging.inpaint import INPAINTERS, missing_inpainter
 from jaguar_utils.imaging.segment import SEGMENTERS, missing_segmenter
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.loading import check_backbone, grouped_by_cause, unavailable_models, why_it_cannot_start
 from jaguar_utils.models.registry import MODELS
+from jaguar_utils.photos.locating import missing_data
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import missing_device
 from jaguar_utils.runtime.errors import choices, count, problems_of, raise_any

@@ -6,10 +6,10 @@ import numpy as np
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.curation.opening import read_unlabelled
-from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.manifest.formats import kaggle
 from jaguar_utils.models.loading import load_models
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.files import write_together
@@ -30,13 +30,15 @@ def write_submission(study: Study, variant: str, file: Path) -> int:
     manifest = study_manifest(study.replace(exclude=()))
     if not manifest.kaggle or not manifest.unlabelled:
         raise UserError(f"{manifest.file.parent}: a submission needs the competition's test.csv and its test photos.")
-    (model,), photos = load_models(study), read_unlabelled(study, manifest.unlabelled)
+    (model,) = load_models(study)
+    photos = read_unlabelled(study, manifest.unlabelled)
     features = model.embed(Pictures(photos, known[variant]))
     scores = np.asarray(model.score(features, features), dtype=float)
 
     pairs = kaggle.read_pairs(manifest.file.parent)
     index = {PurePosixPath(name).name: row for row, name in enumerate(photos.table["name"])}
-    asked = scores[tuple([index[PurePosixPath(name).name] for name in pairs[end]] for end in kaggle.PAIRS[1:])]
+    rows = pairs[["query_image", "gallery_image"]].map(lambda name: index[PurePosixPath(name).name])
+    asked = scores[rows["query_image"], rows["gallery_image"]]
     if not np.ptp(asked) > 0:
         raise UserError(f"The model {model.name!r} gives every pair the same score. Choose another model or variant.")
     table = pairs[["row_id"]].assign(similarity=(asked - asked.min()) / np.ptp(asked))

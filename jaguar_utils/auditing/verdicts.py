@@ -12,7 +12,7 @@ MIN_IDENTITIES = 5
 LITTLE, MOST = 1 / 3, 2 / 3
 NEGLIGIBLE = 0.05  # mAP above chance
 FLIP_BLIND = 0.95  # calibrated mirror similarity
-ABOVE_CHANCE = ("lead_full", "lead_foreground", "lead_inpainted")
+LEADS = ("lead_full", "lead_foreground", "lead_inpainted")
 OVER_FOREGROUND = ("bg_fg", "bg_sil_fg", "mirror_query_ratio")
 # Indexed by the third of 0 to 1 that the scene share lies in, and then by that of the outline share.
 BY_THIRDS = (("coat", "mixed", "outline"), ("mixed",) * 3, ("scene",) * 3)
@@ -22,10 +22,10 @@ def third(value: float) -> int:
     return int(value >= LITTLE) + int(value > MOST)
 
 
-def thirds(row: Row, name: str) -> set[int]:
+def thirds(row: Row, name: str) -> range:
     """Which thirds of 0 to 1 the interval of a share reaches: all of them if there is none."""
-    low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return {0, 1, 2} if math.isnan(low) else set(range(third(low), third(high) + 1))
+    low = row[f"{name}_low"]
+    return range(3) if math.isnan(low) else range(third(low), third(row[f"{name}_high"]) + 1)
 
 
 def too_wide(row: Row, name: str) -> bool:
@@ -33,8 +33,8 @@ def too_wide(row: Row, name: str) -> bool:
 
 
 def above_chance(row: Row, variant: str = "foreground") -> bool:
-    """Whether the mAP is clearly above chance. With one animal there is no interval, and the value decides."""
-    return row[f"map_{variant}"] > row["chance_map"] and not row.get(f"lead_{variant}_low", 1) <= 0
+    """What `PermutationTest.clear` said of this variant. A table that was made without it can only give the value."""
+    return bool(row.get(f"above_chance_{variant}", row[f"map_{variant}"] > row["chance_map"]))
 
 
 def without_meaningless(table: pd.DataFrame, mark: str) -> pd.DataFrame:
@@ -45,7 +45,7 @@ def without_meaningless(table: pd.DataFrame, mark: str) -> pd.DataFrame:
 
 
 def most_above_chance(row: Row) -> float:
-    return max(row[f"{name}_high"] for name in ABOVE_CHANCE)
+    return max(row[f"{name}_high"] for name in LEADS)
 
 
 def relies_on(row: Row) -> str:

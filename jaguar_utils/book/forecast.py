@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from jaguar_utils.datasets.locating import study_manifest
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.runtime.issues import note
 from jaguar_utils.runtime.parallel import announce, cores
 from jaguar_utils.study.settings import Study

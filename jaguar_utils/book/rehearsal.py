@@ -12,12 +12,12 @@ from jaguar_utils.auditing import preflight
 from jaguar_utils.auditing.diagnostics import diagnose
 from jaguar_utils.curation.opening import read_photos
 from jaguar_utils.curation.splits import Split
-from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.models.loading import load_model, missing_models
 from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.runtime import store, store_size
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.issues import in_words, note
@@ -59,7 +59,7 @@ def _try_model(name: str, study: Study, photos: Photos, controls: bool) -> None:
 def _try_training(photos: Photos, method: str, backbone: str) -> None:
     """Train for one step, at the study's own batch size. Each animal's second photo is for validation."""
     validation = (photos.table.groupby("identity").cumcount() == 1).to_numpy()
-    split = Split(known=photos, validation=validation, test_rows=photos.manifest, notes=(), leaky=False)
+    split = Split(known=photos, validation=validation, test_rows=photos.manifest, issues=())
     if not why_no_method(split, method):
         train(split, method=method, backbone=backbone, epochs=1, validations=1)
 

@@ -3,14 +3,17 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from jaguar_utils.study.settings import Study
 
 DATA = "A folder of animals' folders, a table, COCO JSON, Camtrap DP, Kaggle's folder, hf:OWNER/NAME or a study."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
 Controls = Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")]
-REHEARSE = "Try every stage and model on a few photos, and estimate the hours and the disk for all of them."
+REHEARSE = "Try every stage and model on a few photos, and time them."
 Rehearse = Annotated[bool, typer.Option("--rehearse", help=REHEARSE)]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
 MODELS = (
@@ -69,10 +72,18 @@ def with_options(*names: str) -> Callable[[Any], Any]:
     """Give a command these `OPTIONS` in its `**settings`. One that the user does not give is None."""
 
     def add(command: Any) -> Any:
-        *own, _ = inspect.signature(command).parameters.values()
+        *parameters, _ = inspect.signature(command).parameters.values()
         keyword = inspect.Parameter.KEYWORD_ONLY
         added = [inspect.Parameter(name, keyword, default=None, annotation=OPTIONS[name]) for name in names]
-        command.__signature__ = inspect.Signature([*own, *added])
+        command.__signature__ = inspect.Signature([*parameters, *added])
         return command
 
     return add
+
+
+def study_of(data: Path, **settings: Any) -> "Study":
+    """The study that a command's arguments describe."""
+    from jaguar_utils.study.loading import study_for
+
+    absolute = {name: value.absolute() for name, value in settings.items() if isinstance(value, Path)}
+    return study_for(data, **settings | absolute)

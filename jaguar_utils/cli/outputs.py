@@ -1,12 +1,12 @@
-"""Where a command writes. Each place is checked before the work starts, and no user's file is replaced."""
+"""What a command prints and writes. A place is checked before the work starts, and no user's file is replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jaguar_utils.runtime.csv_text import to_csv
-from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.errors import UserError, raise_any
 from jaguar_utils.runtime.files import check_writable, write_together
 
 
@@ -44,3 +44,18 @@ def write_manifest(table: Any, out: Path) -> None:
         raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
     write_together({out: to_csv(table)})
     print(f"Wrote {out}. Its paths are relative to its own folder.")
+
+
+def print_notes(notes: Iterable[object], skipped: Iterable[object] = ()) -> None:
+    for text in notes:
+        print(f"- {text}", flush=True)
+    for text in skipped:
+        print(f"- Skipped {text}", flush=True)
+
+
+def print_rehearsal(study: Any, book: bool, controls: bool) -> None:
+    from jaguar_utils.book.rehearsal import rehearse
+
+    text, problems = rehearse(study, book, controls)
+    print(text, flush=True)
+    raise_any(problems)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.photos.frame_stats import perceptual_hash
-from jaguar_utils.photos.source import NONE, InspectedPhoto, PhotoSource
+from jaguar_utils.photos.inspection import NONE, InspectedPhoto
+from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.runtime import cluster, store
 
 APPEARANCE = store.Step("appearance", 1, ("imagehash", store.OPENCV))
@@ -39,7 +40,8 @@ def describe_frame(frame: Frame) -> store.Arrays:
     lab = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2Lab)
     lab[..., 1:] = lab[..., 1:].clip(LOWEST, HIGHEST)
     grey = cv2.meanStdDev(lab)[1][1:].max() < MAX_TINT
-    bins, ranges = GREY_BINS if grey else COLOUR_BINS, [0, 256, *(LOWEST, HIGHEST + 1) * 2]
+    bins = GREY_BINS if grey else COLOUR_BINS
+    ranges = [0, 256, LOWEST, HIGHEST + 1, LOWEST, HIGHEST + 1]
 
     def histogram(part: NDArray[np.bool_]) -> NDArray[np.float16]:
         counts = np.zeros(np.prod(COLOUR_BINS))
@@ -61,9 +63,9 @@ def describe_frames(photos: Sequence[InspectedPhoto], scheduler: str | None) -> 
     def describe(source: PhotoSource) -> store.Arrays:
         return store.fetch("appearance", APPEARANCE.key(source.key), lambda: describe_frame(source.frame()))
 
-    found = cluster.map_items(describe, [photo.source for photo in photos], "Comparing photos", scheduler)
+    entries = cluster.map_items(describe, [photo.source for photo in photos], "Comparing photos", scheduler)
     return Appearance(
-        **{name: np.array([one[name] for one in found]) for name in found[0]},
+        **{name: np.array([entry[name] for entry in entries]) for name in entries[0]},
         frame_hash=np.array([photo.whole.hash for photo in photos]),
         masked=all(photo.mask_source != NONE for photo in photos),
     )

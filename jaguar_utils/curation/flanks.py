@@ -13,7 +13,8 @@ from jaguar_utils.imaging.facing import FACING, Moments, describe_facing
 from jaguar_utils.manifest.table import GIVEN, INFERRED
 from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.runtime import cluster, store
-from jaguar_utils.runtime.errors import UserError, count, first_few
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.runtime.settings import RunSettings
 
 DIRECTIONS = Path(__file__).with_name("directions.csv")  # `benchmarks/directions.py` writes it
@@ -47,8 +48,8 @@ def frame_moments(sources: Sequence[PhotoSource], settings: RunSettings) -> Mome
         key = store.digest(FACING.key(network.key), source.key)
         return store.fetch("facing", key, lambda: describe_facing(source.frame(), network))
 
-    found = cluster.map_items(describe, sources, "Finding sides", settings.scheduler)
-    moments, aspects = (np.array([one[name] for one in found]) for name in ("moments", "aspect"))
+    entries = cluster.map_items(describe, sources, "Finding sides", settings.scheduler)
+    moments, aspects = (np.array([entry[name] for entry in entries]) for name in ("moments", "aspect"))
     moments[aspects < MIN_ASPECT * np.median(aspects)] = 0
     return moments
 
@@ -76,54 +77,55 @@ def facing_signs(moments: Moments, given: NDArray[np.intp]) -> NDArray[np.intp]:
     if np.mean(signs != 0) < MIN_SIDE_VIEWS:
         return 0 * signs
     agreement = direction @ facing
-    return signs * (
-        int(np.sign(agreement)) if abs(agreement) >= MIN_AGREEMENT else _vote(signs, given, ENOUGH_VOTES) or 0
-    )
+    if abs(agreement) >= MIN_AGREEMENT:
+        return signs * int(np.sign(agreement))
+    return signs * (_vote(signs, given, ENOUGH_VOTES) or 0)
 
 
 def _without_flukes(sides: NDArray[np.intp], new: NDArray[np.bool_], animals: pd.Series) -> NDArray[np.intp]:
     """Where each animal is seen from one side, the few exceptions may all be mistakes, and give a cross-flank mAP."""
-    same, either = (pd.Series(sides != 0).groupby(by).transform("sum") for by in ([animals, sides], animals))
-    rarer = ((sides != 0) & (same <= either / 2)).to_numpy()
+    sided = pd.Series(sides != 0)
+    same = sided.groupby([animals, sides]).transform("sum")
+    either = sided.groupby(animals).transform("sum")
+    rarer = sided & (same <= either / 2)
     one_sided = rarer.sum() < MAX_ERRORS * np.count_nonzero(sides)
     return np.where(one_sided & rarer & new & (same <= MAX_FLUKES), 0, sides)
 
 
-def label_sides(table: pd.DataFrame, moments: Moments) -> tuple[pd.DataFrame, list[str]]:
+def label_sides(table: pd.DataFrame, moments: Moments) -> tuple[pd.DataFrame, list[Issue]]:
     """Fill in the sides that are blank, and add `side_flag` for those that the picture contradicts."""
     known = table["side"].map({"right": 1, "left": -1, "": 0}).to_numpy(np.intp)
-    given, blank = known * (table["side_source"] == GIVEN).to_numpy(), (table["side_source"] == "").to_numpy()
-    signs, notes = facing_signs(moments, given), []
+    given = np.where(table["side_source"] == GIVEN, known, 0)
+    blank = (table["side_source"] == "").to_numpy()
+    signs = facing_signs(moments, given)
+    issues = []
     if _vote(signs, given, MIN_VOTES) == -1:
-        meaning = "`left` should mean the animal's own left flank, which shows when it faces left"
-        notes.append(
-            f"The given sides seem to be swapped: {meaning}. They are used as given, and inferred ones follow."
-        )
+        issues.append(note("sides_swapped"))
         signs = -signs
-    if (wrong := signs * given < 0).any():
-        which = f"{count(int(wrong.sum()), 'photo')}: {first_few(table['name'][wrong])}"
-        notes.append(f"The picture seems to contradict the given side in {which}. The given side is used.")
-    table = table.assign(side_flag=np.where(wrong, "looks " + NAMES[signs], ""))
+    contradicted = signs * given < 0
+    if contradicted.any():
+        issues.append(
+            note("sides_contradicted", table["row"][contradicted], names=table["name"][contradicted].tolist())
+        )
+    table = table.assign(side_flag=np.where(contradicted, "looks " + NAMES[signs], ""))
     if not blank.any():
-        return table, notes
+        return table, issues
     if _vote(signs, given, ENOUGH_VOTES) == 0:
-        return table, [*notes, "No sides are inferred, since the pictures contradict so many of the given ones."]
+        return table, [*issues, note("sides_unrelated")]
     if not signs.any():
-        return table, ["No sides are inferred: the model cannot tell which way the animals face in these photos."]
+        return table, [note("no_facing_direction")]
     sides = _without_flukes(np.where(blank, signs, known), blank & (signs != 0), table["identity"])
-    new, unsure = blank & (sides != 0), int((blank & (sides == 0)).sum())
-    note = f"The sides of {count(int(new.sum()), 'photo')} are model-labelled: {NETWORK} judged which way they face."
-    note += f" It was not sure of {count(unsure, 'photo')}, whose side stays unknown." if unsure else ""
-    return table.assign(side=NAMES[sides], side_source=np.where(new, INFERRED, table["side_source"])), [note, *notes]
+    new = blank & (sides != 0)
+    issues.insert(0, note("sides_inferred", table["row"][new], network=NETWORK, unsure=int((blank & ~new).sum())))
+    return table.assign(side=NAMES[sides], side_source=np.where(new, INFERRED, table["side_source"])), issues
 
 
 def infer_sides(
     table: pd.DataFrame, sources: Sequence[PhotoSource], settings: RunSettings
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Issue]]:
     """`label_sides` for these photos. Without the network's weights, the table is left as it is."""
     try:
         moments = frame_moments(sources, settings)
     except UserError as error:
-        what = "The given sides are not checked" if table["side_source"].all() else "No sides are inferred"
-        return table, [f"{what}, since that needs {NETWORK}. {error} To do without, set `infer_sides: false`."]
+        return table, [note("sides_need_network", network=NETWORK, why=str(error), given=table["side_source"].all())]
     return label_sides(table, moments)

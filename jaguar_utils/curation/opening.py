@@ -6,52 +6,55 @@ import numpy as np
 import pandas as pd
 
 from jaguar_utils.curation.appearance import describe_frames
-from jaguar_utils.curation.copies import mark_copies
-from jaguar_utils.curation.encounters import infer_encounters, read_times
+from jaguar_utils.curation.duplicates import contradictions, mark_copies
+from jaguar_utils.curation.encounters import check_dates, infer_encounters
 from jaguar_utils.curation.flanks import infer_sides
 from jaguar_utils.curation.mask_check import check_masks
-from jaguar_utils.datasets.locating import study_manifest
-from jaguar_utils.manifest.dates import Timestamp, date_faults, fill_dates
+from jaguar_utils.manifest.dates import read_dates
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.photos.auto_masks import listed_detections, segment_missing
-from jaguar_utils.photos.banners import banner_notes, banners_by_camera
+from jaguar_utils.photos.banners import banner_issues, banners_by_camera
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.frame_stats import blank_backgrounds
-from jaguar_utils.photos.source import InspectedPhoto
-from jaguar_utils.photos.validation import Validation, undetected_notes, why_too_few
-from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.photos.inspection import InspectedPhoto, inspect_rows
+from jaguar_utils.photos.locating import study_manifest
+from jaguar_utils.photos.validation import measurable_rows, too_few, without_faults
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.study.settings import Study
 
+NO_FINDINGS = {"side_flag": "", "copy_of": "", "mask_agreement": np.nan}  # the columns that curation fills in
 
-def _build(study: Study, manifest: Manifest, table: pd.DataFrame, found: list[InspectedPhoto], *notes: str) -> Photos:
-    table = table.assign(
-        **{name: "" for name in ("side_flag", "copy_of") if name not in table},
-        mask_source=[photo.mask_source for photo in found],
-        flags=[photo.flags for photo in found],
-        mask_agreement=np.nan,
-        blank_background=blank_backgrounds([photo.flat_colour for photo in found]),
+
+def _collect(study: Study, manifest: Manifest, inspected: list[InspectedPhoto]) -> Photos:
+    """The manifest's rows with their frames, before any curation."""
+    table = manifest.table.assign(
+        mask_source=[photo.mask_source for photo in inspected],
+        flags=[photo.flags for photo in inspected],
+        blank_background=blank_backgrounds([photo.stats.flat_colour for photo in inspected]),
+        **NO_FINDINGS,
     )
-    whole = [photo.source.uncropped or photo.source for photo in found]
-    seen = [photo.whole.banners for photo in found]
-    left = banners_by_camera([one.photo for one in whole], seen, lambda index: whole[index].frame().rgb)
-    banners, on_banners = banner_notes(left, [one.banner for one in whole], study.auto_banners)
-    notes = (*manifest.notes, *notes)
-    if cropped := sum(photo.source.cropped for photo in found):
-        notes += (f"Cropped to a small mask and the scene near it: {count(cropped, 'photo')}.",)
-    notes += tuple(on_banners)
+    sources = tuple(photo.source for photo in inspected)
+    issues = list(manifest.issues)
+    if cropped := [row for row, source in zip(table["row"], sources, strict=True) if source.cropped]:
+        issues.append(note("cropped_to_animal", cropped))
+    uncropped = [source.uncropped or source for source in sources]
+    banners = banners_by_camera(uncropped, [photo.whole.banners for photo in inspected])
+    issues += banner_issues(banners, [source.banner for source in sources], study.auto_banners)
     if manifest.skipped:
-        notes += (f"Skipped as faulty, as was asked: {count(len(manifest.skipped), 'photo')}.",)
-    return Photos(
-        study, manifest, table, tuple(photo.source for photo in found), notes, bool(banners), banners=(*banners,)
-    )
+        issues.append(note("photos_skipped", number=len(manifest.skipped)))
+    return Photos(study, manifest, table, sources, tuple(issues))
+
+
+def _curated(photos: Photos, table: pd.DataFrame, issues: list[Issue]) -> Photos:
+    return replace(photos, table=table, issues=(*photos.issues, *issues))
 
 
 def _with_masks_checked(photos: Photos) -> Photos:
     """The simulator's masks are exact."""
     if photos.study.simulation or not photos.study.check_masks:
         return photos
-    table, notes = check_masks(photos.table, photos.sources, photos.study)
-    return replace(photos, table=table, notes=(*photos.notes, *notes))
+    return _curated(photos, *check_masks(photos.table, photos.sources, photos.study))
 
 
 def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
@@ -59,48 +62,56 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
 
     Without `segment`, no network runs: no mask is made, and no side is inferred.
     """
-    inferring = study.infer_encounters and (manifest.table["encounter"] == "").all()
-    checked = Validation.of(manifest, study).without(date_faults(manifest.table) if inferring else []).usable()
-    problems, table, notes = [], checked.manifest.table, list[str]()
-    times: dict[int, Timestamp | None] = {}
-    if inferring:
-        table, notes = fill_dates(table, [photo.source.photo for photo in checked.found])
-        try:
-            times, remarks = read_times(checked.manifest, table, study.encounter_minutes)
-            notes += remarks
-        except UserError as error:
-            problems.append(str(error))
-    checked.raise_faults(study.skip_bad, problems, measured=True)
-    notes += listed_detections(checked.found, study)[1]
-    if segment:
-        checked = replace(checked, found=segment_missing(checked.found, study)).usable()
-        checked.raise_faults(study.skip_bad, measured=True)
-        table = table[table["row"].isin(checked.manifest.table["row"])].reset_index(drop=True)
+    names = dict(zip(manifest.table["row"], manifest.table["name"], strict=True))
+    inspected, faults = inspect_rows(manifest, study)
+    manifest = manifest.with_issues([*faults, *contradictions(manifest, inspected)])
+    dates = None
+    if study.infer_encounters and not manifest.table["encounter"].any():
+        sound = manifest.without_rows(manifest.faults)
+        dates = read_dates(sound)
+        manifest = manifest.with_issues([*dates.issues, *check_dates(sound, dates, study.encounter_minutes)])
+    manifest = measurable_rows(manifest, inspected, study.skip_bad)
 
-    looks = describe_frames(checked.found, study.scheduler)
-    if inferring:
-        table, note = infer_encounters(table, [times[row] for row in table["row"]], looks, study.encounter_minutes)
-        notes.append(note)
-    table, on_copies = mark_copies(table, looks, checked.manifest)
-    # The simulator's sides need no check.
-    if segment and study.infer_sides and not (study.simulation and table["side_source"].all()):
-        table, on_sides = infer_sides(table, [photo.source for photo in checked.found], study)
-        notes += on_sides
-    notes = [*undetected_notes(checked.undetected), *on_copies, *notes]
-    photos = replace(_build(study, checked.remaining, table, checked.found, *notes), undetected=checked.undetected)
-    photos = _with_masks_checked(photos) if segment else photos
-    return replace(photos, sides_pending=study.infer_sides and not segment and not table["side_source"].all())
+    usable = {row: inspected[row] for row in manifest.table["row"]}
+    detections, issues = listed_detections(usable, study.detections)
+    if segment:
+        inspected |= segment_missing(usable, detections, study)
+        manifest = measurable_rows(manifest, inspected, study.skip_bad)
+    undetected = {row: (names[row], photo.source) for row, photo in inspected.items() if photo.undetected}
+    if undetected:
+        issues.append(note("undetected", undetected, names=[names[row] for row in undetected]))
+
+    kept = [inspected[row] for row in manifest.table["row"]]
+    photos = replace(_collect(study, manifest, kept), undetected=tuple(undetected.values()))
+    table = photos.table
+    looks = describe_frames(kept, study.scheduler)
+    if dates:
+        table = table.assign(date=table["row"].map(dates.texts))
+        table, issue = infer_encounters(table, dates.readings[0], looks, study.encounter_minutes)
+        issues.append(issue)
+    photos = _curated(_curated(photos, table, issues), *mark_copies(table, looks, manifest))
+    all_sided = photos.table["side_source"].all()
+    if not segment:
+        return replace(photos, sides_pending=study.infer_sides and not all_sided)
+    if study.infer_sides and not (study.simulation and all_sided):  # the simulator's sides need no check
+        photos = _curated(photos, *infer_sides(photos.table, photos.sources, study))
+    return _with_masks_checked(photos)
 
 
 def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Photos:
     """Read photos that give no mAP, so that an empty or full mask is only flagged, and is not a fault."""
-    checked = [Validation.of(part, study) for part in parts]
-    for part in checked:
-        part.raise_faults(study.skip_bad)
-    found = [photo for part in checked for photo in part.found]
-    table = pd.concat([part.manifest.table for part in checked], ignore_index=True)
-    manifest = replace(checked[0].remaining, skipped=tuple(why for part in checked for why in part.remaining.skipped))
-    return _build(study, manifest, table, segment_missing(found, study) if segment else found)
+    checked = []
+    kept = []
+    for part in parts:
+        inspected, faults = inspect_rows(part, study)
+        checked.append(without_faults(part.with_issues([*faults, *contradictions(part, inspected)]), study.skip_bad))
+        kept += [inspected[row] for row in checked[-1].table["row"]]
+    if segment:
+        by_index = dict(enumerate(kept))  # two files can have the same rows
+        kept = list(segment_missing(by_index, listed_detections(by_index, study.detections)[0], study).values())
+    table = pd.concat([part.table for part in checked], ignore_index=True)
+    skipped = tuple(issue for part in checked for issue in part.skipped)
+    return _collect(study, replace(checked[0], table=table, skipped=skipped), kept)
 
 
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
@@ -125,13 +136,9 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
     manifest = study_manifest(study)
     if not (labels_suffice and manifest.labels_only):
         return read_photos(study, manifest)
-    if manifest.faults:
-        raise UserError(manifest.describe(list(manifest.faults)))
-    if why := why_too_few(manifest):
-        raise UserError(f"{manifest.file}: {why}")
-    table = manifest.table.assign(mask_source="", flags="", blank_background=False, side_flag="", copy_of="")
-    note = "The folder holds the labels and none of their photos, so the photos can only be counted."
-    return Photos(study, manifest, table, (), (note, *manifest.notes))
+    manifest.with_issues(filter(None, [too_few(manifest.table["identity"])])).raise_faults()
+    table = manifest.table.assign(mask_source="", flags="", blank_background=False, **NO_FINDINGS)
+    return Photos(study, manifest, table, (), (note("labels_only"), *manifest.issues))
 
 
 def open_masks(study: Study) -> Photos:

@@ -48,13 +48,11 @@ def _columns(name: str, features: dict[str, Any]) -> dict[str, str]:
     photos = [c for c in pictures if c.casefold() in PHOTO_COLUMNS] or [c for c in pictures if c not in masks]
     identities = [column for column in features if column.casefold() in IDENTITY_COLUMNS]
     identities = [column for column in identities if column.casefold() == "identity"] or identities
-    for what, found in {"photo": photos, "identity": identities}.items():
-        if len(found) != 1:
-            problem = f"any of {', '.join(found)} may hold the {what}" if found else f"no column holds the {what}"
+    for what, columns in {"photo": photos, "identity": identities}.items():
+        if len(columns) != 1:
+            problem = f"any of {', '.join(columns)} may hold the {what}" if columns else f"no column holds the {what}"
             raise UserError(f"hf:{name}: {problem}. Its columns are {', '.join(features)}. {BY_HAND}")
-    if not isinstance(kind := features[identities[0]], datasets.ClassLabel) and not re.match(
-        "(large_)?string|u?int", getattr(kind, "dtype", "")
-    ):
+    if not re.match("(large_)?string|u?int", getattr(features[identities[0]], "dtype", "")):  # a class label is an int
         problem = f"its column {identities[0]} holds lists or decimal numbers, which cannot safely name an animal"
         raise UserError(f"hf:{name}: {problem}. {BY_HAND}")
     labels = {column.casefold(): column for column in features if column.casefold() in LABELS}
@@ -85,29 +83,34 @@ def _write_picture(cell: dict[str, Any] | None, folder: Path, stem: str) -> str:
 def _rows(name: str, split: str, part: Any, folder: Path) -> list[dict[str, Any]]:
     import datasets
 
-    columns, rows = _columns(name, dict(part.features)), []
+    columns = _columns(name, dict(part.features))
+    rows = []
     pictures = {ours: theirs for ours, theirs in columns.items() if ours in ("path", "mask")}
     for column in pictures.values():
         part = part.cast_column(column, datasets.Image(decode=False))
     for number, cells in enumerate(progress(part, f"Unpacking {split}")):
         # Other columns stay empty, and the manifest's reader then lists them as not read.
-        rows.append({f"{column} (on the hub)": "" for column in part.features if column not in columns.values()})
-        rows[-1]["split"] = split
+        row = {f"{column} (on the hub)": "" for column in part.features if column not in columns.values()}
+        row["split"] = split
         for ours, theirs in columns.items():
-            value, kind = cells[theirs], part.features[theirs]
+            value = cells[theirs]
+            kind = part.features[theirs]
             if ours in pictures:
-                value = _write_picture(value, folder, f"{split}/{'masks/' * (ours == 'mask')}{number:06}")
+                subfolder = f"{split}/masks" if ours == "mask" else split
+                value = _write_picture(value, folder, f"{subfolder}/{number:06}")
             elif value == -1:  # the hub's mark for a row with no label
                 value = None
             elif isinstance(kind, datasets.ClassLabel) and value is not None:
                 value = kind.int2str(value)
-            rows[-1][ours] = "" if value is None else str(value)
+            row[ours] = "" if value is None else str(value)
+        rows.append(row)
     return rows
 
 
 def fetch_dataset(name: str) -> Path:
     """The manifest of the data set's photos. Once it is in the store, the network is not asked again."""
-    manifest = store.location("datasets", key := store.digest(name), "") / "manifest.csv"
+    key = store.digest(name)
+    manifest = store.location("datasets", key, "") / "manifest.csv"
 
     def content() -> str:
         return store.digest([file_digest(file) for file in sorted(manifest.parent.rglob("[!.]*")) if file.is_file()])

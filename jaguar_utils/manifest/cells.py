@@ -1,11 +1,10 @@
-"""What a manifest's cells may say: sides, boxes, times, and the many ways to write "not known"."""
+"""What a manifest's cells may say: sides, boxes, and the many ways to write "not known"."""
 
 import math
 import re
 import unicodedata
-from datetime import datetime, timedelta
+from collections.abc import Iterable
 
-from jaguar_utils.manifest.inline_masks import plain_numbers
 from jaguar_utils.runtime.errors import UserError
 
 PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".heic", ".heif")
@@ -21,7 +20,6 @@ NO_IDENTITY = re.compile(
 )
 OTHER_VIEWS = "(?:up|down|top|bottom|front|back|rear)*"
 VIEWPOINT = re.compile(f"both|{OTHER_VIEWS}(left|right|^l$|^r$)?{OTHER_VIEWS}(?:(?<=t)(?:side|flank))?")
-CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(?P<share>0([.,]\d+)?)", re.IGNORECASE)
 
 
 def is_unidentified(name: str) -> bool:
@@ -33,8 +31,15 @@ def is_unidentified(name: str) -> bool:
 
 def parse_side(text: str) -> str | None:
     """`left`, `right`, "" for neither, or None if it is not a viewpoint. Wildbook's `upright` means upper right."""
-    found = VIEWPOINT.fullmatch(re.sub(r"[\s_-]", "", text.casefold()))
-    return found and {"l": "left", "r": "right", "": ""}[(found[1] or "")[:1]]
+    match = VIEWPOINT.fullmatch(re.sub(r"[\s_-]", "", text.casefold()))
+    if match is None:
+        return None
+    return {"l": "left", "r": "right"}[match[1][0]] if match[1] else ""
+
+
+def plain_numbers(text: str) -> str:
+    """pandas saves a list of NumPy's numbers as `[np.float64(1.5), ...]`."""
+    return re.sub(r"np\.(?:float|u?int)\d+\(([^()]*)\)", r"\1", text)
 
 
 def _numbers(text: str) -> list[str]:
@@ -59,22 +64,15 @@ def parse_box(text: str, corners: bool = False) -> tuple[float, ...]:
     raise UserError(f"bbox is {text[:80]!r}. Write it in pixels as {form}, or leave it empty.")
 
 
-def box_text(box: tuple[float, ...]) -> str:
-    return "[" + ", ".join(f"{round(number, 2):z.10g}" for number in box) + "]"
+def box_text(box: Iterable[float], decimals: int = 2) -> str:
+    return "[" + ", ".join(f"{round(number, decimals):z.12g}" for number in box) + "]"
 
 
 def turned_box(box: tuple[float, ...], theta: float) -> tuple[float, ...]:
     """The upright box round one that is turned about its middle by `theta` radians."""
-    (x, y, width, height), cos, sin = box, abs(math.cos(theta)), abs(math.sin(theta))
-    across, down = width * cos + height * sin, width * sin + height * cos
+    x, y, width, height = box
+    cos = abs(math.cos(theta))
+    sin = abs(math.sin(theta))
+    across = width * cos + height * sin
+    down = width * sin + height * cos
     return x + (width - across) / 2, y + (height - down) / 2, across, down
-
-
-def join_date(day: str, time: str = "") -> str:
-    """A day with its time, which a spreadsheet may have left as a share of a day."""
-    date = re.sub(r"[ T]0?0:00(:00)?$", "", day)  # as a spreadsheet may save a day
-    if not date or time.casefold() in BLANK or re.search(r"[ T]\d\d?:\d\d", date):
-        return day
-    if (found := CLOCK.fullmatch(time)) and found["share"]:
-        time = f"{datetime.min + timedelta(seconds=round(86400 * float(time.replace(',', '.')))):%H:%M:%S}"
-    return f"{date} {time}"

@@ -1,26 +1,25 @@
 """Which of a table's columns is which: as the user says, or else by the names that field programs give them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from jaguar_utils.manifest.cells import BLANK, CLOCK, PICTURES, SHAPE_FILES, parse_side
+import pandas as pd
+
+from jaguar_utils.manifest.cells import BLANK, PICTURES, SHAPE_FILES, parse_side
+from jaguar_utils.manifest.dates import CLOCK, LIKE_A_DATE, join_date
 from jaguar_utils.manifest.inline_masks import is_inline_mask
 from jaguar_utils.manifest.keypoints import parse_keypoints
+from jaguar_utils.manifest.names import names_the_animal, require_individuals
+from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, READ, REQUIRED, Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
+from jaguar_utils.runtime.issues import Issue, note
+from jaguar_utils.study.settings import ReadSettings
 
-Rows = list[tuple[int, list[str]]]  # each row's number, and its cells
-Columns = dict[str, list[int]]  # for each standard name, the places of the columns that are joined to give it
-REQUIRED = ("path", "identity")
-COLUMNS = (*REQUIRED, "mask", "plate", "side", "encounter", "site", "date", "bbox", "split", "origin", "keypoints")
-SOURCES = {"side": "side_source", "encounter": "encounter_source"}  # each label that can be inferred, and which it is
-READ = (*COLUMNS, *SOURCES.values())
+Places = dict[str, list[int]]  # for each standard name, the places of the columns that are joined to give it
+
 NOT_READ = "none"
-PARTS = {  # what each value of `split` means for training
-    **dict.fromkeys(("train", "training", "database"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "query"), "test"),
-}
 ALIASES = {
     "path": ("file_path", "filepath", "image_path", "file_name", "filename", "file", "image", "photo"),
     "identity": ("name", "individual", "individual_id", "individualid", "animal", "animal_id", "unique_name"),
@@ -29,22 +28,24 @@ ALIASES = {
     "site": ("station", "station_id", "site_id", "trap_id", "location_id", "locationid"),
     "date": ("datetimeoriginal", "datetime", "date_time", "timestamp"),
     "theta": ("theta",),
+    "keypoints": ("keypoints",),
 }
 FOLDERS = ("relativepath", "relative_path", "directory", "folder")
-BOXES = (
-    ("bbox", "bbox_x bbox_y bbox_width bbox_height"),
-    ("bbox", "bbox_x bbox_y bbox_w bbox_h"),
-    ("corners", "xmin ymin xmax ymax"),
-    ("corners", "x_min y_min x_max y_max"),
-    ("bbox", "x y w h"),  # MiewID's. In a table of the user's own, they may as well be a place and a size
-)
+MIEWID_BOX = "x y w h"  # in a table of the user's own, these may as well be a place and a size
+BOXES = {
+    "bbox_x bbox_y bbox_width bbox_height": "bbox",
+    "bbox_x bbox_y bbox_w bbox_h": "bbox",
+    "xmin ymin xmax ymax": "corners",
+    "x_min y_min x_max y_max": "corners",
+    MIEWID_BOX: "bbox",
+}
 # A column may have another meaning: `position` can be a place. So it is read as one of these only if all cells pass.
 CELL_CHECKS: dict[str, Callable[[str], object]] = {
-    "mask": lambda cell: is_inline_mask(cell) or cell.casefold().endswith((*PICTURES, *SHAPE_FILES)),
+    "mask": lambda cell: is_inline_mask(cell) or cell.casefold().endswith(PICTURES + SHAPE_FILES),
     "side": lambda cell: parse_side(cell) is not None,
     "keypoints": lambda cell: parse_keypoints(cell) is not None,
     "time": CLOCK.fullmatch,
-    "date": re.compile(r".*\d[-/.:]\w+[-/.:]\d.*|[34]\d{4}([.,]\d+)?").fullmatch,
+    "date": LIKE_A_DATE.fullmatch,
     "theta": re.compile(r"-?[0-6](\.\d*)?(e-\d+)?").fullmatch,
 }
 
@@ -53,68 +54,103 @@ def heading(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().casefold())
 
 
-def _why_unsuitable(rows: Rows, place: int, name: str) -> str:
-    """Why the column at this position cannot be read as `name`, or "" if it can."""
-    for row, cells in rows if name in CELL_CHECKS else ():
-        if (cell := "".join(cells[place : place + 1])).casefold() not in BLANK and not CELL_CHECKS[name](cell):
-            return f"row {row} says {cell[:40]!r}"
-    return ""
+def _places_as_told(file: Path, header: list[str], told: Mapping[str, str]) -> Places:
+    """`--columns date=day+time` joins two columns, and `site=none` reads none."""
+    places = {}
+    for name, typed in told.items():
+        titles = [heading(typed)] if heading(typed) in header else list(map(heading, typed.split("+")))
+        for title in titles:
+            if title not in header and titles != [NOT_READ]:
+                known = first_few(filter(None, header), 30)
+                raise UserError(f"{file}: has no column `{title}` to read as the {name}. Its columns are {known}.")
+        places[name] = [header.index(title) for title in titles if title in header]
+    return places
 
 
-def _as_told(file: Path, header: list[str], told: Mapping[str, str]) -> Columns:
-    found: Columns = {}
-    for name, titles in told.items():
-        parts = [heading(titles)] if heading(titles) in header else [*map(heading, titles.split("+"))]
-        if absent := [part for part in parts if part not in header and parts != [NOT_READ]]:
-            listed = first_few(filter(None, header), 30)
-            raise UserError(f"{file}: has no column `{absent[0]}` to read as the {name}. Its columns are {listed}.")
-        found[name] = [header.index(part) for part in parts if part in header]
-    return found
-
-
-def choose_columns(file: Path, header: list[str], rows: Rows, told: Mapping[str, str]) -> tuple[Columns, list[str]]:
+def _choose_columns(file: Path, cells: pd.DataFrame, told: Mapping[str, str]) -> tuple[Places, list[Issue]]:
     """The columns, and notes on doubtful ones. A date's second column is its time, and a path's first its folder."""
-    found, notes = _as_told(file, header, told), []
-    free = ["" if any(place in used for used in found.values()) else title for place, title in enumerate(header)]
-    for name in (name for name in READ if name in free and name not in found):
-        if free.count(name) > 1:
-            raise UserError(f"{file}: the header names `{name}` twice. Rename or delete one of the two columns.")
-        found[name] = [free.index(name)] if not (name == "bbox" and "corners" in found) else []
-    for name, aliases in (pair for pair in ALIASES.items() if pair[0] not in found):
-        places = [place for alias in aliases for place, title in enumerate(free) if title == alias]
-        if name == "identity" and len(places) > 1:
-            either = " or ".join(f"--columns identity={header[place]}" for place in places)
-            both = f"`{header[places[0]]}` and `{header[places[1]]}`"
-            raise UserError(f"{file}: either of {both} may name the animal. Add {either}.")
-        for place in places:
-            if name not in found and (why := _why_unsuitable(rows, place, name)):
-                notes.append(f"The column `{header[place]}` is not read as the {name}: {why}.")
-            elif name not in found:
-                found[name] = [place]
-    for name, titles in BOXES:
-        own = titles == "x y w h" and {*REQUIRED} <= {*header}
-        if {*titles.split()} <= {*free} and not {"bbox", "corners"} & found.keys() and not own:
-            found[name] = [free.index(title) for title in titles.split()]
-    if found.get("keypoints") and (why := _why_unsuitable(rows, found["keypoints"][0], "keypoints")):
-        notes.append(f"The column `keypoints` is not read, as it must hold x and y in pixels: {why}.")
-        del found["keypoints"]
-    if "date" in found and "date" not in told and "time" in free:
-        if why := _why_unsuitable(rows, free.index("time"), "time"):
-            notes.append(f"The column `time` is not read as the time: {why}.")
-        found["date"] += [] if why else [free.index("time")]
-    if "path" not in told and (folder := next((title for title in FOLDERS if title in free), None)):
-        (place,) = found["path"]
-        if not any(re.search(r"[/\\]", "".join(cells[place : place + 1])) for _, cells in rows):
-            found["path"] = [free.index(folder), place]
-    return {name: places for name, places in found.items() if places}, notes
+    header = list(cells)
+    places = _places_as_told(file, header, told)
+    taken = {place for some in places.values() for place in some}
+    free = ["" if place in taken else title for place, title in enumerate(header)]
+    issues = []
+
+    def suits(place: int, name: str) -> bool:
+        for row, cell in cells.iloc[:, place].items():
+            if name in CELL_CHECKS and cell.casefold() not in BLANK and not CELL_CHECKS[name](cell):
+                issues.append(note("column_not_read", [row], title=header[place], name=name, cell=cell[:40]))
+                return False
+        return True
+
+    if "corners" in places:
+        places.setdefault("bbox", [])
+    for name in READ:
+        if name in free and name not in places and name != "keypoints":  # which many tables use for something else
+            if free.count(name) > 1:
+                raise UserError(f"{file}: the header names `{name}` twice. Rename or delete one of the two columns.")
+            places[name] = [free.index(name)]
+    for name, aliases in ALIASES.items():
+        candidates = [place for alias in aliases for place, title in enumerate(free) if title == alias]
+        if name == "identity" and name not in places and len(candidates) > 1:
+            first, second, *_ = titles = [header[place] for place in candidates]
+            fix = " or ".join(f"--columns identity={title}" for title in titles)
+            raise UserError(f"{file}: either of `{first}` and `{second}` may name the animal. Add {fix}.")
+        for place in candidates:
+            if name not in places and suits(place, name):
+                places[name] = [place]
+    for box, name in BOXES.items():
+        ambiguous = box == MIEWID_BOX and set(REQUIRED) <= set(header)
+        if set(box.split()) <= set(free) and not {"bbox", "corners"} & set(places) and not ambiguous:
+            places[name] = list(map(free.index, box.split()))
+    if "date" in places and "date" not in told and "time" in free and suits(free.index("time"), "time"):
+        places["date"].append(free.index("time"))
+    folders = [free.index(title) for title in FOLDERS if title in free]
+    if folders and "path" not in told and not cells.iloc[:, places["path"][0]].str.contains(r"[/\\]").any():
+        places["path"].insert(0, folders[0])
+    return {name: some for name, some in places.items() if some}, issues
 
 
-def column_notes(header: list[str], columns: Columns) -> list[str]:
-    titles = {name: [header[place] for place in places] for name, places in columns.items()}
-    renamed = [f"`{'+'.join(parts)}` as {name}" for name, parts in titles.items() if parts != [name]]
-    notes = [f"Columns that were read by another name: {', '.join(renamed)}."] if renamed else []
-    used = {place for places in columns.values() for place in places}
+def _join(name: str, parts: list[str]) -> str:
+    """One cell from those of several columns."""
+    if name == "date":
+        return join_date(parts)
+    if name in FILE_COLUMNS:
+        return "/".join(part.rstrip("/\\") for part in parts if part) if parts[-1] else ""
+    if name not in ("bbox", "corners") and any(part.casefold() in BLANK for part in parts):
+        return ""
+    return " ".join(parts)
+
+
+def _renamed_and_unused(header: list[str], places: Places) -> Iterator[Issue]:
+    titles = {name: "+".join(header[place] for place in some) for name, some in places.items()}
+    if renamed := {title: name for name, title in titles.items() if title != name}:
+        yield note("columns_renamed", renamed=renamed)
+    used = {place for some in places.values() for place in some}
     if unused := [title for place, title in enumerate(header) if title and place not in used]:
-        fix = f"To read one, add --columns and, for example, site={unused[0]}. The known ones are {', '.join(COLUMNS)}."
-        notes.append(f"Columns that were not read: {', '.join(unused)}. {fix}")
-    return notes
+        yield note("columns_unused", unused=unused, known=COLUMNS)
+
+
+def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool = True) -> Manifest:
+    """Give a table's columns the manifest's names. For a `users_header`, notes say which were renamed or not read."""
+    header = list(raw.table)
+    told = settings.columns
+    places, issues = _choose_columns(raw.file, raw.table, told)
+    laid_out = names_the_animal(settings.layout)
+    if "path" not in places or not ("identity" in places or laid_out):
+        raise UserError(f"{raw.file}: needs a column of paths and one of identities. Name them with --columns.")
+    if users_header:
+        issues += _renamed_and_unused(header, places)
+
+    table = pd.DataFrame(index=raw.table.index)
+    for name, some in places.items():
+        rows = raw.table.iloc[:, some].to_numpy().tolist()
+        table[name] = [_join(name, parts) if len(parts) > 1 else parts[0] for parts in rows]
+    if not laid_out:
+        title = header[places["identity"][0]]
+        if "identity" not in told and title != "identity":
+            require_individuals(raw.file, title, table["identity"])
+        if header[0] == "" or "datetimeoriginal" in header:  # R's row numbers, or camtrapR's column. R's blank is NA
+            table["identity"] = table["identity"].replace("NA", "")
+    may_be_corners = len(places.get("bbox", ())) == 1 and "bbox" not in told and "theta" not in places
+    box_column = header[places["bbox"][0]] if may_be_corners else ""
+    return replace(raw, table=table, box_column=box_column).with_issues(issues)

@@ -4,15 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from jaguar_utils.manifest.cells import PICTURES, parse_box
 from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.runtime.errors import UserError, count, raise_any
+from jaguar_utils.runtime.errors import UserError, raise_any
 from jaguar_utils.runtime.files import fold_case
+from jaguar_utils.runtime.issues import note
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -21,18 +21,18 @@ def _parts(path: str) -> tuple[str, ...]:
 
 def _box_tags(table: pd.DataFrame) -> list[str]:
     """Each row's box as text, if that is needed to tell it from other rows of the same photo, and otherwise empty."""
-    shared = table["name"].duplicated(keep=False) & (table["bbox"] != "")
-    tags = ["@" + "_".join(f"{n:.0f}" for n in parse_box(box)) if box else "" for box in table["bbox"]]
-    return [tag if needed else "" for tag, needed in zip(tags, shared, strict=True)]
+    boxes = table["bbox"].where(table["name"].duplicated(keep=False), "")
+    return [box and "@" + "_".join(f"{number:.0f}" for number in parse_box(box)) for box in boxes]
 
 
 def mask_names(table: pd.DataFrame) -> list[str]:
     """Where each row's mask goes in a folder of masks: the photo's path, without the folders that all photos share."""
     paths = [PurePosixPath(os.path.normpath(name).replace("\\", "/")) for name in table["name"]]
-    shared = len([*takewhile(lambda level: len(set(level)) == 1, zip(*(p.parts[:-1] for p in paths), strict=False))])
-    short = [PurePosixPath(*(part for part in path.parts[shared:] if part.strip("./"))) for path in paths]
-    tagged = list(zip(short, _box_tags(table), strict=True))
+    shared = len(os.path.commonprefix([path.parts[:-1] for path in paths]))  # noqa: RUF071
+    short_paths = [PurePosixPath(*(part for part in path.parts[shared:] if part.strip("./"))) for path in paths]
+    tagged = list(zip(short_paths, _box_tags(table), strict=True))
     stems = pd.Series([f"{path.with_suffix('')}{tag}" for path, tag in tagged], dtype="str")
+    # Two photos that differ only in their suffix keep it.
     names = stems.mask(stems.str.casefold().duplicated(keep=False), [f"{path}{tag}" for path, tag in tagged])
     return [f"{name}.png" for name in names]
 
@@ -64,14 +64,17 @@ def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) ->
     """`replacement` and `excluded`, by row and name: a row of Kaggle's pairs brings two photos."""
     if masks and not masks.is_dir():
         raise UserError(f"{masks}: `masks` must be a folder. `jaguar masks` writes one.")
-    table = pd.concat([part.table for part in whole.parts], ignore_index=True)
-    index, faults, dropped = PhotoIndex(table), [], set()
+    table = pd.concat([part.table for part in whole.parts], ignore_index=True).assign(excluded=False)
+    index = PhotoIndex(table)
+    problems = []
     for name in exclude:
         try:
-            dropped |= {*index.find(name, f"`exclude` names {name!r}, which", "Write its path as the manifest does.")}
+            rows = index.find(name, f"`exclude` names {name!r}, which", "Write its path as the manifest does.")
+            table.loc[rows, "excluded"] = True
         except UserError as error:
-            faults.append(str(error))
-    for file in sorted(file for file in masks.rglob("[!.]*") if file.suffix.casefold() in PICTURES) if masks else ():
+            problems.append(str(error))
+    files = sorted(masks.rglob("[!.]*")) if masks else []
+    for file in (file for file in files if file.suffix.casefold() in PICTURES):
         name = file.relative_to(masks or "").with_suffix("").as_posix()
         try:
             for row in index.find(name, f"{file}: its name", "Name it as `jaguar masks` does, or move it away."):
@@ -79,9 +82,9 @@ def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) ->
                     raise UserError(f"{file}: is a mask for the same photo as {other}. Move one of them away.")
                 table.at[row, "replacement"] = str(file)
         except UserError as error:
-            faults.append(str(error))
-    raise_any(faults)
-    return table.assign(excluded=table.index.isin(dropped)).set_index(["row", "name"], drop=False)
+            problems.append(str(error))
+    raise_any(problems)
+    return table[["row", "name", "replacement", "excluded"]]
 
 
 def apply_corrections(manifest: Manifest, whole: Manifest, exclude: Sequence[str], masks: Path | None) -> Manifest:
@@ -89,18 +92,18 @@ def apply_corrections(manifest: Manifest, whole: Manifest, exclude: Sequence[str
 
     `manifest` may be one split of `whole`. A correction to another split is not a mistake.
     """
-    corrections, kept, excluded = _corrections(whole, exclude, masks), [], []
+    corrections = _corrections(whole, exclude, masks)
+    parts = []
+    excluded = []
     for part in manifest.parts:
-        own = corrections.loc[list(zip(part.table["row"], part.table["name"], strict=True))]
-        table = part.table.assign(replacement=own["replacement"].to_numpy())[~own["excluded"].to_numpy()]
-        kept.append(replace(part, table=table.reset_index(drop=True)))
-        excluded += own["name"][own["excluded"]].tolist()
-    labelled, *rest = kept
-    notes = [f"Excluded by the study: {count(len(excluded), 'photo')}."] if excluded else []
+        table = part.table.drop(columns="replacement").merge(corrections, how="left", on=["row", "name"])
+        dropped = table.pop("excluded")
+        excluded += table["name"][dropped].tolist()
+        parts.append(replace(part, table=table).take(~dropped))
+    labelled, *unlabelled = parts
     return replace(
         labelled,
-        unlabelled=next((part for part in rest if len(part.table)), None),
+        unlabelled=next((part for part in unlabelled if len(part.table)), None),
         excluded=tuple(excluded),
         excluded_labelled=len(manifest.table) - len(labelled.table),
-        notes=(*manifest.notes, *notes),
-    )
+    ).with_issues([note("excluded", names=excluded)] if excluded else [])

@@ -1,118 +1,169 @@
-"""When each photo was taken: from the manifest, EXIF or the file's name."""
+"""Every way in which a date is read: from a cell, from several cells, from EXIF and from a file's name."""
 
 import re
-import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from pathlib import Path, PurePosixPath
+from datetime import UTC, date, datetime, timedelta
+from pathlib import PurePosixPath
 
 import pandas as pd
 from dateutil import parser
-from PIL import ExifTags, Image
 
-from jaguar_utils.manifest.table import Fault, Manifest
-from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.manifest.cells import BLANK
+from jaguar_utils.manifest.headers import read_header
+from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import Issue, fault, note
 
 # Whatever a date leaves out comes from the default, and so differs between these two.
 DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
+DAY_ZERO = datetime(1899, 12, 30)  # of a spreadsheet's count of days
+SERIAL = re.compile(r"(?P<days>[34]\d{4}(?P<share>[.,]\d+)?)(?P<time> \d\d?:.*)?")  # that count, and perhaps a time
+CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(?P<share>0([.,]\d+)?)", re.IGNORECASE)
+LIKE_A_DATE = re.compile(r".*\d[-/.:]\w+[-/.:]\d.*|[34]\d{4}([.,]\d+)?")
 DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
-SERIAL = re.compile(r"([34]\d{4}([.,]\d+)?)( \d\d?:.*)?")  # a spreadsheet's count of days, and perhaps a time
-RECONYX = b"\x01\xf1"  # starts the maker note of a HyperFire, whose older models give the time nowhere else
-DAY_ZERO = datetime(1899, 12, 30)
-FIX = "Write dates as 2024-06-01 10:46:59, or set `infer_encounters: false`."
-# A year, month and day, and perhaps a time to the minute, second or millisecond. WhatsApp's day is when it was sent.
+# The year comes first, so that day and month cannot be confused. WhatsApp's day is when the photo was sent.
 IN_A_NAME = re.compile(
-    r"(?<![a-z\d])(199\d|20\d\d)([-_.]?)(\d\d)\2(\d\d)"
-    r"(?:[ _T-]{0,2}(\d\d)([-_.:]?)(\d\d)(?:\6(\d\d)(?:\d{3})?)?( ?[ap]m)?)?(?![a-z\d]|-WA| at )",
+    r"(?<![a-z\d])(?P<year>199\d|20\d\d)([-_.]?)(?P<month>[01]\d)\2(?P<day>[0-3]\d)"
+    r"(?:[ _T-]{0,2}(?P<hour>\d\d)([-_.:]?)(?P<minute>\d\d)(?:\6(?P<second>\d\d)(?:\d{3})?)?(?P<half> ?[ap]m)?)?"
+    r"(?![a-z\d]|-WA| at )",
     re.IGNORECASE,
 )
 
+Timestamp = datetime | date  # a plain date if the time is not known
+
 
 @dataclass(frozen=True)
-class Timestamp:
-    """`timed` is false for a date that gives the day alone."""
+class Dates:
+    """Each photo's date as text, and what that means, both by the photo's `row`.
 
-    when: datetime
-    timed: bool
+    There are two `readings` if nothing tells whether the day or the month comes first.
+    """
+
+    texts: dict[int, str]
+    readings: list[dict[int, Timestamp | None]]
+    issues: list[Issue]
 
 
-def exif_date(photo: Path) -> str:
-    """When the shutter opened, or "". EXIF's plain DateTime is not used: it says when the file was last edited."""
+def _after_day_zero(days: str) -> datetime:
+    return DAY_ZERO + timedelta(seconds=round(86400 * float(days.replace(",", "."))))
+
+
+def join_date(parts: Sequence[str]) -> str:
+    """One date from a day and a time, or from a year, a month, a day and the parts of a time."""
+    day, time = parts if len(parts) == 2 else ("-".join(parts[:3]), ":".join(parts[3:]))
+    without_midnight = re.sub(r"[ T]0?0:00(:00)?$", "", day)  # as a spreadsheet may save a day
+    if not without_midnight or time.casefold() in BLANK or re.search(r"[ T]\d\d?:\d\d", without_midnight):
+        return day
+    clock = CLOCK.fullmatch(time)
+    if clock and clock["share"]:  # a spreadsheet may leave a time as a share of a day
+        time = str(_after_day_zero(time).time())
+    return f"{without_midnight} {time}"
+
+
+def parse_date(text: str, dayfirst: bool = False) -> Timestamp | None:
+    """None for a date that names no day, such as `June 2024`. Text that is no date raises a `ValueError`."""
+    if not text:
+        return None
+    if serial := SERIAL.fullmatch(text):
+        when = _after_day_zero(serial["days"])
+        text = str(when) if serial["share"] else f"{when.date()}{serial['time'] or ''}"
+    text = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", text)  # as in EXIF
+    dayfirst &= bool(DAY_AND_MONTH.match(text))
+    when, check = (parser.parse(text, default=default, dayfirst=dayfirst) for default in DEFAULTS)
+    if when.date() != check.date():
+        return None
+    if when.hour != check.hour:
+        return when.date()
+    return when.astimezone(UTC).replace(tzinfo=None) if when.tzinfo else when
+
+
+def iso_moments(texts: Iterable[str]) -> pd.Series:
+    """Many timestamps that a program wrote in ISO 8601, as UTC. Any other text gives NaT."""
+    return pd.to_datetime(pd.Series(texts, dtype="str"), format="ISO8601", utc=True, errors="coerce")
+
+
+def _date_in_name(path: str, with_time: bool) -> str:
+    match = IN_A_NAME.search(PurePosixPath(path).stem)
+    if not match:
+        return ""
+    parts = match.groupdict("")
+    text = "{year}-{month}-{day}".format(**parts)
     try:
-        with Image.open(photo) as image:
-            # The PNG reader's own method would decode the whole picture, in case the tags come after it.
-            tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
-        note, taken = tags.get(ExifTags.Base.MakerNote), tags.get(ExifTags.Base.DateTimeOriginal, "")
-        if not taken and isinstance(note, bytes) and note.startswith(RECONYX):
-            second, minute, hour, month, day, year = struct.unpack_from("<6H", note, 22)
-            return str(datetime(year, month, day, hour, minute, second))
-        return str(datetime.strptime(str(taken)[:19], "%Y:%m:%d %H:%M:%S"))
-    except (OSError, SyntaxError, ValueError, struct.error):
+        date.fromisoformat(text)  # dateutil would take the 13th month for a day
+        if with_time and parts["hour"]:
+            text += " {hour}:{minute}:{second:0>2}{half}".format(**parts)
+        return str(parse_date(text))
+    except ValueError:
         return ""
 
 
 def dates_in_names(paths: Sequence[str]) -> list[str]:
-    """The date in each file's name, or "". The year must come first, so that day and month cannot be confused."""
+    """The date in each file's name, or ""."""
+    days = [_date_in_name(path, with_time=False) for path in paths]
+    dates = [_date_in_name(path, with_time=True) for path in paths]
+    if dates.count("") > days.count(""):  # if one of the times is impossible, they are all frame numbers
+        dates = days
+    if len(set(dates) - {""}) < 2:  # a date that all the names share is that of the export
+        return [""] * len(paths)
+    return dates
 
-    def read(found: re.Match[str] | None, timed: bool) -> str:
-        if not found:
-            return ""
-        day, time = "-".join(found.group(1, 3, 4)), f"{found[5]}:{found[7]}:{found[8] or '00'}{found[9] or ''}"
+
+def _fill_dates(manifest: Manifest) -> tuple[dict[int, str], list[Issue]]:
+    """Take each missing date from EXIF, or else from the file's name."""
+    table = manifest.table
+    texts = {}
+    filled_from = {"EXIF": [], "their file names": list[int]()}
+    for photo, in_name in zip(table.itertuples(), dates_in_names(table["path"].tolist()), strict=True):
+        texts[photo.row] = photo.date
+        if photo.date:
+            continue
+        header = read_header(manifest.locate(photo.path))
+        if header and header.taken:
+            texts[photo.row] = str(header.taken)
+            filled_from["EXIF"].append(photo.row)
+        elif in_name:
+            texts[photo.row] = in_name
+            filled_from["their file names"].append(photo.row)
+    return texts, [note("dates_filled", rows, source=source) for source, rows in filled_from.items() if rows]
+
+
+def read_dates(manifest: Manifest) -> Dates:
+    """When each photo was taken. A date that cannot be read is a fault, and counts as missing."""
+    texts, issues = _fill_dates(manifest)
+    times: dict[int, Timestamp | None] = dict.fromkeys(texts)
+    day_first = []
+    month_first = []
+    numeric = []
+    for row, text in texts.items():
         try:
-            when = datetime.combine(datetime.fromisoformat(day), parser.parse(time if timed else "0:00").time())
-        except ValueError:
-            return ""
-        return str(when if timed else when.date())
-
-    matches = [IN_A_NAME.search(PurePosixPath(path).stem) for path in paths]
-    days, dates = [read(one, False) for one in matches], [read(one, bool(one and one[5])) for one in matches]
-    # If one of the times is impossible, they are frame numbers. A date that all the names share is that of the export.
-    dates = days if any(day and not date for day, date in zip(days, dates, strict=True)) else dates
-    return dates if len(set(dates) - {""}) > 1 else [""] * len(dates)
-
-
-def fill_dates(table: pd.DataFrame, photos: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
-    """Take each missing date from EXIF, or else from the file's name. The notes say for how many photos."""
-    dates, notes = table["date"].tolist(), []
-    named = dates_in_names(table["path"].tolist())
-    sources = {"EXIF": lambda index: exif_date(photos[index]), "their file names": lambda index: named[index]}
-    for source, read in sources.items():
-        found = {index: date for index in range(len(dates)) if not dates[index] and (date := read(index))}
-        dates = [found.get(index, date) for index, date in enumerate(dates)]
-        notes += [f"The dates of {count(len(found), 'photo')} come from {source}."] if found else []
-    return table.assign(date=pd.Series(dates, table.index, "str")), notes
-
-
-def _timestamp(text: str, dayfirst: bool) -> Timestamp | None:
-    """None for a date that does not name a day, such as `June 2024`."""
-    if serial := SERIAL.fullmatch(text):
-        when = DAY_ZERO + timedelta(seconds=round(86400 * float(serial[1].replace(",", "."))))
-        text = str(when) if serial[2] else f"{when.date()}{serial[3] or ''}"
-    text = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", text)  # as in EXIF
-    dayfirst &= bool(DAY_AND_MONTH.match(text))
-    one, other = (parser.parse(text, default=default, dayfirst=dayfirst) for default in DEFAULTS)
-    if one.date() != other.date():
-        return None
-    return Timestamp(one.astimezone(UTC).replace(tzinfo=None) if one.tzinfo else one, one.hour == other.hour)
-
-
-def date_faults(table: pd.DataFrame) -> list[Fault]:
-    faults = []
-    for row, text in zip(table["row"], table["date"], strict=True):
-        try:
-            _timestamp(text or "2000", dayfirst=False)
+            times[row] = parse_date(text)
         except (ValueError, OverflowError):
-            faults.append(Fault(row, f"date is {text!r}, which cannot be read. {FIX}"))
-    return faults
-
-
-def parse_dates(manifest: Manifest, table: pd.DataFrame) -> list[list[Timestamp | None]]:
-    """Parse dates that have no fault. There are two lists if either the day or the month may come first."""
-    numbers = {row.row: found for row in table.itertuples() if (found := DAY_AND_MONTH.match(row.date))}
-    day_first, month_first = ([row for row, found in numbers.items() if int(found[place]) > 12] for place in (1, 2))
+            issues.append(fault("unreadable_date", [row], text=text))
+            continue
+        if numbers := DAY_AND_MONTH.match(text):
+            numeric.append(row)
+            if int(numbers[1]) > 12:
+                day_first.append(row)
+            elif int(numbers[2]) > 12:
+                month_first.append(row)
     if day_first and month_first:
-        clash = f"date has the month first, and {manifest.place(day_first[0])} the day. {FIX}"
-        raise UserError(manifest.line(Fault(month_first[0], clash)))
-    orders = [True] if day_first else [False] if month_first or not numbers else [False, True]
-    return [[_timestamp(text, dayfirst) if text else None for text in table["date"]] for dayfirst in orders]
+        issues.append(
+            fault(
+                "mixed_date_orders", month_first=manifest.place(month_first[0]), day_first=manifest.place(day_first[0])
+            )
+        )
+    if month_first:
+        return Dates(texts, [times], issues)
+    with_day_first = times | {row: parse_date(texts[row], dayfirst=True) for row in numeric}
+    settled = day_first or with_day_first == times
+    return Dates(texts, [with_day_first] if settled else [times, with_day_first], issues)
+
+
+def standard_dates(manifest: Manifest) -> dict[int, str]:
+    """Each row's date as YYYY-MM-DD, with any time. It is an error if they cannot all be read in only one way."""
+    dates = read_dates(manifest)
+    manifest.with_issues(dates.issues).raise_faults()
+    if len(dates.readings) > 1:
+        raise UserError(f"{manifest.file}: its dates may have the day or the month first. Write YYYY-MM-DD.")
+    return {row: str(time or "") for row, time in dates.readings[0].items()}

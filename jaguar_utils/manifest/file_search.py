@@ -4,19 +4,32 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jaguar_utils.manifest.inline_masks import is_inline_mask
-from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.runtime.errors import first_few
+import pandas as pd
+
+from jaguar_utils.manifest.inline_masks import names_a_file
+from jaguar_utils.manifest.table import FILE_COLUMNS, Manifest
 from jaguar_utils.runtime.files import MAX_PHOTOS, fold_case
+from jaguar_utils.runtime.issues import fault, note
 
 # A folder that holds one of these was written by a `jaguar` command, so its pictures are results and not photos.
 OUTPUT_MARKERS = {"masks.csv", "training.json", "diagnostics.csv", "export.json", "_config.yml"}
 NOT_PHOTOS = {"mask", "masks", "plates"}  # folders of pictures that look like photos by their names
+
+exists = os.path.exists  # unlike `Path.exists`, it does not raise for a name that the system refuses
+
+
+def _raise_unless_hidden(error: OSError) -> None:
+    if not Path(error.filename).name.startswith((".", "$", "System Volume")):  # a card's .Trashes is closed to everyone
+        raise error
+
+
+def _is_software(folder: Path) -> bool:
+    return folder.name == ".git" or exists(folder / "pyvenv.cfg")
 
 
 def walk(folder: Path) -> Iterator[str]:
@@ -26,106 +39,106 @@ def walk(folder: Path) -> Iterator[str]:
     """
     for place, folders, files in os.walk(folder, followlinks=True, onerror=_raise_unless_hidden):
         here = Path(place)
-        markers = OUTPUT_MARKERS & {*files} if here != folder else set()
+        markers = OUTPUT_MARKERS.intersection(files) if here != folder else set()
         above = {parent.resolve() for parent in (here, *here.parents)}
         below = [name for name in folders if (here / name).resolve() not in above and not _is_software(here / name)]
         folders[:] = [] if markers else sorted(below)
-        yield from ((here / name).relative_to(folder).as_posix() for name in sorted(markers or files))
+        for name in sorted(markers or files):
+            yield (here / name).relative_to(folder).as_posix()
 
 
-def _raise_unless_hidden(error: OSError) -> None:
-    if not Path(error.filename).name.startswith((".", "$", "System Volume")):  # a card's .Trashes is closed to everyone
-        raise error
-
-
-def _is_software(folder: Path) -> bool:
-    return folder.name == ".git" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110, which never raises
+def path_parts(path: str) -> list[str]:
+    """A path's folders and name, as they compare on Windows and macOS."""
+    return [part for part in fold_case(path).replace("\\", "/").split("/") if part != "."] or [""]
 
 
 class SuffixIndex:
     """Some paths, looked up by how they end."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.named: dict[str, list[str]] = defaultdict(list)
+        self.by_name: dict[str, list[str]] = defaultdict(list)
         for path in paths:
-            self.named[self.parts(path)[-1]].append(path)
-
-    @staticmethod
-    def parts(path: str) -> list[str]:
-        return [part for part in fold_case(path).replace("\\", "/").split("/") if part != "."] or [""]
+            self.by_name[path_parts(path)[-1]].append(path)
 
     def nearest(self, path: str) -> list[str]:
         """The paths with the longest common ending. The file's name must match, and its folder if both have one."""
-        wanted, shared = self.parts(path)[::-1], {}
-        for known in self.named.get(wanted[0], ()):
-            same = [ours == theirs for ours, theirs in zip(self.parts(known)[::-1], wanted, strict=False)]
-            if all(same[:2]):
-                shared[known] = [*same, False].index(False)
-        longest = max(shared.values(), default=0)
-        return [known for known, length in shared.items() if length == longest]
+        wanted = path_parts(path)[::-1]
+        by_length = defaultdict(list)
+        for known in self.by_name[wanted[0]]:
+            parts = path_parts(known)[::-1]
+            shared = len(os.path.commonprefix([parts, wanted]))  # noqa: RUF071
+            if shared >= min(2, len(parts), len(wanted)):
+                by_length[shared].append(known)
+        return by_length[max(by_length, default=0)]
 
 
-def _match_case(manifest: Manifest) -> Manifest:
+def _match_case(manifest: Manifest, paths: pd.Series) -> pd.Series:
     """`luna/img_1.jpg` opens `Luna/IMG_1.JPG` on Windows and macOS, so it does here too."""
 
     @cache
-    def listing(folder: Path) -> dict[str, list[str]]:
+    def names_in(folder: Path) -> dict[str, list[str]]:
         names = defaultdict(list)
-        for entry in folder.iterdir() if folder.is_dir() else ():
+        for entry in folder.iterdir():
             names[fold_case(entry.name)].append(entry.name)
         return names
 
-    def spelled(path: str) -> str:
-        if not path or is_inline_mask(path) or os.path.exists(manifest.locate(path)):  # noqa: PTH110
-            return path
-        found = Path()
+    def as_on_disk(typed: str) -> str:
+        if exists(manifest.locate(typed)):
+            return typed
+        path = Path()
         try:
-            for part in Path(path).parts:
-                same = listing(manifest.locate(str(found))).get(fold_case(part), [])
-                found /= same[0] if len(same) == 1 else part
-            return found.as_posix() if manifest.locate(str(found)).exists() else path
+            for part in Path(typed).parts:
+                spellings = names_in(manifest.locate(str(path)))[fold_case(part)]
+                path /= spellings[0] if len(spellings) == 1 else part
         except (OSError, ValueError):
-            return path
+            return typed
+        return path.as_posix() if exists(manifest.locate(str(path))) else typed
 
-    table = manifest.table
-    return replace(manifest, table=table.assign(**{c: table[c].map(spelled) for c in ("path", "mask", "plate")}))
+    return paths.map(as_on_disk)
 
 
-def _candidates(files: SuffixIndex, row: Any, column: str, animals: set[str]) -> list[str]:
+def _candidates(files: SuffixIndex, photo: Any, column: str, animals: set[str]) -> list[str]:
     """The files that a row's path may mean. One in another animal's folder, or among the masks, is not its photo."""
-    own, typed = fold_case(row.identity), files.parts(getattr(row, column))
-    forbidden = (animals - {own} | (NOT_PHOTOS if column == "path" else set())) - {*typed}
-    found = [path for path in files.nearest(getattr(row, column)) if not forbidden & {*files.parts(path)[:-1]}]
-    found = [path for path in found if column == "path" or path != row.path]
-    return [path for path in found if own in files.parts(path)[:-1]] or found
+    typed = getattr(photo, column)
+    animal = fold_case(photo.identity)
+    forbidden = animals - {animal} | (NOT_PHOTOS if column == "path" else set())
+    forbidden -= set(path_parts(typed))
+    paths = [path for path in files.nearest(typed) if forbidden.isdisjoint(path_parts(path)[:-1])]
+    paths = [path for path in paths if column == "path" or path != photo.path]
+    return [path for path in paths if animal in path_parts(path)[:-1]] or paths
 
 
-def _search_by_name(manifest: Manifest, column: str) -> Manifest:
+def _resolve_column(manifest: Manifest, column: str) -> Manifest:
     """A table may give bare names, or another computer's folders. A name that fits several files is not guessed."""
-    table, unclear = manifest.table.copy(), dict(manifest.unclear)
-    rows = table[(table[column] != "") & ~table[column].map(is_inline_mask).astype(bool)]
-    if rows.empty or any(os.path.exists(manifest.locate(path)) for path in rows[column]):  # noqa: PTH110
-        return manifest
+    table = manifest.table.copy()
+    named = names_a_file(table[column])
+    table.loc[named, column] = _match_case(manifest, table[column][named])
+    if not named.any() or any(exists(manifest.locate(path)) for path in table[column][named]):
+        return replace(manifest, table=table)
     try:
-        files, animals = SuffixIndex(islice(walk(manifest.locate("")), MAX_PHOTOS)), {*table["identity"].map(fold_case)}
+        files = SuffixIndex(islice(walk(manifest.locate("")), MAX_PHOTOS))
     except OSError:
         return manifest
+    animals = set(table["identity"].map(fold_case))
+    unclear = dict(manifest.unclear)
     notes = []
-    for row in rows.itertuples():
-        typed, found = getattr(row, column), _candidates(files, row, column, animals)
-        if len(found) == 1:
-            table.at[row.Index, column] = found[0]
-            notes.append(f"No {column} exists as written, so the files were found by name: {typed} is {found[0]}.")
-        elif found:
-            fit = f"fits several files, such as {found[0]} and {found[1]}"
-            unclear[row.row, column] = f"{column} {typed!r} {fit}. Write its folder too."
-        elif near := files.named.get(files.parts(typed)[-1]):
-            others = f"There is {first_few(near, 3)}, but not in the folder of {row.identity!r} or the one written"
-            unclear[row.row, column] = f"{column} {typed!r} cannot be read. {others}. Write its whole path."
-    return replace(manifest, table=table, unclear=unclear, notes=(*manifest.notes, *notes[:1]))
+    for photo in table[named].itertuples():
+        typed = getattr(photo, column)
+        paths = _candidates(files, photo, column, animals)
+        if len(paths) == 1:
+            table.at[photo.Index, column] = paths[0]
+            notes.append(note("found_by_name", column=column, typed=typed, path=paths[0]))
+        elif paths:
+            unclear[photo.row, column] = fault("several_files", [photo.row], column=column, typed=typed, paths=paths)
+        elif paths := files.by_name[path_parts(typed)[-1]]:
+            unclear[photo.row, column] = fault(
+                "file_elsewhere", [photo.row], column=column, typed=typed, paths=paths, animal=photo.identity
+            )
+    return replace(manifest, table=table, unclear=unclear).with_issues(notes[:1])
 
 
 def resolve_paths(manifest: Manifest) -> Manifest:
     """Replace each path by that of the file that it means. `name` stays as it was typed."""
-    found = reduce(_search_by_name, ("path", "mask", "plate"), _match_case(manifest))
-    return replace(found, unlabelled=manifest.unlabelled and resolve_paths(manifest.unlabelled))
+    for column in FILE_COLUMNS:
+        manifest = _resolve_column(manifest, column)
+    return replace(manifest, unlabelled=manifest.unlabelled and resolve_paths(manifest.unlabelled))

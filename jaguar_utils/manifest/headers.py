@@ -1,36 +1,73 @@
-"""A photo's size and EXIF orientation, from its header, and how they move a box or a mask."""
+"""What a photo's header says, without decoding it: its size, its EXIF turn, its camera, its time and its keywords."""
 
+import html
+import re
+import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.Image import Transpose
+from pillow_heif import register_heif_opener
 
 from jaguar_utils.imaging.frames import Box, Mask
 
-# What each EXIF orientation does to the stored pixels.
-TURNS = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+TURNS = {  # what each EXIF orientation does to the stored pixels
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
+}
+SIDEWAYS = (5, 6, 7, 8)
+RECONYX = b"\x01\xf1"  # starts the maker note of a HyperFire, whose older models give the time nowhere else
+# A keyword of digiKam or Lightroom, such as Individual|Luna.
+TAG = re.compile(r"<rdf:li[^>]*>(?:[^<]*[|/])?(?:individuals?|identity|id)[|/](?:[^<]*[|/])?([^<|/]+)<", re.IGNORECASE)
+
+register_heif_opener()
 
 
 @dataclass(frozen=True)
 class Header:
-    """A photo's `stored` width and height, and its EXIF orientation."""
-
-    stored: tuple[int, int]
+    stored: tuple[int, int]  # the width and height, before the turn
     orientation: int
+    camera: str  # its make and model
+    taken: datetime | None
+    individuals: set[str]  # the animals that its keywords name
 
     @property
     def upright(self) -> tuple[int, int]:
-        return (self.stored[1], self.stored[0]) if self.orientation in range(5, 9) else self.stored
+        return self.stored[::-1] if self.orientation in SIDEWAYS else self.stored
 
     def turn(self, mask: Mask) -> Mask:
         return np.asarray(Image.fromarray(mask).transpose(TURNS[self.orientation]))
 
     def turn_box(self, box: Box) -> Box:
-        (x, y, width, height), (across, down) = box, self.stored
-        x = across - x - width if self.orientation in (2, 3, 7, 8) else x
-        y = down - y - height if self.orientation in (3, 4, 6, 7) else y
-        return (y, x, height, width) if self.orientation > 4 else (x, y, width, height)
+        x, y, width, height = box
+        if self.orientation in (2, 3, 7, 8):
+            x = self.stored[0] - x - width
+        if self.orientation in (3, 4, 6, 7):
+            y = self.stored[1] - y - height
+        return (y, x, height, width) if self.orientation in SIDEWAYS else (x, y, width, height)
+
+
+def _time_taken(tags: Mapping[int, Any]) -> datetime | None:
+    """When the shutter opened. EXIF's plain DateTime is not used: it says when the file was last edited."""
+    taken = tags.get(ExifTags.Base.DateTimeOriginal, "")
+    maker_note = tags.get(ExifTags.Base.MakerNote)
+    try:
+        if not taken and isinstance(maker_note, bytes) and maker_note.startswith(RECONYX):
+            second, minute, hour, month, day, year = struct.unpack_from("<6H", maker_note, 22)
+            return datetime(year, month, day, hour, minute, second)
+        return datetime.strptime(str(taken)[:19], "%Y:%m:%d %H:%M:%S")
+    except (ValueError, struct.error):
+        return None
 
 
 def read_header(photo: Path) -> Header | None:
@@ -38,8 +75,17 @@ def read_header(photo: Path) -> Header | None:
     try:
         with Image.open(photo) as image:
             # The PNG reader's own method would decode the whole picture, in case the tags come after it.
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-            turned = image.format == "TIFF" and orientation in range(5, 9)  # Pillow gives a TIFF's upright size
-            return Header((image.height, image.width) if turned else image.size, orientation)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+            exif = Image.Image.getexif(image)
+            orientation = exif.get(ExifTags.Base.Orientation, 1)
+            turned = image.format == "TIFF" and orientation in SIDEWAYS  # Pillow gives a TIFF's upright size
+            xmp = image.info.get("xmp")
+            keywords = xmp.decode(errors="replace") if isinstance(xmp, bytes) else ""
+            return Header(
+                stored=image.size[::-1] if turned else image.size,
+                orientation=orientation,
+                camera=f"{exif.get(ExifTags.Base.Make)} {exif.get(ExifTags.Base.Model)}",
+                taken=_time_taken(exif.get_ifd(ExifTags.IFD.Exif)),
+                individuals={html.unescape(name).strip() for name in TAG.findall(keywords)},
+            )
+    except (OSError, SyntaxError, ValueError, struct.error, Image.DecompressionBombError):
         return None

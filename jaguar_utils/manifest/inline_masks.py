@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 from pycocotools import mask as coco
 
 from jaguar_utils.imaging.frames import Mask
+from jaguar_utils.manifest.cells import plain_numbers
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 
@@ -25,9 +27,9 @@ def is_inline_mask(text: str) -> bool:
     return text.startswith(("[", "{")) and not re.search(r"\.[a-zA-Z]+$", text)
 
 
-def plain_numbers(text: str) -> str:
-    """pandas saves a list of NumPy's numbers as `[np.float64(1.5), ...]`."""
-    return re.sub(r"np\.(?:float|u?int)\d+\(([^()]*)\)", r"\1", text)
+def names_a_file(cells: pd.Series) -> pd.Series:
+    """Which of these cells are paths: those that are not empty, and hold no mask themselves."""
+    return (cells != "") & ~cells.map(is_inline_mask).astype(bool)
 
 
 def _parse_literal(text: str) -> Any:
@@ -62,7 +64,8 @@ def polygon_as_box(text: str) -> str:
 
 
 def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:
-    (rows, columns), counts = shape["size"], shape["counts"]
+    rows, columns = shape["size"]
+    counts = shape["counts"]
     if (rows, columns) != (height, width):
         fix = "It must fit the upright photo, and `size` is [height, width]."
         raise UserError(f"the run-length mask is {columns} x {rows}, but the photo is {width} x {height}. {fix}")
@@ -84,12 +87,14 @@ def run_lengths(mask: Mask) -> str:
 
 
 def _from_polygons(shape: Any, height: int, width: int) -> Any:
-    polygons, size = [polygon for polygon in _polygons(shape) if len(polygon) >= 3], np.array([width, height])
+    polygons = [polygon for polygon in _polygons(shape) if len(polygon) >= 3]
+    size = np.array([width, height])
     if not polygons:
         raise ValueError("a polygon needs three points")
     if not all((np.abs(polygon - size / 2) <= 0.55 * size).all() for polygon in polygons):
         raise UserError(f"the mask's polygon leaves the photo, which is {width} x {height} when upright. {FIX}")
-    return coco.decode(coco.merge(coco.frPyObjects([o.ravel().tolist() for o in polygons], height, width)))
+    flat = [polygon.ravel().tolist() for polygon in polygons]
+    return coco.decode(coco.merge(coco.frPyObjects(flat, height, width)))
 
 
 def inline_mask_file(text: str, width: int, height: int) -> Path:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from pydantic import FiniteFloat, TypeAdapter
 
-from jaguar_utils.manifest.inline_masks import plain_numbers
+from jaguar_utils.manifest.cells import plain_numbers
 
 Keypoints = dict[str, tuple[float, float]]  # x and y, by the point's name or its number from 1
 BY_NAME = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
@@ -29,7 +29,7 @@ def from_numbers(numbers: Sequence[float], names: Sequence[str] = (), width: int
 def _from_list(text: str) -> Keypoints:
     """Inner brackets say how many numbers make a point. Without them, it is three if every third is not a pixel."""
     groups = [re.findall(r"[^,;\s]+", group) for group in re.split(r"[][()]", text)]
-    groups = [[*map(float, group)] for group in groups if group]
+    groups = [list(map(float, group)) for group in groups if group]
     numbers = [number for group in groups for number in group]
     if len(groups) > 1:
         return from_numbers(numbers, width=len(groups[0]))
@@ -43,7 +43,7 @@ def parse_keypoints(text: str) -> Keypoints | None:
         points = BY_NAME.validate_json(text) if text.startswith("{") else _from_list(plain_numbers(text))
     except ValueError:
         return None
-    in_shares = points and np.max([*points.values()]) <= 1
+    in_shares = points and np.max(list(points.values())) <= 1
     return None if in_shares else points
 
 

@@ -6,20 +6,17 @@ from dataclasses import replace
 
 import pandas as pd
 
-from jaguar_utils.manifest.dates import date_faults, fill_dates, parse_dates
+from jaguar_utils.manifest.dates import read_dates
 from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.runtime.errors import count
+from jaguar_utils.runtime.issues import note
 
-SPREAD_OVER = {"encounter": "encounters", "day": "days", "site": "sites", "side": "flanks"}  # most important first
+SPREAD_OVER = ["encounter", "day", "site", "side"]  # most important first
 
 
 def _days(manifest: Manifest) -> pd.Series:
     """The day of each photo that has no encounter, or "". Encounters are inferred only after the choice."""
-    table = manifest.table[manifest.table["encounter"] == ""]
-    table = fill_dates(table, [manifest.locate(path) for path in table["path"]])[0]
-    table = table[~table["row"].isin([fault.row for fault in date_faults(table)])]  # which are reported later
-    days = [str(time.when.date()) if time else "" for time in parse_dates(manifest, table)[0]]
-    return pd.Series(days, table.index, "str").reindex(manifest.table.index, fill_value="")
+    times = read_dates(manifest.take(manifest.table["encounter"] == "")).readings[0]
+    return manifest.table["row"].map(lambda row: str(times.get(row) or "")[:10])
 
 
 def _spread(photos: pd.DataFrame, most: int) -> list[int]:
@@ -27,7 +24,7 @@ def _spread(photos: pd.DataFrame, most: int) -> list[int]:
 
     Each is the first of those from the encounter that has been used least, then from the day, and so on.
     """
-    waiting = {row: [*labels.items()] for row, labels in photos[[*SPREAD_OVER]].to_dict("index").items()}
+    waiting = {row: list(labels.items()) for row, labels in photos[SPREAD_OVER].to_dict("index").items()}
     used = Counter[tuple[str, str]]()
     chosen: list[int] = []
     while waiting and len(chosen) < most:
@@ -49,9 +46,7 @@ def choose_photos(manifest: Manifest, most: int, seed: int) -> Manifest:
     chosen = [row for _, photos in shuffled.groupby(["split", "identity"]) for row in _spread(photos, most)]
     if len(chosen) == len(table):
         return manifest
-    known = [words for column, words in SPREAD_OVER.items() if table.groupby("identity")[column].nunique().max() > 1]
-    spread = f", spread over its {' and '.join(known)}" if known else ""
-    note = f"At most {most:,} photos of each animal are used, chosen at random{spread}"
-    note += f": {len(chosen):,} of {count(len(table), 'photo')}."
+    spread = [column for column in SPREAD_OVER if table.groupby("identity")[column].nunique().max() > 1]
+    issue = note("photos_chosen", most=most, spread=spread, used=len(chosen), total=len(table))
     available = table["identity"].value_counts().to_dict()
-    return replace(manifest.take(table.index.isin(chosen)), notes=(*manifest.notes, note), photos_available=available)
+    return replace(manifest, photos_available=available).take(table.index.isin(chosen)).with_issues([issue])

@@ -33,11 +33,13 @@ def bits_between(words: NDArray[np.uint64], first: Rows, second: Rows) -> Rows:
 
 def close_pairs(hashes: Hashes, most_bits: int) -> Iterator[tuple[Rows, Rows]]:
     """Every pair that differs in at most this many bits, some at a time. A pair's lower index comes first."""
-    signs, words = _signs(hashes[:, : max(64, SCREEN * most_bits)]), packed(hashes)
+    signs = _signs(hashes[:, : max(64, SCREEN * most_bits)])
+    words = packed(hashes)
     for top in range(0, len(hashes), TILE):
         for left in range(top, len(hashes), TILE):
             near = signs[top : top + TILE] @ signs[left : left + TILE].T >= signs.shape[1] - 2 * most_bits
             rows, columns = np.divmod(np.flatnonzero(near), near.shape[1])
-            first, second = top + rows, left + columns
+            first = top + rows
+            second = left + columns
             kept = (first < second) & (bits_between(words, first, second) <= most_bits)
             yield first[kept], second[kept]

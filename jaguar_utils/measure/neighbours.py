@@ -25,19 +25,22 @@ def hard_cases(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = N
         >>> hard_cases([[9, 1, 2], [1, 9, 0], [2, 0, 9]], ["a", "a", "b"])[["query", "wrong_ahead"]].values.tolist()
         [[0, 1], [1, 0]]
     """
-    codes, precision = identity_codes(identities), average_precision(scores, identities, exclude)
+    codes = identity_codes(identities)
+    precision = average_precision(scores, identities, exclude)
     n = len(codes)
     excluded = repeat(np.zeros(n, bool), n) if exclude is None else iter_rows(exclude, n, "exclude")
-    found = []
+    cases = []
     for query, (row, leaves) in enumerate(zip(iter_rows(scores, n, "scores"), excluded, strict=True)):
         ranked = np.logical_not(leaves) & (np.arange(n) != query)
-        own, others = (np.flatnonzero(ranked & ((codes == codes[query]) == same)) for same in (True, False))
-        if len(own) and len(others):
-            right, wrong = own[row[own].argmax()], others[row[others].argmax()]
+        matches = np.flatnonzero(ranked & (codes == codes[query]))
+        others = np.flatnonzero(ranked & (codes != codes[query]))
+        if len(matches) and len(others):
+            right = matches[row[matches].argmax()]
+            wrong = others[row[others].argmax()]
             ahead = np.count_nonzero(row[others] >= row[right])
-            found.append((query, precision[query], right, float(row[right]), wrong, float(row[wrong]), ahead))
+            cases.append((query, precision[query], right, float(row[right]), wrong, float(row[wrong]), ahead))
     columns = ["query", "ap", "right", "right_score", "wrong", "wrong_score", "wrong_ahead"]
-    return pd.DataFrame(found, columns=columns).sort_values("ap", kind="stable", ignore_index=True)
+    return pd.DataFrame(cases, columns=columns).sort_values("ap", kind="stable", ignore_index=True)
 
 
 def worst_queries(scores: Matrix, identities: ArrayLike, exclude: Matrix, most: int = 3) -> pd.DataFrame:
@@ -59,21 +62,28 @@ def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: f
         >>> near_duplicates([[[0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1]]], ["a", "b", "b"], 0.3).values.tolist()
         [[0, 1, 0.25, True]]
     """
-    codes, kinds = identity_codes(identities), [np.asarray(kind, dtype=bool) for kind in hashes]
-    n, whole, words = len(codes), math.lcm(*(kind.shape[1] for kind in kinds)), [*map(packed, kinds)]
-    # For each photo and either side of `conflict`: the distance in parts of `whole`, and then the other photo's index.
-    best, bits = np.full(2 * n, none := (whole + 1) * n), kinds[0].shape[1]
-    for pair in close_pairs(kinds[0], sum(some / bits <= limit for some in range(1, bits + 1))):
-        apart = [bits_between(own, *pair) * (whole // kind.shape[1]) for own, kind in zip(words, kinds, strict=True)]
-        parts = np.max(apart, axis=0)
+    codes = identity_codes(identities)
+    kinds = [np.asarray(kind, dtype=bool) for kind in hashes]
+    words = list(map(packed, kinds))
+    # Each photo's closest of its own identity, and of another. As a complex number, a distance sorts before an index.
+    closest = np.full((2, len(codes)), np.inf, complex)
+    for pair in close_pairs(kinds[0], math.ceil(limit * kinds[0].shape[1])):
+        shares = [bits_between(bits, *pair) / kind.shape[1] for bits, kind in zip(words, kinds, strict=True)]
         for photo, other in (pair, pair[::-1]):
-            np.minimum.at(best, photo + n * (codes[photo] != codes[other]), parts * n + other)
-    found = np.flatnonzero((best < none) & (best // n / whole <= limit))
-    (conflict, photo), (parts, other) = np.divmod(found, n), np.divmod(best[found], n)
-    columns = {"first": np.minimum(photo, other), "second": np.maximum(photo, other), "distance": parts / whole}
-    table = pd.DataFrame(columns | {"conflict": conflict == 1}).drop_duplicates()
+            differs = (codes[photo] != codes[other]).astype(int)
+            np.minimum.at(closest, (differs, photo), np.max(shares, axis=0) + 1j * other)
+    conflict, photo = np.nonzero(closest.real <= limit)
+    other = closest.imag[conflict, photo].astype(int)
+    table = pd.DataFrame(
+        {
+            "first": np.minimum(photo, other),
+            "second": np.maximum(photo, other),
+            "distance": closest.real[conflict, photo],
+            "conflict": conflict == 1,
+        }
+    )
     order = ["conflict", "distance", "first", "second"]
-    return table.sort_values(order, ascending=[False, True, True, True], ignore_index=True)
+    return table.drop_duplicates().sort_values(order, ascending=[False, True, True, True], ignore_index=True)
 
 
 def neighbours_kept(scores: Matrix, points: ArrayLike, k: int) -> float:

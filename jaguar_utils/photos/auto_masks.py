@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -12,10 +13,11 @@ from jaguar_utils.imaging.frames import Box, Mask, box_slices, pad_box
 from jaguar_utils.imaging.masks import OFF_THE_BOX, UNDETECTED, box_iou
 from jaguar_utils.imaging.segment import Segmenter, load_segmenter
 from jaguar_utils.photos.decoding import FRAMES
+from jaguar_utils.photos.inspection import NONE, Inspected, InspectedPhoto, inspect
 from jaguar_utils.photos.megadetector import read_detections
-from jaguar_utils.photos.source import NONE, SMALL_ANIMAL, InspectedPhoto, PhotoSource, inspect
+from jaguar_utils.photos.source import SMALL_ANIMAL, PhotoSource
 from jaguar_utils.runtime import cluster, store
-from jaguar_utils.runtime.errors import count
+from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.study.settings import FrameSettings
 
 PADDING = 0.1  # round a detection, as a share of its width and height
@@ -24,17 +26,16 @@ MIN_FIT = 0.7  # the IoU of the box round a mask with the detector's
 Detections = dict[int, list[detect.Detection]]
 
 
-def listed_detections(photos: list[InspectedPhoto], settings: FrameSettings) -> tuple[Detections, list[str]]:
-    """The animals that the study's `detections` give for photos with no mask and no box, and a note on how many."""
-    wanted = {i: photo.source for i, photo in enumerate(photos) if photo.mask_source == NONE and not photo.source.boxed}
-    if not settings.detections:
+def listed_detections(photos: Inspected, file: Path | None) -> tuple[Detections, list[Issue]]:
+    """The animals that MegaDetector's results give for photos with no mask and no box, and a note on how many."""
+    if not file:
         return {}, []
-    if not wanted:
-        return {}, [f"{settings.detections.name} is not used, since every photo has a mask or a bbox."]
-    results = read_detections(settings.detections, {photo.source.photo for photo in photos})
-    found = {index: results[source.photo] for index, source in wanted.items() if source.photo in results}
-    seen = f"{sum(map(bool, found.values())):,} of the {count(len(wanted), 'photo')} that have no mask and no bbox"
-    return found, [f"{settings.detections.name} gives an animal's box for {seen}."]
+    wanted = {
+        row: photo.source for row, photo in photos.items() if photo.mask_source == NONE and not photo.source.boxed
+    }
+    results = read_detections(file, {photo.source.photo for photo in photos.values()}) if wanted else {}
+    detections = {row: results[source.photo] for row, source in wanted.items() if source.photo in results}
+    return detections, [note("detections_used", wanted, file=file.name, boxed=sum(map(bool, detections.values())))]
 
 
 def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detect.Detection]:
@@ -44,9 +45,9 @@ def detect_animals(source: PhotoSource, detector: detect.Detector) -> list[detec
         rgb = source.read(with_mask=False).rgb
         rows, columns = box_slices(source.box, rgb.shape)
         shown = np.array(rgb[rows, columns])
-        found = detector.detect(shown)
-        pixels = found[:, 1:] * np.tile(shown.shape[1::-1], 2) + (columns.start, rows.start, 0, 0)
-        return {"confidence": found[:, 0], "boxes": pixels / np.tile(rgb.shape[1::-1], 2)}
+        animals = detector.detect(shown)
+        pixels = animals[:, 1:] * np.tile(shown.shape[1::-1], 2) + (columns.start, rows.start, 0, 0)
+        return {"confidence": animals[:, 0], "boxes": pixels / np.tile(rgb.shape[1::-1], 2)}
 
     entry = store.fetch("detections", FRAMES.key(source.photo_digest, source.box, detector.key), search)
     return list(map(detect.Detection, entry["confidence"].tolist(), map(tuple, entry["boxes"].tolist())))
@@ -59,8 +60,8 @@ def find_animals(sources: dict[int, PhotoSource], settings: FrameSettings) -> De
         return {}
     detector = detect.load_detector(settings.checkpoints.get(detect.DETECTOR), settings.device)
     search = partial(detect_animals, detector=detector)
-    found = cluster.map_items(search, [*wanted.values()], "Finding", settings.scheduler)
-    return dict(zip(wanted, found, strict=True))
+    animals = cluster.map_items(search, list(wanted.values()), "Finding", settings.scheduler)
+    return dict(zip(wanted, animals, strict=True))
 
 
 def _shares(box: Box, within: Box) -> Box:
@@ -83,51 +84,56 @@ def _stored_mask(source: PhotoSource, key: object, make: "partial[Mask]") -> Pho
 
 def _segment(source: PhotoSource, segmenter: Segmenter, view: Box | None, animal: Box | None) -> Mask:
     rgb = source.read(with_mask=False).rgb
-    inside, mask = box_slices(view, rgb.shape), np.zeros(rgb.shape[:2], bool)
+    inside = box_slices(view, rgb.shape)
     shown = Image.fromarray(rgb[inside])
     size = shown.size
     shown.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    found = segmenter.segment(np.array(shown), animal and _shares(animal, view or source.area))
-    mask[inside] = np.asarray(Image.fromarray(found).convert("L").resize(size, Image.Resampling.BILINEAR)) > 127
+    small_mask = segmenter.segment(np.array(shown), animal and _shares(animal, view or source.area))
+    mask = np.zeros(rgb.shape[:2], bool)
+    mask[inside] = np.asarray(Image.fromarray(small_mask).convert("L").resize(size, Image.Resampling.BILINEAR)) > 127
     return mask
 
 
 def segment_photo(source: PhotoSource, segmenter: Segmenter, animals: Sequence[detect.Detection] = ()) -> PhotoSource:
     """The same photo with the segmenter's mask, which is stored. For a small animal, it sees only the scene near it."""
-    view, animal, area = source.box, _box_in_pixels(source, animals), source.area
+    view = source.box
+    area = source.area
+    animal = _box_in_pixels(source, animals)
     if source.boxed:
-        view, animal = pad_box(area, PADDING, (0, 0, *source.size_of_photo())), area
+        view = pad_box(area, PADDING, (0, 0, *source.size_of_photo()))
+        animal = area
     elif animal and animal[2] * animal[3] < 2 * SMALL_ANIMAL * area[2] * area[3]:
         view = pad_box(animal, PADDING, area)
     return _stored_mask(source, (view, animal, segmenter.key), partial(_segment, source, segmenter, view, animal))
 
 
-def segment_missing(photos: list[InspectedPhoto], settings: FrameSettings) -> list[InspectedPhoto]:
-    """Make a mask for each photo that has none, and return the whole list.
+def segment_missing(photos: Inspected, listed: Detections, settings: FrameSettings) -> Inspected:
+    """Make a mask for each photo that has none. The detector looks at those in which no animal is `listed`.
 
     Where no animal is detected, the mask is empty. But a detector that misses most photos does not know the species.
     """
-    unmasked = {index: photo.source for index, photo in enumerate(photos) if photo.mask_source == NONE}
+    unmasked = {row: photo.source for row, photo in photos.items() if photo.mask_source == NONE}
     if not unmasked:
         return photos
-    segmenter, found = load_segmenter(settings), listed_detections(photos, settings)[0]
-    found |= find_animals({index: source for index, source in unmasked.items() if not found.get(index)}, settings)
-    keep = settings.keep_undetected or 2 * sum(not animals for animals in found.values()) > len(photos)
+    segmenter = load_segmenter(settings)
+    detections = listed | find_animals(
+        {row: source for row, source in unmasked.items() if not listed.get(row)}, settings
+    )
+    keep_undetected = settings.keep_undetected or 2 * list(detections.values()).count([]) > len(photos)
 
-    def segmented(photo: tuple[PhotoSource, list[detect.Detection] | None]) -> InspectedPhoto:
-        source, animals = photo
-        if animals == [] and not keep:
+    def segment(photo: tuple[PhotoSource, list[detect.Detection] | None]) -> InspectedPhoto:
+        source, animals = photo  # None if no detector looked
+        if animals == [] and not keep_undetected:
             blank = _stored_mask(source, "empty", partial(np.zeros, source.size_of_photo()[::-1], bool))
             return inspect(blank, segmenter.name, settings, had_no_mask=True)
-        made = inspect(segment_photo(source, segmenter, animals or ()), segmenter.name, settings, had_no_mask=True)
-        flags = [UNDETECTED] if animals == [] else [detect.main_animal(animals or ())[1]]
-        if (box := _box_in_pixels(source, animals or ())) and box_iou(
-            made.whole.box, _shares(box, source.area)
-        ) < MIN_FIT:
+        masked = inspect(segment_photo(source, segmenter, animals or ()), segmenter.name, settings, had_no_mask=True)
+        flags = [UNDETECTED if animals == [] else detect.main_animal(animals or ())[1]]
+        box = _box_in_pixels(source, animals or ())
+        if box and box_iou(masked.whole.box, _shares(box, source.area)) < MIN_FIT:
             flags.append(OFF_THE_BOX)
-        return replace(made, flags=", ".join(filter(None, (*flags, made.flags))))
+        return replace(masked, flags=", ".join(filter(None, [*flags, masked.flags])))
 
-    wanted = [(source, found.get(index)) for index, source in unmasked.items()]
-    made = cluster.map_items(segmented, wanted, "Segmenting", settings.scheduler)
-    masked = dict(zip(unmasked, made, strict=True))
-    return [masked.get(index, photo) for index, photo in enumerate(photos)]
+    wanted = [(source, detections.get(row)) for row, source in unmasked.items()]
+    return photos | dict(
+        zip(unmasked, cluster.map_items(segment, wanted, "Segmenting", settings.scheduler), strict=True)
+    )

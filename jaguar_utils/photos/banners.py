@@ -1,72 +1,52 @@
 """Group photos by camera and size, to find each group's banners. At night a black bar shows in few of its photos."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from jaguar_utils.imaging.banners import with_logo
-from jaguar_utils.imaging.frames import Picture
-from jaguar_utils.runtime.errors import count
+from jaguar_utils.manifest.headers import read_header
+from jaguar_utils.photos.source import PhotoSource, Shares
+from jaguar_utils.runtime.issues import Issue, note
+from jaguar_utils.runtime.samples import evenly_spaced
 
 EDGES = ("top", "bottom")
 MIN_SHARE = 0.1  # of a group's photos, which must show a bar
+MIN_PHOTOS = 3  # with a banner, for a note
 LOGO_SAMPLE = 16
-Shares = tuple[float, float]  # of the height, at each edge
 
 
-def _camera(photo: Path) -> tuple[object, ...]:
-    with Image.open(photo) as image:
-        tags = Image.Image.getexif(image)
-        return image.size, *(str(tags.get(tag)) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
-
-
-def banners_by_camera(
-    photos: Sequence[Path], seen: Sequence[Shares], picture: Callable[[int], Picture]
-) -> list[Shares]:
+def banners_by_camera(sources: Sequence[PhotoSource], seen: Sequence[Shares]) -> list[Shares]:
     """What to crop from each photo, in whole per cent, from the bars that were `seen` in it and in its like."""
-    crops, groups = np.zeros((len(photos), 2)), defaultdict(list)
-    for index, photo in enumerate(photos if np.any(seen) else ()):
-        groups[_camera(photo)].append(index)
-    for group in groups.values():
-        for edge, way in enumerate((1, -1)):
-            if len(barred := [index for index in group if seen[index][edge]]) >= MIN_SHARE * len(group):
-                # Makes that share a size may differ in their bars, and then the highest common one counts.
-                share = np.quantile([seen[index][edge] for index in barred], 0.9, method="nearest")
-                highest = [index for index in barred if abs(seen[index][edge] - share) < 0.006]
-                sample = [picture(index)[::way] for index in highest[:: -(-len(highest) // LOGO_SAMPLE)]]
-                reach = with_logo([one for one in sample if one.shape == sample[0].shape], float(share))
-                crops[group, edge] = math.ceil(100 * reach) / 100
-    return [*map(tuple, np.maximum(crops, np.ceil(100 * np.reshape(seen, (-1, 2))) / 100).tolist())]
+    crops = np.reshape(seen, (-1, 2)).astype(float)
+    cameras = defaultdict(list)
+    if crops.any():
+        for index, source in enumerate(sources):
+            header = read_header(source.photo)
+            cameras[header and (header.stored, header.camera)].append(index)
+    for group in cameras.values():
+        for edge, step in enumerate((1, -1)):
+            barred = [index for index in group if seen[index][edge]]
+            if len(barred) < MIN_SHARE * len(group):
+                continue
+            # Makes that share a size may differ in their bars, and then the highest common one counts.
+            share = float(np.quantile([seen[index][edge] for index in barred], 0.9, method="nearest"))
+            highest = [index for index in barred if abs(seen[index][edge] - share) < 0.006]
+            sample = [sources[index].frame().rgb[::step] for index in evenly_spaced(highest, LOGO_SAMPLE)]
+            reach = with_logo([pixels for pixels in sample if pixels.shape == sample[0].shape], share)
+            crops[group, edge] = crops[group, edge].clip(min=reach)
+    return list(map(tuple, (np.ceil(100 * crops) / 100).tolist()))
 
 
-def _where(shares: Sequence[Shares], least: float) -> dict[str, str]:
-    """For each edge at which enough photos have a share, how many do, and how large it is."""
-    found = {edge: [pair[place] for pair in shares if pair[place]] for place, edge in enumerate(EDGES)}
-    return {
-        edge: f"the {edge} of {count(len(some), 'photo')} (up to {max(some):.0%} of the height)"
-        for edge, some in found.items()
-        if len(some) >= least
-    }
-
-
-def banner_notes(left: Sequence[Shares], cropped: Sequence[Shares], auto: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The edges at which a banner is `left` in three photos or more, and notes on those and on what `auto` cropped."""
-    done, notes = _where(cropped, 1), list[str]()
-    for edge in auto:
-        notes.append(
-            f"A banner was cropped from {done[edge]}." if edge in done else f"No banner was found at the {edge}."
-        )
-    if found := {edge: where for edge, where in _where(left, 3).items() if edge not in auto}:
-        flags, settings = (
-            " ".join(f"--banner-{edge} auto" for edge in found),
-            (f"`banner_{edge}: auto`" for edge in found),
-        )
-        notes.append(
-            f"There seems to be a camera's banner at {', and at '.join(found.values())}. A model can read the place "
-            f"and the date from it, which can raise BG/FG. Add {flags}, or {' and '.join(settings)} in a study."
-        )
-    return [*found], notes
+def banner_issues(left: Sequence[Shares], cropped: Sequence[Shares], auto: Sequence[str]) -> Iterator[Issue]:
+    """What was `cropped` at the `auto` edges, and the other edges at which a banner is `left`."""
+    remaining = {}
+    for place, edge in enumerate(EDGES):
+        shares = [pair[place] for pair in (cropped if edge in auto else left) if pair[place]]
+        if edge in auto:
+            yield note("banner_cropped", edge=edge, number=len(shares), share=max(shares, default=0))
+        elif len(shares) >= MIN_PHOTOS:
+            remaining[edge] = len(shares), max(shares)
+    if remaining:
+        yield note("banner_left", edges=remaining)

@@ -1,5 +1,7 @@
 """A study's photos: their labels, and their frames, each decoded once and then kept in the store."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,14 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 from jaguar_utils.imaging.detect import Detection
 from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.segment import Segmenter
+from jaguar_utils.manifest.cells import box_text
 from jaguar_utils.manifest.corrections import PhotoIndex
-from jaguar_utils.manifest.inline_masks import is_inline_mask
+from jaguar_utils.manifest.dates import standard_dates
 from jaguar_utils.manifest.table import BY_DATE, GIVEN, INFERRED, Manifest
+from jaguar_utils.manifest.writing import manifest_rows
 from jaguar_utils.photos.auto_masks import find_animals, segment_photo
-from jaguar_utils.photos.source import InspectedPhoto, PhotoSource, inspect_rows
+from jaguar_utils.photos.inspection import inspect_rows
+from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.runtime import cluster, store
 from jaguar_utils.runtime.errors import UserError, count
-from jaguar_utils.runtime.files import relative_path
+from jaguar_utils.runtime.issues import Issue, in_words
 from jaguar_utils.study.settings import Study
 
 # Above this share of blank backgrounds, a background mAP would describe the blanking and not the scenery.
@@ -36,14 +41,16 @@ class Photos:
     manifest: Manifest
     table: pd.DataFrame
     sources: tuple[PhotoSource, ...]
-    notes: tuple[str, ...]
-    has_banner: bool = False
+    issues: tuple[Issue, ...] = ()  # what was found in reading and curating them
     sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
-    banners: tuple[str, ...] = ()  # the edges at which one is left
     undetected: tuple[tuple[str, PhotoSource], ...] = ()  # the photos that are left out for showing no animal, by name
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(in_words(self.issues))
 
     @property
     def identities(self) -> NDArray[np.object_]:
@@ -67,11 +74,11 @@ class Photos:
     @property
     def encounters_from(self) -> str:
         """`given`, `dates`, `appearance`, or "" if there are none. Appearance misses many bursts."""
-        if self.inferred_encounters:
-            guessed = (self.table["encounter_source"] == INFERRED) & ~self.table["encounter"].str.startswith(BY_DATE)
-            by_date = self.table["encounter"].str.startswith(BY_DATE).any() and guessed.mean() <= MAX_UNDATED
-            return "dates" if by_date else "appearance"
-        return GIVEN if self.table["encounter"].any() else ""
+        if not self.inferred_encounters:
+            return GIVEN if self.table["encounter"].any() else ""
+        by_date = self.table["encounter"].str.startswith(BY_DATE)
+        guessed = (self.table["encounter_source"] == INFERRED) & ~by_date
+        return "dates" if by_date.any() and guessed.mean() <= MAX_UNDATED else "appearance"
 
     @property
     def inferred_sides(self) -> int:
@@ -141,21 +148,28 @@ class Photos:
         sources = tuple(self.sources[row] for row in chosen)
         return replace(self, table=self.table.iloc[chosen].reset_index(drop=True), sources=sources)
 
-    def as_manifest(self, table: pd.DataFrame, folder: Path | None = None) -> pd.DataFrame:
-        """These rows of the manifest, changed so that they give the same frames from any folder, or from this one."""
-        table = table.copy()
+    def flagged(self, *flags: str) -> pd.DataFrame:
+        """The rows whose mask has any of these flags."""
+        return self.table[self.table["flags"].str.contains("|".join(flags))]
+
+    def as_manifest(self, table: pd.DataFrame, folder: Path | None = None, columns: Sequence[str] = ()) -> pd.DataFrame:
+        """These rows, as `manifest_rows` writes them, and such that they give the same frames."""
         if any(source.cropped for source in self.sources):
-            # Here a corrected mask comes with its photo, which would then not be cropped.
-            corrected = replace(self.manifest, table=table[table["replacement"] != ""])
-            for index, photo in zip(corrected.table.index, inspect_rows(corrected, self.study), strict=True):
-                if isinstance(photo, InspectedPhoto) and photo.source.cropped:
-                    table.at[index, "bbox"] = str(list(photo.source.area))
-        table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
-        for column in ("path", "mask", "plate"):
-            files = (table[column] != "") & ~table[column].map(is_inline_mask)
-            paths = [self.manifest.locate(name).absolute() for name in table[column][files]]
-            table.loc[files, column] = [relative_path(path, folder) if folder else str(path) for path in paths]
-        return table
+            # There a corrected mask comes with its photo, which would then not be cropped.
+            corrected, _ = inspect_rows(replace(self.manifest, table=table[table["replacement"] != ""]), self.study)
+            crops = {row: box_text(photo.source.area) for row, photo in corrected.items() if photo.source.cropped}
+            table = table.assign(bbox=[crops.get(photo.row, photo.bbox) for photo in table.itertuples()])
+        return manifest_rows(replace(self.manifest, table=table), folder, columns)
+
+    def as_read(self, folder: Path) -> pd.DataFrame:
+        """What `jaguar check` writes. Encounters that it inferred are left out, since masks may yet improve them."""
+        table = self.table.copy()
+        if not self.manifest.table["encounter"].any():
+            table[["encounter", "encounter_source"]] = ""
+        with suppress(UserError):  # the dates are then kept as they were written
+            standard = table["row"].map(standard_dates(self.manifest))
+            table["date"] = standard.where(standard != "", table["date"])
+        return self.as_manifest(table, folder)
 
     def segmented(self, segmenter: Segmenter, rows: list[int]) -> dict[int, Frame]:
         """These rows' frames, with the segmenter's masks in place of their own."""
@@ -163,7 +177,7 @@ class Photos:
         def frame(photo: tuple[PhotoSource, list[Detection]]) -> Frame:
             return segment_photo(photo[0], segmenter, photo[1]).frame()
 
-        found = find_animals({row: self.sources[row] for row in rows}, self.study)
-        wanted = [(self.sources[row], found.get(row, [])) for row in rows]
+        animals = find_animals({row: self.sources[row] for row in rows}, self.study)
+        wanted = [(self.sources[row], animals.get(row, [])) for row in rows]
         frames = cluster.map_items(frame, wanted, "Segmenting", self.study.scheduler)
         return dict(zip(rows, frames, strict=True))

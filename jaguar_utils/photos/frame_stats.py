@@ -56,18 +56,19 @@ def blank_backgrounds(colours: list[Colour | None]) -> list[bool]:
 
 
 def _measure(frame: Frame, dilation: int) -> FrameStats:
-    mask, animal = frame.mask, int(np.count_nonzero(frame.mask))
+    mask = frame.mask
+    animal = int(np.count_nonzero(mask))
     return FrameStats(
-        frame.masked,
-        animal,
-        mask.size - animal,
-        mask_box(mask),
-        solidity(mask),
-        border_share(mask),
-        ", ".join(mask_flags(mask)),
-        flat_colour(frame, dilation) if animal else None,
-        tuple(perceptual_hash(frame.rgb).tolist()),
-        banner_shares(frame.rgb),
+        masked=frame.masked,
+        animal=animal,
+        scene=mask.size - animal,
+        box=mask_box(mask),
+        solidity=solidity(mask),
+        border_share=border_share(mask),
+        flags=", ".join(mask_flags(mask)),
+        flat_colour=flat_colour(frame, dilation) if animal else None,
+        hash=tuple(perceptual_hash(frame.rgb).tolist()),
+        banners=banner_shares(frame.rgb),
     )
 
 

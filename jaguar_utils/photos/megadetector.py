@@ -7,7 +7,7 @@ from pydantic import AliasPath, BaseModel, Field, FiniteFloat
 
 from jaguar_utils.imaging.detect import Detection
 from jaguar_utils.manifest.file_search import SuffixIndex
-from jaguar_utils.manifest.formats.coco import Id, read_json
+from jaguar_utils.manifest.json_files import Id, read_json
 from jaguar_utils.runtime.errors import UserError
 
 # Any other category is an animal: AddaxAI renames it `unidentified animal`, or a species.
@@ -35,22 +35,28 @@ class _Results(BaseModel):
 
 def read_detections(file: Path, photos: Collection[Path]) -> dict[Path, list[Detection]]:
     """The animals in each of these photos that the file lists."""
-    found = read_json(file, _Results, "a MegaDetector results file")
-    animal = {number for number, name in found.detection_categories.items() if name.casefold() not in NOT_ANIMALS}
-    if not any(image.detections is not None for image in found.images) or not animal:
+    results = read_json(file, _Results, "a MegaDetector results file")
+    animals = {number for number, name in results.detection_categories.items() if name.casefold() not in NOT_ANIMALS}
+    if not animals or all(image.detections is None for image in results.images):
         raise UserError(f"{file}: has no `detections` of an animal. Give MegaDetector's results file.")
-    if any(max(box.bbox) > 1.1 for image in found.images for box in image.detections or ()):
-        raise UserError(f"{file}: has boxes in pixels. MegaDetector's are shares of the photo's width and height.")
-    by_file = {}
-    for image in found.images:
-        boxes = [box for box in image.detections or () if box.category in animal and box.conf >= found.threshold]
-        by_file[image.file] = [Detection(box.conf, box.bbox) for box in boxes]
+    by_entry = {}
+    for image in results.images:
+        boxes = image.detections or []
+        if any(max(box.bbox) > 1.1 for box in boxes):
+            raise UserError(f"{file}: has boxes in pixels. MegaDetector's are shares of the photo's width and height.")
+        confident = [box for box in boxes if box.category in animals and box.conf >= results.threshold]
+        by_entry[image.file] = [Detection(box.conf, box.bbox) for box in confident]
+
     # Cameras reuse names. So a photo and an entry must each be the only one whose path ends most like the other's.
-    paths = {photo.absolute().as_posix(): photo for photo in photos}
-    listed, wanted = SuffixIndex(by_file), SuffixIndex(paths)
-    pairs = ((path, entries[0]) for path in paths if len(entries := listed.nearest(path)) == 1)
-    matched = {paths[path]: by_file[entry] for path, entry in pairs if wanted.nearest(entry) == [path]}
+    by_path = {photo.absolute().as_posix(): photo for photo in photos}
+    entry_index = SuffixIndex(by_entry)
+    path_index = SuffixIndex(by_path)
+    matched = {}
+    for path, photo in by_path.items():
+        entries = entry_index.nearest(path)
+        if len(entries) == 1 and path_index.nearest(entries[0]) == [path]:
+            matched[photo] = by_entry[entries[0]]
     if not matched:
-        first = next(iter(by_file))
+        first = next(iter(by_entry))
         raise UserError(f"{file}: lists none of these photos. Its first is {first!r}. Run MegaDetector on them.")
     return matched

@@ -57,17 +57,18 @@ class Pictures:
                 return store.fetch_text("digests", keys[index], lambda: store.digest(self[index]))
             return store.digest(self[index])
 
-        found = {index: text for index, key in enumerate(keys) if (text := store.get_text("digests", key))}
-        missing = [index for index in range(len(self)) if index not in found]
+        digests = {index: text for index, key in enumerate(keys) if (text := store.get_text("digests", key))}
+        missing = [index for index in range(len(self)) if index not in digests]
         made = cluster.map_items(digest, missing, "Making variants", self.photos.study.scheduler)
-        found |= zip(missing, made, strict=True)
-        return [found[index] for index in range(len(self))]
+        digests |= zip(missing, made, strict=True)
+        return [digests[index] for index in range(len(self))]
 
     def _keys(self) -> list[str]:
         """Empty if nothing can tell when the variant or its frames have changed."""
         if not isinstance(self.variant, KeyedVariant) or (self.frames and not self.frame_key):
             return []
-        key, frame_key = self.variant.key, self.frame_key or (lambda index: None)
+        key = self.variant.key
+        frame_key = self.frame_key or (lambda index: None)
         return [store.digest(key, source.key, frame_key(index)) for index, source in enumerate(self.photos.sources)]
 
 
@@ -82,7 +83,8 @@ def mosaics(photos: Photos) -> Pictures:
         >>> mosaics(photos)[0].shape == frame.rgb.shape
         True
     """
-    study, shown = photos.study, variants(photos.study)["full"]
+    study = photos.study
+    shown = variants(study)["full"]
 
     def tiled(frame: Frame) -> Picture:
         return shown(Frame(mosaic(frame.rgb, dilate(frame.mask, study.dilation), study.seed), frame.mask))
@@ -102,10 +104,12 @@ def sham_holes(photos: Photos, donors: ArrayLike) -> Pictures:
         >>> np.array_equal(sham_holes(photos, range(32))[0], variants(study)["inpainted"](frame))  # its own mask twice
         True
     """
-    others, keys = np.asarray(donors), [source.key for source in photos.sources]
+    others = np.asarray(donors)
+    keys = [source.key for source in photos.sources]
 
     def holed(index: int) -> Frame:
-        frame, other = photos.frame(index), photos.frame(others[index]).mask
+        frame = photos.frame(index)
+        other = photos.frame(others[index]).mask
         return Frame(frame.rgb, frame.mask | (resize(other * np.uint8(255), *frame.mask.shape) > 127))
 
     return Pictures(photos, variants(photos.study)["inpainted"], holed, lambda i: ("sham", keys[i], keys[others[i]]))
@@ -124,10 +128,13 @@ def background_swaps(photos: Photos, donors: ArrayLike) -> Pictures:
         >>> np.array_equal(swapped, frame.rgb), np.array_equal(swapped[frame.mask], frame.rgb[frame.mask])
         (False, True)
     """
-    others, study, inpainter = np.asarray(donors), photos.study, load_inpainter(photos.study)
+    others = np.asarray(donors)
+    study = photos.study
+    inpainter = load_inpainter(study)
 
     def pasted(index: int) -> Frame:
-        frame, scene = photos.frame(index), inpaint(photos.frame(others[index]), inpainter, study.dilation)
+        frame = photos.frame(index)
+        scene = inpaint(photos.frame(others[index]), inpainter, study.dilation)
         return Frame(np.where(frame.mask[..., None], frame.rgb, resize(scene, *frame.mask.shape)), frame.mask)
 
     def key(index: int) -> object:

@@ -1,20 +1,17 @@
 """What to do next, worked out from an audit's results, each step with commands to paste."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count as counting
 from pathlib import Path
 
-from jaguar_utils.auditing import caveats
+from jaguar_utils.auditing import photo_checks
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, MOST, above_chance
-from jaguar_utils.photos.source import ALPHA, FILE, REPLACED
-from jaguar_utils.photos.validation import undetected_notes
 from jaguar_utils.present.answers import Answers
 from jaguar_utils.runtime.errors import count, listed
+from jaguar_utils.runtime.issues import Issue, in_words, of_kind
 
-FEW = 10  # animals
 SETTINGS = "audit-settings.yml"
 SUSPECT = 2.0  # the score, in standard deviations, from which a label is worth a look
 PAINT = (
@@ -25,12 +22,17 @@ PAINT = (
 
 @dataclass(frozen=True)
 class Advice:
-    """`link` is a place in the report or beside it, with what to call it."""
+    """`issues` are the audit's findings that this step answers. `link` is an address, and what to call it."""
 
     title: str
-    why: list[str]
+    why: str
     commands: list[str]
+    issues: Sequence[Issue] = ()
     link: tuple[str, str] | None = None
+
+    @property
+    def text(self) -> str:
+        return " ".join([*in_words(self.issues), self.why]).strip()
 
 
 @dataclass(frozen=True)
@@ -43,20 +45,26 @@ class Commands:
 
     def unused(self, name: str) -> str:
         """A new folder's path."""
-        names = (name if number == 1 else f"{name}-{number}" for number in counting(1))
-        return (self.shown / next(one for one in names if not (self.folder / one).exists())).as_posix()
+        candidate = name
+        number = 1
+        while (self.folder / candidate).exists():
+            number += 1
+            candidate = f"{name}-{number}"
+        return (self.shown / candidate).as_posix()
 
     def run(self, command: str, *words: str) -> str:
         return shlex.join(["jaguar", command, (self.shown / SETTINGS).as_posix(), *words])
 
     def again(self, *words: str, out: str = "") -> str:
         """Repeat the audit, with these options too. A function that was given in Python must come from a file."""
-        audit, more = self.audit, [*words]
-        if not all(audit.sources.values()) and "--models" not in words:
-            more += ["--models", "model.py:embed"]
-        more += ["--controls"] * (audit.controls and "--controls" not in words)
-        more += ["--side", audit.side] if audit.side and "--side" not in words else []
-        return self.run("audit", *more, "--out", out or self.shown.as_posix())
+        options = list(words)
+        if not all(self.audit.sources.values()) and "--models" not in words:
+            options += ["--models", "model.py:embed"]
+        if self.audit.controls and "--controls" not in words:
+            options.append("--controls")
+        if self.audit.side and "--side" not in words:
+            options += ["--side", self.audit.side]
+        return self.run("audit", *options, "--out", out or self.shown.as_posix())
 
     @property
     def correct_masks(self) -> list[str]:
@@ -65,59 +73,62 @@ class Commands:
 
 
 def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
-    photos, suspects = answers.audit.photos, answers.audit.suspects
-    made = not photos.table["mask_source"].isin([FILE, ALPHA, REPLACED]).all()
-    if doubts := [*caveats.mask_notes(photos), *undetected_notes(photos.undetected)]:
-        title = "Check the masks" if made else "Fix the doubtful masks"
-        yield Advice(
-            title, [*doubts, PAINT], commands.correct_masks, ("masks.html", "See the masks, doubtful ones first")
-        )
-    if photos.banners:
-        crops = [word for edge in photos.banners for word in (f"--banner-{edge}", "auto")]
-        yield Advice(
-            "Crop the camera's banner", [n for n in photos.notes if "--banner-" in n], [commands.again(*crops)]
-        )
+    audit = answers.audit
+    if doubts := [*photo_checks.doubtful_masks(audit.photos), *of_kind(audit.issues, "undetected")]:
+        title = "Check the masks" if of_kind(doubts, "masks_unchecked") else "Fix the doubtful masks"
+        yield Advice(title, PAINT, commands.correct_masks, doubts, ("masks.html", "See the masks, doubtful ones first"))
+    for banner in of_kind(audit.issues, "banner_left"):
+        options = [word for edge in banner.values["edges"] for word in (f"--banner-{edge}", "auto")]
+        yield Advice("Crop the camera's banner", "", [commands.again(*options)], [banner])
     if answers.protocol == "paper":
-        why = "Photos of one burst share a background and a pose, so these results are probably too good."
-        how = "In your manifest, give each photo an `encounter` or a `date`. Five animals need two encounters each."
-        yield Advice("Label the encounters", [why, how], [commands.again()])
-    if (doubtful := int((suspects["score"] >= SUSPECT).sum())) and any(
-        above_chance(row, "full") for row in answers.paper
-    ):
-        why = f"The models find another animal much closer than the labelled one in {count(doubtful, 'photo')}."
-        why += " That may be the models' mistake and not yours, above all if they are weak."
-        link = "#labels", "See them beside both animals"
         yield Advice(
-            "Check some labels", [why, "Correct any that are wrong, and audit again."], [commands.again()], link
+            "Label the encounters",
+            "Photos of one burst share a background and a pose, so these results are probably too good. In your "
+            "manifest, give each photo an `encounter` or a `date`. Five animals need two encounters each.",
+            [commands.again()],
+        )
+    doubtful = int((audit.suspects["score"] >= SUSPECT).sum())
+    if doubtful and any(above_chance(row, "full") for row in answers.paper):
+        yield Advice(
+            "Check some labels",
+            f"The models find another animal much closer than the labelled one in {count(doubtful, 'photo')}. That may "
+            "be the models' mistake and not yours, above all if they are weak. Correct any that are wrong, and audit "
+            "again.",
+            [commands.again()],
+            link=("#labels", "See them beside both animals"),
         )
 
 
 def _try_a_matcher(answers: Answers, commands: Commands) -> Iterator[Advice]:
     if "sift" not in answers.audit.sources.values():
-        why = "No model is clearly better than chance, even with bursts."
-        few = answers.paper[0]["n_identities"] < FEW
-        why += " With so few animals, even a good one may not be." if few else ""
-        why += " If one is yours, check how its pictures are prepared."
-        how = "`sift` needs no training, and shows whether the coats can be told apart."
-        tried = commands.again("--models", "sift", out=commands.unused("sift"))
-        yield Advice("Try a pattern matcher", [why, how], [tried])
+        few = answers.paper[0]["n_identities"] < photo_checks.FEW_IDENTITIES
+        excuse = " With so few animals, even a good one may not be." if few else ""
+        yield Advice(
+            "Try a pattern matcher",
+            f"No model is clearly better than chance, even with bursts.{excuse} If one is yours, check how its "
+            "pictures are prepared. `sift` needs no training, and shows whether the coats can be told apart.",
+            [commands.again("--models", "sift", out=commands.unused("sift"))],
+        )
 
 
 def _add_controls(answers: Answers, commands: Commands) -> Iterator[Advice]:
-    audit, rows = answers.audit, answers.rows
-    unsure = (verdict.row for verdict in answers.verdicts if not verdict.certain or not verdict.cue)
-    unclear = [row["model"] for row in unsure if above_chance(row, "inpainted")]
-    if unclear and not audit.controls and rows[0]["n_identities"] >= MIN_IDENTITIES:
-        why = [f"It is not certain how much the background counts for {listed(unclear)} when the animal is in view."]
-        why.append("The controls paste each animal into another's background, and see which the model follows.")
+    audit = answers.audit
+    unsure = [verdict.row for verdict in answers.verdicts if not verdict.certain or not verdict.cue]
+    names = [row["model"] for row in unsure if above_chance(row, "inpainted")]
+    if names and not audit.controls and unsure[0]["n_identities"] >= MIN_IDENTITIES:
+        why = (
+            f"It is not certain how much the background counts for {listed(names)} when the animal is in view. The "
+            "controls paste each animal into another's background, and see which the model follows."
+        )
         if any(source.endswith(".npy") for source in audit.sources.values()):
-            why.append("Exported vectors need `jaguar export --controls` first.")
+            why += " Exported vectors need `jaguar export --controls` first."
         yield Advice("Swap the backgrounds", why, [commands.again("--controls")])
 
 
 def _train(answers: Answers, commands: Commands) -> Iterator[Advice]:
-    networks, steps = [row for row in answers.rows if row["kind"] in ("pretrained", "supplied")], {}
-    leaning = (row for row in networks if row["relies_on"] not in ("coat", "outline"))
+    networks = [row for row in answers.rows if row["kind"] in ("pretrained", "supplied")]
+    leaning = [row for row in networks if row["relies_on"] not in ("coat", "outline")]
+    steps = {}
     if names := [row["model"] for row in leaning if above_chance(row, "inpainted")]:
         steps["train on cut-outs"] = f"The background gives the animal away to {listed(names)}, so train without it."
     if names := [row["model"] for row in networks if row["flank_aware"] != "yes" and row["mirror_calibrated"] > MOST]:
@@ -126,20 +137,22 @@ def _train(answers: Answers, commands: Commands) -> Iterator[Advice]:
             "In your own code, remove `RandomHorizontalFlip` (in timm, set `hflip=0`)."
         )
     if steps:
-        whole = ["--split", ""] if answers.audit.photos.study.split else []
-        command = commands.run("train", *whole, "--method", "recommended", "--out", commands.unused("trained"))
+        every_split = ["--split", ""] if answers.audit.photos.study.split else []
+        command = commands.run("train", *every_split, "--method", "recommended", "--out", commands.unused("trained"))
         how = "This command trains a model on cut-outs and swapped backgrounds, with mirror images as other animals."
-        yield Advice(", and ".join(steps).capitalize(), [*steps.values(), how], [command])
+        yield Advice(", and ".join(steps).capitalize(), " ".join([*steps.values(), how]), [command])
 
 
 def _match_within_a_flank(answers: Answers, commands: Commands) -> Iterator[Advice]:
     best = max(answers.rows, key=lambda row: row["map_foreground"])
-    same, opposite = best["map_same_flank"], best["map_opposite_flank"]
-    if best["chance_same_flank"] < best["map_same_flank_low"] and best["map_opposite_flank_high"] < same:
-        why = f"The mAP of {best['model']} is {same:.2f} within a flank, and {opposite:.2f} from one to the other."
-        how = "Keep a catalogue for each side. These commands test each side alone."
-        sides = [commands.again("--side", side, out=commands.unused(side)) for side in ("left", "right")]
-        yield Advice("Match within a flank", [why, how], sides)
+    same = best["map_same_flank"]
+    if above_chance(best) and best["map_opposite_flank_high"] < same:
+        yield Advice(
+            "Match within a flank",
+            f"The mAP of {best['model']} is {same:.2f} within a flank, and {best['map_opposite_flank']:.2f} from one "
+            "to the other. Keep a catalogue for each side. These commands test each side alone.",
+            [commands.again("--side", side, out=commands.unused(side)) for side in ("left", "right")],
+        )
 
 
 def advise(answers: Answers, commands: Commands) -> list[Advice]:

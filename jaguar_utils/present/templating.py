@@ -1,6 +1,7 @@
 """Fill in the Jinja templates of pages, reports and sentences."""
 
 import re
+import textwrap
 from typing import Any
 
 import jinja2
@@ -12,20 +13,51 @@ from jaguar_utils.runtime.errors import choices, count, first_few, listed
 METADATA = "jaguar"
 
 
+def protocol_name(protocol: str, encounters_from: str) -> str:
+    """A protocol in words. Encounters that were guessed from appearance do not leave all bursts out."""
+    if protocol == "cross_encounter":
+        return "Across inferred encounters" if encounters_from == "appearance" else "With bursts left out"
+    return "Across sites" if protocol == "cross_site" else "With all photos, bursts included"
+
+
 def coded(text: object) -> Markup:
     """Escape a message for HTML, and set what it has in backticks as code."""
     # As plain `str`, since substituting in `Markup` would escape the tags too.
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-TEXT = jinja2.Environment(loader=jinja2.PackageLoader("jaguar_utils.present"), undefined=jinja2.StrictUndefined)
-TEXT.globals.update(choices=choices, coded=coded, count=count, first_few=first_few, listed=listed)
-TEXT.filters.update(quoted=repr, thousands="{:,}".format, percent="{:.0%}".format)
-TEXT.policies["json.dumps_kwargs"] = {}  # not sorted: Bokeh defines each object where it first comes
-HTML = TEXT.overlay(autoescape=True)
+def one_paragraph(text: object) -> str:
+    """Join the lines that a template has written."""
+    return " ".join(str(text).split())
+
+
+def wrapped(text: object, start: str) -> str:
+    """A paragraph for the terminal, with a hanging indent. A path or a flag is never broken."""
+    indent = " " * len(start)
+    return textwrap.fill(
+        one_paragraph(text),
+        100,
+        initial_indent=start,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("jaguar_utils.present"),
+    undefined=jinja2.StrictUndefined,
+    autoescape=jinja2.select_autoescape(["html", "js"], default_for_string=False),
+)
+TEMPLATES.globals.update(
+    choices=choices, coded=coded, count=count, first_few=first_few, listed=listed, protocol_name=protocol_name
+)
+TEMPLATES.filters.update(
+    quoted=repr, joined=one_paragraph, paragraph=wrapped, thousands="{:,}".format, percent="{:.0%}".format
+)
+TEMPLATES.policies["json.dumps_kwargs"] = {}  # not sorted: Bokeh defines each object where it first comes
 
 
 def render(template: str, **values: Any) -> str:
     """Fill in a file of `templates/`. In a page, every value that is not `Markup` is escaped."""
-    environment = TEXT if template.endswith((".txt", ".md")) else HTML
-    return environment.get_template(template).render(values)
+    return TEMPLATES.get_template(template).render(values)

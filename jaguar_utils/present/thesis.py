@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaguar_utils.auditing import caveats
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.present import fonts, model_plots, style, tables
+from jaguar_utils.present.templating import protocol_name
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import count
 
@@ -55,11 +55,10 @@ def _drawn(plot: Any, rows: pd.DataFrame, note: str) -> str:
 
 def figures(audit: Audit) -> dict[str, bytes]:
     """By file name. Drawing would take most of the time of a repeated audit, so each is stored under its content."""
-    words = caveats.protocol_words(audit.photos)
     fallbacks = fonts.fallback_fonts("".join(audit.sources) + audit.photos.label)
     files = {}
     for protocol, rows in audit.table.groupby("protocol", sort=False):
-        note = f"{words[protocol]} ({protocol}). {audit.photos.label}"
+        note = f"{protocol_name(protocol, audit.photos.encounters_from)} ({protocol}). {audit.photos.label}"
         for name, (plot, column) in PLOTS.items():
             if rows[column].notna().any():
                 key = FIGURES.key(name, rows.drop(columns="notes").to_csv(), note, fallbacks)
@@ -124,12 +123,12 @@ def _comparisons_table(protocol: str, pairs: pd.DataFrame, setting: str) -> str:
 
 def latex_tables(audit: Audit) -> dict[str, str]:
     """By file name."""
-    words = caveats.protocol_words(audit.photos)
     files = {}
     for protocol, table in without_meaningless(audit.table, tables.AT_CHANCE).groupby("protocol", sort=False):
         models = table.to_dict("records")
         size = f"{count(models[0]['n_queries'], 'query', 'queries')} of {count(models[0]['n_identities'], 'animal')}"
-        setting = f"{words[protocol]}: {size}. Brackets give 95% intervals over animals."
+        name = protocol_name(protocol, audit.photos.encounters_from)
+        setting = f"{name}: {size}. Brackets give 95% intervals over animals."
         for name, (subject, columns) in TABLES.items():
             rows = [["Model", *columns.values()]]
             for model in models:

@@ -6,10 +6,10 @@ from itertools import product
 import pandas as pd
 
 from jaguar_utils.auditing import verdicts
-from jaguar_utils.auditing.caveats import FEW_IDENTITIES, protocol_words
 from jaguar_utils.auditing.model_checks import MAX_BATCH_EFFECT
+from jaguar_utils.auditing.photo_checks import FEW_IDENTITIES
 from jaguar_utils.auditing.verdicts import LITTLE, UNDETERMINED, Row
-from jaguar_utils.photos.collection import Photos
+from jaguar_utils.present.templating import protocol_name
 from jaguar_utils.runtime.errors import count
 
 MAX_COPIES = 0.05  # as a share of the queries
@@ -77,10 +77,12 @@ def _evidence(row: Row) -> list[str]:
         return [f"On whole photos, on cut-outs and on backgrounds, its mAP is at most {most:.3f} above chance."]
     if verdicts.too_wide(row, "scene_share"):
         return ["Its mAP above chance is too uncertain to be divided between the animal and the background."]
-    said = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its mAP above chance."]
+    sentences = [f"{SCENE_SHARE[row['scene_share_from']]} {_percent(row, 'scene_share')} of its mAP above chance."]
     if row["scene_share_low"] < verdicts.MOST and not verdicts.too_wide(row, "outline_share"):
-        said.append(f"The outline alone gives {_percent(row, 'outline_share')} of its mAP above chance on cut-outs.")
-    return said
+        sentences.append(
+            f"The outline alone gives {_percent(row, 'outline_share')} of its mAP above chance on cut-outs."
+        )
+    return sentences
 
 
 def _doubtful_input(row: Row) -> bool:
@@ -93,11 +95,11 @@ def _why_uncertain(row: Row) -> str:
     """The other verdicts that the intervals allow, if one was reached."""
     if row["relies_on"] in NO_ANSWER:
         return ""
-    others = dict.fromkeys(
-        ANIMAL_AND_BACKGROUND if scene == 1 else CUES[scene][outline]
-        for scene, outline in product(*(sorted(verdicts.thirds(row, n)) for n in ("scene_share", "outline_share")))
-        if verdicts.BY_THIRDS[scene][outline] != row["relies_on"]
-    )
+    others = []
+    for scene, outline in product(verdicts.thirds(row, "scene_share"), verdicts.thirds(row, "outline_share")):
+        cue = ANIMAL_AND_BACKGROUND if scene == 1 else CUES[scene][outline]
+        if verdicts.BY_THIRDS[scene][outline] != row["relies_on"] and cue not in others:
+            others.append(cue)
     return f"Within the 95% intervals, it could instead rely on {', or on '.join(others)}." if others else ""
 
 
@@ -110,19 +112,27 @@ def _certainty(row: Row, certain: bool) -> list[str]:
     return [why] if (why := _why_uncertain(row)) else []
 
 
-def _flanks(row: Row, others: list[Row], photos: Photos) -> list[str]:
+def _setting(row: Row) -> str:
+    return protocol_name(row["protocol"], row["encounters_from"])
+
+
+def _flanks(row: Row, others: list[Row]) -> list[str]:
     hedge = "probably " if _doubtful_input(row) else ""
-    said, words = [f"{FLANKS[row['flank_aware']].format(hedge).capitalize()}."], protocol_words(photos)
+    sentences = [f"{FLANKS[row['flank_aware']].format(hedge).capitalize()}."]
     if row["flank_aware"] == UNDETERMINED and row["n_identities"] >= verdicts.MIN_IDENTITIES:
         if pd.isna(row["flip_cost"]):
-            said.append("It has too little mAP above chance on the animal alone for a flip to show anything.")
+            sentences.append("It has too little mAP above chance on the animal alone for a flip to show anything.")
         elif row["flip_cost"] >= LITTLE:
-            said.append("A flip also turns the outline round, which could explain the loss.")
+            sentences.append("A flip also turns the outline round, which could explain the loss.")
     if row["flank_aware"] != "yes" and row["mirror_calibrated"] > verdicts.MOST:
-        scale = "where another animal scores 0 and the photo itself 1"
-        said.append(f"A photo's mirror image scores {row['mirror_calibrated']:z.2f}, {scale}.")
-    differing = [other for other in others if other["flank_aware"] not in (row["flank_aware"], UNDETERMINED)]
-    return said + [f"{words[one['protocol']]}, {FLANKS[one['flank_aware']].format('')}." for one in differing]
+        sentences.append(
+            f"A photo's mirror image scores {row['mirror_calibrated']:z.2f}, where another animal scores 0 and the "
+            "photo itself 1."
+        )
+    for other in others:
+        if other["flank_aware"] not in (row["flank_aware"], UNDETERMINED):
+            sentences.append(f"{_setting(other)}, {FLANKS[other['flank_aware']].format('')}.")
+    return sentences
 
 
 def _control_caveats(row: Row) -> list[str]:
@@ -130,40 +140,44 @@ def _control_caveats(row: Row) -> list[str]:
         return ["The background swap was too imprecise to give an answer."]
     if row["relies_on"] in NO_ANSWER:
         return []
-    said = []
-    if row["lead_full_low"] <= 0:
-        said.append("On whole photos it is not clearly above chance, so the verdict is only about their parts.")
+    sentences = []
+    if not verdicts.above_chance(row, "full"):
+        sentences.append("On whole photos it is not clearly above chance, so the verdict is only about their parts.")
     if row["relies_on"] in ("coat", "outline") and row["bg_fg_corrected_low"] > 0:
-        said.append(f"It can still use a background shown alone: the corrected BG/FG is {row['bg_fg_corrected']:.2f}.")
+        sentences.append(
+            f"It can still use a background shown alone: the corrected BG/FG is {row['bg_fg_corrected']:.2f}."
+        )
     if "swap_gap" in row and row["scene_share_from"] != "swap":
-        said.append("The background swap was too imprecise to confirm the verdict.")
+        sentences.append("The background swap was too imprecise to confirm the verdict.")
     elif row.get("swap_near_rate", 0) > 0.25 and row["swap_gap_low"] > 0:
         near = f"In the swap, {row['swap_near_rate']:.0%} of the animals' own backgrounds came from the query's burst"
-        said.append(f"{near}, where the light matches. So the background's share may be too high.")
-    if row["lead_inpainted_low"] > 0 and row.get("map_mosaic_high", 1) < row["map_inpainted"]:
+        sentences.append(f"{near}, where the light matches. So the background's share may be too high.")
+    if verdicts.above_chance(row, "inpainted") and row.get("map_mosaic_high", 1) < row["map_inpainted"]:
         maps = f"from {row['map_inpainted']:.2f} to {row['map_mosaic']:.2f}"
-        said.append(f"As shuffled tiles, the background's mAP falls {maps}. Its layout or the inpainting may matter.")
-    return said
+        sentences.append(
+            f"As shuffled tiles, the background's mAP falls {maps}. Its layout or the inpainting may matter."
+        )
+    return sentences
 
 
-def _describe(by_protocol: dict[str, Row], photos: Photos) -> VerdictText:
-    paper, words = by_protocol["paper"], protocol_words(photos)
+def _describe(by_protocol: dict[str, Row]) -> VerdictText:
+    paper = by_protocol["paper"]
     row = by_protocol.get("cross_encounter", paper)
     others = [other for other in by_protocol.values() if other is not row]
     disagreeing = [other for other in others if other["relies_on"] != row["relies_on"]]
     certain = not (_why_uncertain(row) or _doubtful_input(row) or row["n_identities"] < FEW_IDENTITIES)
     headline = f"{_claim(row, certain).capitalize()}."  # many will read no further
     if row["relies_on"] in NO_ANSWER and paper["relies_on"] not in NO_ANSWER:  # the only finding, so it comes first
-        headline = f"{words['paper']}, {_claim(paper)}. {words[row['protocol']]}, {headline.lower()}"
+        headline = f"{_setting(paper)}, {_claim(paper)}. {_setting(row)}, {headline.lower()}"
         disagreeing = [other for other in disagreeing if other is not paper]
-    caveats = _control_caveats(row) + [f"{words[other['protocol']]}, {_claim(other)}." for other in disagreeing]
+    caveats = _control_caveats(row) + [f"{_setting(other)}, {_claim(other)}." for other in disagreeing]
     knows = row["flank_aware"].replace(UNDETERMINED, "not clear")
     knows = {"yes": "probably", "no": "probably not"}.get(knows, knows) if _doubtful_input(row) else knows
     reliance = [headline, *_evidence(row), *_certainty(row, certain)]
-    return VerdictText(row, reliance, _flanks(row, others, photos), caveats, _cue(row), certain, knows)
+    return VerdictText(row, reliance, _flanks(row, others), caveats, _cue(row), certain, knows)
 
 
-def describe_verdicts(table: pd.DataFrame, photos: Photos) -> list[VerdictText]:
+def describe_verdicts(table: pd.DataFrame) -> list[VerdictText]:
     """Put into words the verdict on each model of `diagnostics.csv`."""
     by_model = (rows.to_dict("records") for _, rows in table.groupby("model", sort=False))
-    return [_describe({row["protocol"]: row for row in rows}, photos) for rows in by_model]
+    return [_describe({row["protocol"]: row for row in rows}) for rows in by_model]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from jaguar_utils.present.templating import TEXT
+from jaguar_utils.present.templating import TEMPLATES
 from jaguar_utils.runtime.errors import count
 from jaguar_utils.runtime.issues import Issue
 
@@ -23,7 +23,7 @@ def templates() -> dict[str, str]:
     return by_kind
 
 
-compiled = cache(TEXT.from_string)
+compiled = cache(TEMPLATES.from_string)
 
 
 def sentence(issue: Issue) -> str:

@@ -37,8 +37,10 @@ class _Loader(yaml.BaseLoader):
 
 def _too_deep(value: Any, levels: int = 2) -> bool:
     """Whether it is nested deeper than any setting. With anchors, a few lines could expand to billions of values."""
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return inner is not None and (not levels or any(_too_deep(part, levels - 1) for part in inner))
+    if isinstance(value, str):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return not levels or any(_too_deep(part, levels - 1) for part in parts)
 
 
 def _parse(file: Path) -> dict[str, Any]:
@@ -61,40 +63,39 @@ def _parse(file: Path) -> dict[str, Any]:
 def _absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The settings with their paths, which are relative to the study file, made absolute."""
 
-    def path(text: Any) -> Any:
-        return (folder / Path(text.replace("\\", "/")).expanduser()).resolve() if isinstance(text, str) else text
+    def path(text: str) -> Path:
+        return (folder / Path(text.replace("\\", "/")).expanduser()).resolve()
 
-    def name_or_folder(text: Any) -> Any:
-        name = text.strip().replace("\\", "/") if isinstance(text, str) else ""
+    def name_or_folder(text: str) -> str:
+        name = text.strip().replace("\\", "/")
         return str(folder / name) if "/" in name and (folder / name).is_dir() else text
 
-    def model(text: Any) -> Any:
-        return (
-            with_paths(text, lambda name: str(folder / Path(name).expanduser()), folder)
-            if isinstance(text, str)
-            else text
-        )
+    def model(text: str) -> str:
+        return with_paths(text, lambda name: str(folder / Path(name).expanduser()), folder)
 
-    found = dict(settings)
-    for key, value in settings.items():
-        if key in ("masks", "detections", "calibration") or (key == "data" and not is_download(value)):
-            found[key] = path(value)
-        elif key == "checkpoints" and isinstance(value, dict):
-            found[key] = {name: path(text) for name, text in value.items()}
-        elif key == "training" and isinstance(value, dict):
-            found[key] = {name: name_or_folder(text) if name == "backbone" else text for name, text in value.items()}
-        elif key in ("inpainter", "leaky_backbone"):
-            found[key] = name_or_folder(value)
-        elif key in ("models", "control_models") and isinstance(value, str | list):
-            found[key] = [model(name) for name in (value.split(",") if isinstance(value, str) else value)]
-    return found
+    def absolute(name: str, value: Any) -> Any:
+        """A value of the wrong type is left for the study to refuse."""
+        if isinstance(value, dict):
+            return {key: absolute(f"{name}.{key}", part) for key, part in value.items()}
+        if name in ("models", "control_models"):
+            entries = value.split(",") if isinstance(value, str) else value
+            return [model(entry) if isinstance(entry, str) else entry for entry in entries]
+        if isinstance(value, list):
+            return value
+        if name in ("inpainter", "leaky_backbone", "training.backbone"):
+            return name_or_folder(value)
+        is_path = name in ("masks", "detections", "calibration") or name.startswith("checkpoints.")
+        return path(value) if is_path or (name == "data" and not is_download(value)) else value
+
+    return {name: absolute(name, value) for name, value in settings.items()}
 
 
 def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     """The file's settings, over those of the study that it extends."""
     if file.resolve() in extended_by:
         raise UserError(f"{file}: extends itself. Name another study under `extends`, or delete that line.")
-    settings, base = _absolute_paths(_parse(file), file.parent), {}
+    settings = _absolute_paths(_parse(file), file.parent)
+    base = {}
     if parent := str(settings.pop("extends", "")):
         beside = file.parent / parent.replace("\\", "/")
         base = _read(study_file(beside if beside.is_file() else parent), (*extended_by, file.resolve()))

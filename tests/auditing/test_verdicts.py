@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import ROOT, edit, photos_of, write_photos
+from helpers import ROOT, edit, write_photos
 from jaguar_utils import lab
 from jaguar_utils.auditing import diagnostics
 from jaguar_utils.auditing.verdicts import flank_aware, relies_on
@@ -130,5 +130,5 @@ def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(quick_audi
 
 def test_a_model_that_only_finds_bursts_is_said_to_find_them_by_their_scene(quick_audit, tmp_path):
     manifest = write_photos(tmp_path / "bursts", animals=12, encounters=2)
-    (found,) = describe_verdicts(quick_audit(manifest, {"mine": scene}), photos_of(manifest))
+    (found,) = describe_verdicts(quick_audit(manifest, {"mine": scene}))
     assert found.reliance[0].startswith("With all photos, bursts included, it relies on the background. With bursts")

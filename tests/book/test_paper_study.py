@@ -24,8 +24,7 @@ def rows(page):
 
 
 @pytest.mark.slow
-@pytest.mark.infers_sides
-@pytest.mark.checks_masks
+@pytest.mark.real_dinov2
 def test_a_stand_in_goes_through_every_chapter_and_gives_a_valid_submission(
     project, manifest, tmp_path, jaguar, jupyter_book, no_kernel
 ):

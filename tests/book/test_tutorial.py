@@ -21,8 +21,7 @@ def blocks_of(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.infers_sides
-@pytest.mark.checks_masks
+@pytest.mark.real_dinov2
 def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp_path, no_kernel):
     sorted_into_folders(manifest, tmp_path / "lynx")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -42,7 +42,8 @@ def test_a_photo_that_was_saved_again_under_another_label_is_named(manifest, nam
     photos = photos_of(manifest)
     assert copies(photos) == {name: "0-0-0.png"}
     exact = (label, options["format"]) == ("encounter", "TIFF")
-    assert ("original's encounter" if exact else f"has another {label}") in " ".join(photos.notes)
+    (issue,) = photos.issues
+    assert (issue.kind, issue.values["differs"], issue.values["moved"]) == ("copies", "" if exact else label, exact)
 
 
 @pytest.mark.parametrize("given", [["", "e9"], ["e9", ""]])

@@ -6,7 +6,7 @@ import pytest
 
 from helpers import edit, photos_of
 from jaguar_utils import audit
-from jaguar_utils.curation import encounters
+from jaguar_utils.curation import encounters, look_alikes
 from jaguar_utils.curation.appearance import Appearance
 from jaguar_utils.manifest.dates import dates_in_names
 from jaguar_utils.measure import matrix
@@ -140,8 +140,8 @@ def looks(animals, visits, drift=0.3, own_coat=0.0, grey=False):
 
 def inferred(animals, found, numbers=None):
     paths = "photo.jpg" if numbers is None else [f"IMG_{number:04}.JPG" for number in numbers]
-    table = pd.DataFrame({"identity": animals, "site": "", "encounter": "", "path": paths})
-    names = encounters.infer_encounters(table, [None] * len(table), found, 30)[0]["encounter"]
+    table = pd.DataFrame({"identity": animals, "site": "", "encounter": "", "path": paths, "row": range(len(animals))})
+    names = encounters.infer_encounters(table, dict.fromkeys(table["row"]), found, 30)[0]["encounter"]
     return pd.factorize(names)[0] if names.any() else np.arange(len(table))
 
 
@@ -183,7 +183,7 @@ def test_an_animal_that_is_worked_through_in_parts_keeps_its_bursts(monkeypatch)
     monkeypatch.setattr(matrix, "MIN_ROWS", 50)
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 1)
     assert inferred(BOLD, looks(BOLD, visits)).tolist() == whole.tolist()
-    monkeypatch.setattr(encounters, "MAX_CLUSTERED", 150)
+    monkeypatch.setattr(look_alikes, "MAX_CLUSTERED", 150)
     assert precision_and_recall(visits, inferred(BOLD, looks(BOLD, visits)))[1] > 0.85
 
 

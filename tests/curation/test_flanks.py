@@ -32,8 +32,8 @@ def labelled(given, found, identities=None):
     sides = flanks.NAMES[given]
     table = pd.DataFrame({"side": sides, "side_source": np.where(sides == "", "", "given")})
     identities = np.arange(len(table)) // 8 if identities is None else identities
-    table, notes = label_sides(table.assign(name=table.index.map("p{}".format), identity=identities), found)
-    return table, " ".join(notes)
+    table, issues = label_sides(table.assign(row=table.index, name="photo", identity=identities), found)
+    return table, {issue.kind: issue.rows for issue in issues}
 
 
 def test_a_flip_negates_the_horizontal_moment_and_keeps_the_vertical_one():
@@ -64,8 +64,8 @@ def test_views_from_the_front_and_from_above_get_no_side():
     ids=["no direction", "another direction", "from above", "mostly fronts"],
 )
 def test_a_set_with_no_facing_direction_gets_no_side(found):
-    table, notes = labelled(NONE, found)
-    assert ({*table["side"], *table["side_source"]}, notes[:21]) == ({""}, "No sides are inferred")
+    table, issues = labelled(NONE, found)
+    assert ({*table["side"], *table["side_source"]}, list(issues)) == ({""}, ["no_facing_direction"])
 
 
 @pytest.mark.parametrize("turn", [1, -1])
@@ -77,21 +77,21 @@ def test_ten_given_sides_vouch_for_a_direction_that_the_stored_one_does_not(turn
 
 def test_a_given_side_wins_and_is_flagged_if_the_picture_contradicts_it():
     given = np.concatenate([-SIGNS[:1], SIGNS[1:8], NONE[8:]])
-    table, notes = labelled(given, moments(SIGNS))
+    table, issues = labelled(given, moments(SIGNS))
     assert table["side"].tolist() == ["left", *flanks.NAMES[SIGNS[1:]]]
     assert table["side_flag"].tolist() == ["looks right"] + [""] * 31
     assert table["side_source"].tolist() == ["given"] * 8 + ["inferred"] * 24
-    assert "24 photos are model-labelled" in notes and "contradict the given side in 1 photo: p0." in notes
+    assert issues == {"sides_inferred": tuple(range(8, 32)), "sides_contradicted": (0,)}
 
 
 def test_sides_that_are_all_given_the_other_way_round_are_followed_with_a_note():
-    table, notes = labelled(-SIGNS * (np.arange(32) < 4), moments(SIGNS))
-    assert (table["side"].tolist(), "swapped" in notes) == (flanks.NAMES[-SIGNS].tolist(), True)
+    table, issues = labelled(-SIGNS * (np.arange(32) < 4), moments(SIGNS))
+    assert (table["side"].tolist(), "sides_swapped" in issues) == (flanks.NAMES[-SIGNS].tolist(), True)
 
 
 def test_nothing_is_inferred_where_the_pictures_and_the_given_sides_are_unrelated():
-    table, notes = labelled(np.where(np.arange(32) < 16, 1, 0), moments(SIGNS))
-    assert ((table["side"] == "").sum(), "contradict so many" in notes) == (16, True)
+    table, issues = labelled(np.where(np.arange(32) < 16, 1, 0), moments(SIGNS))
+    assert ((table["side"] == "").sum(), "sides_unrelated" in issues) == (16, True)
 
 
 def test_one_odd_photo_among_animals_seen_from_one_side_gives_no_cross_flank_result():
@@ -108,8 +108,8 @@ def test_an_animal_that_is_well_seen_from_both_sides_keeps_them_among_many_that_
 
 
 def test_four_in_five_are_a_majority():
-    assert "swapped" in labelled(np.r_[-SIGNS[:4], SIGNS[4], NONE[5:]], moments(SIGNS))[1]
-    assert "22 photos are model-labelled" in labelled(np.r_[-SIGNS[:2], SIGNS[2:10], NONE[10:]], moments(SIGNS))[1]
+    assert "sides_swapped" in labelled(np.r_[-SIGNS[:4], SIGNS[4], NONE[5:]], moments(SIGNS))[1]
+    assert len(labelled(np.r_[-SIGNS[:2], SIGNS[2:10], NONE[10:]], moments(SIGNS))[1]["sides_inferred"]) == 22
 
 
 @pytest.fixture
@@ -122,7 +122,6 @@ def seeing(monkeypatch, shared_store):
     monkeypatch.setattr(flanks, "frame_moments", true_moments)
 
 
-@pytest.mark.infers_sides
 def test_inferred_sides_give_the_labelled_results_and_are_marked_everywhere(seeing, manifest, tmp_path):
     given = audit(manifest, "thumbnail")
     edit(manifest, lambda table: table.drop(columns="side"))
@@ -138,7 +137,6 @@ def test_inferred_sides_give_the_labelled_results_and_are_marked_everywhere(seei
     assert {*split_manifest(lab.split_photos(again.study))["side_source"]} == {"inferred"}
 
 
-@pytest.mark.infers_sides
 def test_a_view_that_is_given_as_the_front_keeps_no_side(seeing, manifest, tmp_path):
     edit(manifest, lambda table: table.assign(side=["front", "both", "unknown"] + [""] * 29))
     audit(manifest, "thumbnail", out=tmp_path / "out")
@@ -146,7 +144,6 @@ def test_a_view_that_is_given_as_the_front_keeps_no_side(seeing, manifest, tmp_p
         assert photos_of(data).table["side"].tolist()[:3] == ["", "", "right"]
 
 
-@pytest.mark.infers_sides
 def test_without_the_weights_the_audit_goes_on_and_says_so(manifest, tmp_path, jaguar):
     edit(manifest, lambda table: table.drop(columns="side"))
     (study := tmp_path / "study.yml").write_text("data: photos\ncheckpoints: {dinov2-small: nowhere}")
@@ -156,7 +153,6 @@ def test_without_the_weights_the_audit_goes_on_and_says_so(manifest, tmp_path, j
     assert "maybe  same-flank mAP" in jaguar("check", manifest)[1]
 
 
-@pytest.mark.infers_sides
 def test_random_weights_give_no_side_and_are_not_run_twice(manifest, tmp_path, capsys):
     edit(manifest, lambda table: table.drop(columns="side"))
     settings = {"checkpoints": {"dinov2-small": save_tiny_dinov2(tmp_path / "tiny")}, "device": "cpu"}
@@ -175,7 +171,7 @@ def test_an_animal_that_looks_under_half_as_long_as_the_others_is_not_judged(man
 
 
 @pytest.mark.slow
-@pytest.mark.infers_sides
+@pytest.mark.real_dinov2
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_the_real_network_finds_simulated_sides_and_none_in_squares(manifest, tmp_path, device):
     assert not photos_of(edit(manifest, lambda table: table.drop(columns="side")), device=device).table["side"].any()

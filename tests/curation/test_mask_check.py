@@ -3,12 +3,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import ROOT, body, edit, photos_of
+from helpers import ROOT, body, edit, photos_of, rows_by_kind
 from jaguar_utils.imaging.dinov2 import WIDTH, Dinov2
 from jaguar_utils.present.mask_sheet import rank_masks
 from jaguar_utils.runtime.errors import UserError
 
-pytestmark = pytest.mark.checks_masks
 TIGERS = ROOT.parent / "shared/data/tiger/manifest.csv"
 
 
@@ -43,11 +42,12 @@ def test_without_the_network_a_note_says_that_only_shape_counts(manifest, monkey
         raise UserError("No connection.")
 
     monkeypatch.setattr("jaguar_utils.curation.mask_check.load_dinov2", refuse)
-    assert "shape alone" in " ".join(photos_of(manifest).notes)
-    assert "shape alone" not in " ".join(photos_of(manifest, check_masks=False).notes)
+    assert "mask_check_needs_network" in rows_by_kind(photos_of(manifest).issues)
+    assert photos_of(manifest, check_masks=False).issues == ()
 
 
 @pytest.mark.slow
+@pytest.mark.real_dinov2
 @pytest.mark.skipif(not TIGERS.exists(), reason="the real photos are not in ../shared/data")
 def test_spoiled_masks_of_real_tigers_come_in_the_first_fifth(tmp_path):
     table = pd.read_csv(TIGERS)[::3].reset_index(drop=True)

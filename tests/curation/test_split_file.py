@@ -7,6 +7,7 @@ from PIL import Image
 
 from helpers import edit, photos_of, write_photos
 from jaguar_utils import lab
+from jaguar_utils.runtime.issues import of_kind
 from jaguar_utils.study.loading import study_from_data
 
 
@@ -96,7 +97,7 @@ def test_holding_out_identities_is_leaky_if_a_clip_holds_animals_of_both_sets(ma
     assert not lab.split_photos(study_from_data(write_photos(manifest.parent / "six", 6)), "identities").leaky
     edit(manifest.parent / "six/manifest.csv", lambda table: table.replace({f"e{n}-0": "herd" for n in range(6)}))
     found = lab.split_photos(study_from_data(manifest.parent / "six"), "identities")
-    assert found.leaky and "different animals in one scene" in " ".join(found.notes)
+    assert found.leaky and [issue.values["one_animal"] for issue in of_kind(found.issues, "encounter_leak")] == [False]
 
 
 def test_by_date_nothing_is_trained_on_from_after_the_test_begins(jaguar, uneven):

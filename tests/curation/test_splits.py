@@ -1,12 +1,13 @@
-import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
-from helpers import edit, write_photos
+from helpers import edit, rows_by_kind, write_photos
 from jaguar_utils import lab
-from jaguar_utils.curation.splits import NoSplitError, draw_held_out, split_manifest
+from jaguar_utils.curation.splits import NoSplitError, split_manifest
+from jaguar_utils.curation.splitter import divide
 from jaguar_utils.study.loading import study_from_data
 
 pytestmark = pytest.mark.usefixtures("shared_store")
@@ -37,12 +38,30 @@ def test_a_fifth_of_each_animal_s_photos_is_marked_as_leaky_and_overrules_the_ma
     assert len(set(split.test.identities)) == len(set(split.known.identities[~split.validation])) == 10
 
 
-@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from(["", *"123456"])), min_size=1), st.integers(0, 9))
-def test_an_encounter_moves_whole_even_if_animals_share_it_and_every_animal_keeps_one(rows, seed):
-    table = pd.DataFrame(rows, columns=["identity", "encounter"])
-    held = draw_held_out(table, "encounters", 0.3, 2, np.random.default_rng(seed))
-    assert not set(table["encounter"][held]) & {"", *table["encounter"][~held]}
-    assert set(table["identity"][~held]) == set(table["identity"])
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 5)), min_size=8, max_size=40), st.integers(0, 9))
+def test_a_group_moves_whole_even_if_animals_share_it_and_no_part_is_empty(rows, seed):
+    table = pd.DataFrame(rows, columns=["identity", "group"])
+    table["part"] = divide(table["group"].to_numpy(), table["identity"], [0.7, 0.3], seed, spread=True)
+    assert table.groupby("group")["part"].nunique().max() == 1
+    assert table["part"].nunique() == min(2, table["group"].nunique())
+
+
+def test_training_draws_the_test_set_that_the_split_command_does(ten, jaguar, tmp_path):
+    assert jaguar("split", ten, "--out", ten.with_name("split.csv"))[0] == 0
+    written = pd.read_csv(ten.with_name("split.csv")).query("split == 'test'")
+    split = split_of(ten)[0]
+    assert sorted(split.test.table["path"]) == sorted(written["path"])
+    assert set(split.known.identities) == set(pd.read_csv(ten)["identity"])
+
+
+def test_a_photo_and_its_copy_in_another_encounter_stay_on_one_side(ten):
+    for animal in range(10):
+        Image.open(ten.with_name(f"{animal}-0-0.png")).save(ten.with_name(f"{animal}-2-0.png"), "JPEG", quality=95)
+    split, table = split_of(ten)
+    parts = table.set_index("encounter")["split"].to_dict()
+    assert all(parts[f"e{animal}-0"] == parts[f"e{animal}-2"] for animal in range(10))
+    assert not split.leaky
 
 
 def test_the_split_follows_the_seed_and_not_the_order_of_the_rows(ten):
@@ -53,7 +72,7 @@ def test_the_split_follows_the_seed_and_not_the_order_of_the_rows(ten):
 
 def test_a_photo_of_no_known_encounter_does_not_train_if_its_animal_is_tested(ten):
     split, table = split_of(edit(ten, lambda table: table.assign(encounter=["", *table["encounter"][1:]])))
-    assert (len(table), "their encounter is not known: 1 photo" in " ".join(split.notes)) == (99, True)
+    assert (len(table), rows_by_kind(split.issues)["split_drawn"]) == (99, [2])
 
 
 def test_without_encounters_the_split_says_that_it_leaks(ten):
@@ -63,7 +82,7 @@ def test_without_encounters_the_split_says_that_it_leaks(ten):
 def test_a_given_split_is_kept_in_any_spelling_and_its_leak_is_named(ten):
     split, table = split_of(edit(ten, lambda table: table.assign(split=["Training", "TEST", "val", "train"] * 25)))
     assert table["split"].value_counts().to_dict() == {"train": 50, "validation": 25, "test": 25}
-    assert split.leaky and "share 25 encounters" in " ".join(split.notes)
+    assert split.leaky and len(rows_by_kind(split.issues)["encounter_leak"]) == 50
 
 
 def test_a_study_that_scores_the_test_side_trains_on_the_other_and_checks_the_masks_of_both(ten):
@@ -102,6 +121,6 @@ def test_a_drawn_test_set_shares_nothing_with_given_validation_photos(ten, hold_
 
 
 def test_with_no_encounter_to_spare_whole_animals_validate(tmp_path):
-    split, table = split_of(write_photos(tmp_path / "few", animals=10, encounters=3))
+    split, table = split_of(write_photos(tmp_path / "few", animals=10, encounters=2))
     assert table.groupby("split")["identity"].nunique().to_dict() == {"train": 8, "validation": 2, "test": 10}
-    assert "validation photos are whole identities" in split.notes[-1]
+    assert split.issues[-1].values == {"unit": "identities", "given": False}

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from jaguar_utils import audit, lab
+from jaguar_utils.runtime.issues import of_kind
 from jaguar_utils.study.loading import study_for
 
 CARD = """---
@@ -73,7 +74,7 @@ def test_a_zipped_folder_is_read_and_says_what_it_leaves_out(publish, manifest):
             archive.write(manifest.with_name(name), name)
     photos = lab.open_photos(study_for("hf:me/zipped"))
     assert photos.table.groupby("identity")["mask_source"].agg(set).to_dict() == {name: {"file"} for name in "012"}
-    assert any("not read: bbox" in note for note in photos.notes)
+    assert of_kind(photos.issues, "columns_unused")[0].values["unused"] == ["bbox_(on_the_hub)"]
 
 
 def test_a_new_book_keeps_the_data_set_s_name(publish, jaguar):

@@ -3,8 +3,8 @@
 import pytest
 
 from jaguar_utils.datasets.fetching import files_at_hand
-from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.datasets.public import PUBLIC_SETS
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.runtime.files import data_folder
 from jaguar_utils.study.loading import load_study
 

@@ -9,7 +9,7 @@ from helpers import ROOT
 from jaguar_utils.datasets.simulator.coat import coat
 from jaguar_utils.datasets.simulator.simulation import Look, Shot, draw, plan
 from jaguar_utils.imaging.masks import dilate, solidity
-from jaguar_utils.manifest.formats.spreadsheet import read_manifest
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.models.matchers.sift import keypoints, match
 from jaguar_utils.study.settings import Simulation
 
@@ -35,7 +35,7 @@ def likeness(flip=False, flank_likeness=0, **other):
 
 def test_the_demo_s_rows_have_a_long_tail_bursts_and_both_flanks():
     animals = DEMO.table.groupby("identity")
-    assert (len(DEMO.table), len(animals), DEMO.faults) == (200, 18, ())
+    assert (len(DEMO.table), len(animals), DEMO.faults) == (200, 18, [])
     assert animals.size().max() >= 3 * animals.size().median()
     assert animals["encounter"].nunique().min() >= 2
     assert (animals["side"].nunique() == 2).mean() > 0.8

@@ -7,6 +7,7 @@ from PIL import Image
 from helpers import body, edit, entries, photos_of
 from jaguar_utils import lab
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import note
 from jaguar_utils.study.loading import study_from_data
 
 
@@ -71,7 +72,8 @@ def test_every_row_gets_a_mask_file_of_its_own_that_finds_it_again(jaguar, manif
 def test_a_mask_that_cannot_be_measured_is_flagged_refused_and_fixable(manifest, tmp_path, mask, message, flag):
     Image.fromarray(mask).save(manifest.parent / "bad.png")
     edit(manifest, lambda table: table.assign(mask=["bad.png", *table["mask"][1:]]))
-    assert lab.open_masks(study_from_data(manifest)).table["flags"].tolist() == [flag, *[""] * 31]
+    first, *others = lab.open_masks(study_from_data(manifest)).table["flags"]
+    assert (flag in first.split(", "), others) == (True, [""] * 31)
     with pytest.raises(UserError, match=rf"row 2: the mask bad\.png .*{message}"):
         photos_of(manifest)
     assert len(photos_of(manifest, exclude="0-0-0.png")) == 31
@@ -82,7 +84,7 @@ def test_a_mask_that_cannot_be_measured_is_flagged_refused_and_fixable(manifest,
 
 def test_an_excluded_photo_is_never_read(manifest):
     (manifest.parent / "0-0-0.png").unlink()
-    assert photos_of(manifest, exclude=["0-0-0.PNG"]).notes == ("Excluded by the study: 1 photo.",)
+    assert photos_of(manifest, exclude=["0-0-0.PNG"]).issues == (note("excluded", names=["0-0-0.png"]),)
     assert len(entries("frames")) == 31
 
 

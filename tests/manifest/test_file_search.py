@@ -33,7 +33,7 @@ def test_bare_names_are_found_in_subfolders_and_never_guessed(manifest, start):
         manifest, lambda table: table.assign(path=(start and start + table["identity"] + "\\") + table["path"].str[2:])
     )
     found = photos_of(manifest)
-    assert (keys(found), "found by name" in found.notes[0]) == (plain, True)
+    assert (keys(found), found.issues[0].kind) == (plain, "found_by_name")
     shutil.copytree(manifest.parent / "cat3", manifest.parent / "copy/cat3")
     with pytest.raises(UserError, match=r"row 26: .* fits several files"):
         photos_of(manifest)

@@ -43,7 +43,7 @@ def test_each_spelling_gives_the_visible_points(cell):
 def test_a_column_of_anything_else_is_left_unread_with_a_note(cell, manifest):
     photos = photos_of(edit(manifest, lambda table: table.assign(keypoints=cell)))
     assert lab.check_keypoints(photos).empty
-    assert any("`keypoints` is not read" in note for note in photos.notes)
+    assert (photos.issues[0].kind, photos.issues[0].values["name"]) == ("column_not_read", "keypoints")
 
 
 def outside(photos):

@@ -1,9 +1,8 @@
 import pandas as pd
 import pytest
 
-from helpers import edit
-from jaguar_utils.manifest.formats.spreadsheet import read_manifest
-from jaguar_utils.manifest.table import Manifest, from_rows
+from helpers import edit, rows_by_kind
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime.errors import UserError
 
 CLEAN = "path,identity,mask,side\nin/a.jpg,Açaí,a.png,left\nin/b.jpg,007,b.png,right\nin/c.jpg,7,c.png,\n"
@@ -45,49 +44,36 @@ def test_a_clean_file(read):
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_it_reads_the_same_however_it_was_saved(read, form):
     found = read(SAVED_AS[form])
-    assert found.faults == ()
+    assert found.faults == []
     pd.testing.assert_frame_equal(found.table.drop(columns="row"), read(CLEAN).table.drop(columns="row"))
 
 
 def test_unlabelled_photos_are_counted_and_an_animal_may_be_called_na(read):
     found = read("path,identity\na,Unknown\nb,\nc,NA\n")
     assert found.table["identity"].tolist() == ["NA"]
-    assert "no identity: 2 photos" in found.notes[0]
+    assert rows_by_kind(found.issues) == {"no_identity": [2, 3], "name_like_a_blank": [4]}
 
 
 def test_every_fault_is_given_with_its_spreadsheet_row(read):
     found = read("Title\npath,identity,side,bbox\na,Bo,west,\n\n,Bo,,\nb,Bo,,1 2 3\nc,Bo,,\nd,bo,,\ne,Bo,,,extra\n")
-    starts = [(fault.row, " ".join(fault.message.split()[:3])) for fault in sorted(found.faults)]
-    assert starts == [
-        (3, "side is 'west'."),
-        (5, "path is empty."),
-        (6, "bbox is '1"),
-        (8, "identity is 'bo'"),
-        (9, "has 5 cells"),
-    ]
+    assert rows_by_kind(found.faults) == {"bad_cell": [3, 5, 6], "two_spellings": [8], "too_many_cells": [9]}
+    with pytest.raises(UserError, match=r"(?s)row 3: side is 'west'.*row 5: path is empty.*row 6: bbox is.*5 faults"):
+        found.raise_faults()
 
 
 @pytest.mark.parametrize("unseen", ["\0", "\u200b", "\u200e", "\ufeff", "\xad"])
 def test_an_invisible_character_does_not_make_a_second_animal(read, unseen):
     (fault,) = read(f"path,identity\na,Bo\nb,Bo{unseen}\n").faults
-    assert fault.message.startswith(f"identity is {'Bo' + unseen!r} here and 'Bo' in row 2")
+    assert fault.values == {"column": "identity", "here": f"Bo{unseen}", "usual": "Bo", "place": "row 2"}
 
 
 def test_an_unclosed_quote_does_not_swallow_rows_silently(read):
-    assert "quotation mark" in read('path,identity\na,"Bo\nb,Bo\n').faults[0].message
+    assert "quotation mark" in str(read('path,identity\na,"Bo\nb,Bo\n').faults[0])
 
 
-def test_a_misspelt_column_is_named(read):
-    assert "encounters" in read("path,identity,encounters\na,Bo,1\n").notes[0]
-
-
-@pytest.mark.parametrize("rooted", [False, True])
-def test_the_columns_are_listed_only_if_the_reader_asks(tmp_path, rooted):
-    origin = Manifest(tmp_path / "table.csv", root=tmp_path if rooted else None)
-    table = ["file", "identity", "weight"], [(2, ["a.jpg", "Bo", "20"])]
-    renamed, unused = from_rows(origin, *table, None, list_columns=True).notes
-    assert "`file` as path" in renamed and "not read: weight" in unused
-    assert from_rows(origin, *table, None, list_columns=False).notes == ()
+def test_a_renamed_column_and_a_misspelt_one_are_named(read):
+    renamed, unused = read("file,identity,encounters\na,Bo,1\n").issues
+    assert (renamed.values["renamed"], unused.values["unused"]) == ({"file": "path"}, ["encounters"])
 
 
 def test_a_split_is_chosen_whatever_its_case(read):
@@ -98,7 +84,7 @@ def test_a_split_is_chosen_whatever_its_case(read):
     ("content", "split", "message"),
     [
         ("", None, "no row names the columns"),
-        ("bild,tier\na,b\n", None, "It starts with 'bild,tier'"),
+        ("bild,tier\na,b\n", None, "It starts with 'bild, tier'"),
         (b"PK\x03\x04\x00\x00\xff", None, "CSV"),
         ("Survey\nFile name,Lynx ID\n", None, "the header is file_name, lynx_id. Name a column `identity`"),
         ("path,identity\n", None, "no rows"),
@@ -115,4 +101,4 @@ def test_a_file_that_cannot_be_used_says_why(read, content, split, message):
 def test_an_identity_in_full_width_digits_is_not_another_animal(manifest):
     edit(manifest, lambda table: table.assign(identity=["cat\N{FULLWIDTH DIGIT ZERO}", *table["identity"][1:]]))
     (fault,) = read_manifest(manifest).faults
-    assert (fault.row, "Use one spelling" in fault.message) == (2, True)
+    assert (fault.kind, fault.rows) == ("two_spellings", (2,))

@@ -6,18 +6,10 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from helpers import sklearn_map
-from jaguar_utils.measure.background import (
-    PermutationTest,
-    bounded_scene_share,
-    clipped_share,
-    corrected_ratio,
-    draw_donors,
-    permutation_test,
-    rank_agreement,
-    shuffled_identities,
-    swap_table,
-)
+from jaguar_utils.measure.background import bounded_scene_share, clipped_share, corrected_ratio, rank_agreement
+from jaguar_utils.measure.chance import PermutationTest, permutation_test, shuffled_identities
 from jaguar_utils.measure.protocols import Protocol, protocols
+from jaguar_utils.measure.swaps import draw_donors, swap_table
 
 ANIMAL, ENCOUNTER = np.repeat(np.arange(12), 12), np.repeat(np.arange(48), 3)
 LABELS = pd.DataFrame({"identity": ANIMAL.astype(str), "encounter": ENCOUNTER.astype(str), "site": ""})
@@ -169,7 +161,7 @@ def test_sampling_the_queries_of_an_animal_with_very_many_photos_hardly_moves_th
     labels = pd.DataFrame({"identity": np.maximum(index // 60, 9), "encounter": index // 3, "site": ""})
     scores, protocol = np.random.default_rng(0).random((900, 900)), protocols(labels)["cross_encounter"]
     sampled = permutation_test(scores, protocol)
-    monkeypatch.setattr("jaguar_utils.measure.background.ALL_QUERIES", 900)
+    monkeypatch.setattr("jaguar_utils.measure.chance.ALL_QUERIES", 900)
     exact = permutation_test(scores, protocol)
     assert 0 < (sampled.null - exact.null).abs().max() < 1e-3
     np.testing.assert_allclose(sampled.shuffled_maps, exact.shuffled_maps, atol=2e-3)

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from helpers import sklearn_map
 from jaguar_utils import cosine_scores, identity_balanced_map
 from jaguar_utils.measure import matrix
-from jaguar_utils.measure.background import permutation_test
+from jaguar_utils.measure.chance import permutation_test
 from jaguar_utils.measure.matrix import UnitVectors
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import chance_precision

@@ -5,6 +5,7 @@ from PIL import Image
 
 from helpers import blocks, photos_of
 from jaguar_utils.imaging.banners import banner_shares
+from jaguar_utils.runtime.issues import of_kind
 
 # Each make's size, the shade of its bars, their heights at the top and the bottom, and how high its logo reaches.
 MAKES = {"Acme": ((1024, 768), 0, 16, 16, 40), "Vista": ((960, 540), 255, 0, 48, 0), "Plain": ((960, 540), 0, 0, 0, 0)}
@@ -43,23 +44,27 @@ def survey(tmp_path):
     return tmp_path / "photos"
 
 
+def banners_left(photos):
+    issues = of_kind(photos.issues, "banner_left")
+    return {edge: number for issue in issues for edge, (number, _) in issue.values["edges"].items()}
+
+
 def test_each_camera_s_bars_and_logo_are_noticed_and_auto_crops_those_and_little_more(survey):
     masks = survey.with_name("masks")
-    (note,) = [note for note in photos_of(survey, masks=masks).notes if "banner" in note]
-    assert all(words in note for words in ("top of 6 photos", "bottom of 12 photos", "--banner-bottom auto"))
+    assert banners_left(photos_of(survey, masks=masks)) == {"top": 6, "bottom": 12}
     photos = photos_of(survey, masks=masks, banner_top="Auto", banner_bottom="auto")
     for make, source in zip(photos.identities, photos.sources, strict=True):
         (_, height), _, top, *bottom = MAKES[make]
         _, y, _, rows = (source.uncropped or source).area
         assert top <= y <= 1.5 * top + 0.02 * height * bool(top)
         assert max(bottom) <= height - y - rows <= max(bottom) + 0.025 * height * any(bottom)
-    assert photos.banners == ()
+    assert banners_left(photos) == {}
 
 
 def test_a_share_is_cropped_from_every_photo(survey):
     photos = photos_of(survey, masks=survey.with_name("masks"), banner_bottom="10%", crop_to_animal=False)
     assert {source.area for source in photos.sources} == {(0, 0, 1024, 691), (0, 0, 960, 486)}
-    assert photos.banners == ("top",)
+    assert banners_left(photos) == {"top": 6}
 
 
 def test_a_night_sky_a_lamp_or_a_bar_without_writing_is_no_banner():

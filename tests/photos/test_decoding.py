@@ -1,11 +1,10 @@
 import cv2
-import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
 from helpers import blocks, body
-from jaguar_utils.photos.decoding import decode, plain_png, read_mask, read_photo
+from jaguar_utils.photos.decoding import decode, read_mask, read_photo
 from jaguar_utils.runtime.errors import UserError
 
 RGB = blocks(0)
@@ -188,11 +187,10 @@ def png_text(key, value):
 
 
 @pytest.mark.parametrize("channels", [3, 4])
-def test_the_quick_decoder_gives_the_pixels_as_they_were_saved(tmp_path, channels):
+def test_a_png_gives_its_pixels_as_they_were_saved(tmp_path, channels):
     info = png_text("Comment", "camera 7")
     info.add(b"gAMA", (100_000).to_bytes(4))
     Image.fromarray(PIXELS[..., :channels]).save(tmp_path / "a.png", pnginfo=info)
-    np.testing.assert_array_equal(plain_png(tmp_path / "a.png"), PIXELS[..., :channels])
     frame = read_photo(tmp_path / "a.png", None)
     np.testing.assert_array_equal(frame.rgb, PIXELS[..., :3])
     np.testing.assert_array_equal(frame.mask, (PIXELS[..., 3] > 127) & (channels == 4))
@@ -218,7 +216,8 @@ def test_a_transparent_colour_is_a_mask(tmp_path):
 
 @pytest.mark.parametrize("damage", ["cut", "changed"])
 def test_a_damaged_png_is_refused(tmp_path, damage):
-    data = bytearray(imagecodecs.png_encode(PIXELS))
+    Image.fromarray(PIXELS).save(tmp_path / "a.png")
+    data = bytearray((tmp_path / "a.png").read_bytes())
     data[len(data) // 2] ^= 1
     (tmp_path / "a.png").write_bytes(data[: len(data) // 2] if damage == "cut" else data)
     with pytest.raises(UserError, match=r"a\.png cannot be decoded"):

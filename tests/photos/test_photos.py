@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import blank_backgrounds, blocks, edit, photos_of
+from helpers import blank_backgrounds, blocks, edit, photos_of, rows_by_kind
 from jaguar_utils.photos import source as photo_source
 from jaguar_utils.photos.decoding import decode
 from jaguar_utils.runtime.errors import UserError
@@ -26,7 +26,7 @@ def test_all_faults_come_at_once_by_row(manifest):
 
 def test_a_repeated_photo_of_one_animal_is_noted(manifest):
     shutil.copy(manifest.parent / "0-0-0.png", manifest.parent / "0-0-1.png")
-    assert photos_of(manifest).notes[0].endswith("row 3 (of row 2).")
+    assert rows_by_kind(photos_of(manifest).issues) == {"copies": [3]}
 
 
 def test_each_photo_is_decoded_once(manifest, monkeypatch):

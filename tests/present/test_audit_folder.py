@@ -39,19 +39,19 @@ def test_edits_to_an_earlier_audit_are_not_lost(few, tmp_path):
     for name, old in (("diagnostics.csv", b"thumbnail"), ("masks.html", b"</body>"), ("report.html", b"</body>")):
         whole = (out / name).read_bytes()
         (out / name).write_bytes(whole.replace(old, b"My remark" + old))
-        with pytest.raises(UserError, match=f"{name}: has edits"):
+        with pytest.raises(UserError, match=f"{name}: is not as an audit left it"):
             audit(few, "thumbnail", out=out)
         (out / name).write_bytes(whole.replace(b"\n", b"\r\n"))  # as git may check it out
     audit(few, "colour-histogram", out=out)
     assert "thumbnail" not in (out / "diagnostics.csv").read_text()
 
 
-def test_the_first_release_s_folder_is_replaced(few, tmp_path):
+def test_a_folder_whose_report_records_no_digests_is_left_whole(few, tmp_path):
     shutil.unpack_archive(ROOT / "tests/released/44912af/audit.tar.xz", out := tmp_path / "out")
     before = contents(out)
-    audit(few, "colour-histogram", out=out)
-    assert len(before) == 3
-    assert not before.items() & contents(out).items()
+    with pytest.raises(UserError, match="would be lost"):
+        audit(few, "colour-histogram", out=out)
+    assert contents(out) == before
 
 
 def test_a_locked_file_leaves_the_earlier_set_whole_and_a_kill_does_not_block_the_next(few, tmp_path, monkeypatch):

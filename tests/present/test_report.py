@@ -138,7 +138,7 @@ LOW, MIDDLE, HIGH, WIDE, NONE = (0.1, 0, 0.2), (0.5, 0.4, 0.6), (0.8, 0.7, 0.9),
             "not clear what it relies on",
         ),
         (
-            {"scene_share": (), **dict.fromkeys(verdicts.ABOVE_CHANCE, NONE)},
+            {"scene_share": (), **dict.fromkeys(verdicts.LEADS, NONE)},
             "nothing yes",
             "It finds nothing that identifies",
         ),

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,13 +19,13 @@ def row(**given):
     above_chance = {"lead_full": MIDDLE, "lead_foreground": LOW, "lead_inpainted": LOW}
     for name, value in (usual | above_chance | given).items():
         found |= lab.Estimate(*value).columns(name) if isinstance(value, tuple) else {name: value}
+    found |= {f"above_chance_{name}": found[f"lead_{name}_low"] > 0 for name in ("full", "foreground", "inpainted")}
     return found | {"relies_on": relies_on(found), "flank_aware": flank_aware(found)}
 
 
 def described(*rows, encounters_from="given"):
     table = pd.DataFrame([*rows, rows[0] | {"protocol": "paper"}]).drop_duplicates("protocol")
-    photos = SimpleNamespace(encounters_from=encounters_from)
-    (found,) = describe_verdicts(table.assign(encounters_from=encounters_from), photos)
+    (found,) = describe_verdicts(table.assign(encounters_from=encounters_from))
     assert "nan" not in " ".join([*found.reliance, *found.flanks, *found.caveats])
     return found
 

@@ -8,7 +8,7 @@ from jinja2 import meta
 
 from helpers import ROOT
 from jaguar_utils.present import wording
-from jaguar_utils.present.templating import TEXT
+from jaguar_utils.present.templating import TEMPLATES
 from jaguar_utils.runtime.issues import note
 
 
@@ -26,7 +26,7 @@ def test_each_kind_has_one_sentence_and_each_sentence_a_kind():
 
 def test_a_sentence_uses_only_the_values_of_its_issue():
     for kind, values in issues_in_the_source():
-        used = meta.find_undeclared_variables(TEXT.parse(wording.templates()[kind]))
+        used = meta.find_undeclared_variables(TEMPLATES.parse(wording.templates()[kind]))
         assert used <= values | {"rows", "photos"}, kind
 
 

@@ -221,8 +221,7 @@ def test_a_study_file_may_name_only_a_scheduler_nearby(tmp_path, address, nearby
 
 
 @pytest.mark.slow
-@pytest.mark.infers_sides
-@pytest.mark.checks_masks
+@pytest.mark.real_dinov2
 def test_a_repeated_audit_loads_neither_torch_nor_dask_and_makes_no_picture(manifest, tmp_path, jaguar):
     network = save_tiny_backbone(tmp_path / "tiny")
     words = ["audit", manifest, "--models", network, "--controls", "--out", tmp_path / "out"]

@@ -14,11 +14,12 @@ from jaguar_utils.datasets.simulator.brushes import mix, seeded_rng, to_bytes
 from jaguar_utils.datasets.simulator.cat import Build, Placement, Pose, draw_cat
 from jaguar_utils.datasets.simulator.coat import coat
 from jaguar_utils.imaging.frames import Mask, Picture
-from jaguar_utils.manifest.table import Fault, Manifest
+from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.manifest.writing import manifest_rows
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.csv_text import to_csv
-from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import write_together
+from jaguar_utils.runtime.issues import fault
 from jaguar_utils.runtime.parallel import in_parallel
 from jaguar_utils.study.settings import Simulation
 
@@ -67,7 +68,8 @@ def draw(shot: Shot) -> Drawing:
     """Draw one photo. Those of one encounter make a burst: the same view, light and posture, a moment apart."""
     visit = seeded_rng(shot.seed, "encounter", shot.identity, shot.encounter)
     moment = seeded_rng(shot.seed, "photo", shot.name)
-    (height, width), look = SHAPE, shot.look
+    height, width = SHAPE
+    look = shot.look
 
     zoom = visit.uniform(0.95, 1.2)
     centre = visit.uniform(300, scene.WIDTH - 300)
@@ -88,7 +90,8 @@ def draw(shot: Shot) -> Drawing:
     origin = 0.535 * width + visit.uniform(-14, 14) + moment.normal(0, 4) + 1j * ground
     scale = visit.uniform(180, 235) * moment.uniform(0.98, 1.02)
     # A large cat is framed as a detector's box would frame it: always about the same size, with its tail cut off.
-    origin, scale = origin - look.size * 0.1 * width, scale + look.size * 0.6 * (350 - scale)
+    origin -= look.size * 0.1 * width
+    scale += look.size * 0.6 * (350 - scale)
     place = Placement(origin, scale, visit.normal(0, 0.03))
     skins = coat(shot.seed, shot.identity, shot.side, shot.flank_likeness, look.coat)
     cat, mask = draw_cat(skins, build, pose, place, visit.uniform(-0.7, 0.7), SHAPE)
@@ -96,12 +99,14 @@ def draw(shot: Shot) -> Drawing:
         cat, mask = cat[:, ::-1], mask[:, ::-1]
 
     light = visit.uniform(0.8, 1.15) * (1 + visit.uniform(-0.07, 0.07) * np.array([1, 0.2, -1]))
-    scenery, shade = plate.astype(np.float32), lighting.cast_shadow(mask, ground, look.shadow)
+    scenery = plate.astype(np.float32)
+    shade = lighting.cast_shadow(mask, ground, look.shadow)
     if visit.random() < OCCLUDED_SHARE:
         reeds = scene.reeds(visit, centre + visit.uniform(-130, 130), int(visit.integers(6, 36)))
         front = cv2.warpAffine(reeds, view, (width, height))
         scenery = mix(scenery, np.float32(0), front[..., 3] / np.float32(255)) + front[..., :3]
-        mask, shade = mask & (front[..., 3] < 128), np.maximum(shade, front[..., 3] / np.float32(255))
+        mask = mask & (front[..., 3] < 128)
+        shade = np.maximum(shade, front[..., 3] / np.float32(255))
 
     if look.night:
         scenery, cat = lighting.infrared(scenery, cat)
@@ -119,30 +124,30 @@ def _home(identity: str, encounter: str, site: str, dials: Simulation, seed: int
 
 def plan(manifest: Manifest, dials: Simulation, seed: int) -> list[Shot]:
     """One shot for each row. An encounter keeps its site with probability `dials.scene`, or else moves to any site."""
-    table, faults = manifest.table, list(manifest.faults)
-    for column in NEEDED:
-        message = f"{column} is empty, and the simulator needs it. Fill it in."
-        faults += [Fault(row, message) for row in table["row"][table[column] == ""]]
-    again = table["path"].map(lambda path: PurePosixPath(path).stem.casefold()).duplicated()
-    faults += [Fault(row, "another row has this file name. Give each photo its own.") for row in table["row"][again]]
-    if faults:
-        raise UserError(manifest.describe(faults))
+    table = manifest.table
+    stems = table["path"].map(lambda path: PurePosixPath(path).stem)
+    faults = [
+        fault("simulator_needs", [row], column=column) for column in NEEDED for row in table["row"][table[column] == ""]
+    ]
+    faults += [fault("simulator_same_name", [row]) for row in table["row"][stems.str.casefold().duplicated()]]
+    manifest.with_issues(faults).raise_faults()
 
-    homes, shots = [_home(row.identity, row.encounter, row.site, dials, seed) for row in table.itertuples()], []
+    homes = [_home(row.identity, row.encounter, row.site, dials, seed) for row in table.itertuples()]
     sites = sorted(set(homes))
-    for row, home in zip(table.itertuples(), homes, strict=True):
+    shots = []
+    for row, stem, home in zip(table.itertuples(), stems, homes, strict=True):
         roam = seeded_rng(seed, "roam", row.encounter)
         site = home if roam.random() < dials.scene else sites[roam.integers(len(sites))]
         night = bool(seeded_rng(seed, "night", row.encounter).random() < dials.night)
-        labels = PurePosixPath(row.path).stem, row.identity, row.side, row.encounter, site
         look = Look(dials.size, dials.coat, dials.softness, dials.shadow, night)
-        shots.append(Shot(seed, *labels, dials.flank, look))
+        shots.append(Shot(seed, stem, row.identity, row.side, row.encounter, site, dials.flank, look))
     return shots
 
 
 def _files(shot: Shot) -> dict[str, str]:
     """The photo, mask and clean plate in the store, drawn if they are not there."""
-    key, drawing = SIMULATOR.key(*astuple(shot)), cache(partial(draw, shot))
+    key = SIMULATOR.key(*astuple(shot))
+    drawing = cache(partial(draw, shot))
 
     def write(part: str, file: Path) -> None:
         Image.fromarray(getattr(drawing(), part)).save(file, compress_level=1)
@@ -157,20 +162,20 @@ def simulate(manifest: Manifest, dials: Simulation, seed: int) -> Manifest:
     """Draw the photos, and return a manifest of their files. Its `site` says where each was really drawn."""
     shots = plan(manifest, dials, seed)
     files = in_parallel(_files, shots, "Drawing jaguars")
-    columns = {column: [found[column] for found in files] for column in FOLDERS}
+    columns = {column: [paths[column] for paths in files] for column in FOLDERS}
     table = manifest.table.assign(**columns, site=[shot.site for shot in shots], bbox="", origin="simulated")
     return replace(manifest, table=table, unlabelled=None)
 
 
 def export(simulated: Manifest, folder: Path) -> Path:
     """Copy a simulation out of the store, and return its manifest."""
-    table = simulated.table.sort_values("row")
+    table = simulated.table.copy()
     for column, subfolder in FOLDERS.items():
         (folder / subfolder).mkdir(parents=True, exist_ok=True)
         names = [f"{subfolder}/{PurePosixPath(name).stem}.png" for name in table["name"]]
         for source, name in zip(table[column], names, strict=True):
             shutil.copyfile(source, folder / name)
         table[column] = names
-    labels = [column for column in (*NEEDED, "date", "split", "origin") if (table[column] != "").any()]
-    write_together({folder / "manifest.csv": to_csv(table[["path", "identity", "mask", "plate", *labels]])})
-    return folder / "manifest.csv"
+    file = folder / "manifest.csv"
+    write_together({file: to_csv(manifest_rows(Manifest(file, table), folder))})
+    return file

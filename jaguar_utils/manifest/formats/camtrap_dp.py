@@ -1,21 +1,23 @@
-"""Read a Camtrap DP package: observations, joined to their media and deployments."""
+"""A Camtrap DP package: observations, joined to their media and deployments."""
 
-import re
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 from pydantic import BaseModel
 
 from jaguar_utils.manifest.cells import PICTURES, box_text
-from jaguar_utils.manifest.columns import heading
+from jaguar_utils.manifest.columns import heading, standard_columns
+from jaguar_utils.manifest.dates import iso_moments
 from jaguar_utils.manifest.file_search import resolve_paths
-from jaguar_utils.manifest.formats.coco import read_json
-from jaguar_utils.manifest.formats.spreadsheet import read_rows
+from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.manifest.headers import read_header
-from jaguar_utils.manifest.table import AS_IT_IS, Fault, Manifest, from_rows
-from jaguar_utils.runtime.errors import UserError, count
+from jaguar_utils.manifest.json_files import read_json
+from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import check_count
+from jaguar_utils.runtime.issues import fault, note
 from jaguar_utils.study.settings import ReadSettings
 
 DESCRIPTOR = "datapackage.json"
@@ -23,21 +25,11 @@ MAX_ROWS = 2_000_000  # most of a survey's media show no known animal
 BOX = ["bboxx", "bboxy", "bboxwidth", "bboxheight"]
 # For each table, the columns that it must have and those that it may have.
 TABLES = {
-    "deployments": (["deploymentid"], ["locationid", "locationname"]),
-    "media": (["mediaid", "deploymentid", "timestamp", "filepath"], ["filename", "filemediatype"]),
+    "deployments": ("deploymentid", "locationid locationname"),
+    "media": ("mediaid deploymentid timestamp filepath", "filename filemediatype"),
     "observations": (
-        ["observationid", "deploymentid"],
-        [
-            "mediaid",
-            "eventid",
-            "eventstart",
-            "eventend",
-            "observationlevel",
-            "observationtype",
-            "count",
-            "individualid",
-            *BOX,
-        ],
+        "observationid deploymentid",
+        "mediaid eventid eventstart eventend observationlevel observationtype count individualid " + " ".join(BOX),
     ),
 }
 
@@ -53,121 +45,119 @@ class _Package(BaseModel):
 
 def _table(file: Path, package: _Package, name: str) -> pd.DataFrame:
     paths = next((resource.path for resource in package.resources if resource.name == name), [])
-    parts, (required, optional) = [], TABLES[name]
+    required, optional = map(str.split, TABLES[name])
+    parts = []
     for path in [paths] if isinstance(paths, str) else paths:
         if "://" in path:
             raise UserError(f"{file}: its table `{name}` is on the web. Download it, and give its file as the `path`.")
-        header, rows = read_rows(file.parent / path, required, most=MAX_ROWS)
-        parts.append(pd.DataFrame([dict(zip(header, cells, strict=False)) for _, cells in rows], dtype="str"))
+        part = read_table(file.parent / path, required, most=MAX_ROWS)
+        parts.append(part.loc[:, ~part.columns.duplicated()])
     if not parts:
         raise UserError(f"{file}: lists no table `{name}`, so it is not a Camtrap DP package.")
     table = pd.concat(parts, ignore_index=True)
-    table = table.reindex(columns=[*dict.fromkeys([*required, *optional, *table])])
+    table = table.reindex(columns=table.columns.union(optional))
     return table.astype("str").fillna("").replace(["NA", "NaN", "nan"], "")
 
 
-def _of_events(observations: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
+def _by_photo(events: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
     """An observation of a whole event holds for the media of its deployment between its start and its end."""
-
-    def moments(cells: pd.Series) -> pd.Series:
-        return pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-
-    taken = media.assign(when=moments(media["timestamp"])).dropna(subset="when").sort_values("when")
-    by_deployment = {name: part.set_index("when")["mediaid"] for name, part in taken.groupby("deploymentid")}
-    spans = zip(
-        observations["deploymentid"],
-        moments(observations["eventstart"]),
-        moments(observations["eventend"]),
-        strict=True,
-    )
+    media = media.assign(when=iso_moments(media["timestamp"])).dropna(subset="when").sort_values("when")
+    by_deployment = {name: part.set_index("when")["mediaid"] for name, part in media.groupby("deploymentid")}
+    spans = zip(events["deploymentid"], iso_moments(events["eventstart"]), iso_moments(events["eventend"]), strict=True)
     within = [
-        [*by_deployment[name][start:end]] if name in by_deployment and start <= end else []
+        list(by_deployment[name][start:end]) if name in by_deployment and start <= end else []
         for name, start, end in spans
     ]
-    found = observations.assign(mediaid=pd.Series(within, observations.index, object), **dict.fromkeys(BOX, ""))
-    return found.explode("mediaid").dropna(subset="mediaid").astype("str")
+    events = events.assign(mediaid=pd.Series(within, events.index, object), **dict.fromkeys(BOX, ""))
+    return events.explode("mediaid").dropna(subset="mediaid").astype("str")
 
 
 def _sightings(observations: pd.DataFrame, media: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """A row for each known animal in each photo, and the number of photos in which it cannot be told from another."""
     of_event = (observations["mediaid"] == "") | (observations["observationlevel"] == "event")
-    own, events = observations[~of_event], observations[of_event]
-    events = _of_events(events[events["observationtype"].isin(["animal", ""])], media)
-    empty = own["observationtype"].isin(["blank", "human", "vehicle"])
+    of_animal = observations["observationtype"].isin(["animal", ""])
+    of_photos = observations[~of_event]
+    animals = observations[~of_event & of_animal]
+    events = _by_photo(observations[of_event & of_animal], media)
+
     # A photo's own observations win. But a detector's single box may be all that they add to the event's identity.
-    settled = own["mediaid"][own["individualid"] != ""]
-    settled = {*settled, *({*own["mediaid"][empty]} - {*own["mediaid"][~empty]})}
-    events, animals = events[~events["mediaid"].isin(settled)], own[own["observationtype"].isin(["animal", ""])]
-    boxes = animals[animals["bboxx"] != ""].drop_duplicates(["mediaid", *BOX])
+    media_ids = of_photos["mediaid"]
+    empty = of_photos["observationtype"].isin(["blank", "human", "vehicle"])
+    settled = set(media_ids[of_photos["individualid"] != ""]) | set(media_ids[empty]) - set(media_ids[~empty])
     # A person's row and a detector's may be of one animal. So a box with no identity is not yet a second one.
     named = animals[animals["mediaid"].isin(settled) & ((animals["individualid"] != "") | (animals["bboxx"] == ""))]
-    found = pd.concat([named, events], ignore_index=True).assign(boxed=lambda table: table["bboxx"] != "")
+    sightings = pd.concat([named, events[~events["mediaid"].isin(settled)]], ignore_index=True)
+
+    boxes = animals[animals["bboxx"] != ""].drop_duplicates(["mediaid", *BOX])
     only_box = boxes.drop_duplicates("mediaid", keep=False).set_index("mediaid")[BOX]
-    for name in BOX:
-        found[name] = found[name].where(found["boxed"], found["mediaid"].map(only_box[name]).astype("str").fillna(""))
-    found = found.sort_values("boxed", ascending=False, kind="stable").drop_duplicates(["mediaid", "individualid"])
-    several = found["mediaid"].duplicated(keep=False) | (pd.to_numeric(found["count"], errors="coerce") > 1)
-    several |= found["mediaid"].isin(boxes["mediaid"][boxes["mediaid"].duplicated()])
-    known, unclear = (found["individualid"] != "").to_numpy(), (several & ~found["boxed"]).to_numpy()
-    return found[known & ~unclear], found["mediaid"][known & unclear].nunique()
+    sightings["boxed"] = boxed = sightings["bboxx"] != ""
+    sightings.loc[~boxed, BOX] = only_box.reindex(sightings["mediaid"][~boxed], fill_value="").to_numpy()
+    sightings = sightings.sort_values("boxed", ascending=False, kind="stable")
+    sightings = sightings.drop_duplicates(["mediaid", "individualid"])
+
+    several = sightings["mediaid"].duplicated(keep=False) | (pd.to_numeric(sightings["count"], errors="coerce") > 1)
+    several |= sightings["mediaid"].isin(boxes["mediaid"][boxes["mediaid"].duplicated()])
+    known = sightings["individualid"] != ""
+    unclear = several & ~sightings["boxed"]
+    return sightings[known & ~unclear], sightings["mediaid"][known & unclear].nunique()
 
 
-def _with_boxes(manifest: Manifest, shares: dict[int, list[str]]) -> Manifest:
-    """A box is given as shares of the photo, so its size is needed."""
-    table, faults = manifest.table.copy(), []
-    for row in table.itertuples():
-        if any(shares[row.row]) and (header := read_header(manifest.locate(row.path))):
-            box = pd.to_numeric(pd.Series(shares[row.row]), errors="coerce")
-            if not (box.between(0, 1).all() and min((pixels := box * [*header.upright * 2])[2:]) >= 2):
-                faults.append(Fault(row.row, "bboxX, bboxY, bboxWidth and bboxHeight must all be shares from 0 to 1."))
+def _with_boxes(raw: Manifest, shares: pd.DataFrame) -> Manifest:
+    """A box is given as shares of the photo, so the photo must be found for its size."""
+    table = raw.table.assign(bbox="")
+    paths = resolve_paths(replace(raw, table=table.assign(row=table.index, mask="", plate=""))).table["path"]
+    faults = []
+    for row, cells in shares[(shares != "").any(axis=1)].iterrows():
+        if header := read_header(raw.locate(paths[row])):
+            box = pd.to_numeric(cells, errors="coerce")
+            pixels = box.to_numpy() * (header.upright * 2)
+            if box.between(0, 1).all() and min(pixels[2:]) >= 2:
+                table.at[row, "bbox"] = box_text(pixels)
             else:
-                table.at[row.Index, "bbox"] = box_text((*pixels,))
-    kept = table[~table["row"].isin([fault.row for fault in faults])].reset_index(drop=True)
-    return replace(manifest, table=kept, faults=(*manifest.faults, *faults))
+                faults.append(fault("camtrap_box", [row]))
+                table = table.drop(index=row)
+    return replace(raw, table=table).with_issues(faults)
 
 
-def read_camtrap_dp(file: Path, split: str | None = None, how: ReadSettings = AS_IT_IS) -> Manifest:
+def convert(data: Path, settings: ReadSettings) -> Manifest | None:
     """The identity is `individualID`, the encounter `eventID`, and the site the deployment's location."""
+    file = data / DESCRIPTOR if data.is_dir() else data
+    if file.name.casefold() != DESCRIPTOR or not file.is_file():
+        return None
     package = read_json(file, _Package, "a Camtrap DP package")
     deployments, media, observations = (_table(file, package, name) for name in TABLES)
     if not observations["individualid"].any():
         raise UserError(f"{file}: no observation has an `individualID`, so it does not say which animal is which.")
-    named = media["filepath"].str.casefold().str.endswith(PICTURES)
-    photos = media[media["filemediatype"].str.startswith("image") | ((media["filemediatype"] == "") & named)]
-    found, unclear = _sightings(observations, photos)
-    lost = int((~observations["mediaid"].isin(["", *media["mediaid"]])).sum())
-    found = found.drop(columns="deploymentid").merge(
-        photos.drop_duplicates("mediaid"), on="mediaid", suffixes=("", "_media")
-    )
-    found = found.merge(
-        deployments.drop_duplicates("deploymentid"), how="left", suffixes=("", "_deployment"), on="deploymentid"
-    ).fillna("")
-    if found.empty:
+    named_as_photo = (media["filemediatype"] == "") & media["filepath"].str.casefold().str.endswith(PICTURES)
+    photos = media[media["filemediatype"].str.startswith("image") | named_as_photo].drop_duplicates("mediaid")
+    sightings, unclear = _sightings(observations, photos)
+    joined = sightings.drop(columns="deploymentid").merge(photos, on="mediaid", suffixes=("", "_media"))
+    deployments = deployments.drop_duplicates("deploymentid")
+    joined = joined.merge(deployments, "left", "deploymentid", suffixes=("", "_deployment")).fillna("")
+    if joined.empty:
         raise UserError(f"{file}: no photo shows one animal with an `individualID`, or one with a box round it.")
-    check_count(file, len(found), "photos of known animals")
-    online = found["filepath"].str.contains("://")
-    local = found["filename"].where(found["filename"] != "", found["filepath"].map(lambda url: PurePosixPath(url).name))
-    site = found["locationid"].where(found["locationid"] != "", found["locationname"])
-    columns = {
-        "path": found["filepath"].mask(online, local),
-        "identity": found["individualid"],
-        "date": found["timestamp"].map(lambda text: re.sub(r"(Z|[+-]\d\d:?\d\d)$", "", text).replace("T", " ")),
-        "site": site.where(site != "", found["deploymentid"]),
+    check_count(file, len(joined), "photos of known animals")
+
+    def first_filled(*columns: pd.Series) -> pd.Series:
+        return reduce(lambda first, second: first.where(first != "", second), columns)
+
+    online = joined["filepath"].str.contains("://")
+    file_names = first_filled(joined["filename"], joined["filepath"].map(lambda url: PurePosixPath(url).name))
+    told = [title for title in joined if title in map(heading, settings.columns.values())]
+    table = joined[told].assign(
+        path=joined["filepath"].mask(online, file_names),
+        identity=joined["individualid"],
+        date=joined["timestamp"].str.replace(r"(Z|[+-]\d\d:?\d\d)$", "", regex=True).str.replace("T", " "),
+        site=first_filled(joined["locationid"], joined["locationname"], joined["deploymentid"]),
         # If only some have an event, the others could never be matched. Then all are inferred from their times.
-        "encounter": found["eventid"] if found["eventid"].all() else "",
-    }
-    table = found[[name for name in found if name in map(heading, how.columns.values())]].assign(**columns)
-    rows = [(number, [*cells]) for number, cells in enumerate(table.to_numpy(), start=1)]
-    places = {number: f"observation {name}" for number, name in enumerate(found["observationid"], start=1)}
-    read = resolve_paths(from_rows(Manifest(file, places=places), [*table], rows, split, how, list_columns=False))
-    counts = {
-        "Left out, because several animals are present and no box says which is which": unclear,
-        "Left out for having no identity": photos["mediaid"].nunique() - found["mediaid"].nunique() - unclear,
-        "On the web, so looked for by name in the package's folder": int(online.sum()),
-    }
-    notes = [f"{why}: {count(number, 'photo')}." for why, number in counts.items() if number > 0]
-    notes += (
-        [f"Left out, because their `mediaID` is not among the media: {count(lost, 'observation')}."] if lost else []
+        encounter=joined["eventid"] if joined["eventid"].all() else "",
     )
-    read = replace(read, notes=("It is read as Camtrap DP, with `individualID` as the identity.", *notes, *read.notes))
-    return _with_boxes(read, dict(enumerate(found[BOX].to_numpy().tolist(), start=1)))
+    issue = note(
+        "read_as_camtrap_dp",
+        unclear=unclear,
+        unidentified=len(photos) - joined["mediaid"].nunique() - unclear,
+        online=int(online.sum()),
+        lost=int((~observations["mediaid"].isin(["", *media["mediaid"]])).sum()),
+    )
+    raw = Manifest(file, table, (issue,), places=dict("observation " + joined["observationid"]))
+    return _with_boxes(standard_columns(raw, settings, users_header=False), joined[BOX])

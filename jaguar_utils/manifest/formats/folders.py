@@ -1,22 +1,23 @@
-"""Read a folder of photos as a manifest: by a layout, by the photos' tags, or with one subfolder for each animal."""
+"""A folder of photos: by a layout, by the photos' keywords, or with one subfolder for each animal."""
 
-import html
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from PIL import Image
+import pandas as pd
 
 from jaguar_utils.manifest.cells import PICTURES, is_unidentified, parse_side
 from jaguar_utils.manifest.file_search import NOT_PHOTOS, OUTPUT_MARKERS, walk
 from jaguar_utils.manifest.formats.spreadsheet import WORKBOOKS
-from jaguar_utils.manifest.names import in_layout, why_not_individuals
-from jaguar_utils.manifest.table import AS_IT_IS, Manifest, from_rows
-from jaguar_utils.runtime.errors import UserError, count, first_few
+from jaguar_utils.manifest.headers import read_header
+from jaguar_utils.manifest.names import PLACES, in_layout, names_the_animal, why_not_individuals
+from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, check_count
+from jaguar_utils.runtime.issues import Issue, in_words, note
+from jaguar_utils.runtime.samples import evenly_spaced
 from jaguar_utils.study.settings import ReadSettings
 
 SPLITS = {"train", "test", "val", "validation"}
@@ -28,7 +29,6 @@ SORTING = re.compile(
     r"[\d _.-]*|\d{3}\w{5}",
     re.IGNORECASE,
 )
-TAG = re.compile(r"<rdf:li[^>]*>(?:[^<]*[|/])?(?:individuals?|identity|id)[|/](?:[^<]*[|/])?([^<|/]+)<", re.IGNORECASE)
 TAG_SAMPLE = 200
 TABLES = (".csv", ".tsv", ".json", ".ods", *WORKBOOKS)
 FIX = "Give the folder that holds one subfolder for each animal, or give a manifest."
@@ -49,102 +49,99 @@ def _kind(path: PurePosixPath) -> str:
     return "hidden" if path.name.startswith(".") or suffix in PICTURES else suffix or "other"
 
 
-def _ignored_notes(files: list[PurePosixPath]) -> Iterator[str]:
+def _ignored_files(files: list[PurePosixPath]) -> Iterator[Issue]:
     markers = [path for path in files if path.name in OUTPUT_MARKERS and len(path.parts) > 1]
-    others = [path for path in files if not (path.name in OUTPUT_MARKERS and len(path.parts) > 1)]
-    if kinds := first_few(f"{number:,} {kind}" for kind, number in Counter(map(_kind, others)).most_common()):
-        yield f"Ignored, because they are not photos in a format that is read: {count(len(others), 'file')} ({kinds})."
+    others = [path for path in files if path not in markers]
+    if others:
+        yield note("files_ignored", number=len(others), kinds=Counter(map(_kind, others)).most_common())
     if markers:
-        yield f"The folders of these files hold results and not photos, so they are ignored: {first_few(markers)}."
+        yield note("results_ignored", markers=markers)
     if tables := [path for path in others if len(path.parts) == 1 and _kind(path) in TABLES]:
-        yield f"Not read: {first_few(tables)}. To use a table, give it in place of the folder."
+        yield note("tables_ignored", tables=tables)
 
 
-def _tagged(photo: Path) -> set[str]:
-    """The individuals among a photo's digiKam or Lightroom keywords, such as Individual|Luna."""
-    try:
-        with Image.open(photo) as image:
-            xmp = image.info.get("xmp") or b""
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return set()
-    return {html.unescape(name).strip() for name in TAG.findall(xmp.decode(errors="replace"))}
+def _tagged_individuals(photo: Path) -> set[str]:
+    header = read_header(photo)
+    return header.individuals if header else set()
 
 
-def _from_tags(folder: Path, photos: list[PurePosixPath]) -> tuple[list[str], list[str]] | None:
-    """Each photo's identity, and notes. None if the photos have no such tags, or their folders say the same."""
-    sample = {path: _tagged(folder / path) for path in photos[:: -(-len(photos) // TAG_SAMPLE)]}
-    agree = [path.parts[0].casefold() in map(str.casefold, names) for path, names in sample.items() if names]
-    if 2 * sum(agree) >= len(agree):
-        return None
-    tags = [_tagged(folder / path) for path in photos]
-    notes = ["The identities are the photos' keywords under `Individual`."]
-    if several := sum(len(names) > 1 for names in tags):
-        notes.append(f"Taken to have no identity, because they are tagged with several: {count(several, 'photo')}.")
-    return [min(names) if len(names) == 1 else "" for names in tags], notes
+def _tags_name_the_animals(folder: Path, photos: list[PurePosixPath]) -> bool:
+    """Whether the photos have keywords for individuals, most of which differ from their folders' names."""
+    agreements = []
+    for path in evenly_spaced(photos, TAG_SAMPLE):
+        if names := _tagged_individuals(folder / path):
+            agreements.append(path.parts[0].casefold() in map(str.casefold, names))
+    return 2 * sum(agreements) < len(agreements)
 
 
-def _why_not_animals(photos: list[PurePosixPath], animals: list[str]) -> tuple[str, str]:
+def _why_not_animals(photos: list[PurePosixPath], animals: list[str]) -> tuple[str, str] | None:
     """Why the first subfolders may not be animals, and what they would be in a layout."""
-    if odd := [name for name in animals if name.casefold() in NOT_ANIMALS]:
-        return f"its subfolder {odd[0]!r} is probably not an animal", "{split}" if odd[0].casefold() in SPLITS else "*"
-    listed = f"its subfolders ({first_few(animals, 3)})"
+    for name in animals:
+        if name.casefold() in NOT_ANIMALS:
+            return f"its subfolder {name!r} is probably not an animal", "{split}" if name.casefold() in SPLITS else "*"
+    subfolders = f"its subfolders ({first_few(animals, 3)})"
     if kind := why_not_individuals(animals):
-        return f"{listed} look like {kind}, and not like individuals", "{site}" if "places" in kind else "*"
-    if 2 * sum(
-        bool(re.match(rf"{re.escape(path.parts[0])}__.*\d{{4}}-\d\d-\d\d__", path.name)) for path in photos
-    ) > len(photos):
-        return f"{listed} are stations, judging by the names that camtrapR has given the photos", "{site}"
-    parents = defaultdict(set)
-    for top, name in {path.parts[:2] for path in photos if len(path.parts) > 2}:
-        if parse_side(name) is None and not SORTING.fullmatch(name) and not is_unidentified(name):
-            parents[name].add(top)
-    if shared := sorted(name for name, tops in parents.items() if len(tops) > 1):
-        return f"several of {listed} have a folder called {shared[0]!r}, so either may be the animals", "{site}"
-    return "", ""
+        return f"{subfolders} look like {kind}, and not like individuals", "{site}" if kind == PLACES else "*"
+    by_camtrapr = [re.match(rf"{re.escape(path.parts[0])}__.*\d{{4}}-\d\d-\d\d__", path.name) for path in photos]
+    if 2 * sum(map(bool, by_camtrapr)) > len(photos):
+        return f"{subfolders} are stations, judging by the names that camtrapR has given the photos", "{site}"
+    inner_folders = Counter(name for _, name in {path.parts[:2] for path in photos if len(path.parts) > 2})
+    for name, parents in sorted(inner_folders.items()):
+        if parents > 1 and parse_side(name) is None and not SORTING.fullmatch(name) and not is_unidentified(name):
+            return f"several of {subfolders} have a folder called {name!r}, so either may be the animals", "{site}"
+    return None
 
 
-def read_folders(folder: Path, split: str | None = None, how: ReadSettings = AS_IT_IS) -> Manifest:
+def _identities(folder: Path, photos: list[PurePosixPath], layout: str | None) -> tuple[list[str], list[Issue]]:
+    """Each photo's animal, from its keywords or its first subfolder. Doubtful folders are an error."""
+    if _tags_name_the_animals(folder, photos):
+        tags = [_tagged_individuals(folder / path) for path in photos]
+        several = [row for row, names in enumerate(tags) if len(names) > 1]
+        return [min(names) if len(names) == 1 else "" for names in tags], [note("identities_from_tags", several)]
+    identities = [path.parts[0] if len(path.parts) > 1 else "" for path in photos]
+    if not any(identities):
+        raise UserError(f"holds no manifest.csv, and no subfolder with photos. {FIX}")
+    if layout:
+        raise UserError(f"the layout {layout!r} does not say where the animal is. Add {{identity}} to it.")
+    animals = sorted({name for name in identities if not is_unidentified(name)})
+    if doubt := _why_not_animals(photos, animals):
+        why, level = doubt
+        deeper = f'If the animals are one level further down, add --layout "{level}/{{identity}}".'
+        fix = deeper if any(len(path.parts) > 2 for path in photos) else FIX
+        raise UserError(f'{why}. {fix} If these are the animals, add --layout "{{identity}}".')
+    return identities, [note("identities_from_folders", animals=animals)]
+
+
+def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
     """By default the first subfolder names the animal. A deeper one called `left` or `R` gives the side."""
+    if not folder.is_dir():
+        return None
     if (folder / "_config.yml").exists():
         raise UserError(f"{folder}: is a book, not a folder of photos. Give its study: {folder / 'study.yml'}.")
     if (folder / "_hsdb").is_dir():
         raise UserError(f"{folder}: {HOTSPOTTER}")
-    files = [*map(PurePosixPath, islice(walk(folder), MAX_PHOTOS + 1))]
+    files = list(map(PurePosixPath, islice(walk(folder), MAX_PHOTOS + 1)))
     check_count(folder, len(files), "files")
-    photos, notes = [*filter(_is_photo, files)], [*_ignored_notes([path for path in files if not _is_photo(path)])]
+    photos = list(filter(_is_photo, files))
+    ignored = list(_ignored_files([path for path in files if not _is_photo(path)]))
     if garbled := [shown for path in photos if (shown := str(path).encode(errors="replace").decode()) != str(path)]:
         raise UserError(f"{folder}: some names are in an old encoding: {first_few(garbled)}. Rename them.")
-    identities, laid_out = (
-        [path.parts[0] if len(path.parts) > 1 else "" for path in photos],
-        "{identity}" in (how.layout or ""),
-    )
-    animals = sorted({name for name in identities if not is_unidentified(name)})
-    if laid_out and photos:
-        identities = [""] * len(photos)
-    elif photos and (tags := _from_tags(folder, photos)):
-        identities, notes = tags[0], [*tags[1], *notes]
-    elif not any(identities):
-        raise UserError(" ".join([f"{folder}: holds no manifest.csv, and no subfolder with photos. {FIX}", *notes]))
-    elif how.layout:
-        raise UserError(
-            f"{folder}: the layout {how.layout!r} does not say where the animal is. Add {{identity}} to it."
+
+    laid_out = names_the_animal(settings.layout)
+    try:
+        identities, issues = (
+            ([""] * len(photos), []) if laid_out and photos else _identities(folder, photos, settings.layout)
         )
-    elif (doubt := _why_not_animals(photos, animals))[0]:
-        deeper = f'If the animals are one level further down, add --layout "{doubt[1]}/{{identity}}".'
-        fix = deeper if any(len(path.parts) > 2 for path in photos) else FIX
-        sure = 'If these are the animals, add --layout "{identity}".'
-        raise UserError(" ".join([f"{folder}: {doubt[0]}. {fix} {sure}", *notes]))
-    else:
-        notes.insert(0, f"Each subfolder is read as one animal: {first_few(animals, 5)}.")
-    placed = {path: in_layout(how.layout or "", str(path)) for path in photos}
-    used = [path for path in photos if placed[path] or not laid_out]
-    if masks := [path for path in used if NOT_PHOTOS & {*map(str.casefold, path.parts[:-1])}]:
-        fix = "Move the masks elsewhere and name their folder with --masks, or give a manifest."
-        raise UserError(f"{folder}: {masks[0]} would be read as a photo. {fix}")
-    # An animal or a station may be called L.
-    free = ([part for part in path.parts[1:-1] if part not in placed[path].values()] for path in photos)
-    sides = [next(filter(parse_side, parts), "") for parts in free]
-    rows = [(row, [*cells]) for row, cells in enumerate(zip(map(str, photos), identities, sides, strict=True), start=1)]
-    origin = Manifest(folder, root=folder, places={row: cells[0] for row, cells in rows})
-    found = from_rows(origin, ["path", "identity", "side"], rows, split, how, list_columns=False)
-    return replace(found, notes=(*notes, *found.notes))
+    except UserError as error:  # the files that were ignored may explain it
+        raise UserError(" ".join([f"{folder}: {error}", *in_words(ignored)])) from None
+    sides = []
+    for path in photos:
+        placed = in_layout(settings.layout, str(path))
+        if (placed or not laid_out) and NOT_PHOTOS.intersection(map(str.casefold, path.parts[:-1])):
+            fix = "Move the masks elsewhere and name their folder with --masks, or give a manifest."
+            raise UserError(f"{folder}: {path} would be read as a photo. {fix}")
+        # An animal or a station may be called L.
+        sides.append(next((part for part in path.parts[1:-1] if part not in placed.values() and parse_side(part)), ""))
+    paths = list(map(str, photos))
+    table = pd.DataFrame({"path": paths, "identity": identities, "side": sides})
+    return Manifest(folder, table, (*issues, *ignored), root=folder, places=dict(enumerate(paths)))

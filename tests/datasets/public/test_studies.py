@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pandas as pd
 import pytest
 
-from jaguar_utils.datasets.locating import study_manifest
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study.loading import load_study, study_for
 

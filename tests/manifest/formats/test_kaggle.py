@@ -57,7 +57,7 @@ def test_a_faulty_test_photo_is_skipped_without_the_other_one_of_its_row(folder)
     (folder / "test/test/test_0002.png").write_text("not a picture")
     photos = lab.open_masks(study_from_data(folder, skip_bad=True))
     assert (len(photos), len(photos.manifest.skipped)) == (31, 1)
-    assert photos.manifest.skipped[0].startswith("row 2: test_0002.png cannot be decoded")
+    assert str(photos.manifest.skipped[0]).startswith("row 2: test_0002.png cannot be decoded")
 
 
 def test_labels_without_photos_can_be_counted_and_not_measured(folder):

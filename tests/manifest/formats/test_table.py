@@ -6,9 +6,10 @@ from datetime import date, datetime, time
 import pytest
 from openpyxl import Workbook
 
+from helpers import rows_by_kind
 from jaguar_utils.manifest.cells import parse_side
-from jaguar_utils.manifest.dates import Timestamp, parse_dates
-from jaguar_utils.manifest.formats.spreadsheet import read_manifest
+from jaguar_utils.manifest.dates import read_dates
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime import files
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_TABLE_BYTES
@@ -82,19 +83,19 @@ def test_viewpoints(viewpoint, side):
 def test_wildbook_s_columns(tmp_path):
     found = read(tmp_path, 'file_path,name,viewpoint,bbox\na,Bo,upright,"[np.int64(1), 2, 30, 40]"\nb,____,left,\n')
     assert found.table[["path", "identity", "side"]].to_numpy().tolist() == [["a", "Bo", "right"]]
-    assert (found.faults, "`name` as identity" in found.notes[0]) == ((), True)
+    assert (found.faults, found.issues[0].values["renamed"]["name"]) == ([], "identity")
 
 
 def test_our_names_win_and_a_look_alike_column_is_left_alone(tmp_path):
     found = read(tmp_path, "path,name,identity,position,segmentation\na,a.jpg,Bo,47.1 N,by SAM\nb,b.jpg,Bo,left,\n")
     assert found.table[["identity", "side", "mask"]].to_numpy().tolist() == [["Bo", "", ""]] * 2
-    assert (found.faults, "`position` is not read as the side: row 2 says '47.1 N'" in found.notes[1]) == ((), True)
+    assert (found.faults, rows_by_kind(found.issues)["column_not_read"]) == ([], [2, 2])
     with pytest.raises(UserError, match="either of `name` and `animal`"):
         read(tmp_path, "photo,animal,name\na,lynx,Bo\n")
 
 
 def test_one_misspelt_name_is_one_fault_wherever_it_stands(tmp_path):
-    assert [fault.row for fault in read(tmp_path, "path,identity\na,bo\nb,Bo\nc,Bo\n").faults] == [2]
+    assert rows_by_kind(read(tmp_path, "path,identity\na,bo\nb,Bo\nc,Bo\n").faults) == {"two_spellings": [2]}
 
 
 def test_what_is_past_a_limit_is_refused(tmp_path, monkeypatch):
@@ -116,7 +117,7 @@ def test_what_is_past_a_limit_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize("day", ["2024-06-01", "2024-06-01 00:00:00", "45444", "2024:06:01"])
 def test_a_time_column_is_added_to_the_day(tmp_path, day):
     found = read(tmp_path, f"path,identity,date,time\na,Bo,{day},21:05\n")
-    assert parse_dates(found, found.table) == [[Timestamp(datetime(2024, 6, 1, 21, 5), timed=True)]]
+    assert read_dates(found).readings == [{2: datetime(2024, 6, 1, 21, 5)}]
 
 
 def test_miewid_s_box(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from helpers import photos_of, write_photos
 from jaguar_utils import lab
+from jaguar_utils.auditing.photo_checks import check_photos
 from jaguar_utils.imaging.masks import SEVERAL
 
 
@@ -13,16 +14,13 @@ def photos(tmp_path):
     return photos_of(write_photos(tmp_path / "photos", animals=2, encounters=2))
 
 
-def test_a_protocol_that_is_missing_or_loses_queries_is_explained_in_words(photos):
+def test_a_protocol_that_is_missing_or_loses_queries_is_explained(photos):
     encounters = ["a", "a", "b", "", "a", "c", "c", "c"]
     table = photos.table.assign(encounter=encounters, site=["s"] * 5 + [""] * 3)
-    assert lab.data_notes(replace(photos, table=table))[:3] == [
-        "With bursts left out, 1 of 8 photos cannot be queries, as they have no possible match. "
-        "The encounter is not known for 1 of them.",
-        "With bursts left out, 3 of 7 queries share their encounter with another animal, which lowers the "
-        "background's mAP.",
-        "There are no results across sites: no animal has two different sites, and the site is blank in 3 of 8 photos.",
-    ]
+    unmatched, shared, no_sites = check_photos(replace(photos, table=table))[:3]
+    assert (unmatched.kind, unmatched.rows, unmatched.values["blank"]) == ("no_match", (5,), 1)
+    assert (shared.kind, shared.values["number"], shared.values["total"]) == ("shared_groups", 3, 7)
+    assert (no_sites.kind, no_sites.values["column"], no_sites.values["blank"]) == ("no_protocol", "site", 3)
 
 
 def test_one_labelled_encounter_is_said_to_prevent_inferring_the_others(photos):

@@ -6,11 +6,12 @@ from jaguar_utils.datasets.hugging_face import fetch_dataset, missing_dataset
 from jaguar_utils.datasets.kaggle import fetch_competition, missing_competition
 from jaguar_utils.datasets.public import missing_public_set, read_public_set
 from jaguar_utils.datasets.simulator.simulation import simulate
-from jaguar_utils.manifest.columns import PARTS
 from jaguar_utils.manifest.corrections import apply_corrections
-from jaguar_utils.manifest.reading import read_data
+from jaguar_utils.manifest.file_search import resolve_paths
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.manifest.sampling import choose_photos
-from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.manifest.table import PARTS, Manifest
+from jaguar_utils.photos.annotations import fit_annotations
 from jaguar_utils.runtime import store
 from jaguar_utils.study.settings import DataSettings, download_of
 
@@ -31,7 +32,10 @@ def _read_rows(study: DataSettings, split: str | None) -> Manifest:
     if scheme == "public":
         return read_public_set(name, split)
     data = FETCHERS[scheme](name) if scheme else study.data
-    return read_data(data, split, study, search=not study.simulation)  # the simulator's photos are not drawn yet
+    manifest = read_manifest(data, split, study)
+    if study.simulation:  # its photos are not drawn yet
+        return manifest
+    return fit_annotations(resolve_paths(manifest), study.drawn_on)
 
 
 def study_manifest(study: DataSettings, with_training_side: bool = False) -> Manifest:

@@ -1,0 +1,105 @@
+"""Find photos that are there twice: as one file, as a copy, or as nearly the same frame. Each is a free match."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaguar_utils.curation import groups
+from jaguar_utils.curation.appearance import Appearance
+from jaguar_utils.curation.groups import Rows
+from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.measure.hashes import close_pairs
+from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.inspection import Inspected
+from jaguar_utils.runtime.issues import Issue, fault, note
+
+COPY_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
+FRAME_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
+MIN_COLOUR = 0.6  # the likeness of two copies' coats, and of their scenes
+VISIT = ["encounter", "encounter_source", "site"]
+
+
+def contradictions(manifest: Manifest, inspected: Inspected) -> Iterator[Issue]:
+    """A fault for each row that has the photo and the mask of another animal's row."""
+    animals = dict(zip(manifest.table["row"], manifest.table["identity"], strict=True))
+    by_frame = defaultdict(list)
+    for row in sorted(inspected):
+        by_frame[inspected[row].source.key].append(row)
+    for rows in by_frame.values():
+        for row in rows[1:]:
+            other = next((other for other in rows if animals[other] != animals[row]), None)
+            if other is not None:
+                yield fault(
+                    "one_photo_two_animals",
+                    [row, other],
+                    place=manifest.place(other),
+                    here=animals[row],
+                    there=animals[other],
+                    has_boxes=not manifest.file.is_dir(),
+                )
+
+
+def _first_listed(table: pd.DataFrame, *keys: NDArray[np.generic]) -> Rows:
+    """For each photo, the first in the manifest that has the same keys."""
+    return table["row"].groupby(list(keys)).transform("idxmin").to_numpy()
+
+
+def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
+    """For each photo, an earlier one that is nearly the same and yet of another animal or encounter, or else itself."""
+    rows = table["row"].to_numpy()
+    visits = table.groupby(["identity", "encounter"]).ngroup().to_numpy()
+    originals = np.full(len(table), len(table))
+    for pair in close_pairs(np.hstack([looks.frame_hash, looks.animal_hash]), COPY_BITS):
+        for copy, original in (pair, pair[::-1]):
+            kept = (rows[original] < rows[copy]) & (visits[original] != visits[copy])
+            np.minimum.at(originals, copy[kept], original[kept])
+    originals = np.where(originals < len(table), originals, table.index)
+    # A hash is blind to colour, and the same for all plain pictures.
+    likeness = [np.einsum("ij,ij->i", part, part[originals], dtype=np.float32) for part in (looks.coat, looks.scene)]
+    return np.where(np.min(likeness, axis=0) > MIN_COLOUR, originals, table.index)
+
+
+def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> tuple[pd.DataFrame, list[Issue]]:
+    """Add the column `copy_of`. An exact copy cannot be from another encounter or site, so it gets its original's."""
+    animals = table["identity"].to_numpy()
+    rows = table["row"].to_numpy()
+    identical = _first_listed(table, looks.pixels, animals)
+    exact = identical != table.index
+
+    given = table[VISIT]
+    in_order = np.argsort(rows)
+    shared = given.replace("", None).iloc[in_order].groupby(identical[in_order]).transform("first").fillna("")
+    table = table.assign(**shared)
+    moved = int((table[VISIT] != given).any(axis=1).sum())
+
+    # Two animals in one frame have the same pixels, but different masks.
+    same_frame = _first_listed(table, looks.pixels, looks.masks)
+    alike = np.where(animals[same_frame] != animals, same_frame, _near_copies(table, looks))
+    two_animals = (looks.pixels[alike] == looks.pixels) & (looks.masks[alike] != looks.masks)
+    near = ~exact & (alike != table.index) & ~two_animals
+    originals = np.where(exact, identical, alike)
+
+    issues = []
+    kinds = {"": exact, "identity": near & (animals[alike] != animals), "encounter": near & (animals[alike] == animals)}
+    for differing_label, copies in kinds.items():
+        if pairs := sorted(zip(rows[copies], rows[originals[copies]], strict=True)):
+            places = [f"{manifest.place(copy)} (of {manifest.place(original)})" for copy, original in pairs]
+            issues.append(note("copies", rows[copies].tolist(), places=places, differs=differing_label, moved=moved))
+    return table.assign(copy_of=np.where(exact | near, table["name"].to_numpy()[originals], "")), issues
+
+
+def duplicate_groups(photos: Photos) -> Rows:
+    """Group the photos that are one file, copies, or nearly the same frame.
+
+    A fixed camera repeats its scene, so frames that are only nearly the same must show one animal.
+    """
+    table = photos.table
+    hashes = np.array([(source.uncropped or source).stats(photos.study.dilation).hash for source in photos.sources])
+    return groups.merged(
+        groups.by_label([source.photo_digest for source in photos.sources]),
+        groups.by_label(table["copy_of"].where(table["copy_of"] != "", table["name"])),
+        groups.within_animals(table["identity"], lambda rows: close_pairs(hashes[rows], FRAME_BITS)),
+    )

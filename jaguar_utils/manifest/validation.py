@@ -1,0 +1,166 @@
+"""Check what a converter read, whatever its format, and put every cell into its standard form."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from jaguar_utils.manifest.cells import (
+    BLANK,
+    box_text,
+    is_blank_box,
+    is_unidentified,
+    parse_box,
+    parse_side,
+    turned_box,
+)
+from jaguar_utils.manifest.columns import NOT_READ
+from jaguar_utils.manifest.inline_masks import is_inline_mask, polygon_as_box
+from jaguar_utils.manifest.keypoints import keypoints_text, parse_keypoints
+from jaguar_utils.manifest.names import in_layout, names_the_animal, stations_in_names
+from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, GIVEN, INFERRED, READ, REQUIRED, SOURCES, Manifest
+from jaguar_utils.runtime.errors import UserError, choices
+from jaguar_utils.runtime.issues import Issue, fault, note
+from jaguar_utils.study.settings import ReadSettings
+
+LABELS = ("identity", "encounter", "site")
+SORT_ORDER = ["identity", "path", "mask", "bbox"]
+
+
+def _upright_box(cells: dict[str, str]) -> str:
+    """The box as x, y, width and height, upright. One that is so already keeps its text."""
+    text = cells.get("corners") or cells.get("bbox", "")
+    if is_blank_box(text):
+        return ""
+    box = parse_box(text, corners="corners" in cells)
+    theta = cells.get("theta", "")
+    try:
+        angle = 0 if theta.casefold() in BLANK else float(theta)
+    except ValueError:
+        raise UserError(f"theta is {theta!r}. Write the box's turn in radians, or leave it empty.") from None
+    return box_text(turned_box(box, angle)) if angle or "corners" in cells else text
+
+
+def _clean_row(cells: dict[str, str]) -> dict[str, str]:
+    """One row in its standard form. A cell that cannot be read raises a `UserError`."""
+    row = {}
+    for name in COLUMNS:
+        text = cells.get(name, "")
+        if name not in REQUIRED and text.casefold() in BLANK:
+            text = ""
+        if name == "keypoints":
+            text = keypoints_text(parse_keypoints(text)) if text else ""
+        elif name != "mask" or not is_inline_mask(text):
+            if "\n" in text:
+                raise UserError("a cell runs over several lines. Look for a quotation mark that is never closed.")
+            if name in FILE_COLUMNS:
+                text = text.replace("\\", "/")
+        if name in LABELS:
+            text = unicodedata.normalize("NFC", " ".join(text.split()))
+        row[name] = text
+    if not row["path"]:
+        raise UserError("path is empty. Name the photo's file, or delete the row.")
+    side = parse_side(row["side"])
+    if side is None:
+        raise UserError(f"side is {row['side']!r}. Write left or right, or leave it empty.")
+    for name, source in SOURCES.items():
+        stated = cells.get(source, "").casefold()
+        row[source] = (INFERRED if stated == INFERRED else GIVEN) if row[name] else ""
+    # A view from the front is given too, though it has no side. So it is never inferred.
+    if not side and (row["side"] or cells.get("side_source", "").casefold() == GIVEN):
+        row["side_source"] = GIVEN
+    return row | {"side": side, "split": row["split"].casefold(), "bbox": _upright_box(cells)}
+
+
+def _clean_table(raw: Manifest, layout: str | None) -> tuple[pd.DataFrame, list[Issue]]:
+    """The rows that can be read, and a fault for each other one. What the layout reads from a path wins."""
+    rows = []
+    faults = []
+    for number, cells in raw.table.to_dict("index").items():
+        try:
+            rows.append({"row": number} | _clean_row(cells | in_layout(layout, cells["path"])))
+        except UserError as error:
+            faults.append(fault("bad_cell", [number], why=str(error)))
+    table = pd.DataFrame(rows, columns=["row", *READ]).astype(dict.fromkeys(READ, "str"))
+    if names_the_animal(layout) and rows and not table["identity"].any():
+        example = f"Its first path is {rows[0]['path']}"
+        raise UserError(f"{raw.file}: no photo's path fits the layout {layout!r}. {example}. Correct the layout.")
+    return table.assign(name=table["path"], replacement=""), faults
+
+
+def _visible_text(name: str) -> str:
+    """Remove letter case and width, and the invisible characters that copying and exporting leave behind."""
+    letters = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(letter for letter in letters if unicodedata.category(letter) not in ("Cc", "Cf"))
+
+
+def _spelling_faults(table: pd.DataFrame, manifest: Manifest) -> Iterator[Issue]:
+    """`Abril` and `abril` may be one animal or two, and either guess would change the results."""
+    for column in LABELS:
+        labels = table[column]
+        usual_spellings: dict[str, str] = {}
+        # The commonest spelling counts as right, so that one typing mistake is one fault.
+        for spelling, _ in Counter(labels).most_common():
+            usual = usual_spellings.setdefault(_visible_text(spelling), spelling)
+            if usual != spelling:
+                place = manifest.place(table["row"][labels == usual].iloc[0])
+                for row in table["row"][labels == spelling]:
+                    yield fault("two_spellings", [row], column=column, here=spelling, usual=usual, place=place)
+
+
+def _rows_of_split(table: pd.DataFrame, split: str, file: Path) -> pd.DataFrame:
+    splits = sorted(set(table["split"]) - {""})
+    if split.casefold() not in splits:
+        fix = choices(split, splits) if splits else "Add a `split` column, or ask for no split."
+        raise UserError(f"{file}: no row has the split {split!r}. {fix}")
+    return table[table["split"] == split.casefold()]
+
+
+def _unidentified(table: pd.DataFrame, more_labels: Collection[str]) -> tuple[pd.Series, list[Issue]]:
+    """Which rows have no identity. `more_labels` are the user's own ways of saying so."""
+    labels = table["identity"]
+    unknown = labels.map(is_unidentified).astype(bool) | labels.str.casefold().isin(
+        list(map(str.casefold, more_labels))
+    )
+    issues = []
+    if unknown.any():
+        issues.append(note("no_identity", table["row"][unknown], labels=sorted(set(labels[unknown]) - {""})))
+    for name in sorted(set(labels[~unknown])):
+        if name.casefold() in BLANK:
+            issues.append(note("name_like_a_blank", table["row"][labels == name], name=name))
+    return unknown, issues
+
+
+def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manifest:
+    """Make a converter's table into a manifest, of this split if one is named. A fault in a row is not raised."""
+    if raw.table.empty and not raw.faults:
+        raise UserError(f"{raw.file}: has a header and no rows. Add one row for each photo.")
+    table, issues = _clean_table(raw, settings.layout)
+
+    if not table["site"].any() and settings.columns.get("site", "").casefold() != NOT_READ:
+        table["site"] = stations_in_names(table["path"], table["identity"])
+        if stations := sorted(set(table["site"]) - {""}):
+            issues.append(note("sites_from_names", stations=stations))
+
+    boxes = table["mask"].map(polygon_as_box).astype("str")
+    rectangular = boxes != ""
+    if rectangular.any():
+        table["bbox"] = table["bbox"].where(table["bbox"] != "", boxes)
+        table.loc[rectangular, "mask"] = ""
+        issues.append(note("rectangles_are_boxes", table["row"][rectangular]))
+
+    if split and len(table):
+        total = len(table)
+        table = _rows_of_split(table, split, raw.file)
+        issues.append(note("one_split", split=split, used=len(table), total=total))
+
+    unknown, identity_issues = _unidentified(table, settings.unidentified)
+    held_out = table[unknown & (table["split"] != "")].assign(identity="").sort_values(SORT_ORDER, ignore_index=True)
+    table = table[~unknown]
+    issues += [*identity_issues, *_spelling_faults(table, raw)]
+    unlabelled = replace(raw, table=held_out, issues=(), unlabelled=None) if len(held_out) else None
+    table = table.sort_values(SORT_ORDER, ignore_index=True)
+    return replace(raw, table=table, unlabelled=raw.unlabelled or unlabelled).with_issues(issues)

@@ -1,0 +1,32 @@
+"""Write rows as a manifest that any command takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from jaguar_utils.manifest.cells import box_text, parse_box
+from jaguar_utils.manifest.inline_masks import names_a_file
+from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, GIVEN, SOURCES, Manifest
+from jaguar_utils.runtime.files import relative_path
+
+FIRST = ("path", "identity", "split", "fold")
+
+
+def manifest_rows(manifest: Manifest, folder: Path | None, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """The rows in their file's order, with paths that are relative to `folder`, or absolute if there is none.
+
+    Unless `columns` are named, they are those that say something.
+    """
+    table = manifest.table.sort_values("row")
+    table["mask"] = table["replacement"].where(table["replacement"] != "", table["mask"])
+    for column in FILE_COLUMNS:
+        named = names_a_file(table[column])
+        files = [manifest.locate(path).absolute() for path in table[column][named]]
+        table.loc[named, column] = [relative_path(file, folder) if folder else str(file) for file in files]
+    if columns:
+        return table[list(columns)]
+    table["bbox"] = [box and box_text(parse_box(box), decimals=8) for box in table["bbox"]]
+    # A label counts as given unless its source says otherwise.
+    sources = [source for name, source in SOURCES.items() if ((table[source] == GIVEN) != (table[name] != "")).any()]
+    return table[[name for name in dict.fromkeys([*FIRST, *COLUMNS, *sources]) if name in table and table[name].any()]]

@@ -1,0 +1,89 @@
+# What is found in reading a manifest. A fault's sentence follows its file and row.
+
+# Formats
+read_as_wildbook: It is read as Wildbook's import sheet, with a row for each encounter.
+read_as_camtrap_dp: >-
+  It is read as Camtrap DP, with `individualID` as the identity.
+  {%- if unclear %} Left out, because several animals are present and no box says which is which:
+  {{ count(unclear, "photo") }}.{% endif %}
+  {%- if unidentified > 0 %} Left out for having no identity: {{ count(unidentified, "photo") }}.{% endif %}
+  {%- if online %} On the web, so looked for by name in the package's folder: {{ count(online, "photo") }}.{% endif %}
+  {%- if lost %} Left out, because their `mediaID` is not among the media: {{ count(lost, "observation") }}.{% endif %}
+camtrap_box: bboxX, bboxY, bboxWidth and bboxHeight must all be shares from 0 to 1.
+coco_identities: >-
+  {% if title == "category" %}{{ "Each" if told else "No annotation has an `identity` or a `name`, so each" }}
+  category is read as one animal: {{ first_few(categories, 5) }}.
+  {%- else %}The identities are the annotations' `{{ title }}`.
+  {% if categories[1:] %}Annotations of several categories are all read: {{ first_few(categories, 5) }}.{% endif %}
+  {%- endif %}
+coco_body_parts: "Left out, as parts of an animal that has its own box: {{ first_few(categories) }}."
+coco_export_dates: >-
+  `date_captured` is not read: all of it lies within minutes, as an export's times do. If it is right, add
+  --columns date=date_captured.
+coco_unannotated: "Left out for having no annotation: {{ count(number, 'image') }}."
+coco_no_image: its image_id is not among the images. Add the image, or delete the annotation.
+kaggle_test_photos: >-
+  {% if number %}Left out for having no identity: the competition's {{ count(number, "test photo") }}.
+  {%- else %}The competition's test photos were not found.{% endif %}
+identities_from_folders: "Each subfolder is read as one animal: {{ first_few(animals, 5) }}."
+identities_from_tags: >-
+  The identities are the photos' keywords under `Individual`.
+  {% if rows %}Taken to have no identity, because they are tagged with several: {{ photos }}.{% endif %}
+files_ignored: >-
+  Ignored, because they are not photos in a format that is read: {{ count(number, "file") }}
+  ({{ first_few(kinds | map("reverse") | map("join", " ")) }}).
+results_ignored: "The folders of these files hold results and not photos, so they are ignored: {{ first_few(markers) }}."
+tables_ignored: "Not read: {{ first_few(tables) }}. To use a table, give it in place of the folder."
+source_note: "{{ text }}"
+source_copies: "Left out as exact copies of other photos in the source: {{ count(number, 'file') }}."
+
+# Columns and cells
+too_many_cells: has more cells than the header's {{ columns }} columns. Quote cells that hold a separator.
+column_not_read: >-
+  The column `{{ title }}` is not read as the {{ name }}{{ ", which must be x and y in pixels" if name == "keypoints" }}:
+  row {{ rows[0] }} says {{ cell | quoted }}.
+columns_renamed: >-
+  Columns that were read by another name:
+  {% for title, name in renamed.items() %}`{{ title }}` as {{ name }}{{ "." if loop.last else ", " }}{% endfor %}
+columns_unused: >-
+  Columns that were not read: {{ unused | join(", ") }}. To read one, add --columns and, for example,
+  site={{ unused[0] }}. The known ones are {{ known | join(", ") }}.
+bad_cell: "{{ why }}"
+two_spellings: >-
+  {{ column }} is {{ here | quoted }} here and {{ usual | quoted }} in {{ place }}. Use one spelling, or clearly
+  different names.
+no_identity: >-
+  Left out for having no identity: {{ photos }}{% if labels %} ({{ first_few(labels | map("quoted"), 5) }}){% endif %}.
+name_like_a_blank: >-
+  {{ name | quoted }} is read as the name of one animal. If it means no identity, add --unidentified {{ name }}.
+sites_from_names: >-
+  The sites are the stations in the files' names ({{ first_few(stations, 3) }}). If they are not, add
+  --columns site=none.
+rectangles_are_boxes: "Read as boxes and not as masks, because they are rectangles: {{ count(rows | length, 'polygon') }}."
+
+# Dates
+dates_filled: The dates of {{ photos }} come from {{ source }}.
+unreadable_date: >-
+  date is {{ text | quoted }}, which cannot be read. Write dates as 2024-06-01 10:46:59, or set
+  `infer_encounters: false`.
+mixed_date_orders: >-
+  {{ month_first }}: date has the month first, and {{ day_first }} the day. Write dates as 2024-06-01 10:46:59, or set
+  `infer_encounters: false`.
+
+# Files
+found_by_name: "No {{ column }} exists as written, so the files were found by name: {{ typed }} is {{ path }}."
+several_files: >-
+  {{ column }} {{ typed | quoted }} fits several files, such as {{ paths[0] }} and {{ paths[1] }}. Write its folder too.
+file_elsewhere: >-
+  {{ column }} {{ typed | quoted }} cannot be read. There is {{ first_few(paths, 3) }}, but not in the folder of
+  {{ animal | quoted }} or the one written. Write its whole path.
+
+# The study's choice of rows
+one_split: "Only the split {{ split | quoted }} is used: {{ used | thousands }} of {{ count(total, 'row') }}."
+photos_chosen: >-
+  At most {{ most | thousands }} photos of each animal are used, chosen at random
+  {%- if spread %}, spread over its {{ spread | join("s and ") | replace("side", "flank") }}s{% endif %}:
+  {{ used | thousands }} of {{ count(total, "photo") }}.
+excluded: "Excluded by the study: {{ count(names | length, 'photo') }}."
+simulator_needs: "{{ column }} is empty, and the simulator needs it. Fill it in."
+simulator_same_name: another row has this file name. Give each photo its own.
