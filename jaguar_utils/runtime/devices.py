@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 from jaguar_utils.runtime.errors import UserError, one_line, problems_of
@@ -16,6 +16,7 @@ from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.runtime.settings import Keyword
 
 Dtype = Annotated[Literal["auto", "float32", "bfloat16", "float16"], Keyword]
+MIN_ROWS = 64  # with fewer, a convolution spends longer on rearranging its weights than it saves
 _loaded: dict[Hashable, Any] = {}
 _lock = threading.RLock()
 _pool_lock = threading.Lock()
@@ -84,8 +85,40 @@ def pick_dtype(asked: str, device: Any, float16_works: bool = True) -> Any:
     return torch.float16 if float16_works else torch.float32
 
 
+def _linear_as_convolution(weight: Any, bias: Any, inputs: Any) -> Any:
+    import torch
+    from torch.nn.functional import linear
+
+    rows = inputs.reshape(1, -1, 1, inputs.shape[-1])
+    if rows.shape[1] < MIN_ROWS or torch.is_autocast_enabled("cpu"):
+        return linear(inputs, weight, bias)
+    # On a single core, `conv2d` would give this to MKL after all.
+    outputs = torch.mkldnn_convolution(
+        rows.permute(0, 3, 1, 2),
+        weight[..., None, None],
+        bias,
+        padding=(0, 0),
+        stride=(1, 1),
+        dilation=(1, 1),
+        groups=1,
+    )
+    return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+
+
 def for_inference(module: Any, device: Any) -> Any:
-    return module.to(device)
+    """Move a network to the device. On an x86 CPU, its linear layers run as convolutions.
+
+    torch gives those to oneDNN and not to MKL, which on AMD's processors takes over twice as long.
+    """
+    import torch
+
+    module.to(device)
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if torch.device(device).type == "cpu" and has_onednn:
+        for layer in module.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.forward = partial(_linear_as_convolution, layer.weight, layer.bias)
+    return module
 
 
 @cache
