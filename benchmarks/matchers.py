@@ -19,10 +19,10 @@ from jaguar_utils.imaging.variants import variants
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.retrieval import average_precision, identity_balanced_map, per_identity
 from jaguar_utils.measure.statistics import mean_interval
-from jaguar_utils.models.base import Features, Model
+from jaguar_utils.models.base import Columns, Features, Model
 from jaguar_utils.models.loading import load_models
 from jaguar_utils.models.matchers import sift
-from jaguar_utils.models.matchers.base import Columns, distinct_pairs
+from jaguar_utils.models.matchers.base import distinct_pairs
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pictures import Pictures

@@ -6,6 +6,7 @@ from hypothesis import settings
 from helpers import write_photos
 from jaguar_utils.curation import flanks, mask_check
 from jaguar_utils.imaging.dinov2 import load_dinov2
+from jaguar_utils.runtime import store
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -16,6 +17,21 @@ def empty_store(tmp_path_factory, monkeypatch):
     """Every test starts with a store of its own, and none of the user's settings."""
     monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path_factory.mktemp("store")))
     monkeypatch.delenv("JAGUAR_STUDY", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def warm_steps(request, tmp_path_factory, monkeypatch):
+    """Most tests have the same photos. So they share these steps' results, as a user's second run would."""
+    if request.path.parent.name in ("golden", "runtime") or request.node.get_closest_marker("cold_store"):
+        return
+    location = store.location
+
+    def shared_location(step, key, suffix=".npz"):
+        if step in ("tokens", "facing", "figures"):
+            return tmp_path_factory.getbasetemp() / f"warm/{step}/{key}{suffix}"
+        return location(step, key, suffix)
+
+    monkeypatch.setattr(store, "location", shared_location)
 
 
 @pytest.fixture(scope="session", autouse=True)

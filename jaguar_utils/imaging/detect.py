@@ -13,6 +13,7 @@ from PIL import Image
 from jaguar_utils.imaging.frames import Box, Picture, equalise
 from jaguar_utils.imaging.masks import SEVERAL, UNSURE
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import for_inference
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 
@@ -78,7 +79,8 @@ def _detr(folder: Path, device: Any) -> Callable[[Picture], Rows]:
     import torch
     import transformers
 
-    network = load_strictly(transformers.DetrForObjectDetection, folder).to(device, memory_format=torch.channels_last)
+    network = for_inference(load_strictly(transformers.DetrForObjectDetection, folder), device)
+    network.to(memory_format=torch.channels_last)
     processor = transformers.DetrImageProcessor.from_pretrained(folder)
     animal_classes = [number for number, name in network.config.id2label.items() if name in ANIMALS]
 

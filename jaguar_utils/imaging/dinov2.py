@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import IMAGENET, Mask, Picture
+from jaguar_utils.runtime.devices import for_inference
 from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 
 NETWORK = "dinov2-small"
@@ -34,7 +35,7 @@ class Dinov2:
 def _build(folder: Path, device: Any) -> Tokens:
     import transformers
 
-    network = load_strictly(transformers.Dinov2Model, folder).to(device)
+    network = for_inference(load_strictly(transformers.Dinov2Model, folder), device)
     if network.config.hidden_size != WIDTH:
         raise ValueError(f"it is not {NETWORK}")
     side = SIZE // network.config.patch_size

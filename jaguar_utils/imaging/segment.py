@@ -16,6 +16,7 @@ from jaguar_utils.imaging.detect import DETECTOR
 from jaguar_utils.imaging.frames import Box, Mask, Picture
 from jaguar_utils.imaging.masks import border_share, box_fit, remove_specks
 from jaguar_utils.runtime import store
+from jaguar_utils.runtime.devices import for_inference
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import Repository, content_key, lazy_network, load_strictly
 from jaguar_utils.runtime.issues import in_words
@@ -95,7 +96,7 @@ def load_sam(folder: Path, device: Any, prompt: str) -> Segment:
     import torch
     import transformers
 
-    sam = load_strictly(transformers.SamModel, folder).to(device)
+    sam = for_inference(load_strictly(transformers.SamModel, folder), device)
     size = min(REDUCED_SIZE, sam.config.vision_config.image_size)
     side = size // sam.config.vision_config.patch_size
     encoder = sam.vision_encoder
@@ -116,7 +117,7 @@ def load_sam2(folder: Path, device: Any, prompt: str) -> Segment:
     import transformers
 
     size = REDUCED_SIZE
-    sam = load_strictly(transformers.Sam2Model, folder).to(device)
+    sam = for_inference(load_strictly(transformers.Sam2Model, folder), device)
     sam.prompt_encoder.input_image_size = size
     sam.prompt_encoder.image_embedding_size = (size // 16,) * 2
     sam.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
@@ -128,7 +129,7 @@ def load_sam3(folder: Path, device: Any, prompt: str) -> Segment:
     """Load SAM 3, which finds every animal that the prompt names. The largest is taken to be the photo's one."""
     import transformers
 
-    sam = load_strictly(transformers.Sam3Model, folder).to(device)
+    sam = for_inference(load_strictly(transformers.Sam3Model, folder), device)
     processor = transformers.Sam3Processor.from_pretrained(folder)
 
     def segment(picture: Picture, box: Box | None) -> Mask:

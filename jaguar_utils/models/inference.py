@@ -16,7 +16,7 @@ from jaguar_utils.models.architectures import LOADERS, Encoder, truncate
 from jaguar_utils.models.base import BATCH, Batching
 from jaguar_utils.models.checkpoints import Checkpoint
 from jaguar_utils.models.options import WeightFile
-from jaguar_utils.runtime.devices import pick_device, single_core_threads
+from jaguar_utils.runtime.devices import for_inference, pick_device, single_core_threads
 from jaguar_utils.runtime.errors import UserError, one_line
 from jaguar_utils.runtime.parallel import announce
 
@@ -60,6 +60,7 @@ class Network:
     def for_scoring(self, precision: str) -> "Network":
         """Make the network faster. It cannot be trained afterwards."""
         fuse_batch_norms(self.encoder)
+        for_inference(self.encoder.module, self.device)
         return Network(self.encoder, half=precision == "mixed")
 
     @property

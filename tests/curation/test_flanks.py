@@ -153,6 +153,7 @@ def test_without_the_weights_the_audit_goes_on_and_says_so(manifest, tmp_path, j
     assert "maybe  same-flank mAP" in jaguar("check", manifest)[1]
 
 
+@pytest.mark.cold_store
 def test_random_weights_give_no_side_and_are_not_run_twice(manifest, tmp_path, capsys):
     edit(manifest, lambda table: table.drop(columns="side"))
     settings = {"checkpoints": {"dinov2-small": save_tiny_dinov2(tmp_path / "tiny")}, "device": "cpu"}

@@ -16,7 +16,7 @@ from jaguar_utils.models.base import Batching, embedding_model
 from jaguar_utils.models.checkpoints import read_checkpoint
 from jaguar_utils.models.inference import Network, fuse_batch_norms, load_network
 from jaguar_utils.models.registry import MODELS
-from jaguar_utils.runtime.devices import free_memory
+from jaguar_utils.runtime.devices import for_inference, free_memory
 from jaguar_utils.runtime.errors import UserError
 
 PICTURES = [blocks(seed) for seed in range(11)]
@@ -149,3 +149,10 @@ def test_a_network_is_shown_the_picture_as_its_record_resizes_it(tmp_path, metho
     np.testing.assert_array_equal(network.batching.prepare(picture), expected)
     np.testing.assert_array_equal(network([picture]), network([expected]))
     assert MODELS["miewid-msv3"].recipe.resizing == "opencv-bilinear"
+
+
+@pytest.mark.parametrize("shape", [(3, 16), (200, 16), (2, 9, 11, 16)])
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_linear_layer_gives_the_same_when_it_runs_as_a_convolution(shape, bias):
+    layer, inputs = torch.nn.Linear(16, 24, bias), torch.randn(shape[::-1]).permute(*reversed(range(len(shape))))
+    torch.testing.assert_close(layer(inputs), for_inference(layer, "cpu")(inputs))

@@ -137,7 +137,7 @@ def test_the_large_sure_animal_is_chosen_and_a_second_one_is_flagged():
 @pytest.mark.slow
 def test_detr_s_boxes_are_the_library_s_and_refer_to_the_whole_photo(wide):
     if absent := detect.REPOSITORY.missing():
-        pytest.skip(absent[0])
+        pytest.skip(str(absent[0]))
     import torch
     import transformers
     from skimage.data import chelsea

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaguar_utils.curation.opening import read_photos
-from jaguar_utils.datasets.locating import study_manifest
 from jaguar_utils.imaging.variants import variants
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.matrix import LazyMatrix, row_blocks
 from jaguar_utils.models.base import Columns, Features, Kind, Model
 from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, count, problems_of
 from jaguar_utils.study.settings import ReadSettings, Study
