@@ -45,7 +45,7 @@ def tiny_dinov2(tmp_path_factory):
     def tiny():
         from tiny_backbone import save_tiny_dinov2
 
-        return save_tiny_dinov2(tmp_path_factory.mktemp("dinov2"), patch_size=35)
+        return save_tiny_dinov2(tmp_path_factory.mktemp("dinov2"), by_place=True)
 
     with pytest.MonkeyPatch.context() as patch:
         for module in (flanks, mask_check):

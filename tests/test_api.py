@@ -69,7 +69,7 @@ def test_an_argument_wins_over_the_study_even_if_it_equals_the_default(tmp_path,
     (file := tmp_path / "study.yml").write_text(f"data: photos\n{name}: {written}")
     monkeypatch.setattr("jaguar_utils.api.run_audit", run := Mock())
     run.return_value.table, run.return_value.photos.manifest.skipped = pd.DataFrame(), ()
-    run.return_value.warnings = run.return_value.notes = []
+    run.return_value.issues = []
     for given in ({name: default}, {}, {name: None}):
         audit(file, **given)
     assert [getattr(call.args[0], name) for call in run.call_args_list] == [default, written, written]

@@ -44,10 +44,13 @@ def test_help_loads_no_heavy_library_and_lists_every_method():
 
 
 def test_check_does_not_load_torch(few):
-    code = "import sys; from jaguar_utils import cli; cli.check(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    code = (
+        "import sys; from jaguar_utils.cli import check; check.command(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code, few], capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 def test_audit_writes_the_function_s_table_and_a_report_that_needs_no_network_and_runs_no_name(jaguar, few, tmp_path):
     name = "<script>$^$.png"
     (few.parent / "0-0-0.png").rename(few.parent / name)

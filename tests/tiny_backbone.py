@@ -14,13 +14,18 @@ def save_tiny_backbone(folder, seed=0):
     return folder
 
 
-def save_tiny_dinov2(folder, patch_size=14):
-    """As wide as DINOv2-small, with one block. A token says mostly where its patch is, so equal masks get no flag."""
+def save_tiny_dinov2(folder, by_place=False):
+    """As wide as DINOv2-small, with one block.
+
+    `by_place` gives it a few large patches, whose tokens say mostly where they are. So equal masks get no flag.
+    """
     torch.manual_seed(0)
+    patches = {"patch_size": 35, "image_size": 140} if by_place else {}
     config = transformers.Dinov2Config(
-        hidden_size=384, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1, patch_size=patch_size, image_size=140
+        hidden_size=384, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1, **patches
     )
     network = transformers.Dinov2Model(config)
-    network.embeddings.position_embeddings.data *= 1000
+    if by_place:
+        network.embeddings.position_embeddings.data *= 1000
     network.save_pretrained(folder)
     return folder

@@ -184,7 +184,8 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
         validation = _in_part(split.known.table, "validation")
     else:
         validation = _hold_out(split.known, unit, VALIDATION_SHARE, split.validation, two_encounters=False)
-        if animals[validation].nunique() < 2:  # the test set has left the animals nothing to spare
+        also_trained = set(animals[validation]) & set(animals[~validation])
+        if len(also_trained) < 2 and unit != "identities":  # the test set has left the animals nothing to spare
             unit = "identities"
             validation = _hold_out(split.known, unit, VALIDATION_SHARE, split.validation, two_encounters=False)
     fewest_animals = min(animals[validation].nunique(), animals[~validation].nunique())

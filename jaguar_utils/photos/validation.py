@@ -61,14 +61,13 @@ def without_faults(manifest: Manifest, skip_bad: bool) -> Manifest:
 def measurable_rows(manifest: Manifest, inspected: Inspected, skip_bad: bool) -> Manifest:
     """As `without_faults`, and without the photos that show no animal. Those that are left must allow retrieval."""
     present = {row: inspected[row] for row in manifest.table["row"] if row in inspected}
-    undetected = [row for row, photo in present.items() if photo.undetected]
-    manifest = manifest.take(~manifest.table["row"].isin(undetected)).with_issues(_unusable_masks(present))
+    undetected = manifest.table["row"].isin([row for row, photo in present.items() if photo.undetected])
+    names = manifest.table["name"][undetected].tolist()
+    manifest = manifest.take(~undetected).with_issues(_unusable_masks(present))
     counted = manifest.without_rows(manifest.faults) if skip_bad else manifest
     # Rows that could not even be parsed are not in the table, and may make up the number.
     unparsed = counted.table.empty and manifest.faults and not skip_bad
     if (shortage := too_few(counted.table["identity"])) and not unparsed:
         skipping = skip_bad and bool(manifest.faults or manifest.skipped)
-        manifest = manifest.with_issues(
-            [fault("too_few_left", shortage=shortage, skipping=skipping, undetected=len(undetected))]
-        )
+        manifest = manifest.with_issues([fault("too_few_left", shortage=shortage, skipping=skipping, undetected=names)])
     return without_faults(manifest, skip_bad)

@@ -35,6 +35,7 @@ def test_holm_s_method_on_a_worked_example():
     assert holm(np.array([0.01, 0.04, 0.03, 0.005, 0.9])) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
 
 
+@pytest.mark.slow
 def test_each_difference_is_that_of_the_table_and_the_identities_give_its_means(tmp_path):
     manifest = write_photos(tmp_path / "photos", animals=8)
     pd.read_csv(manifest).drop(index=[0, 1, 2, 9], columns="site").to_csv(manifest, index=False)  # unequal animals

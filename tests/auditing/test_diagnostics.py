@@ -74,6 +74,7 @@ def test_the_table_equals_a_plain_program_s(rows, manifest):
     assert rows(manifest, weak).loc["cross_encounter", list(expected)].to_dict() == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_scene_that_belongs_to_the_animal_is_told_from_one_that_belongs_to_the_burst(rows, tmp_path):
     home = rows(write_photos(tmp_path / "home", encounters=2, scene="animal"))
     bursts = audit(write_photos(tmp_path / "bursts", animals=8), {"mine": pixels}).set_index("protocol")
@@ -105,6 +106,7 @@ def test_blank_backgrounds_give_laterality_and_no_ratio(rows, few):
     assert "background is blank in 12 of 12" in after["notes"]
 
 
+@pytest.mark.slow
 def test_the_order_of_rows_changes_nothing(quick_audit, few):
     before = quick_audit(few, "thumbnail,sift")
     edit(few, lambda table: table.sample(frac=1, random_state=0))

@@ -104,6 +104,7 @@ def test_holding_identity_is_told_from_being_relied_on(quick_audit, tmp_path, co
 
 
 @pytest.mark.parametrize("sided", [True, False])
+@pytest.mark.slow
 def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(quick_audit, tmp_path, sided):
     """Each animal is seen from one side, which a white patch at one end gives away."""
     manifest = write_photos(tmp_path / "one-sided", animals=12, encounters=4)

@@ -100,6 +100,7 @@ def build(request, project, manifest, jupyter_book, capsys):
     return by_extension
 
 
+@pytest.mark.slow
 def test_a_chapter_runs_again_only_when_a_photo_changes(build, write_chapter, manifest):
     write_chapter("", MEASURE)
     first = build()
@@ -139,6 +140,7 @@ def test_a_mistake_in_the_photos_stops_the_build_with_its_row(build, write_chapt
     assert "row 2" in built.log
 
 
+@pytest.mark.slow
 def test_a_fusion_s_weights_and_calibration_photos_are_among_a_build_s_inputs(manifest, tmp_path):
     edit(manifest, lambda table: table.assign(split=["test"] * 16 + ["train"] * 16))
     net = save_tiny_backbone(tmp_path / "net")

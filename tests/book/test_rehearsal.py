@@ -35,6 +35,7 @@ def test_a_model_that_fails_is_named_and_the_later_ones_still_run(jaguar, manife
     assert not [file for file in store.root().rglob("*") if file.is_file()]
 
 
+@pytest.mark.slow
 def test_the_estimate_of_the_store_s_size_is_near_the_audit_s(jaguar, manifest, tmp_path):
     words = "audit", manifest, "--models", "thumbnail", "--out", tmp_path / "out"
     estimate = float(re.search(r"([\d.]+) MB", jaguar(*words, "--rehearse")[1])[1])
@@ -42,6 +43,7 @@ def test_the_estimate_of_the_store_s_size_is_near_the_audit_s(jaguar, manifest, 
     assert estimate == pytest.approx(sum(f.stat().st_size for f in store.root().rglob("*.*")) / 1e6, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_book_s_rehearsal_also_segments_and_trains_by_each_method(jaguar, manifest):
     save_tiny_sam(manifest.parent / "sam")
     backbone = save_tiny_backbone(manifest.parent / "net")

@@ -22,6 +22,7 @@ def test_bursts_and_plain_pictures_of_other_colours_are_no_copies(manifest):
 
 
 @pytest.mark.parametrize("save", [shutil.copy, lambda old, new: Image.open(old).save(new, compress_level=0)])
+@pytest.mark.slow
 def test_a_copy_with_equal_pixels_is_no_second_encounter(tmp_path, save):
     manifest = write_photos(tmp_path / "noise", animals=12, encounters=2, burst=1)
     for animal in range(12):

@@ -28,6 +28,7 @@ def times(pattern, start=datetime(2024, 6, 12, 23, 50), apart=timedelta(hours=5)
     return [(start + e * apart + f * timedelta(minutes=20)).strftime(pattern) for _, e, f in np.ndindex(4, 4, 2)]
 
 
+@pytest.mark.slow
 def test_bursts_are_found_by_their_looks_and_called_inferred(manifest):
     true, given = groups(photos_of(manifest).table), audit(manifest, "thumbnail").iloc[1]
     photos, inferred = photos_of(unlabel(manifest)), audit(manifest, "thumbnail").iloc[1]

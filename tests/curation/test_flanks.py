@@ -122,6 +122,7 @@ def seeing(monkeypatch, shared_store):
     monkeypatch.setattr(flanks, "frame_moments", true_moments)
 
 
+@pytest.mark.slow
 def test_inferred_sides_give_the_labelled_results_and_are_marked_everywhere(seeing, manifest, tmp_path):
     given = audit(manifest, "thumbnail")
     edit(manifest, lambda table: table.drop(columns="side"))
@@ -137,6 +138,7 @@ def test_inferred_sides_give_the_labelled_results_and_are_marked_everywhere(seei
     assert {*split_manifest(lab.split_photos(again.study))["side_source"]} == {"inferred"}
 
 
+@pytest.mark.slow
 def test_a_view_that_is_given_as_the_front_keeps_no_side(seeing, manifest, tmp_path):
     edit(manifest, lambda table: table.assign(side=["front", "both", "unknown"] + [""] * 29))
     audit(manifest, "thumbnail", out=tmp_path / "out")
@@ -144,6 +146,7 @@ def test_a_view_that_is_given_as_the_front_keeps_no_side(seeing, manifest, tmp_p
         assert photos_of(data).table["side"].tolist()[:3] == ["", "", "right"]
 
 
+@pytest.mark.slow
 def test_without_the_weights_the_audit_goes_on_and_says_so(manifest, tmp_path, jaguar):
     edit(manifest, lambda table: table.drop(columns="side"))
     (study := tmp_path / "study.yml").write_text("data: photos\ncheckpoints: {dinov2-small: nowhere}")
@@ -154,6 +157,7 @@ def test_without_the_weights_the_audit_goes_on_and_says_so(manifest, tmp_path, j
 
 
 @pytest.mark.cold_store
+@pytest.mark.slow
 def test_random_weights_give_no_side_and_are_not_run_twice(manifest, tmp_path, capsys):
     edit(manifest, lambda table: table.drop(columns="side"))
     settings = {"checkpoints": {"dinov2-small": save_tiny_dinov2(tmp_path / "tiny")}, "device": "cpu"}

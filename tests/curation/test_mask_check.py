@@ -18,6 +18,7 @@ def spoiled(mask, way):
     return (np.roll(mask, width // 4, axis=1), mask & (np.arange(width) < width // 2), corner)[way % 3]
 
 
+@pytest.mark.slow
 def test_masks_that_are_unlike_the_rest_are_flagged_listed_first_and_mentioned(manifest, jaguar, monkeypatch):
     def colours(pictures):
         small = np.array([Image.fromarray(picture).resize((10, 10), Image.Resampling.BOX) for picture in pictures])

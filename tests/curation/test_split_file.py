@@ -53,6 +53,7 @@ def test_folds_are_even_and_the_list_moves_with_its_photos(jaguar, uneven, tmp_p
     assert len(photos_of(tmp_path / "moved/lists/split.csv", split="fold2")) == (table["fold"] == "2").sum()
 
 
+@pytest.mark.slow
 def test_the_seed_decides_and_a_photo_of_no_known_group_is_in_no_part(jaguar, uneven):
     first, again, other = (split(jaguar, uneven, "--seed", seed)[0] for seed in (0, 0, 1))
     assert first.equals(again) and not first.equals(other)

@@ -31,6 +31,7 @@ def test_what_is_held_out_is_in_one_part_only(ten, hold_out, column):
     assert sorted(split.test.table["path"]) == sorted(p.rpartition("/")[2] for p in table.query("split == 'test'").path)
 
 
+@pytest.mark.slow
 def test_a_fifth_of_each_animal_s_photos_is_marked_as_leaky_and_overrules_the_manifest(ten):
     edit(ten, lambda table: table.assign(split=["train"] * 70 + ["test"] * 30))
     split = lab.split_photos(study_from_data(ten), "photos")
@@ -40,6 +41,7 @@ def test_a_fifth_of_each_animal_s_photos_is_marked_as_leaky_and_overrules_the_ma
 
 @settings(max_examples=20)
 @given(st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 5)), min_size=8, max_size=40), st.integers(0, 9))
+@pytest.mark.slow
 def test_a_group_moves_whole_even_if_animals_share_it_and_no_part_is_empty(rows, seed):
     table = pd.DataFrame(rows, columns=["identity", "group"])
     table["part"] = divide(table["group"].to_numpy(), table["identity"], [0.7, 0.3], seed, spread=True)
@@ -47,6 +49,7 @@ def test_a_group_moves_whole_even_if_animals_share_it_and_no_part_is_empty(rows,
     assert table["part"].nunique() == min(2, table["group"].nunique())
 
 
+@pytest.mark.slow
 def test_training_draws_the_test_set_that_the_split_command_does(ten, jaguar, tmp_path):
     assert jaguar("split", ten, "--out", ten.with_name("split.csv"))[0] == 0
     written = pd.read_csv(ten.with_name("split.csv")).query("split == 'test'")
@@ -64,10 +67,14 @@ def test_a_photo_and_its_copy_in_another_encounter_stay_on_one_side(ten):
     assert not split.leaky
 
 
+@pytest.mark.slow
 def test_the_split_follows_the_seed_and_not_the_order_of_the_rows(ten):
-    before = split_of(ten)[1]
-    assert split_of(edit(ten, lambda table: table[::-1]))[1].equals(before)
-    assert not split_of(ten, seed=1)[1].equals(before)
+    def parts(**settings):
+        return split_of(ten, **settings)[1].set_index("path")["split"].to_dict()
+
+    before = parts()
+    edit(ten, lambda table: table[::-1])
+    assert parts() == before != parts(seed=1)
 
 
 def test_a_photo_of_no_known_encounter_does_not_train_if_its_animal_is_tested(ten):
@@ -75,6 +82,7 @@ def test_a_photo_of_no_known_encounter_does_not_train_if_its_animal_is_tested(te
     assert (len(table), rows_by_kind(split.issues)["split_drawn"]) == (99, [2])
 
 
+@pytest.mark.slow
 def test_without_encounters_the_split_says_that_it_leaks(ten):
     assert split_of(edit(ten, lambda table: table.drop(columns="encounter")), infer_encounters=False)[0].leaky
 
@@ -121,6 +129,7 @@ def test_a_drawn_test_set_shares_nothing_with_given_validation_photos(ten, hold_
 
 
 def test_with_no_encounter_to_spare_whole_animals_validate(tmp_path):
-    split, table = split_of(write_photos(tmp_path / "few", animals=10, encounters=2))
+    few = write_photos(tmp_path / "few", animals=10, encounters=2)
+    split, table = split_of(edit(few, lambda table: table.assign(split=["train", "train", "test", "test"] * 10)))
     assert table.groupby("split")["identity"].nunique().to_dict() == {"train": 8, "validation": 2, "test": 10}
     assert split.issues[-1].values == {"unit": "identities", "given": False}

@@ -48,6 +48,7 @@ def publish(manifest, tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.slow
 def test_a_data_set_gives_the_audit_of_its_files_and_is_fetched_once(publish, manifest, monkeypatch):
     publish()
     columns = ["protocol", "n_queries", "map_foreground", "map_inpainted", "mirror_similarity"]

@@ -47,6 +47,7 @@ def test_the_seed_alone_decides_the_pixels():
     assert (draw(SHOT).photo != draw(replace(SHOT, seed=1)).photo).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_the_mask_is_exactly_where_photo_and_plate_differ_and_solidity_varies():
     drawings = [draw(replace(shot, site=SHOT.site)) for shot in plan(DEMO, Simulation(), 0)[::10]]
     for drawing in drawings:

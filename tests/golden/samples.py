@@ -556,7 +556,7 @@ def figures(folder):
             name, end = re.fullmatch("(.*?)(_low|_high|)", column).groups()
             values = np.random.default_rng(zlib.crc32(name.encode())).uniform(0.25, 1, len(table))
             table[column] = (values + {"_low": -0.1, "": 0, "_high": 0.15}[end]) / (5 if "chance" in name else 1)
-        found = thesis.figures(replace(audit, table=table))
+        found = thesis.figures(replace(audit, table=table.assign(above_chance_foreground=True)))
     assert found, "the audit has no figure"
     for name in (name for name in found if name.endswith(".svg")):  # the PDF is the same figure
         numbers = re.findall(r"-?\d+\.\d+", re.sub(r"(?s)<(metadata|defs)>.*?</\1>", "", found[name].decode()))

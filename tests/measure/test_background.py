@@ -156,6 +156,7 @@ def test_map_above_chance_is_never_surer_than_the_shuffles_allow():
     assert (found.value, found.low, found.high) == pytest.approx((0.1, 0.005, 0.195))
 
 
+@pytest.mark.slow
 def test_sampling_the_queries_of_an_animal_with_very_many_photos_hardly_moves_the_null(monkeypatch):
     index = np.arange(900)
     labels = pd.DataFrame({"identity": np.maximum(index // 60, 9), "encounter": index // 3, "site": ""})

@@ -78,6 +78,7 @@ def test_a_model_that_ties_on_cut_outs_alone_is_measured(few_photos):
     assert row["lead_inpainted"] > 0.1
 
 
+@pytest.mark.slow
 def test_a_model_that_mixes_its_batch_learns_no_identity_from_it_and_is_warned_of(tmp_path):
     manifest = write_photos(tmp_path / "noise", animals=3, encounters=8)
     for number, file in enumerate(sorted(manifest.parent.glob("*-*.png"))):

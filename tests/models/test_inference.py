@@ -96,6 +96,7 @@ def embedded(manifest, model, **settings):
     return np.array(lab.load_models(photos.study)[0].embed(lab.Pictures(photos, lambda frame: frame.rgb)).values)
 
 
+@pytest.mark.slow
 def test_mixed_precision_is_close_and_is_stored_apart(few_photos, tmp_path):
     folder = save_tiny_backbone(tmp_path / "tiny")
     full, mixed = (embedded(few_photos, folder, precision=precision) for precision in ("full", "mixed"))

@@ -74,6 +74,7 @@ def test_one_set_of_weights_gives_one_table_in_every_form(jaguar, folder):
         pd.testing.assert_frame_equal(*(numbers.loc[n].reset_index(drop=True) for n in (name, "pth")), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_command_that_export_prints_audits_its_vectors_like_the_function(jaguar, folder):
     printed = jaguar("export", "study.yml", "--out", "export", "--banner-top", "5%", "--skip-bad")[1]
     assert embed_export(colours).shape[0] == 12 * 6
@@ -154,6 +155,7 @@ def test_short_names_stay_apart():
     assert [*short_names(names).values()] == [name.removeprefix("/home/me/") for name in names]
 
 
+@pytest.mark.slow
 def test_a_data_frame_or_a_data_set_gives_the_table_of_its_manifest(folder):
     from types import SimpleNamespace
 

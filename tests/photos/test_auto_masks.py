@@ -84,6 +84,7 @@ def test_the_detector_takes_over_where_megadetector_has_nothing_and_a_namesake_s
     assert ["no animal detected" in flags for flags in photos.table["flags"]] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_photo_with_no_animal_is_left_out_until_its_mask_is_painted(wide, jaguar, monkeypatch, tmp_path):
     Image.open(wide / "Bo/1.png").rotate(180).save(wide / "Bo/2.png")
     monkeypatch.setattr(detect, "load_detector", lambda *_: None)

@@ -49,6 +49,7 @@ def banners_left(photos):
     return {edge: number for issue in issues for edge, (number, _) in issue.values["edges"].items()}
 
 
+@pytest.mark.slow
 def test_each_camera_s_bars_and_logo_are_noticed_and_auto_crops_those_and_little_more(survey):
     masks = survey.with_name("masks")
     assert banners_left(photos_of(survey, masks=masks)) == {"top": 6, "bottom": 12}
@@ -61,6 +62,7 @@ def test_each_camera_s_bars_and_logo_are_noticed_and_auto_crops_those_and_little
     assert banners_left(photos) == {}
 
 
+@pytest.mark.slow
 def test_a_share_is_cropped_from_every_photo(survey):
     photos = photos_of(survey, masks=survey.with_name("masks"), banner_bottom="10%", crop_to_animal=False)
     assert {source.area for source in photos.sources} == {(0, 0, 1024, 691), (0, 0, 960, 486)}

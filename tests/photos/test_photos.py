@@ -42,6 +42,7 @@ def test_blank_backgrounds_are_recognised(manifest):
     assert not photos_of(blank_backgrounds(manifest)).has_backgrounds
 
 
+@pytest.mark.slow
 def test_a_dilation_that_takes_the_whole_scene_leaves_no_background(manifest):
     Image.fromarray(np.pad(np.ones((60, 92), bool), 2)).save(manifest.parent / "mask.png")
     assert photos_of(manifest, dilation=0).has_backgrounds

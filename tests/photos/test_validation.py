@@ -37,6 +37,7 @@ def test_every_kind_of_fault_is_listed_at_once(jaguar, messy):
     assert said.splitlines()[7].startswith("7 faults to fix. To go on without those photos, add --skip-bad")
 
 
+@pytest.mark.slow
 def test_skipping_is_the_same_as_deleting_the_rows_and_is_counted(jaguar, messy, tmp_path):
     skipped = audit(messy, "thumbnail", skip_bad=True)
     assert [int(line.split()[1].strip(":")) for line in skipped.attrs["skipped"]] == FAULTY

@@ -34,6 +34,7 @@ def test_a_user_s_file_of_the_same_name_stops_it_even_if_it_is_the_manifest(jagu
     assert (contents(few.parent), contents(store.root())) == (before, {})
 
 
+@pytest.mark.slow
 def test_edits_to_an_earlier_audit_are_not_lost(few, tmp_path):
     audit(few, "thumbnail", out=(out := tmp_path / "out"))
     for name, old in (("diagnostics.csv", b"thumbnail"), ("masks.html", b"</body>"), ("report.html", b"</body>")):
@@ -54,6 +55,7 @@ def test_a_folder_whose_report_records_no_digests_is_left_whole(few, tmp_path):
     assert contents(out) == before
 
 
+@pytest.mark.slow
 def test_a_locked_file_leaves_the_earlier_set_whole_and_a_kill_does_not_block_the_next(few, tmp_path, monkeypatch):
     audit(few, "thumbnail", out=(out := tmp_path / "out"))
     before, rename = contents(out), Path.replace

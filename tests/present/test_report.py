@@ -161,6 +161,7 @@ def test_each_verdict_is_rendered_without_empty_figures_or_markup(measured, give
     assert ("turn flips off" in words(page.select_one(".summary")).lower()) >= (verdict == "scene no")
 
 
+@pytest.mark.slow
 def test_a_mask_is_corrected_by_the_report_s_own_commands(jaguar, manifest, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     right = audit(manifest, "thumbnail")
@@ -183,6 +184,7 @@ def test_a_mask_is_corrected_by_the_report_s_own_commands(jaguar, manifest, tmp_
     assert "1 came from our own corrections" in Path("my audit/methods.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_banner_is_cropped_by_the_report_s_own_command_and_is_mentioned_once(jaguar, few, tmp_path, monkeypatch):
     for file in few.parent.glob("?-*.png"):
         pixels = np.array(Image.open(file))
@@ -201,6 +203,7 @@ def test_a_banner_is_cropped_by_the_report_s_own_command_and_is_mentioned_once(j
     )
 
 
+@pytest.mark.slow
 def test_matching_within_a_flank_is_advised_and_its_command_uses_one_side(jaguar, measured, manifest, tmp_path):
     left, _ = commands_for(rendered(measured), "Match within a flank")
     assert left[left.index("--side") + 1] == "left"
@@ -208,6 +211,7 @@ def test_matching_within_a_flank_is_advised_and_its_command_uses_one_side(jaguar
     assert pd.read_csv(tmp_path / "out/photos.csv")["side"].tolist() == ["left"] * 16
 
 
+@pytest.mark.slow
 def test_no_page_names_a_folder_of_this_machine_and_a_night_frame_can_be_seen(jaguar, few, tmp_path):
     for run in "ab":
         (tmp_path / run).mkdir()
@@ -229,6 +233,7 @@ def test_no_page_names_a_folder_of_this_machine_and_a_night_frame_can_be_seen(ja
     assert "brightened" in page.text and "gone.png" in page.text
 
 
+@pytest.mark.slow
 def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it_resembles(manifest, tmp_path):
     edit(manifest, lambda table: table.assign(identity=table["identity"].mask(table.index == 9, "cat3")))
     audit(manifest, "thumbnail", out=tmp_path / "out")
@@ -240,6 +245,7 @@ def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it
     assert "Check some labels" in page.select_one(".summary").text
 
 
+@pytest.mark.slow
 def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(manifest, tmp_path):
     first = audit(edit(manifest, lambda table: table.drop(columns="encounter")), "thumbnail", out=tmp_path / "out")
     used = pd.read_csv(tmp_path / "out/photos.csv", keep_default_na=False)
@@ -250,6 +256,7 @@ def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(ma
     pd.testing.assert_frame_equal(audit(tmp_path / "out/photos.csv", "thumbnail"), first)
 
 
+@pytest.mark.slow
 def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_they_were(few, tmp_path):
     audit(few, "thumbnail,vlad", out=tmp_path / "out")
     edit(few, lambda table: table.replace({"cat0": "-1", "cat1": "=F3"}).assign(bbox="-3 0 99 64"))
@@ -260,6 +267,7 @@ def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_the
     assert not (tmp_path / "out/tables/comparisons_paper.tex").exists()
 
 
+@pytest.mark.slow
 def test_a_user_s_own_files_are_never_replaced(few, tmp_path):
     audit(few, "thumbnail", out=tmp_path / "out")
     corrected = edit(tmp_path / "out/photos.csv", lambda table: table.assign(remark="checked"))
@@ -295,6 +303,7 @@ def test_its_settings_repeat_it_from_another_folder(jaguar, few, tmp_path, monke
     assert (Path("report.html").read_bytes() == first, Path("diagnostics.csv").exists()) == (True, True)
 
 
+@pytest.mark.slow
 def test_blank_backgrounds_and_too_few_animals_give_a_report_that_says_why_it_has_no_verdict(jaguar, few, tmp_path):
     edit(blank_backgrounds(few), lambda table: table.loc[[0, 1, 4], ["path", "identity", "mask"]])
     assert jaguar("audit", few, "--models", "thumbnail,vlad", "--controls", "--out", tmp_path)[0] == 0

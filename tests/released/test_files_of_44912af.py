@@ -29,6 +29,7 @@ def test_an_audit_with_controls_gives_the_same_table(jaguar, tmp_path):
     assert_same_but_for_intervals(found, released, tolerances(released, ROUNDING))
 
 
+@pytest.mark.slow
 def test_the_defaults_of_audit_in_python_give_the_same_table(manifest):
     released = read_table(FIRST / "diagnostics.csv").query("model == 'thumbnail'")
     released = released[list(read_table(FIRST / "diagnostics-masks.csv"))]  # the columns without controls
@@ -37,6 +38,7 @@ def test_the_defaults_of_audit_in_python_give_the_same_table(manifest):
     assert found.attrs.keys() >= {"notes", "skipped"}
 
 
+@pytest.mark.slow
 def test_a_folder_of_masks_with_one_painted_over_gives_the_same_table(tmp_path):
     found = cases.audit_corrected_masks(unpack(tmp_path, FIRST / "masks.tar.xz"))
     assert_same_but_for_intervals(found, read_table(FIRST / "diagnostics-masks.csv"), ROUNDING)
@@ -53,6 +55,7 @@ def test_masks_writes_the_same_files_and_list(jaguar, tmp_path):
         assert (found.mode, found.size, found.tobytes()) == (released.mode, released.size, released.tobytes())
 
 
+@pytest.mark.slow
 def test_a_trained_model_gives_the_same_table(tmp_path):
     found = cases.audit_trained(unpack(tmp_path, FIRST / "trained.tar.xz"))
     # A model knows its photos by the bytes of their files, which another PNG library may compress differently.
@@ -63,9 +66,9 @@ def test_a_trained_model_gives_the_same_table(tmp_path):
     assert_same_but_for_intervals(found, released, 1e-4)  # the network computes in float32
 
 
-def test_train_writes_the_same_files_and_split(jaguar, tmp_path):
+def test_training_on_a_stored_split_writes_the_same_files_and_split(jaguar, tmp_path):
     stored, new = unpack(tmp_path, FIRST / "trained.tar.xz") / "trained", tmp_path / "new"
-    words = tmp_path / "photos/manifest.csv", "--backbone", stored / "backbone", "--out", new
+    words = stored / "split.csv", "--backbone", stored / "backbone", "--out", new
     succeed(jaguar, "train", *words, *cases.TRAINING)
     assert [file for file in stored.rglob("*") if not (new / file.relative_to(stored)).exists()] == []
     assert_same_table(read_table(new / "split.csv"), read_table(stored / "split.csv"), 0)

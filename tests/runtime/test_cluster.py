@@ -138,6 +138,7 @@ def test_a_worker_with_another_version_or_no_sight_of_the_store_is_refused(sched
         cluster.map_items(abs, [1], "Testing", scheduler)
 
 
+@pytest.mark.slow
 def test_a_variant_that_cannot_be_sent_says_so(scheduler, manifest):
     lock = threading.Lock()
     with pytest.raises(UserError, match="cannot be sent to a cluster"):

@@ -2,6 +2,7 @@ import csv
 import io
 
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny_backbone import save_tiny_backbone
@@ -19,6 +20,7 @@ def test_any_text_comes_back_and_none_is_a_formula(cells):
     assert [unescape(cell) for (cell,) in rows] == cells
 
 
+@pytest.mark.slow
 def test_a_trained_model_s_split_has_the_boxes_and_names_that_it_was_given(jaguar, manifest, tmp_path):
     table = pd.read_csv(manifest).replace({"identity": NAMES}).assign(bbox="-1 0 80 64")
     manifest.write_text(to_csv(table))

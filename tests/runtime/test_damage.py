@@ -40,6 +40,7 @@ def entries_of_each_kind():
     "source",
     ["shapes", pytest.param("masks", marks=pytest.mark.slow), pytest.param("simulated", marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_with_any_kind_of_entry_emptied_or_halved_the_table_is_the_same(source, tmp_path):
     manifest, settings = write_photos(tmp_path / "photos", animals=2, encounters=2, burst=1), {"resamples": 50}
     models = ["thumbnail"] if source == "shapes" else ["resnet18-untrained", "sift", "vlad"]

@@ -101,6 +101,7 @@ def test_a_pinned_checkpoint_is_fetched_at_its_commit_and_every_commit_is_record
     assert not [path for _, path in server.requests if name in path and "main" in path]
 
 
+@pytest.mark.slow
 def test_the_methods_give_the_commit_of_each_checkpoint_that_was_used(tmp_path):
     audit(write_photos(tmp_path / "few", animals=2, encounters=2, burst=1), "resnet18", out=tmp_path / "out")
     said = re.findall(r"`(\S+)` at `(\w{40})`", (tmp_path / "out/methods.md").read_text("utf-8"))

@@ -83,6 +83,7 @@ def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(div
 
 
 @pytest.mark.parametrize(("method", "tune"), [("arcface", "last"), ("groupdro", "head"), slow("lorentz", "all")])
+@pytest.mark.slow
 def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_of, tmp_path, method, tune, monkeypatch):
     monkeypatch.setattr(Views, "validation", lambda views, row, disturbed: views.plain(row))
     monkeypatch.setattr(loop.TrainingLoop, "best_epoch", 2)
@@ -131,6 +132,7 @@ def test_other_test_photos_give_the_very_same_model(divided, split_of, forget, m
     assert not same(lab.train(split_of(divided, method=method)).weights, before.weights)
 
 
+@pytest.mark.slow
 def test_validation_photos_give_no_gradient(divided, split_of):
     split = split_of(divided, method="background-swap", epochs=1)
     before = lab.train(split)

@@ -25,6 +25,7 @@ def train(jaguar, divided, backbone, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("method", "score"), [("lorentz", "distance"), pytest.param("ArcFace", "cosine", marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_a_trained_folder_is_audited_without_the_backbone_s_folder(train, backbone, method, score):
     status, said = train("--method", method)
     assert status == 0, said
@@ -92,6 +93,7 @@ def test_a_mistake_names_its_fix(train, words, message):
     assert (status, message in said) == (2, True), said
 
 
+@pytest.mark.slow
 def test_a_finished_model_is_never_overwritten_and_a_half_saved_one_is(train, tmp_path):
     assert train("--seed", 1)[0] == 0
     record = Trained.read(tmp_path / "my model").record

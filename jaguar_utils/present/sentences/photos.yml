@@ -18,8 +18,8 @@ too_few_photos: >-
   two identities, and two photos of one of them.
 too_few_left: >-
   {{ "without the faulty photos, it " if skipping }}{{ shortage }}
-  {% if undetected %}Left out, because no animal was found: {{ count(undetected, "photo") }}. --keep-undetected masks
-  the middle of each.{% endif %}
+  {% if undetected %}Left out, because no animal was found: {{ count(undetected | length, "photo") }}
+  ({{ first_few(undetected, 5) }}). --keep-undetected masks the middle of each.{% endif %}
 skipped: "{{ place }}: {{ why }}"
 contradicts: contradicts {{ place }}.
 photos_skipped: "Skipped as faulty, as was asked: {{ count(number, 'photo') }}."
