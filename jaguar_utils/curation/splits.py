@@ -76,8 +76,9 @@ def _hold_out(photos: Photos, unit: str, share: float, staying: Chosen, two_enco
         strict = inseparable(photos, labels)
         # A herd can chain most of the animals together. Then they are parted, and the leak is reported.
         grouping = strict if np.bincount(strict).max() <= (1 - share) * len(photos) else grouping
-    if unit == "identities":  # an animal's only photo could not be matched
-        staying = staying | ~labels.duplicated(keep=False)
+    # An animal's only photo could not be matched, and its only encounter would leave it nothing to train on.
+    pieces = table["row"] if unit == "identities" else pd.Series(grouping).where(labels != "")
+    staying = staying | (pieces.groupby(table["identity"]).transform("nunique") < 2)
     free = ~np.isin(grouping, grouping[staying]) & (labels != "")
     held = np.zeros(len(photos), bool)
     if free.any():

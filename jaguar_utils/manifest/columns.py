@@ -82,6 +82,8 @@ def _choose_columns(file: Path, cells: pd.DataFrame, told: Mapping[str, str]) ->
                 return False
         return True
 
+    if places.get("keypoints") and not suits(places["keypoints"][0], "keypoints"):
+        places["keypoints"] = []
     if "corners" in places:
         places.setdefault("bbox", [])
     for name in READ:

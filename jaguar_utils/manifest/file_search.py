@@ -13,6 +13,7 @@ import pandas as pd
 
 from jaguar_utils.manifest.inline_masks import names_a_file
 from jaguar_utils.manifest.table import FILE_COLUMNS, Manifest
+from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_PHOTOS, fold_case
 from jaguar_utils.runtime.issues import fault, note
 
@@ -45,6 +46,14 @@ def walk(folder: Path) -> Iterator[str]:
         folders[:] = [] if markers else sorted(below)
         for name in sorted(markers or files):
             yield (here / name).relative_to(folder).as_posix()
+
+
+def as_text(path: object) -> str:
+    """A path that a table can hold. A name in an old encoding is no text to Python."""
+    shown = str(path).encode(errors="replace").decode()
+    if shown != str(path):
+        raise UserError(f"{shown}: a name in this path is in an old encoding. Rename it.")
+    return shown
 
 
 def path_parts(path: str) -> list[str]:
@@ -126,7 +135,7 @@ def _resolve_column(manifest: Manifest, column: str) -> Manifest:
         typed = getattr(photo, column)
         paths = _candidates(files, photo, column, animals)
         if len(paths) == 1:
-            table.at[photo.Index, column] = paths[0]
+            table.at[photo.Index, column] = as_text(paths[0])
             notes.append(note("found_by_name", column=column, typed=typed, path=paths[0]))
         elif paths:
             unclear[photo.row, column] = fault("several_files", [photo.row], column=column, typed=typed, paths=paths)

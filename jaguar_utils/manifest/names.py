@@ -9,9 +9,10 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from jaguar_utils.manifest.cells import is_unidentified, parse_side
-from jaguar_utils.manifest.dates import IN_A_NAME
 from jaguar_utils.runtime.errors import UserError, first_few
 
+# Some text, and then anything that starts like a date. camtrapR writes Station__Camera__2024-06-01__10-46-59(1).JPG.
+STATION_IN_NAME = re.compile(r"(.+?)(?:__.+?)?[ _-]+(?:199\d|20\d\d)[-_.]?[01]\d[-_.]?[0-3]\d(?!\d{7}).*")
 CAMERA_PREFIX = re.compile(r"(img|dsc[a-z]?|pxl|vid|mov|pict?|photo|image|frame|screenshot|whatsapp.*)[ _-]*\d*")
 PLACES = "places or cameras"
 NOT_INDIVIDUALS = {
@@ -47,10 +48,8 @@ def names_the_animal(layout: str | None) -> bool:
 
 
 def station_in(path: str) -> str:
-    """The text before the date in a file's name. camtrapR writes Station__Camera__2024-06-01__10-46-59(1).JPG."""
-    name = PurePosixPath(path).stem
-    date = IN_A_NAME.search(name)
-    station = name[: date.start()].rstrip(" _-").partition("__")[0] if date else ""
+    match = STATION_IN_NAME.fullmatch(PurePosixPath(path).stem)
+    station = match[1] if match else ""
     return "" if CAMERA_PREFIX.fullmatch(station.casefold()) or parse_side(station) else station
 
 

@@ -163,4 +163,4 @@ def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manife
     issues += [*identity_issues, *_spelling_faults(table, raw)]
     unlabelled = replace(raw, table=held_out, issues=(), unlabelled=None) if len(held_out) else None
     table = table.sort_values(SORT_ORDER, ignore_index=True)
-    return replace(raw, table=table, unlabelled=raw.unlabelled or unlabelled).with_issues(issues)
+    return replace(raw, table=table, unlabelled=raw.unlabelled if raw.kaggle else unlabelled).with_issues(issues)

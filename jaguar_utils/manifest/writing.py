@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from jaguar_utils.manifest.cells import box_text, parse_box
+from jaguar_utils.manifest.file_search import as_text
 from jaguar_utils.manifest.inline_masks import names_a_file
 from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, GIVEN, SOURCES, Manifest
 from jaguar_utils.runtime.files import relative_path
@@ -23,7 +24,7 @@ def manifest_rows(manifest: Manifest, folder: Path | None, columns: Sequence[str
     for column in FILE_COLUMNS:
         named = names_a_file(table[column])
         files = [manifest.locate(path).absolute() for path in table[column][named]]
-        table.loc[named, column] = [relative_path(file, folder) if folder else str(file) for file in files]
+        table.loc[named, column] = [as_text(relative_path(file, folder) if folder else file) for file in files]
     if columns:
         return table[list(columns)]
     table["bbox"] = [box and box_text(parse_box(box), decimals=8) for box in table["bbox"]]

@@ -143,14 +143,13 @@ def _check_boxes(manifest: Manifest, headers: Headers) -> Iterator[Issue]:
         box = parse_box(photo.bbox)
         size = headers[photo.Index].upright
         all_corners &= _fits_as_corners(box, size)
-        if _overshoot(box, size) > SLACK:
-            *_, width, height = pad_box(box, 0, (0, 0, *size))
-            mostly_outside = max(width, 0) * max(height, 0) < MIN_INSIDE * box[2] * box[3]
-            if mostly_outside and manifest.sizes.get(photo.row, size) == size:  # another size is a fault of its own
-                outside.append(photo.row)
-                yield fault("box_outside", [photo.row], size=size)
-            else:
-                clipped.append(photo.row)
+        *_, width, height = pad_box(box, 0, (0, 0, *size))
+        mostly_outside = max(width, 0) * max(height, 0) < MIN_INSIDE * box[2] * box[3]
+        if mostly_outside and manifest.sizes.get(photo.row, size) == size:  # another size is a fault of its own
+            outside.append(photo.row)
+            yield fault("box_outside", [photo.row], size=size)
+        elif _overshoot(box, size) > SLACK:
+            clipped.append(photo.row)
     if all_corners and (past := outside + clipped):
         title = manifest.box_column
         raise UserError(

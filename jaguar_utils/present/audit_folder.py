@@ -25,7 +25,7 @@ FORMAT = 1  # of `identities.csv`
 REPORT = "report.html"
 SHEET = "masks.html"
 TABLE = "diagnostics.csv"
-UNFINISHED = ".unfinished-audit"  # left by a run that was killed, so that its files and its report may not match
+UNFINISHED = ".unfinished-audit"  # signs the old files and the new ones, which a run that is killed leaves mixed
 SIGNED = "\n<!-- written with "
 # The other settings are about the book, training or a cluster, and change no audit.
 NOT_RECORDED = {*BookSettings.model_fields, *TrainingSettings.model_fields, "control_models", "scheduler"} - {
@@ -77,25 +77,24 @@ def _signature(content: bytes) -> str:
     return f"{SIGNED}{digest} -->"
 
 
-def _report_in(folder: Path) -> str:
-    file = folder / REPORT
-    return file.read_text("utf-8", "replace") if file.is_file() else ""
+def _signatures_in(folder: Path) -> str:
+    """The signatures of the files that the last audit wrote here, or was writing when it was killed."""
+    files = [folder / name for name in (REPORT, UNFINISHED) if (folder / name).is_file()]
+    return "".join(SIGNED + file.read_text("utf-8", "replace").partition(SIGNED)[2] for file in files)
 
 
-def _is_unedited(file: Path, report: str) -> bool:
-    """Whether the file is as the audit of this report left it. The report's own signature is of what precedes them."""
-    body, _, signatures = file.read_bytes().replace(b"\r", b"").partition(SIGNED.encode())
-    return _signature(body) in report and (not signatures or signatures.rstrip().endswith(b"-->"))
+def _is_unedited(file: Path, signatures: str) -> bool:
+    """Whether the file is as an audit left it. A report's own signature is of what comes before the signatures."""
+    body, _, rest = file.read_bytes().replace(b"\r", b"").partition(SIGNED.encode())
+    return _signature(body) in signatures and (not rest or rest.rstrip().endswith(b"-->"))
 
 
 def check_folder(folder: Path) -> None:
     """Refuse a folder that cannot be written to, or in which the audit would replace a file that it did not write."""
     check_writable(folder)
-    if (folder / UNFINISHED).exists():
-        return
-    report = _report_in(folder)
+    signatures = _signatures_in(folder)
     for file in (folder / REPORT, folder / SHEET, folder / TABLE):
-        if file.is_dir() or (file.exists() and not _is_unedited(file, report)):
+        if file.is_dir() or (file.exists() and not _is_unedited(file, signatures)):
             raise UserError(f"{file}: is not as an audit left it, and would be lost. Move it, or choose another --out.")
 
 
@@ -109,7 +108,7 @@ def write_results(audit: Audit, folder: Path) -> list[Issue]:
     files = {name: text.encode() for name, text in texts.items()} | thesis.figures(shown)
 
     # A user's manifest may well be called photos.csv, or be ours with their corrections.
-    earlier = _report_in(folder)
+    earlier = _signatures_in(folder)
     kept = []
     for name, content in list(files.items()):
         file = folder / name
@@ -128,8 +127,10 @@ def write_results(audit: Audit, folder: Path) -> list[Issue]:
     report = without_folders(render_report(shown, masks, commands, list(files)), private)
     files[SHEET] = contact_sheet(audit.photos, masks, commands.correct_masks, REPORT).encode()
     files[TABLE] = to_csv(audit.table).encode()
-    files[REPORT] = "".join([report, *map(_signature, [*files.values(), report.encode()]), "\n"]).encode()
-    write_together({folder / name: content for name, content in ({UNFINISHED: b""} | files).items()})
+    signatures = "".join(map(_signature, [*files.values(), report.encode()]))
+    files[REPORT] = f"{report}{signatures}\n".encode()
+    files = {UNFINISHED: (earlier + signatures).encode()} | files
+    write_together({folder / name: content for name, content in files.items()})
     for file in (folder / UNFINISHED, *stale):
         file.unlink()
     return kept

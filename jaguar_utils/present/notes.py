@@ -8,8 +8,7 @@ from jaguar_utils.auditing import model_checks, photo_checks
 from jaguar_utils.measure.protocols import Protocol
 from jaguar_utils.models.base import Model
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.photos.inspection import ALPHA, NONE, REPLACED
-from jaguar_utils.present.paper_values import FILE
+from jaguar_utils.photos.inspection import ALPHA, FILE, NONE, REPLACED
 from jaguar_utils.runtime.issues import in_words
 from jaguar_utils.study.settings import Study
 

@@ -39,3 +39,7 @@ def test_a_second_animal_is_counted_from_the_detectors_flags(manifest):
     assert lab.other_animal_notes(photos) == []
     photos.table.loc[:2, "flags"] = [SEVERAL, f"in pieces, {SEVERAL}", "in pieces"]
     assert "in 2 of 32 photos" in lab.other_animal_notes(photos)[0]
+
+
+def test_the_summary_counts_masks_by_where_they_came_from(photos):
+    assert lab.data_summary(photos).to_numpy().tolist()[-1] == ["masks from files", 8]

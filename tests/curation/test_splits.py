@@ -133,3 +133,9 @@ def test_with_no_encounter_to_spare_whole_animals_validate(tmp_path):
     split, table = split_of(edit(few, lambda table: table.assign(split=["train", "train", "test", "test"] * 10)))
     assert table.groupby("split")["identity"].nunique().to_dict() == {"train": 8, "validation": 2, "test": 10}
     assert split.issues[-1].values == {"unit": "identities", "given": False}
+
+
+def test_an_animal_that_was_seen_once_is_not_tested_on(tmp_path):
+    manifest = write_photos(tmp_path / "many", animals=12, encounters=2)
+    split = split_of(edit(manifest, lambda table: table[(table.index < 12) | (table.index % 4 < 2)]))[0]
+    assert set(split.test_rows.table["identity"]) <= set(split.known.identities)

@@ -1,5 +1,6 @@
 """Tables that were typed on another computer."""
 
+import os
 import shutil
 import unicodedata
 
@@ -55,3 +56,11 @@ def test_masks_are_found_as_photos_are(manifest):
     plain = keys(photos_of(manifest))
     edit(manifest, lambda table: table.assign(path="D:/lynx/" + table["path"], mask="D:/lynx/mask.png"))
     assert keys(photos_of(manifest)) == plain
+
+
+def test_a_folder_whose_name_is_not_text_is_named(manifest):
+    (folder := manifest.with_name(os.fsdecode(b"on\xe7a"))).mkdir()
+    for file in manifest.parent.glob("?-*.png"):
+        file.rename(folder / file.name)
+    with pytest.raises(UserError, match=r"on\?a/0-0-0.png: .*old encoding"):
+        photos_of(manifest)

@@ -71,8 +71,14 @@ def test_a_locked_file_leaves_the_earlier_set_whole_and_a_kill_does_not_block_th
     assert contents(out) == before
 
     audit(few, "colour-histogram", out=tmp_path / "other")
-    (out / audit_folder.UNFINISHED).touch()
-    shutil.copy(tmp_path / "other/diagnostics.csv", out)  # killed before the last rename
+    # As if it were killed before the last rename.
+    shutil.copy(tmp_path / "other/report.html", out / audit_folder.UNFINISHED)
+    shutil.copy(tmp_path / "other/diagnostics.csv", out)
+    sheet = (out / "masks.html").read_bytes()
+    (out / "masks.html").write_text("my thesis")
+    with pytest.raises(UserError, match="would be lost"):
+        audit(few, "thumbnail", out=out)
+    (out / "masks.html").write_bytes(sheet)
     audit(few, "thumbnail", out=out)
     assert contents(out) == before
 

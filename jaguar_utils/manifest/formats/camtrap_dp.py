@@ -105,7 +105,8 @@ def _sightings(observations: pd.DataFrame, media: pd.DataFrame) -> tuple[pd.Data
 def _with_boxes(raw: Manifest, shares: pd.DataFrame) -> Manifest:
     """A box is given as shares of the photo, so the photo must be found for its size."""
     table = raw.table.assign(bbox="")
-    paths = resolve_paths(replace(raw, table=table.assign(row=table.index, mask="", plate=""))).table["path"]
+    to_find = table.assign(row=table.index, path=table["path"].str.replace("\\", "/"), mask="", plate="")
+    paths = resolve_paths(replace(raw, table=to_find)).table["path"]
     faults = []
     for row, cells in shares[(shares != "").any(axis=1)].iterrows():
         if header := read_header(raw.locate(paths[row])):

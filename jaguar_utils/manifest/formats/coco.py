@@ -80,7 +80,8 @@ def _fields(annotation: _Annotation, image: _Image | None, category: str) -> Fie
     degrees = attributes.get("rotation")
     if degrees and isinstance(degrees, int | float):
         fields["theta"] = math.radians(degrees)
-    return fields | attributes | by_heading(annotation.model_extra) | {"_image": image}
+    fields |= attributes | by_heading(annotation.model_extra)
+    return fields | {"category": _text(fields, ["category"]), "_image": image}
 
 
 def _text(fields: Fields, keys: Iterable[str]) -> str:
@@ -100,7 +101,7 @@ def _root(file: Path, images: list[_Image]) -> Path:
 
 def _identity_key(file: Path, annotations: list[Fields], told: str | None) -> tuple[str, Issue]:
     """The field that names each annotation's animal. If there is none, it is the category."""
-    categories = sorted({fields["category"].strip() for fields in annotations})
+    categories = sorted({fields["category"] for fields in annotations})
     filled = (key for key in ([told] if told else IDENTITY) if any(_text(fields, [key]) for fields in annotations))
     key = next(filled, "category")
     title = key.removeprefix("attribute_")

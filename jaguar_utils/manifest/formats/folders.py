@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from jaguar_utils.manifest.cells import PICTURES, is_unidentified, parse_side
-from jaguar_utils.manifest.file_search import NOT_PHOTOS, OUTPUT_MARKERS, walk
+from jaguar_utils.manifest.file_search import NOT_PHOTOS, OUTPUT_MARKERS, as_text, walk
 from jaguar_utils.manifest.formats.spreadsheet import WORKBOOKS
 from jaguar_utils.manifest.headers import read_header
 from jaguar_utils.manifest.names import PLACES, in_layout, names_the_animal, why_not_individuals
@@ -123,9 +123,8 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
     files = list(map(PurePosixPath, islice(walk(folder), MAX_PHOTOS + 1)))
     check_count(folder, len(files), "files")
     photos = list(filter(_is_photo, files))
+    paths = list(map(as_text, photos))
     ignored = list(_ignored_files([path for path in files if not _is_photo(path)]))
-    if garbled := [shown for path in photos if (shown := str(path).encode(errors="replace").decode()) != str(path)]:
-        raise UserError(f"{folder}: some names are in an old encoding: {first_few(garbled)}. Rename them.")
 
     laid_out = names_the_animal(settings.layout)
     try:
@@ -142,6 +141,5 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
             raise UserError(f"{folder}: {path} would be read as a photo. {fix}")
         # An animal or a station may be called L.
         sides.append(next((part for part in path.parts[1:-1] if part not in placed.values() and parse_side(part)), ""))
-    paths = list(map(str, photos))
     table = pd.DataFrame({"path": paths, "identity": identities, "side": sides})
     return Manifest(folder, table, (*issues, *ignored), root=folder, places=dict(enumerate(paths)))

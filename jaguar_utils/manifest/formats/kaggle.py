@@ -1,12 +1,13 @@
 """The folder of the Kaggle competition `jaguar-re-id`. Masks are in the photos' alpha."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from jaguar_utils.manifest.columns import standard_columns
-from jaguar_utils.manifest.formats.spreadsheet import read_table
+from jaguar_utils.manifest.formats.spreadsheet import read_table, without_ragged_rows
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.manifest.validation import validate
 from jaguar_utils.runtime.errors import UserError
@@ -55,13 +56,14 @@ def convert(data: Path, settings: ReadSettings) -> Manifest | None:
     if file.name != "train.csv":
         return None
     try:
-        table = read_table(file, LABELS).rename(columns=LABELS)
+        sheet = without_ragged_rows(file, read_table(file, LABELS))
     except UserError:
         return None
+    table = sheet.table.rename(columns=LABELS)
     subfolder = _subfolder(file.parent, "train", table["path"])
     table["path"] = [name and (subfolder or "") + name for name in table["path"]]
     table["split"] = "train"
     test = _test_photos(file.parent)
-    raw = Manifest(file, table, unlabelled=test, kaggle=True, labels_only=subfolder is None)
+    raw = replace(sheet, table=table, unlabelled=test, kaggle=True, labels_only=subfolder is None)
     test_photos = len(test.table) if test else 0
     return standard_columns(raw, settings).with_issues([note("kaggle_test_photos", number=test_photos)])

@@ -142,6 +142,14 @@ def read_rows(file: Path, required: Collection[str]) -> tuple[list[str], list[tu
     return list(table), list(zip(table.index, table.to_numpy().tolist(), strict=True))
 
 
+def without_ragged_rows(file: Path, table: pd.DataFrame) -> Manifest:
+    """A row of `read_table` with more cells than the header is a fault, since its cells may have shifted."""
+    titles = table.attrs.pop("titles")
+    too_long = (table.iloc[:, titles:] != "").any(axis=1)
+    faults = tuple(fault("too_many_cells", [row], columns=titles) for row in table.index[too_long])
+    return Manifest(file, table[~too_long], faults)
+
+
 def manifest_in(folder: Path) -> Path | None:
     files = {file.name.casefold(): file for file in folder.iterdir()} if folder.is_dir() else {}
     return next((files[name] for name in NAMES if name in files), None)
@@ -154,9 +162,7 @@ def convert(file: Path, settings: ReadSettings) -> Manifest:
         typed = settings.columns[name]
         aliases[name] += map(heading, [typed, *typed.split("+")])
     table = read_table(file, ["path"] if names_the_animal(settings.layout) else REQUIRED, aliases)
+    sheet = without_ragged_rows(file, table)
     if wildbook.PHOTO in table:
-        return standard_columns(wildbook.by_photo(file, table), settings, users_header=False)
-    titles = table.attrs.pop("titles")
-    too_long = (table.iloc[:, titles:] != "").any(axis=1)
-    faults = [fault("too_many_cells", [row], columns=titles) for row in table.index[too_long]]
-    return standard_columns(Manifest(file, table[~too_long], tuple(faults)), settings)
+        return standard_columns(wildbook.by_photo(sheet), settings, users_header=False)
+    return standard_columns(sheet, settings)

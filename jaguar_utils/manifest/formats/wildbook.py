@@ -1,8 +1,8 @@
 """Wildbook's bulk import sheet, which has a row for each encounter."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pandas as pd
 
@@ -29,11 +29,12 @@ def _first_filled(cells: dict[str, str], titles: tuple[str, ...]) -> str:
     return next(filter(None, map(cells.get, titles)), "")
 
 
-def by_photo(file: Path, sheet: pd.DataFrame) -> Manifest:
+def by_photo(sheet: Manifest) -> Manifest:
     """A row for each photo. It keeps the sheet's own cells, which `--columns` may name."""
     rows: dict[int, dict[str, str]] = {}
     places = {}
-    for row, values in sheet.iterrows():
+    sheet_rows = max((issue.rows[0] for issue in sheet.faults), default=0)
+    for row, values in sheet.table.iterrows():
         cells = values.to_dict()
         labels = {
             "identity": _first_filled(cells, IDENTITIES),
@@ -43,7 +44,9 @@ def by_photo(file: Path, sheet: pd.DataFrame) -> Manifest:
         }
         for title, path in cells.items():
             if path and re.fullmatch(r"encounter\.mediaasset\d+", title):
-                number = len(rows) + 1
+                number = sheet_rows + len(rows) + 1  # after the numbers that the sheet's faults use
                 rows[number] = cells | labels | {"path": path}
                 places[number] = f"row {row}, photo {path}"
-    return Manifest(file, pd.DataFrame.from_dict(rows, "index"), (note("read_as_wildbook"),), places=places)
+    return replace(sheet, table=pd.DataFrame.from_dict(rows, "index"), places=places).with_issues(
+        [note("read_as_wildbook")]
+    )

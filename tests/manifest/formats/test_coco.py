@@ -16,6 +16,7 @@ from pycocotools import mask as coco
 from helpers import HEIGHT, WIDTH, body, edit, photos_of
 from jaguar_utils import audit
 from jaguar_utils.manifest.inline_masks import inline_mask_file, polygon_as_box
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.photos.decoding import read_mask
 from jaguar_utils.runtime.errors import UserError
 
@@ -194,3 +195,8 @@ def test_a_polygon_is_read_while_something_else_parses():
     finally:
         gc.callbacks.remove(intrude)
     assert len(intrusions) == 3 and np.array_equal(read_mask(file), body())
+
+
+def test_a_category_that_is_not_text_changes_nothing(manifest):
+    file = as_coco(manifest, lambda found: [one.update(category=1) for one in found["annotations"]])
+    assert read_manifest(file).table["identity"].tolist() == read_manifest(manifest).table["identity"].tolist()

@@ -14,6 +14,8 @@ from PIL import Image
 from helpers import blocks, photos_of
 from jaguar_utils.manifest.cells import is_unidentified, parse_box
 from jaguar_utils.manifest.headers import TURNS
+from jaguar_utils.manifest.reading import read_manifest
+from jaguar_utils.photos.annotations import fit_annotations
 from jaguar_utils.photos.decoding import read_mask
 
 BOX = 40, 8, 44, 24  # off centre in both directions, and past the edge if its corner is read as its size
@@ -278,3 +280,10 @@ def test_a_limb_is_no_animal_its_location_no_site_and_a_converter_s_clock_no_dat
 def test_hotspotter_s_database_gets_instructions(flat, jaguar):
     (flat / "_hsdb").mkdir()
     assert "Make a manifest from _hsdb/chip_table.csv" in jaguar("check", flat)[1]
+
+
+def test_a_small_box_that_is_mostly_off_a_large_photo_is_a_fault(tmp_path):
+    Image.new("L", (4000, 100)).save(tmp_path / "a.png")
+    (tmp_path / "t.csv").write_text("path,identity,bbox\na.png,Bo,3990 10 80 80\n")
+    (fault,) = fit_annotations(read_manifest(tmp_path / "t.csv"), None).faults
+    assert (fault.kind, fault.rows) == ("box_outside", (2,))

@@ -9,10 +9,12 @@ from openpyxl import Workbook
 from helpers import rows_by_kind
 from jaguar_utils.manifest.cells import parse_side
 from jaguar_utils.manifest.dates import read_dates
+from jaguar_utils.manifest.names import station_in
 from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime import files
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_TABLE_BYTES
+from jaguar_utils.study.settings import ReadSettings
 
 
 def workbook(file, **sheets):
@@ -123,3 +125,34 @@ def test_a_time_column_is_added_to_the_day(tmp_path, day):
 def test_miewid_s_box(tmp_path):
     assert read(tmp_path, "file_path,name,x,y,w,h\na,Bo,1,2,30,40\n").table["bbox"][0] == "1 2 30 40"
     assert read(tmp_path, "path,identity,x,y,w,h\na,Bo,1,2,30,40\n").table["bbox"][0] == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", "Encounter.mediaAsset0,Encounter.locationID,Encounter.individualID\na,ford,Bo\nb,bank, north,Bo\n"),
+        ("train.csv", "filename,ground_truth\na,Bo\nb,Ana,Bia\n"),
+    ],
+    ids=["Wildbook", "Kaggle"],
+)
+def test_a_row_whose_cells_may_have_shifted_is_a_fault_in_every_format(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    manifest = read_manifest(tmp_path / name)
+    assert (manifest.table["identity"].tolist(), rows_by_kind(manifest.faults)) == (["Bo"], {"too_many_cells": [3]})
+    assert manifest.place(3) == "row 3"
+
+
+def test_an_unidentified_training_photo_is_not_one_of_the_competition_s_test_photos(tmp_path):
+    (tmp_path / "train.csv").write_text("filename,ground_truth\na,Bo\nb,unknown\n")
+    assert read_manifest(tmp_path).unlabelled is None
+
+
+@pytest.mark.parametrize("rest", ["20240601001", "20240601a", "20240601T104659Z", "2024-06-01 at 10.46.59"])
+def test_a_station_is_read_whatever_follows_the_date(rest):
+    assert station_in(f"a/ST1_{rest}.jpg") == "ST1"
+
+
+def test_a_named_column_of_keypoints_is_checked_too(tmp_path):
+    (tmp_path / "t.csv").write_text('path,identity,kp\na,Bo,"[0.2, 0.3, 2]"\n')
+    manifest = read_manifest(tmp_path / "t.csv", None, ReadSettings(columns="keypoints=kp"))
+    assert rows_by_kind(manifest.issues)["column_not_read"] == [2]
