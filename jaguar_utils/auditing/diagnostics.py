@@ -119,7 +119,8 @@ class _Measures:
                 rankings = [
                     Ranking(photos.identities, ranks) for ranks in in_one_pass(scores[name], len(photos), *steps)
                 ]
-            self.ranked |= zip((name, *rules), rankings, strict=True)
+            self.ranked[name] = rankings[0]
+            self.ranked |= zip(rules, rankings[1:], strict=True)
 
     def retrieval(self) -> None:
         """mAP and the top match on each variant, and their ratios."""

@@ -61,7 +61,8 @@ def _try_training(photos: Photos, method: str, backbone: str) -> None:
     validation = (photos.table.groupby("identity").cumcount() == 1).to_numpy()
     split = Split(known=photos, validation=validation, test_rows=photos.manifest, issues=())
     if not why_no_method(split, method):
-        train(split, method=method, backbone=backbone, epochs=1, validations=1)
+        trained = train(split, method=method, backbone=backbone, epochs=1, validations=1)
+        trained.model(method, photos.study.device).extract([photos.frame(0).rgb])
 
 
 def _stages(study: Study, photos: Photos, book: bool, controls: bool) -> Iterator[tuple[str, Callable[[], object]]]:

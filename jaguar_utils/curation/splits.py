@@ -95,6 +95,7 @@ def _hold_out(photos: Photos, unit: str, share: float, staying: Chosen, two_enco
 
 
 def _unit(table: pd.DataFrame, asked: str) -> str:
+    """What is held out whole. If no encounter is known, only single photos can be."""
     return "photos" if asked == "encounters" and not table["encounter"].any() else asked
 
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, in_one_pass, sorted_block
 from jaguar_utils.measure.protocols import UNKNOWN, Protocol
 from jaguar_utils.measure.retrieval import Ranking, ranking_step
-from jaguar_utils.measure.shuffles import shuffled_precisions
 from jaguar_utils.measure.statistics import RESAMPLES, TAILS, Estimate, mean_interval, resampled_means
 
 PERMUTATIONS = 200
@@ -78,6 +77,8 @@ def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Ste
 
     A label's queries cost the square of their number. So of a label with very many, each shuffle takes only a sample.
     """
+    from jaguar_utils.measure.shuffles import shuffled_precisions
+
     by_label = np.argsort(shuffled, axis=1, kind="stable").astype(np.uint32).ravel()
     sizes = np.array([np.bincount(labels, minlength=protocol.codes.max() + 1) for labels in shuffled])
     starts = sizes.cumsum().reshape(sizes.shape) - sizes  # where each shuffle's labels begin in `by_label`
@@ -91,9 +92,12 @@ def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Ste
         if np.isnan(ordered[:, -1]).any():  # where a pair is never ranked, as on the diagonal
             rows = np.where(np.isnan(rows), -np.inf, rows)
             ordered = np.sort(rows)
-        labels = np.arange(len(shuffled)), shuffled[:, block].T
+        # Numba compiles anew for each type and layout of array.
+        dtype = np.float32 if ordered.dtype == np.float32 else np.float64
+        arrays = [np.ascontiguousarray(part, dtype) for part in (rows, ordered)]
+        labels = np.arange(len(shuffled)), np.ascontiguousarray(shuffled[:, block].T)
         taken = sizes[labels] * (draws[block] < sampled[labels])
-        return shuffled_precisions(rows, ordered, groups[block], groups, by_label, starts[labels], taken)
+        return shuffled_precisions(arrays[0], arrays[1], groups[block], groups, by_label, starts[labels], taken)
 
     return step
 

@@ -189,6 +189,7 @@ def paired_difference(
     from scipy.special import stdtr
 
     def linearised(top: pd.Series, bottom: pd.Series) -> pd.Series:
+        """The delta method: one value for each animal, whose mean and spread are those of the ratio of the means."""
         ratio = (weights @ top) / (weights @ bottom)
         return ratio + (top - ratio * bottom) / np.average(bottom, weights=weights)
 

@@ -119,7 +119,7 @@ def _twins(weights: Weights, copy: Place, chosen: Place) -> dict[str, str]:
     # Each root is the prefix without the ending that both have: `teacher.`, for `teacher.net.` beside `student.net.`.
     root = copy.prefix
     chosen_root = chosen.prefix
-    while (ending := re.search(r"(?<=\.)[^.]*\.$", root)) and chosen_root.endswith(f".{ending[0]}"):
+    while (ending := re.search(r"(?<=\.)[^.]*\.$", root)) and f".{chosen_root}".endswith(f".{ending[0]}"):
         root = root.removesuffix(ending[0])
         chosen_root = chosen_root.removesuffix(ending[0])
     twins = {}

@@ -23,9 +23,25 @@ _pool_lock = threading.Lock()
 _announce_once = cache(announce)
 
 
-@cache
+def _require_kernels(index: int) -> None:
+    """Compiled code runs on later cards of its own generation, and PTX, listed as `compute`, on any later card."""
+    import torch
+
+    capability = torch.cuda.get_device_capability(index)
+    architectures = [] if torch.version.hip else torch.cuda.get_arch_list()
+    for name in architectures:
+        built_for = divmod(int(name.split("_")[1].rstrip("af")), 10)
+        if built_for <= capability and (name.startswith("compute") or built_for[0] == capability[0]):
+            return
+    if architectures:
+        raise RuntimeError("no kernels for compute capability {}.{}".format(*capability))
+
+
 def why_unusable(index: int) -> str:
-    """Why torch cannot run on this GPU, with the fix. Empty if it can, or if the machine has none."""
+    """Why torch cannot run on this GPU, with the fix. Empty if it can, or if the machine has none.
+
+    Nothing is run on the card, since that would take it from a chapter's kernel, or fail while it is busy.
+    """
     import torch
 
     # A build of torch for CPUs counts no cards, so the driver's own tool is looked for too.
@@ -33,7 +49,7 @@ def why_unusable(index: int) -> str:
     if not (has_driver or torch.cuda.device_count()):
         return ""
     try:
-        torch.ones(1, device=f"cuda:{index}").item()
+        _require_kernels(index)
     except Exception as error:  # its class depends on whether the build, the driver or the card is at fault
         return (
             f"torch {torch.__version__} cannot use this machine's GPU ({one_line(error)}). Check that `nvidia-smi` "

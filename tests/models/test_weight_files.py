@@ -282,3 +282,10 @@ def test_other_containers_and_old_files_are_read():
         {"model": network.state_dict(), "args": argparse.Namespace()}, "old.pth", _use_new_zipfile_serialization=False
     )
     assert_gives(lab.load_models(lab.load_study(models=f"old.pth:{ARCHITECTURE}"))[0], features(network))
+
+
+def test_a_moving_average_beside_a_network_at_the_top_level_takes_its_classifier_with_it():
+    network = trained(num_classes=0)
+    saved = under("backbone.", network) | under("fc.", nn.Linear(96, 7))
+    saved |= {f"ema.{key}": tensor + 1 for key, tensor in saved.items()}
+    assert_gives(load(saved, f"best.pth:{ARCHITECTURE}:prefix=backbone"), features(network))

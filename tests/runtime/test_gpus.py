@@ -21,31 +21,27 @@ ADVICE = "install a build of torch"
 @pytest.fixture
 def machine(monkeypatch):
     def with_cards(*capabilities, error=None, counted=True):
-        """`error` is what running on a card raises. A build of torch for CPUs has not `counted` them."""
-        ones = torch.ones
+        """`error` is what starting CUDA raises. A build of torch for CPUs has not `counted` the cards."""
 
-        def ones_on_a_card(*shape, device=None, **options):
-            if error and str(device).startswith("cuda"):
+        def capability(device):
+            if error:
                 raise error
-            return ones(*shape, **options)
+            return capabilities[device if isinstance(device, int) else device.index or 0]
 
         monkeypatch.setattr(devices, "shutil", Mock(which=lambda name: name if capabilities else None))
-        monkeypatch.setattr(torch, "ones", ones_on_a_card)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: counted and bool(capabilities))
         monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities) if counted else 0)
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capabilities[device.index or 0])
+        monkeypatch.setattr(torch.cuda, "get_device_capability", capability)
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_60", "sm_70", "sm_80", "sm_90a", "compute_120"])
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     devices._announce_once.cache_clear()
-    devices.why_unusable.cache_clear()
-    yield with_cards
-    devices.why_unusable.cache_clear()
+    return with_cards
 
 
 @pytest.mark.parametrize(
     ("error", "counted"),
     [
-        (RuntimeError("no kernel image is available"), True),
         (RuntimeError("The NVIDIA driver on your system is too old"), True),
         (AssertionError("Torch not compiled with CUDA enabled"), False),  # what pip gives Windows
     ],
@@ -56,6 +52,12 @@ def test_a_card_that_cannot_run_is_not_lost_in_silence(machine, capsys, error, c
         devices.pick_device("cuda")
     assert [devices.pick_device("auto").type for _ in range(2)] == ["cpu", "cpu"]
     assert capsys.readouterr().err.count(str(error)) == 1
+
+
+@pytest.mark.parametrize(("card", "runs"), [((5, 2), False), ((8, 6), True), ((10, 0), False), ((13, 0), True)])
+def test_a_card_needs_kernels_of_its_generation_or_earlier_ptx(machine, card, runs):
+    machine(card)
+    assert devices.pick_device("auto").type == ("cuda" if runs else "cpu")
 
 
 @pytest.mark.parametrize("cards", [[(7, 5)], []])
