@@ -78,8 +78,10 @@ def _hold_out(photos: Photos, unit: str, share: float, staying: Chosen, two_enco
         grouping = strict if np.bincount(strict).max() <= (1 - share) * len(photos) else grouping
     # An animal's only photo could not be matched, and its only encounter would leave it nothing to train on.
     pieces = table["row"] if unit == "identities" else pd.Series(grouping).where(labels != "")
-    staying = staying | (pieces.groupby(table["identity"]).transform("nunique") < 2)
-    free = ~np.isin(grouping, grouping[staying]) & (labels != "")
+    of_its_animal = pieces.groupby(table["identity"]).transform("nunique")
+    free = ~np.isin(grouping, grouping[staying | (of_its_animal < 2)]) & (labels != "")
+    if two_encounters and unit != "identities":  # with few encounters, two of them are more than the share
+        share = (2 / of_its_animal).where(of_its_animal > 2, 0).clip(lower=share)[free].mean()
     held = np.zeros(len(photos), bool)
     if free.any():
         held[free] = divide(

@@ -28,6 +28,9 @@ from jaguar_utils.study.settings import Study
 # Above this share of blank backgrounds, a background mAP would describe the blanking and not the scenery.
 MAX_BLANK = 0.1
 MAX_UNDATED = 0.1  # above this share of photos, inferred encounters are said to come from appearance
+# If pyarrow is installed, pandas keeps text in it. Then `value_counts` is read-only, and regular expressions follow
+# other rules. A notebook must work the same with and without it.
+TEXT = pd.StringDtype("python", na_value=np.nan)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Photos:
     issues: tuple[Issue, ...] = ()  # what was found in reading and curating them
     sides_pending: bool = False  # whether blank sides would have been inferred, had networks been allowed to run
     undetected: tuple[tuple[str, PhotoSource], ...] = ()  # the photos that are left out for showing no animal, by name
+
+    def __post_init__(self) -> None:
+        text_columns = self.table.select_dtypes("str")
+        object.__setattr__(self, "table", self.table.astype(dict.fromkeys(text_columns, TEXT)))
 
     def __len__(self) -> int:
         return len(self.table)

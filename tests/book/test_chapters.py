@@ -23,7 +23,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 TRAINING = ("mitigation", "rare_animals", "hierarchy")
 RECORDED = ("other_species", "recorded")
 RELEASED_TABLES = json.loads((ROOT / "tests/released/44912af/tables.json").read_bytes())
-RELEASED_TABLES["rare_animals"] = {"tiers": RELEASED_TABLES["mitigation"].pop("tiers")}
+RELEASED_TABLES["rare_animals"] = {name: RELEASED_TABLES["mitigation"].pop(name) for name in ("tiers", "published")}
 SIMULATED_ONLY = {"scene_dial", "flank_dial"}  # test_own_chapters.py checks these
 every_chapter = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda file: file.stem)
 

@@ -51,7 +51,7 @@ def test_a_group_moves_whole_even_if_animals_share_it_and_no_part_is_empty(rows,
 
 @pytest.mark.slow
 def test_training_draws_the_test_set_that_the_split_command_does(ten, jaguar, tmp_path):
-    assert jaguar("split", ten, "--out", ten.with_name("split.csv"))[0] == 0
+    assert jaguar("split", ten, "--test", 2 / 5, "--out", ten.with_name("split.csv"))[0] == 0
     written = pd.read_csv(ten.with_name("split.csv")).query("split == 'test'")
     split = split_of(ten)[0]
     assert sorted(split.test.table["path"]) == sorted(written["path"])

@@ -39,7 +39,8 @@ def test_masks_go_out_as_files_and_a_corrected_one_comes_back(jaguar, corrected,
 
 @pytest.mark.slow
 def test_the_masks_chapter_counts_the_corrections(jaguar, corrected, tmp_path):
-    assert jaguar("run", "masks", "--study", tmp_path / "mine.yml", "--out", tmp_path / "out")[0] == 0
+    status, printed = jaguar("run", "masks", "--study", tmp_path / "mine.yml", "--out", tmp_path / "out")
+    assert status == 0, printed
     counts = pd.read_csv(tmp_path / "out/masks.curation.csv", index_col=0)["photos"]
     assert counts.to_dict() == {"mask: alpha": 29, "mask: replaced": 1, "excluded": 2}
 

@@ -71,3 +71,9 @@ def test_the_key_follows_pixels_and_labels(manifest):
     keys.append(photos_of(edit(manifest, lambda table: table.assign(side=""))).key)
     assert keys[0] == keys[1]
     assert len(set(keys)) == 3
+
+
+def test_a_notebook_can_change_the_counts_of_a_column_though_pyarrow_is_installed(manifest):
+    counts = ("mask: " + photos_of(manifest).table["mask_source"]).value_counts()
+    counts["mask: file"] += 1
+    assert counts.to_dict() == {"mask: file": 33}

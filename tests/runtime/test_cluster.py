@@ -73,7 +73,8 @@ def test_an_audit_on_a_cluster_gives_the_same_table(scheduler, manifest, tmp_pat
         models["own"] = lambda frames: frames.mean(axis=(1, 2))
     shared = audit(manifest, models, controls=every_kind, scheduler=scheduler, device="cpu")
     elsewhere()
-    pd.testing.assert_frame_equal(shared, audit(manifest, models, controls=every_kind, device="cpu"), check_exact=True)
+    alone = audit(manifest, models, controls=every_kind, device="cpu")
+    pd.testing.assert_frame_equal(shared, alone, rtol=1e-6)  # on some processors, the last bit of a float32 differs
 
 
 @pytest.mark.slow

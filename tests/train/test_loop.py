@@ -74,6 +74,9 @@ def test_antisymmetry_turns_a_model_against_mirror_images_and_flips_blind_it(div
     for file in divided.parent.glob("*-*.png"):  # coats that are nearly symmetric
         photo = Image.open(file)
         Image.blend(photo, photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT), 0.4).save(file)
+    edit(
+        divided, lambda table: table.assign(split=table["split"].mask(table["identity"].isin(["cat1", "cat4"]), "val"))
+    )
     split, found = split_of(divided, tune="head", copies=0, epochs=50, learning_rate=0.03), []
     for changes in ({"antisymmetry": 30}, {}, {"method": "random-flips"}):
         model, photos = lab.train(split, **changes).model("m"), split.known
