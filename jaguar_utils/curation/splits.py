@@ -80,8 +80,10 @@ def _hold_out(photos: Photos, unit: str, share: float, staying: Chosen, two_enco
     pieces = table["row"] if unit == "identities" else pd.Series(grouping).where(labels != "")
     of_its_animal = pieces.groupby(table["identity"]).transform("nunique")
     free = ~np.isin(grouping, grouping[staying | (of_its_animal < 2)]) & (labels != "")
-    if two_encounters and unit != "identities":  # with few encounters, two of them are more than the share
-        share = (2 / of_its_animal).where(of_its_animal > 2, 0).clip(lower=share)[free].mean()
+    if two_encounters and unit != "identities":
+        # An animal gives two encounters if it can still keep one. If it has few, that is more than the share.
+        needed = (of_its_animal - 1).clip(upper=2) / of_its_animal
+        share = needed.clip(lower=share)[free].mean()
     held = np.zeros(len(photos), bool)
     if free.any():
         held[free] = divide(
