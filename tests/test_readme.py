@@ -77,6 +77,11 @@ def test_the_time_of_a_build_is_the_measured_one():
     assert f"the book builds in about {minutes} minutes" in PROSE
 
 
+def test_the_time_of_the_chapter_on_tigers_is_the_measured_one():
+    _, _, time = row_named("`jaguar run frozen_sweep --study tigers -p models resnet18`", "Command", SPEED)
+    assert f"on real tigers, in {round(pd.Timedelta(time) / pd.Timedelta(minutes=1))} minutes" in PROSE
+
+
 def test_the_gain_over_the_peer_is_that_of_the_default_settings():
     _, work, peer, times = row_named("`embedding`", "Part", SPEED)
     assert "default settings" in work
