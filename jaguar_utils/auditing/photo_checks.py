@@ -4,7 +4,9 @@ To add a check, write a function that yields its issues, list it in `CHECKS`, an
 `present/sentences/audit.yml`. `jaguar check`, the report and the chapters then all show it.
 """
 
+import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from jaguar_utils.photos.inspection import NONE, SUPPLIED
 from jaguar_utils.runtime.issues import Issue, note, warning
 
 FEW_IDENTITIES = 10
+NEARLY_THE_SAME = 0.8  # the share of two names that matches: one wrong letter in five
 SERIOUS_FLAGS = (
     "nearly full",
     "probably inverted",
@@ -147,7 +150,25 @@ def doubtful_labels(photos: Photos, protocol: str) -> Iterator[Issue]:
         yield note("results_use_inferred_sides", table["row"][table["side_source"] == INFERRED])
 
 
-CHECKS = (doubtful_masks, no_background, some_blank_backgrounds, protocol_limits, few_animals_once, flank_limits)
+def misspelt_names(photos: Photos) -> Iterator[Issue]:
+    """A name on one photo that is nearly another animal's. Names with different numbers are meant to differ."""
+    sizes = photos.table["identity"].value_counts()
+    for _, alike in sizes.groupby(lambda name: re.sub(r"\D", "", name)):
+        for name in alike.index[alike == 1]:
+            for usual in get_close_matches(name, alike.index[alike > 1].tolist(), n=1, cutoff=NEARLY_THE_SAME):
+                rows = photos.table["row"][photos.table["identity"] == name]
+                yield note("misspelt_name", rows, name=name, usual=usual, place=photos.manifest.place(rows.iloc[0]))
+
+
+CHECKS = (
+    misspelt_names,
+    doubtful_masks,
+    no_background,
+    some_blank_backgrounds,
+    protocol_limits,
+    few_animals_once,
+    flank_limits,
+)
 
 
 def check_photos(photos: Photos) -> list[Issue]:

@@ -6,6 +6,7 @@ from helpers import photos_of, write_photos
 from jaguar_utils import lab
 from jaguar_utils.auditing.photo_checks import check_photos
 from jaguar_utils.imaging.masks import SEVERAL
+from jaguar_utils.runtime.issues import of_kind
 
 
 @pytest.fixture
@@ -43,3 +44,10 @@ def test_a_second_animal_is_counted_from_the_detectors_flags(manifest):
 
 def test_the_summary_counts_masks_by_where_they_came_from(photos):
     assert lab.data_summary(photos).to_numpy().tolist()[-1] == ["masks from files", 8]
+
+
+def test_a_name_on_one_photo_that_is_nearly_another_s_is_pointed_out(photos):
+    names = ["Bakari", "Bakarri", "Bakari", "lynx-101", "lynx-101", "lynx-102", "Luna", "Lina"]
+    issues = of_kind(check_photos(replace(photos, table=photos.table.assign(identity=names))), "misspelt_name")
+    assert [(issue.rows, issue.values["usual"]) for issue in issues] == [((3,), "Bakari")]
+    assert "(row 3)" in str(issues[0])

@@ -53,6 +53,9 @@ no_flank_match: >-
   {{ "the same side twice" if flank == "same" else "both sides" }}{% if column %} in different {{ column }}s{% endif %}.
 
 # The labels
+misspelt_name: >-
+  {{ name | quoted }} has only one photo ({{ place }}), and its name is much like {{ usual | quoted }}. They are read as
+  two animals. If they are one, correct the name.
 one_flank_each: Here each identity is seen from one side only, so two identities may be the two flanks of one animal.
 copies_raise_map: >-
   Copies of another photo can raise every mAP: {{ rows | length | thousands }} of {{ count(total, "photo") }} here. Remove
