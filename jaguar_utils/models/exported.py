@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from jaguar_utils.imaging.frames import resize
-from jaguar_utils.manifest.formats.spreadsheet import read_rows
+from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.measure.matrix import UnitVectors
 from jaguar_utils.models.base import Feature, Features, Model, compare_by_cosine
 from jaguar_utils.photos.collection import Photos
@@ -117,8 +117,7 @@ def exported_model(name: str, file: Path) -> ExportedModel:
     version = about.get("format_version", FORMAT)
     if version != FORMAT:
         raise UserError(f"{file.parent}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
-    header, rows = read_rows(file.with_name(LIST), ("variant", "digest"))
-    listed = pd.DataFrame([dict(zip(header, cells, strict=False)) for _, cells in rows], columns=["variant", "digest"])
+    listed = read_table(file.with_name(LIST), ("variant", "digest")).reset_index(drop=True)
     digests = list(listed["digest"])
     vectors = _read_vectors(file, len(digests))
 

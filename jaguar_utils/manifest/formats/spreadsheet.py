@@ -137,11 +137,6 @@ def read_table(
     return tables[next(iter(filled or tables))]
 
 
-def read_rows(file: Path, required: Collection[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    table = read_table(file, required)
-    return list(table), list(zip(table.index, table.to_numpy().tolist(), strict=True))
-
-
 def without_ragged_rows(file: Path, table: pd.DataFrame) -> Manifest:
     """A row of `read_table` with more cells than the header is a fault, since its cells may have shifted."""
     titles = table.attrs.pop("titles")
