@@ -28,7 +28,7 @@ def without_labels(photos: Photos, folder: Path) -> tuple[Path, list[str]]:
     names = [f"{number:04}{source.photo.suffix}" for number, source in zip(numbers, photos.sources, strict=True)]
     for name, source in zip(names, photos.sources, strict=True):
         shutil.copyfile(source.photo, folder / name)
-    table = photos.as_manifest(photos.table)[["identity", "mask", "bbox"]].assign(path=names)
+    table = photos.as_manifest(photos.table, columns=["identity", "mask", "bbox"]).sort_index().assign(path=names)
     table.to_csv(folder / "manifest.csv", index=False)
     return folder / "manifest.csv", names
 

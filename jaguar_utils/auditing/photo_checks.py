@@ -138,10 +138,8 @@ def one_flank_each(photos: Photos) -> Iterator[Issue]:
 
 
 def doubtful_labels(photos: Photos, protocol: str) -> Iterator[Issue]:
-    """The copies and the inferred labels on which the results under one protocol rest."""
+    """The inferred labels on which the results under one protocol rest."""
     table = photos.table
-    if photos.copies:
-        yield note("copies_raise_map", table["row"][table["copy_of"] != ""], total=len(table))
     if protocol == "cross_encounter" and photos.encounters_from == "dates":
         yield note("encounters_from_dates")
     if protocol == "cross_encounter" and photos.encounters_from == "appearance":

@@ -10,7 +10,8 @@ import nbformat
 import yaml
 
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED, write_together
-from jaguar_utils.study.settings import READING, Study, is_download
+from jaguar_utils.study.reading import READING
+from jaguar_utils.study.settings import Study, is_download
 
 STARTER = PACKAGE / "book" / "starter"
 STUDY = "study.yml"

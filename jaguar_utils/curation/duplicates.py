@@ -1,4 +1,4 @@
-"""Find photos that are there twice: as one file, as a copy, or as nearly the same frame. Each is a free match."""
+"""Find photos that are there twice: as one file, as a copy, or as nearly the same frame."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from jaguar_utils.curation.appearance import Appearance
 from jaguar_utils.curation.groups import Rows
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.hashes import close_pairs
+from jaguar_utils.measure.protocols import copy_labels
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.inspection import Inspected
 from jaguar_utils.runtime.issues import Issue, fault, note
@@ -19,7 +20,7 @@ from jaguar_utils.runtime.issues import Issue, fault, note
 COPY_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
 FRAME_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
 MIN_COLOUR = 0.6  # the likeness of two copies' coats, and of their scenes
-VISIT = ["encounter", "encounter_source", "site"]
+VISIT = ["encounter", "encounter_source", "site", "visit"]
 
 
 def contradictions(manifest: Manifest, inspected: Inspected) -> Iterator[Issue]:
@@ -48,13 +49,19 @@ def _first_listed(table: pd.DataFrame, *keys: NDArray[np.generic]) -> Rows:
 
 
 def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
-    """For each photo, an earlier one that is nearly the same and yet of another animal or encounter, or else itself."""
+    """For each photo, an earlier one that is nearly the same, or else itself.
+
+    Within one encounter, only a mirror image counts, since the frames of a burst can be as alike as copies.
+    """
     rows = table["row"].to_numpy()
     visits = table.groupby(["identity", "encounter"]).ngroup().to_numpy()
     originals = np.full(len(table), len(table))
-    for pair in close_pairs(np.hstack([looks.frame_hash, looks.animal_hash]), COPY_BITS):
-        for copy, original in (pair, pair[::-1]):
-            kept = (rows[original] < rows[copy]) & (visits[original] != visits[copy])
+    hashes = np.vstack([np.hstack([looks.frame_hash, looks.animal_hash]), looks.mirror_hashes])
+    for pair in close_pairs(hashes, COPY_BITS):
+        flipped, photos = np.divmod(pair, len(table))
+        for copy, original in (photos, photos[::-1]):
+            apart = (visits[original] != visits[copy]) | (flipped[0] != flipped[1])
+            kept = (rows[original] < rows[copy]) & apart
             np.minimum.at(originals, copy[kept], original[kept])
     originals = np.where(originals < len(table), originals, table.index)
     # A hash is blind to colour, and the same for all plain pictures.
@@ -63,32 +70,30 @@ def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
 
 
 def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> tuple[pd.DataFrame, list[Issue]]:
-    """Add the column `copy_of`. An exact copy cannot be from another encounter or site, so it gets its original's."""
+    """Add the column `copy_of`, which keeps a copy from matching its original under any protocol.
+
+    A copy cannot be from another encounter or site, so it also gets its original's.
+    """
     animals = table["identity"].to_numpy()
     rows = table["row"].to_numpy()
-    identical = _first_listed(table, looks.pixels, animals)
-    exact = identical != table.index
-
-    given = table[VISIT]
-    in_order = np.argsort(rows)
-    shared = given.replace("", None).iloc[in_order].groupby(identical[in_order]).transform("first").fillna("")
-    table = table.assign(**shared)
-    moved = int((table[VISIT] != given).any(axis=1).sum())
-
     # Two animals in one frame have the same pixels, but different masks.
     same_frame = _first_listed(table, looks.pixels, looks.masks)
     alike = np.where(animals[same_frame] != animals, same_frame, _near_copies(table, looks))
     two_animals = (looks.pixels[alike] == looks.pixels) & (looks.masks[alike] != looks.masks)
-    near = ~exact & (alike != table.index) & ~two_animals
-    originals = np.where(exact, identical, alike)
+    alike = np.where(two_animals, table.index, alike)
+    renamed = animals[alike] != animals
+    copies = groups.merged(_first_listed(table, looks.pixels, animals), np.where(renamed, table.index, alike))
+    originals = np.where(renamed, alike, _first_listed(table, copies))
 
+    in_order = np.argsort(rows)
+    shared = table[VISIT].replace("", None).iloc[in_order].groupby(copies[in_order]).transform("first").fillna("")
+    copied = originals != table.index
     issues = []
-    kinds = {"": exact, "identity": near & (animals[alike] != animals), "encounter": near & (animals[alike] == animals)}
-    for differing_label, copies in kinds.items():
-        if pairs := sorted(zip(rows[copies], rows[originals[copies]], strict=True)):
+    for found in (copied & ~renamed, renamed):
+        if pairs := sorted(zip(rows[found], rows[originals[found]], strict=True)):
             places = [f"{manifest.place(copy)} (of {manifest.place(original)})" for copy, original in pairs]
-            issues.append(note("copies", rows[copies].tolist(), places=places, differs=differing_label, moved=moved))
-    return table.assign(copy_of=np.where(exact | near, table["name"].to_numpy()[originals], "")), issues
+            issues.append(note("copies", rows[found].tolist(), places=places, renamed=found is renamed))
+    return table.assign(**shared, copy_of=np.where(copied, table["name"].to_numpy()[originals], "")), issues
 
 
 def duplicate_groups(photos: Photos) -> Rows:
@@ -100,6 +105,6 @@ def duplicate_groups(photos: Photos) -> Rows:
     hashes = np.array([(source.uncropped or source).stats(photos.study.dilation).hash for source in photos.sources])
     return groups.merged(
         groups.by_label([source.photo_digest for source in photos.sources]),
-        groups.by_label(table["copy_of"].where(table["copy_of"] != "", table["name"])),
+        groups.by_label(copy_labels(table)),
         groups.within_animals(table["identity"], lambda rows: close_pairs(hashes[rows], FRAME_BITS)),
     )

@@ -1,4 +1,4 @@
-"""Infer encounters where a manifest names none: from dates, or else from how the photos look.
+"""Infer encounters where a manifest leaves them blank: from dates, or else from how the photos look.
 
 No model under test is used, since it could then decide which of its own matches count.
 """
@@ -14,8 +14,9 @@ from jaguar_utils.curation import groups, look_alikes
 from jaguar_utils.curation.appearance import Appearance
 from jaguar_utils.curation.groups import Pairs, Rows
 from jaguar_utils.curation.look_alikes import Links
+from jaguar_utils.curation.visits import Visits, find_visits
 from jaguar_utils.manifest.dates import Dates, Timestamp
-from jaguar_utils.manifest.table import BY_DATE, INFERRED, Manifest
+from jaguar_utils.manifest.table import BY_DATE, CAMERA, INFERRED, LINKED, Manifest
 from jaguar_utils.measure.matrix import row_blocks
 from jaguar_utils.measure.protocols import label_codes
 from jaguar_utils.runtime.issues import Issue, fault, note, of_kind
@@ -69,44 +70,82 @@ def check_dates(manifest: Manifest, dates: Dates, minutes: int) -> Iterator[Issu
         yield note("dates_without_day", dayless)
 
 
-def infer_encounters(table: pd.DataFrame, times: Times, looks: Appearance, minutes: int) -> tuple[pd.DataFrame, Issue]:
-    """The table with an encounter for each photo, and a note that says how they were found."""
+def unsettled(table: pd.DataFrame) -> pd.Series:
+    """Which photos' encounters are still to be inferred."""
+    return table["encounter_source"].isin(["", LINKED])
+
+
+def _unless_barred(table: pd.DataFrame, grouping: Rows, barred: Links) -> Rows:
+    return _encounters(table, lambda some, others: (grouping[some, None] == grouping[others]) & ~barred(some, others))
+
+
+def _look_alikes(table: pd.DataFrame, looks: Appearance, barred: Links) -> tuple[Rows, Rows]:
+    """Group the photos that look alike in any way, and those that a camera's frame numbers join."""
     identities = table["identity"]
+    by_hash = look_alikes.hash_links(identities, looks.frame_hash)
+    clusters = runs = np.arange(len(table))
+    if looks.masked:
+        colours = look_alikes.Colours(identities, looks)
+        clusters = look_alikes.colour_clusters(identities, colours, barred)
+        runs = look_alikes.frame_runs(identities, table["path"], colours)
+        runs = _unless_barred(table, runs, barred)
+    hashed = _encounters(table, lambda some, others: by_hash(some, others) & ~barred(some, others))
+    return groups.merged(_unless_barred(table, clusters, barred), runs, hashed), runs
+
+
+def _names(table: pd.DataFrame, grouping: Rows, dated: NDArray[np.bool_]) -> pd.Series:
+    """A settled encounter keeps its name, and lends it to the photos that join it."""
+    settled = table["encounter"].mask(unsettled(table))
+    all_dated = pd.Series(dated).groupby(grouping).transform("all")
+    # Numbered from the last name in use, since an audit's own list of photos may come back with some cells emptied.
+    taken = settled.str.extract(r"^inferred-\D*(\d{1,9})$")[0].fillna("0").astype(int).max()
+    numbers = pd.Series(pd.factorize(grouping)[0] + 1 + taken).astype(str)
+    new = all_dated.map({True: BY_DATE, False: "inferred-"}) + numbers
+    return settled.fillna(settled.groupby(grouping).transform("first")).fillna(new)
+
+
+def infer_encounters(
+    table: pd.DataFrame, dates: Dates, looks: Appearance, minutes: int
+) -> tuple[pd.DataFrame, list[Issue]]:
+    """The table with an encounter for each photo, and notes that say how they were found.
+
+    Photos without dates that look alike may be a visit or a camera. Where `find_visits` can tell, the cameras become
+    sites. Where it cannot, they count as one encounter, and the column `visit` holds the other reading.
+    """
+    table = table.assign(date=table["row"].map(dates.texts))
+    times = dates.readings[0]
     dated = np.array([times[row] is not None for row in table["row"]])
+    blank = unsettled(table)
     by_time = _time_links(table, times, minutes)
     apart = _different_sites(table)
 
     def barred(some: Rows, others: Rows) -> NDArray[np.bool_]:
-        return apart(some, others) | (np.outer(dated[some], dated[others]) & ~by_time(some, others))
+        guessed = (blank & ~dated).to_numpy()
+        timed_apart = np.outer(dated[some], dated[others]) & ~by_time(some, others)
+        return apart(some, others) | timed_apart | ~(guessed[some, None] | guessed[others])
 
-    evidence = ["their dates"] if dated.any() else []
-    rules = [by_time]
-    if not dated.all():
-        if looks.masked:
-            colours = look_alikes.Colours(identities, looks)
-            clusters = look_alikes.colour_clusters(identities, colours, barred)
-            runs = look_alikes.frame_runs(identities, table["path"], colours)
-            rules.append(
-                lambda some, others: (clusters[some, None] == clusters[others]) | (runs[some, None] == runs[others])
-            )
-            evidence += ["colours", "frame numbers"] if len(set(runs)) < len(table) else ["colours"]
-        rules.append(look_alikes.hash_links(identities, looks.frame_hash))
-        evidence.append("perceptual hashes")
+    encounters = groups.merged(_encounters(table, by_time), groups.by_label(table["encounter"].where(blank, "")))
+    issues = []
+    if (blank & ~dated).any():
+        alike, runs = _look_alikes(table, looks, barred)
+        visits = find_visits(table["identity"], alike, looks) if looks.masked else Visits(alike)
+        by_visit = groups.merged(encounters, runs, _unless_barred(table, visits.grouping, barred))
+        encounters = groups.merged(encounters, alike) if visits.cameras is None else by_visit
+        if visits.cameras is not None and not table["site"].any():
+            table["site"] = [f"{CAMERA}{number + 1}" for number in pd.factorize(visits.cameras)[0]]
+            issues.append(note("cameras_inferred"))
+        if (by_visit != encounters).any():
+            table["visit"] = _names(table, by_visit, dated)
 
-    def links(some: Rows, others: Rows) -> NDArray[np.bool_]:
-        return np.any([rule(some, others) for rule in rules], axis=0) & ~barred(some, others)
-
-    numbers = pd.factorize(_encounters(table, links))[0] + 1
-    issue = note(
+    names = _names(table, encounters, dated)
+    found = note(
         "encounters_inferred",
-        table["row"][~dated],
-        evidence=evidence,
-        total=len(table),
-        encounters=int(numbers.max()),
+        table["row"][blank & ~dated],
+        total=int(blank.sum()),
+        encounters=names[blank].nunique(),
         masked=looks.masked,
     )
-    if numbers.max() == len(table):
-        return table, issue
-    all_dated = pd.Series(dated).groupby(numbers).transform("all")
-    names = [f"{BY_DATE if sure else 'inferred-'}{number}" for number, sure in zip(numbers, all_dated, strict=True)]
-    return table.assign(encounter=names, encounter_source=INFERRED), issue
+    if names.is_unique and blank.all() and not dated.any():  # nothing shows that bursts could have been found
+        return table, [found]
+    source = table["encounter_source"].mask(blank, INFERRED)
+    return table.assign(encounter=names, encounter_source=source), [found, *issues]

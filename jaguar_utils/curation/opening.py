@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaguar_utils.curation.appearance import describe_frames
 from jaguar_utils.curation.duplicates import contradictions, mark_copies
-from jaguar_utils.curation.encounters import check_dates, infer_encounters
+from jaguar_utils.curation.encounters import check_dates, infer_encounters, unsettled
 from jaguar_utils.curation.flanks import infer_sides
 from jaguar_utils.curation.mask_check import check_masks
 from jaguar_utils.manifest.dates import read_dates
@@ -23,7 +23,12 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.study.settings import Study
 
-NO_FINDINGS = {"side_flag": "", "copy_of": "", "mask_agreement": np.nan}  # the columns that curation fills in
+NO_FINDINGS = {
+    "side_flag": "",
+    "copy_of": "",
+    "visit": "",
+    "mask_agreement": np.nan,
+}  # the columns that curation fills in
 
 
 def _collect(study: Study, manifest: Manifest, inspected: list[InspectedPhoto]) -> Photos:
@@ -66,7 +71,7 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
     inspected, faults = inspect_rows(manifest, study)
     manifest = manifest.with_issues([*faults, *contradictions(manifest, inspected)])
     dates = None
-    if study.infer_encounters and not manifest.table["encounter"].any():
+    if study.infer_encounters and unsettled(manifest.table).any():
         sound = manifest.without_rows(manifest.faults)
         dates = read_dates(sound)
         manifest = manifest.with_issues([*dates.issues, *check_dates(sound, dates, study.encounter_minutes)])
@@ -83,13 +88,11 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
 
     kept = [inspected[row] for row in manifest.table["row"]]
     photos = replace(_collect(study, manifest, kept), undetected=tuple(undetected.values()))
-    table = photos.table
     looks = describe_frames(kept, study.scheduler)
+    photos = _curated(photos, photos.table, issues)
     if dates:
-        table = table.assign(date=table["row"].map(dates.texts))
-        table, issue = infer_encounters(table, dates.readings[0], looks, study.encounter_minutes)
-        issues.append(issue)
-    photos = _curated(_curated(photos, table, issues), *mark_copies(table, looks, manifest))
+        photos = _curated(photos, *infer_encounters(photos.table, dates, looks, study.encounter_minutes))
+    photos = _curated(photos, *mark_copies(photos.table, looks, manifest))
     all_sided = photos.table["side_source"].all()
     if not segment:
         return replace(photos, sides_pending=study.infer_sides and not all_sided)
@@ -127,8 +130,8 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
         labels_suffice: Whether Kaggle's list of labels may be opened without its photos, only to count them.
     Returns:
         `Photos`, with `identities`, `frame(i)` and `notes`. Their `table` has the manifest's columns, and `name`,
-        `mask_source`, `flags`, `mask_agreement`, `blank_background`, `side_source`, `encounter_source`, `side_flag`
-        and `copy_of`.
+        `mask_source`, `flags`, `mask_agreement`, `blank_background`, `side_source`, `encounter_source`, `side_flag`,
+        `copy_of` and `visit`.
     Example:
         >>> open_photos(study).table["identity"].value_counts().to_dict()
         {'cat0': 8, 'cat1': 8, 'cat2': 8, 'cat3': 8}

@@ -10,7 +10,7 @@ from jaguar_utils.manifest.validation import validate
 from jaguar_utils.runtime.errors import choices, raise_any
 from jaguar_utils.runtime.files import data_folder, file_digest
 from jaguar_utils.runtime.issues import note
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 PUBLIC_SETS = {"atrw": ATRW, "nyala": NYALA}  # by the names of their folders
 

@@ -15,7 +15,7 @@ from jaguar_utils.manifest.names import names_the_animal, require_individuals
 from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, READ, REQUIRED, Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.issues import Issue, note
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 Places = dict[str, list[int]]  # for each standard name, the places of the columns that are joined to give it
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaguar_utils.manifest.formats import camtrap_dp, coco, data_frame, folders, kaggle, spreadsheet
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.manifest.validation import validate
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 # Each is tried in turn, and gives None for data that is not in its format.
 CONVERTERS = (

@@ -21,10 +21,20 @@ from jaguar_utils.manifest.columns import NOT_READ
 from jaguar_utils.manifest.inline_masks import is_inline_mask, polygon_as_box
 from jaguar_utils.manifest.keypoints import keypoints_text, parse_keypoints
 from jaguar_utils.manifest.names import in_layout, names_the_animal, stations_in_names
-from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, GIVEN, INFERRED, READ, REQUIRED, SOURCES, Manifest
+from jaguar_utils.manifest.table import (
+    COLUMNS,
+    FILE_COLUMNS,
+    GIVEN,
+    INFERRED,
+    LINKED,
+    READ,
+    REQUIRED,
+    SOURCES,
+    Manifest,
+)
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.issues import Issue, fault, note
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 LABELS = ("identity", "encounter", "site")
 SORT_ORDER = ["identity", "path", "mask", "bbox"]
@@ -68,7 +78,7 @@ def _clean_row(cells: dict[str, str]) -> dict[str, str]:
         raise UserError(f"side is {row['side']!r}. Write left or right, or leave it empty.")
     for name, source in SOURCES.items():
         stated = cells.get(source, "").casefold()
-        row[source] = (INFERRED if stated == INFERRED else GIVEN) if row[name] else ""
+        row[source] = (stated if stated in (INFERRED, LINKED) else GIVEN) if row[name] else ""
     # A view from the front is given too, though it has no side. So it is never inferred.
     if not side and (row["side"] or cells.get("side_source", "").casefold() == GIVEN):
         row["side_source"] = GIVEN

@@ -113,6 +113,11 @@ class Protocol:
         return LazyMatrix((len(self.codes), len(self.codes)), block)
 
 
+def copy_labels(labels: pd.DataFrame) -> pd.Series:
+    """A label that a photo shares with its copies."""
+    return labels["copy_of"].where(labels["copy_of"] != "", labels["name"])
+
+
 def verdict_protocol(available: Mapping[str, Protocol]) -> Protocol:
     """Choose the protocol that a verdict uses: across encounters, if the photos allow it."""
     return available.get("cross_encounter", available["paper"])
@@ -123,6 +128,7 @@ def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:
 
     Parameters:
         labels: A table with `identity`, `encounter` and `site` for each photo. An empty label is unknown.
+            If it also has `name` and `copy_of`, as from `open_photos`, a copy never matches its original.
     Returns:
         By name, those of `paper`, `cross_encounter` and `cross_site` in which some query has a possible match. Each
         has `.exclude` (n, n), the `.chance` mAP, the indices of its `.queries`, and `.flanks(sides)` for more rules.
@@ -132,6 +138,7 @@ def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:
         {'paper': [True, False, False, False], 'cross_encounter': [True, True, False, False]}
     """
     identities = labels["identity"].to_numpy(dtype=object)
-    candidates = [Protocol("paper", identities, np.arange(len(labels)))]
+    photos = label_codes(copy_labels(labels)) if "copy_of" in labels else np.arange(len(labels))
+    candidates = [Protocol("paper", identities, photos)]
     candidates += [Protocol(name, identities, label_codes(labels[column])) for name, column in GROUPED_BY.items()]
     return {protocol.name: protocol for protocol in candidates if len(protocol.queries)}

@@ -79,13 +79,19 @@ class Photos:
         return bool((self.table["encounter_source"] == INFERRED).any())
 
     @property
+    def guessed_encounters(self) -> pd.Series:
+        """Which photos are in an encounter that was neither given nor inferred from dates."""
+        inferred = (self.table["encounter_source"] == INFERRED).groupby(self.table["encounter"]).transform("all")
+        return inferred & ~self.table["encounter"].str.startswith(BY_DATE)
+
+    @property
     def encounters_from(self) -> str:
         """`given`, `dates`, `appearance`, or "" if there are none. Appearance misses many bursts."""
         if not self.inferred_encounters:
             return GIVEN if self.table["encounter"].any() else ""
-        by_date = self.table["encounter"].str.startswith(BY_DATE)
-        guessed = (self.table["encounter_source"] == INFERRED) & ~by_date
-        return "dates" if by_date.any() and guessed.mean() <= MAX_UNDATED else "appearance"
+        if self.guessed_encounters.mean() > MAX_UNDATED:
+            return "appearance"
+        return "dates" if self.table["encounter"].str.startswith(BY_DATE).any() else GIVEN
 
     @property
     def inferred_sides(self) -> int:
@@ -169,10 +175,10 @@ class Photos:
         return manifest_rows(replace(self.manifest, table=table), folder, columns)
 
     def as_read(self, folder: Path) -> pd.DataFrame:
-        """What `jaguar check` writes. Encounters that it inferred are left out, since masks may yet improve them."""
+        """What `jaguar check` writes. Labels guessed from looks are left out, since masks may yet improve them."""
         table = self.table.copy()
-        if not self.manifest.table["encounter"].any():
-            table[["encounter", "encounter_source"]] = ""
+        labels = ["encounter", "encounter_source", "site"]
+        table[labels] = table[labels].mask(self.guessed_encounters, self.manifest.table[labels], axis=0)
         with suppress(UserError):  # the dates are then kept as they were written
             standard = table["row"].map(standard_dates(self.manifest))
             table["date"] = standard.where(standard != "", table["date"])

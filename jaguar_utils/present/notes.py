@@ -54,7 +54,7 @@ def data_summary(photos: Photos) -> pd.DataFrame:
 
 
 def label_notes(photos: Photos, protocol: str) -> list[str]:
-    """Warn of copies, and of inferred labels, on which the results under one protocol rest.
+    """Warn of inferred labels on which the results under one protocol rest.
 
     Parameters:
         photos, protocol: The result of `open_photos`, and the name of one of their `protocols`.

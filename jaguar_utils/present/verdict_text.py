@@ -12,7 +12,6 @@ from jaguar_utils.auditing.verdicts import LITTLE, UNDETERMINED, Row
 from jaguar_utils.present.templating import protocol_name
 from jaguar_utils.runtime.errors import count
 
-MAX_COPIES = 0.05  # as a share of the queries
 NO_ANSWER = {
     "nothing": "it finds nothing that identifies the animals",
     UNDETERMINED: "it is not clear what it relies on",
@@ -88,7 +87,7 @@ def _evidence(row: Row) -> list[str]:
 def _doubtful_input(row: Row) -> bool:
     """Whether there is a fault that the intervals do not allow for, which makes both verdicts uncertain."""
     bursts = row["encounters_from"] == "appearance" or row["protocol"] == "paper"
-    return bursts or row["batch_effect"] > MAX_BATCH_EFFECT or row["n_copies"] > MAX_COPIES * row["n_queries"]
+    return bursts or row["batch_effect"] > MAX_BATCH_EFFECT
 
 
 def _why_uncertain(row: Row) -> str:

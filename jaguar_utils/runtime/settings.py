@@ -1,5 +1,6 @@
 """The base of all typed settings, and the messages for wrong ones."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +23,15 @@ def keyword(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def at_commas(given: Any) -> Any:
+    names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, list | tuple):
+        return names
+    return [os.fspath(name) if isinstance(name, Path) else name for name in names if str(name).strip()]
+
+
+AtCommas = BeforeValidator(at_commas)
+Names = Annotated[tuple[str, ...], AtCommas]
 Keyword = BeforeValidator(keyword)
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]

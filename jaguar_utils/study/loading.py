@@ -11,7 +11,8 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_STUDY_BYTES, data_folder, read_text
 from jaguar_utils.runtime.model_names import with_paths
 from jaguar_utils.runtime.settings import ADDRESS
-from jaguar_utils.study.settings import READING, Study, is_download
+from jaguar_utils.study.reading import READING
+from jaguar_utils.study.settings import Study, is_download
 
 STUDIES = Path(__file__).with_name("built_in")
 DEFAULT_MODELS = ("resnet18", "dinov2-small")

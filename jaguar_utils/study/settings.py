@@ -1,6 +1,5 @@
 """A study's settings, in groups by the step that reads them. A step takes only its group."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,7 +15,8 @@ from jaguar_utils.imaging.variants import VariantSettings
 from jaguar_utils.runtime.errors import choices
 from jaguar_utils.runtime.files import demo_rows
 from jaguar_utils.runtime.model_names import VECTORS, model_file, model_label, split_label
-from jaguar_utils.runtime.settings import Integer, Keyword, Number, RunSettings, Settings, keyword
+from jaguar_utils.runtime.settings import AtCommas, Integer, Keyword, Names, Number, RunSettings, Settings, keyword
+from jaguar_utils.study.reading import ReadSettings
 from jaguar_utils.study.training import COMPARED_METHODS, SEEDS, Training, method_name
 
 AUTO = "auto"
@@ -25,23 +25,6 @@ FRAMING = (
     *("skip_bad", "banner_top", "banner_bottom", "detections", "detector", "keep_undetected", "crop_to_animal"),
     *("segmenter", "species", "checkpoints", "frame_size", "equalise"),
 )
-READING = ("columns", "layout", "unidentified", "drawn_on")
-TOLD_COLUMNS = (
-    "path",
-    "identity",
-    "mask",
-    "plate",
-    "side",
-    "encounter",
-    "site",
-    "date",
-    "bbox",
-    "corners",
-    "theta",
-    "split",
-    "keypoints",
-)
-LAYOUT_NAMES = ("identity", "site", "side", "encounter", "date", "split", "species")
 SWEEP_MODELS = (
     *("dinov2-small", "resnet50", "resnet18", "resnet18-untrained", "sift"),
     *("colour-histogram", "texture-histogram", "gradient-histogram", "thumbnail"),
@@ -60,13 +43,6 @@ def download_of(data: object) -> tuple[str, str]:
 
 def is_download(data: object) -> bool:
     return any(download_of(data))
-
-
-def _at_commas(given: Any) -> Any:
-    names = given.split(",") if isinstance(given, str) else given
-    if not isinstance(names, list | tuple):
-        return names
-    return [os.fspath(name) if isinstance(name, Path) else name for name in names if str(name).strip()]
 
 
 def _from_percent(value: Any) -> Any:
@@ -89,8 +65,6 @@ def _banner(given: Any, as_number: Callable[[Any], float]) -> float | str:
 
 
 BannerShare = Annotated[Number | Literal["auto"], WrapValidator(_banner)]
-AtCommas = BeforeValidator(_at_commas)
-Names = Annotated[tuple[str, ...], AtCommas]
 Dial = Annotated[Number, Field(ge=0, le=1)]
 
 
@@ -105,36 +79,6 @@ class Simulation(Settings):
     softness: Dial = 0.0
     shadow: Dial = 0.0
     night: Dial = 0.0
-
-
-class ReadSettings(Settings):
-    """What the user says about their files, in place of a guess."""
-
-    columns: dict[str, str] = Field(default_factory=dict)
-    layout: str | None = None
-    unidentified: Names = ()
-    drawn_on: Annotated[Literal["upright", "stored"], Keyword] | None = None
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _pairs(cls, given: Any) -> Any:
-        if isinstance(given, str | list):
-            given = dict(str(pair).partition("=")[::2] for pair in _at_commas(given))
-        pairs = {keyword(name): title for name, title in given.items()} if isinstance(given, dict) else {}
-        if unknown := [name for name in pairs if name not in TOLD_COLUMNS or not pairs[name]]:
-            fix = choices(unknown[0], TOLD_COLUMNS).removesuffix(".")
-            raise ValueError(f"must be written as identity=YOUR_COLUMN, with commas between several. {fix}")
-        return pairs or given
-
-    @field_validator("layout")
-    @classmethod
-    def _known_places(cls, layout: str | None) -> str | None:
-        names = re.findall(r"\{(.*?)\}", layout or "")
-        if layout is not None and (not names or len({*names} & {*LAYOUT_NAMES}) < len(names)):
-            known = ", ".join(f"{{{name}}}" for name in LAYOUT_NAMES)
-            form = 'must be like "{site}/{identity}", with * for any other folder'
-            raise ValueError(f"{form}. Each of these may be used once: {known}")
-        return layout
 
 
 class FrameSettings(SegmenterSettings):

@@ -1,13 +1,12 @@
-import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from helpers import blocks, edit, photos_of, write_photos
-from jaguar_utils import audit
+from helpers import edit, photos_of, write_photos
+from jaguar_utils.measure.protocols import protocols
 
 
 def copies(photos):
@@ -21,19 +20,24 @@ def test_bursts_and_plain_pictures_of_other_colours_are_no_copies(manifest):
     assert copies(photos_of(manifest)) == {}
 
 
-@pytest.mark.parametrize("save", [shutil.copy, lambda old, new: Image.open(old).save(new, compress_level=0)])
-@pytest.mark.slow
-def test_a_copy_with_equal_pixels_is_no_second_encounter(tmp_path, save):
-    manifest = write_photos(tmp_path / "noise", animals=12, encounters=2, burst=1)
-    for animal in range(12):
-        Image.fromarray(blocks(animal, size=1)).save(original := manifest.with_name(f"{animal}-0-0.png"))
-        save(original, manifest.with_name(f"{animal}-1-0.png"))
-    table = audit(manifest, "thumbnail", out=tmp_path / "out")
-    assert (table["protocol"].tolist(), table["n_copies"].tolist()) == (["paper"], [12])
-    assert "row 3 (of row 2)" in " ".join(table.attrs["notes"])
-    assert "Copies of another photo" in table["notes"][0]
-    assert not re.search("It (relies|can tell)", (tmp_path / "out/report.html").read_text("utf-8"))
-    assert pd.read_csv(tmp_path / "out/photos.csv")["copy_of"].count() == 12
+SAVES = {
+    "same file": shutil.copy,
+    "same pixels": lambda old, new: Image.open(old).save(new, compress_level=0),
+    "jpeg": lambda old, new: Image.open(old).save(new, "JPEG", quality=92),
+    "mirrored": lambda old, new: ImageOps.mirror(Image.open(old)).save(new),
+}
+
+
+@pytest.mark.parametrize("save", SAVES.values(), ids=SAVES)
+def test_a_copy_never_matches_its_original(tmp_path, save):
+    manifest = write_photos(tmp_path / "photos", encounters=3, burst=1)
+    for animal in range(4):
+        save(manifest.with_name(f"{animal}-0-0.png"), manifest.with_name(f"{animal}-2-0.png"))
+    photos = photos_of(manifest)
+    assert copies(photos) == {f"{animal}-2-0.png": f"{animal}-0-0.png" for animal in range(4)}
+    for protocol in protocols(photos.table).values():
+        assert np.asarray(protocol.exclude)[[0, 2], [2, 0]].all()
+    assert not protocols(photos.table)["cross_encounter"].exclude[0][1]
 
 
 @pytest.mark.parametrize(("name", "label"), [("0-2-0.png", "encounter"), ("1-2-0.png", "identity")])
@@ -42,9 +46,8 @@ def test_a_photo_that_was_saved_again_under_another_label_is_named(manifest, nam
     Image.open(manifest.with_name("0-0-0.png")).save(manifest.with_name(name), **options)
     photos = photos_of(manifest)
     assert copies(photos) == {name: "0-0-0.png"}
-    exact = (label, options["format"]) == ("encounter", "TIFF")
     (issue,) = photos.issues
-    assert (issue.kind, issue.values["differs"], issue.values["moved"]) == ("copies", "" if exact else label, exact)
+    assert (issue.kind, issue.values["renamed"]) == ("copies", label == "identity")
 
 
 @pytest.mark.parametrize("given", [["", "e9"], ["e9", ""]])

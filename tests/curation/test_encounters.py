@@ -8,7 +8,7 @@ from helpers import edit, photos_of
 from jaguar_utils import audit
 from jaguar_utils.curation import encounters, look_alikes
 from jaguar_utils.curation.appearance import Appearance
-from jaguar_utils.manifest.dates import dates_in_names
+from jaguar_utils.manifest.dates import Dates, dates_in_names
 from jaguar_utils.measure import matrix
 from jaguar_utils.runtime.errors import UserError
 
@@ -51,9 +51,40 @@ def test_dates_give_the_true_encounters_however_they_are_spelled(manifest, patte
 def test_the_gap_is_a_setting_and_days_alone_group_by_day(manifest):
     unlabel(manifest, times("%F %T"))
     assert len(groups(photos_of(manifest, encounter_minutes=300).table)) == 4
-    assert not photos_of(manifest, encounter_minutes=19).inferred_encounters
+    assert len(groups(photos_of(manifest, encounter_minutes=19).table)) == 32
     edit(manifest, lambda table: table.assign(date=times("%F")))
     assert sorted(map(len, groups(photos_of(manifest).table))) == [1] * 4 + [7] * 4
+
+
+@pytest.mark.parametrize("filled", [[0], [0, 1, 2, 9, 31], range(0, 32, 2)])
+@pytest.mark.parametrize("dates", [times("%F %T"), ""], ids=["dates", "looks"])
+def test_blank_encounters_are_inferred_beside_given_ones_which_keep_their_names(manifest, filled, dates):
+    true = photos_of(manifest).table
+    edit(manifest, lambda table: table.assign(date=dates, encounter=table["encounter"].iloc[list(filled)]))
+    table = photos_of(manifest).table
+    assert all(any(burst <= found for found in groups(table)) for burst in groups(true))
+    assert groups(table) == groups(true) or not dates
+    assert table["encounter"][filled].equals(true["encounter"][filled])
+    assert table.index[table["encounter_source"] == "given"].tolist() == list(filled)
+
+
+def test_linked_photos_stay_together_and_others_may_join_them(manifest):
+    true = groups(photos_of(manifest).table)
+    days = times("%F %T")
+    days[1] = "2020-01-01 10:00"  # only its link puts this one with its burst
+    links = ["first", "first", *map(str, range(30))]
+    edit(manifest, lambda table: table.assign(date=days, encounter=links, encounter_source="linked"))
+    assert groups(photos_of(manifest).table) == true
+
+
+def test_an_emptied_cell_of_an_earlier_inference_gets_a_name_of_its_own(manifest):
+    true = groups(photos_of(manifest).table)
+    photos = photos_of(unlabel(manifest, times("%F %T")))
+    table = photos.as_read(manifest.parent).iloc[::-1]
+    table.loc[[30, 31], "encounter"] = ""
+    table.loc[[30, 31], "identity"] = "a cat that sorts first"
+    table.to_csv(manifest, index=False)
+    assert groups(photos_of(manifest).table) == true
 
 
 def test_two_sites_are_two_encounters_even_at_one_time(manifest):
@@ -136,13 +167,28 @@ def looks(animals, visits, drift=0.3, own_coat=0.0, grey=False):
         return found / np.linalg.norm(found, axis=1, keepdims=True)
 
     hashes = rng.random((n, 256)) < 0.5
-    return Appearance(colours(own_coat), colours(0), grey, hashes, np.arange(n), np.arange(n), hashes, masked=True)
+    thumbnails = np.random.default_rng(1).integers(256, size=(n, 12, 12, 3), dtype=np.uint8)
+    return Appearance(
+        coat=colours(own_coat),
+        scene=colours(0),
+        grey=grey,
+        animal_hash=hashes,
+        mirror_hashes=np.hstack([~hashes, ~hashes]),
+        pixels=np.arange(n),
+        masks=np.arange(n),
+        pose=thumbnails,
+        view=thumbnails,
+        open_cells=np.ones((n, 12, 12), bool),
+        frame_hash=hashes,
+        masked=True,
+    )
 
 
 def inferred(animals, found, numbers=None):
     paths = "photo.jpg" if numbers is None else [f"IMG_{number:04}.JPG" for number in numbers]
     table = pd.DataFrame({"identity": animals, "site": "", "encounter": "", "path": paths, "row": range(len(animals))})
-    names = encounters.infer_encounters(table, dict.fromkeys(table["row"]), found, 30)[0]["encounter"]
+    no_dates = Dates(dict.fromkeys(table["row"], ""), [dict.fromkeys(table["row"])], [])
+    names = encounters.infer_encounters(table.assign(encounter_source=""), no_dates, found, 30)[0]["encounter"]
     return pd.factorize(names)[0] if names.any() else np.arange(len(table))
 
 

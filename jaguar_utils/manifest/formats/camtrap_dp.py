@@ -18,7 +18,7 @@ from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import check_count
 from jaguar_utils.runtime.issues import fault, note
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 DESCRIPTOR = "datapackage.json"
 MAX_ROWS = 2_000_000  # most of a survey's media show no known animal

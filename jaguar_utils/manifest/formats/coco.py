@@ -19,7 +19,7 @@ from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import check_count
 from jaguar_utils.runtime.issues import Issue, fault, note
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 Fields = dict[str, Any]  # all that is known of one annotation
 Keys = dict[str, tuple[str, ...]]  # the fields that may hold each column

@@ -13,7 +13,7 @@ from jaguar_utils.manifest.table import REQUIRED, Manifest
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import check_count, write_together
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 SUFFIX = ".dataframe"
 NAME = Path("DataFrame")  # what messages call it

@@ -18,7 +18,7 @@ from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, check_count
 from jaguar_utils.runtime.issues import Issue, in_words, note
 from jaguar_utils.runtime.samples import evenly_spaced
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 SPLITS = {"train", "test", "val", "validation"}
 NOT_ANIMALS = {*SPLITS, "images", "photos", "masks", "plates", "dcim", "left", "right"}

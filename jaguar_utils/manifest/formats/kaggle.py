@@ -12,7 +12,7 @@ from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.manifest.validation import validate
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import note
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 LABELS = {"filename": "path", "ground_truth": "identity"}
 PAIRS = ["row_id", "query_image", "gallery_image"]

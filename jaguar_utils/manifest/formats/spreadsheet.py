@@ -20,7 +20,7 @@ from jaguar_utils.runtime.csv_text import unescape
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, MAX_TABLE_BYTES, check_count, check_size, read_text
 from jaguar_utils.runtime.issues import fault
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 SEPARATORS = ",;\t|"

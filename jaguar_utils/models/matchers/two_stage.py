@@ -21,7 +21,8 @@ from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, count, problems_of
-from jaguar_utils.study.settings import ReadSettings, Study
+from jaguar_utils.study.reading import ReadSettings
+from jaguar_utils.study.settings import Study
 
 Scores = NDArray[np.float64]
 # From global and local scores to the joined model's own. It must rise with each.

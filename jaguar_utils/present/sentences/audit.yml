@@ -34,8 +34,7 @@ no_protocol: >-
   There are no results {{ protocol_name(*setting) | lower }}:
   {% if blank == total %}no photo's {{ column }} is given
   {%- else %}no animal has two different {{ column }}s
-  {%- if blank %}, and the {{ column }} is blank in {{ blank | thousands }} of {{ count(total, "photo") }}
-  {{- ". Encounters are inferred only if all of them are blank" if column == "encounter" }}{% endif %}{% endif %}.
+  {%- if blank %}, and the {{ column }} is blank in {{ blank | thousands }} of {{ count(total, "photo") }}{% endif %}{% endif %}.
 no_match: >-
   {{ protocol_name(*setting) }}, {{ rows | length | thousands }} of {{ count(total, "photo") }} cannot be queries, as they
   have no possible match. {% if blank %}The {{ column }} is not known for {{ blank | thousands }} of them.{% endif %}
@@ -57,9 +56,6 @@ misspelt_name: >-
   {{ name | quoted }} has only one photo ({{ place }}), and its name is much like {{ usual | quoted }}. They are read as
   two animals. If they are one, correct the name.
 one_flank_each: Here each identity is seen from one side only, so two identities may be the two flanks of one animal.
-copies_raise_map: >-
-  Copies of another photo can raise every mAP: {{ rows | length | thousands }} of {{ count(total, "photo") }} here. Remove
-  them, and run again.
 encounters_from_dates: The encounters were inferred from dates, so some bursts may remain.
 # 20% is the largest relative gap of `benchmarks/labels.py`, rounded up. The guide gives them all.
 encounters_from_appearance: >-

@@ -14,7 +14,7 @@ from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime import files
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import MAX_TABLE_BYTES
-from jaguar_utils.study.settings import ReadSettings
+from jaguar_utils.study.reading import ReadSettings
 
 
 def workbook(file, **sheets):
