@@ -26,7 +26,7 @@ def test_a_few_lines_make_a_study(load, tmp_path):
     [
         (CLEAN, "utf-8-sig"),
         (CLEAN.replace("\n", "\r\n"), "utf-16"),
-        ("Data: cats\\manifest.csv\nModels: sift, resnet18\nSeed: 010\nsplit:\nInpainter: Telea\nversion: 1", "utf-8"),
+        ("Data: cats\\manifest.csv\nModels: sift, resnet18\nSeed: 010\nsplit:\nInpainter: Patches\nversion: 1", "utf-8"),
     ],
 )
 def test_it_reads_the_same_however_it_was_typed(load, text, encoding):
@@ -106,9 +106,9 @@ def test_a_study_is_only_ever_data(tmp_path, monkeypatch, text, message):
 
 def test_a_changed_setting_is_typed_and_the_original_is_left_alone():
     study = load_study("demo")
-    changed = study.replace(dilation="10", simulation=study.simulation.replace(scene=0.4), inpainter="Patches")
-    assert (changed.dilation, changed.simulation.scene, changed.inpainter) == (10, 0.4, "patches")
-    assert changed.replace(dilation=5, simulation=study.simulation, inpainter="telea") == study == load_study("demo")
+    changed = study.replace(dilation="10", simulation=study.simulation.replace(scene=0.4), inpainter="Telea")
+    assert (changed.dilation, changed.simulation.scene, changed.inpainter) == (10, 0.4, "telea")
+    assert changed.replace(dilation=5, simulation=study.simulation, inpainter="patches") == study == load_study("demo")
     assert study.replace(models="sift").has_controls("sift") and not study.has_controls("sift")
 
 

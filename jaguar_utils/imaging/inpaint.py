@@ -42,7 +42,7 @@ INPAINTERS = {
         "Spreads the colours at the hole's edge inwards", "OpenCV", "Apache-2.0", store.Step("telea", 1), telea_fill
     ),
     "patches": InpainterSpec(
-        "Fills the hole with squares copied from the scene", "this project", "MIT", store.Step("patches", 1), patch_fill
+        "Fills the hole with squares copied from the scene", "this project", "MIT", store.Step("patches", 2), patch_fill
     ),
     "flux-fill": InpainterSpec(
         "FLUX.1-Fill, the paper's diffusion model: gated, and for a GPU",
@@ -54,7 +54,7 @@ INPAINTERS = {
 
 
 class InpainterSettings(RunSettings):
-    inpainter: str = Field("telea", min_length=1)
+    inpainter: str = Field("patches", min_length=1)
     inpaint_prompt: str = "an empty natural scene"
     inpaint_steps: Integer = Field(50, ge=1, le=1000)
     inpaint_dtype: Dtype = "auto"
@@ -202,7 +202,7 @@ def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
     Returns:
         RGB uint8 (h, w, 3). The fill is kept in the store.
     Example:
-        >>> changed = (inpaint(frame, "telea", 0) != frame.rgb).any(axis=2)
+        >>> changed = (inpaint(frame, "patches", 0) != frame.rgb).any(axis=2)
         >>> bool(changed[frame.mask].any()), bool(changed[~frame.mask].any())
         (True, False)
     """

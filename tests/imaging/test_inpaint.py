@@ -5,7 +5,14 @@ import pytest
 from helpers import blocks, body, entries
 from jaguar_utils.imaging.cpu_inpainters import patch_fill, telea_fill
 from jaguar_utils.imaging.frames import Frame
-from jaguar_utils.imaging.inpaint import INPAINTERS, InpainterSpec, inpaint, load_inpainter, missing_inpainter
+from jaguar_utils.imaging.inpaint import (
+    INPAINTERS,
+    InpainterSettings,
+    InpainterSpec,
+    inpaint,
+    load_inpainter,
+    missing_inpainter,
+)
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study.loading import load_study
@@ -78,6 +85,40 @@ def test_patches_carry_stripes_through_the_hole_in_step():
     filled = {name: inpaint(Frame(stripes, oval()), name, 5) for name in ("patches", "telea")}
     error = {name: np.abs(picture.astype(int) - stripes)[oval()].mean() for name, picture in filled.items()}
     assert error["patches"] < 5 < 40 < error["telea"]
+
+
+def test_the_default_is_patches():
+    assert load_study("demo").inpainter == InpainterSettings().inpainter == "patches"
+
+
+@pytest.mark.parametrize("coat", ["plain", "striped"])
+@pytest.mark.parametrize("length", [15, 40, 100], ids=["paws", "legs", "to the frame's edge"])
+def test_patches_do_not_multiply_the_limbs_that_a_mask_missed(coat, length):
+    mask = oval(160, 220)
+    y, x = np.indices(mask.shape)
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 40, mask.shape), (0, 0), 1)[..., None]
+    rgb = (np.where(y[..., None] < 70, (60, 110, 50), (120, 120, 120)) + noise).astype(np.uint8)
+    animal = mask | ((y > 80) & (y < 115 + length) & np.isin(x // 12, (6, 11)))
+    rgb[animal] = (240, 120, 20)
+    if coat == "striped":
+        rgb[animal & (y // 4 % 2 == 0)] = (120, 0, 0)
+    filled = inpaint(Frame(rgb, mask), "patches", 5).astype(int)
+    assert (filled[..., 0] - filled[..., 2])[dilate(mask, 5)].max() < 85  # the coat has 120 or 220
+
+
+def test_patches_continue_each_part_of_the_scene_however_rough():
+    mask = oval(160, 220)
+    rgb = np.full((*mask.shape, 3), 200, np.uint8)
+    rgb[:60] = np.random.default_rng(0).integers(0, 120, (60, 220, 3))
+    filled = inpaint(Frame(rgb, mask), "patches", 5)
+    assert filled[:45][mask[:45]].mean() < 80 and filled[90:].min() > 190
+
+
+def test_patches_copy_nothing_from_beside_the_hole():
+    mask = oval(160, 220)
+    rgb = np.full((*mask.shape, 3), 100, np.uint8)
+    rgb[dilate(mask, 3)] = 110  # too faint to look odd
+    assert inpaint(Frame(rgb, mask), "patches", 0)[~dilate(~mask, 20)].max() <= 101
 
 
 def test_patches_take_nothing_from_the_blanked_hole():

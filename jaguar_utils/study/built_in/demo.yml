@@ -24,7 +24,7 @@ models:
   - gradient-histogram
   - thumbnail
 control_models: [resnet18, colour-histogram, texture-histogram, gradient-histogram, thumbnail]  # sift would add minutes
-inpainter: telea
+inpainter: patches
 sift_keypoints: 300
 training:
   backbone: resnet18
