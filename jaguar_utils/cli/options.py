@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,26 +27,31 @@ METHOD_NAMES = (  # written out, so that help need not import the settings
 )
 
 
-def _option(kind: type, text: str, *flags: str, **more: Any) -> Any:
+def _option(kind: Any, text: str, *flags: str, **more: Any) -> Any:
     return Annotated[kind | None, typer.Option(*flags, help=text, **more)]
 
 
 OPTIONS = {
     "split": _option(str, "Use only the rows whose `split` is this. '' means all, whatever a study says."),
-    "columns": _option(str, "Which column is which, as in identity=unique_name,site=trap_id.", metavar="PAIRS"),
+    "columns": _option(list[str], "Which column is which, as in identity=unique_name,site=trap_id.", metavar="PAIRS"),
     "layout": _option(str, 'Which folder is which, as in "{site}/{identity}".'),
-    "unidentified": _option(str, "More labels that mean no identity, with commas.", metavar="LABELS"),
-    "drawn_on": _option(str, "What boxes and masks follow, where EXIF turns a photo: upright or stored."),
+    "unidentified": _option(list[str], "More labels that mean no identity, with commas.", metavar="LABELS"),
+    "identified": _option(list[str], "Labels that are each one animal, however they look.", metavar="LABELS"),
+    "drawn_on": _option(str, "What boxes and masks follow: the photo upright, stored or stretched."),
     "skip_bad": _option(bool, "Skip faulty photos, and say how many there are.", "--skip-bad"),
     "detections": _option(Path, "MegaDetector's results, for photos with no mask.", metavar="JSON"),
     "keep_undetected": _option(bool, "Keep the photos in which no animal is detected.", "--keep-undetected"),
-    "banner_top": _option(str, "Crop this much off the top, as in 4%, or auto.", metavar="SHARE"),
-    "banner_bottom": _option(str, "Crop this much off the bottom, as in 8%, or auto.", metavar="SHARE"),
+    "banner_top": _option(
+        str, "Crop this much off the top, as in 4%. By default, auto. 0 keeps the bar.", metavar="SHARE"
+    ),
+    "banner_bottom": _option(
+        str, "Crop this much off the bottom, as in 8%. By default, auto. 0 keeps the bar.", metavar="SHARE"
+    ),
     "masks": _option(Path, "A folder of corrected masks, from `jaguar masks`.", metavar="DIR"),
     "exclude": _option(str, "Photos to leave out, by name, with commas.", metavar="NAMES"),
     "species": _option(str, "What the animals are, which sam3 looks for. By default, animal."),
     "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam2.1-hiera-tiny."),
-    "inpainter": _option(str, "What fills the hole where the animal was. By default, telea."),
+    "inpainter": _option(str, "What fills the hole where the animal was. By default, patches."),
     "models": _option(str, MODELS),
     "seed": _option(int, "The seed of everything random. By default, 0."),
     "device": _option(str, "auto (the default), cpu, cuda, cuda:N or mps."),
@@ -62,21 +68,29 @@ OPTIONS = {
     "learning_rate": _option(float, "The highest learning rate."),
     "dtype": _option(str, "What a GPU trains in: auto (the default), float32, bfloat16 or float16."),
 }
-READ_OPTIONS = ("columns", "layout", "unidentified", "drawn_on")
+READ_OPTIONS = ("columns", "layout", "unidentified", "identified", "drawn_on")
 PHOTO_OPTIONS = (*READ_OPTIONS, "skip_bad", "detections", "keep_undetected", "banner_top", "banner_bottom")
 CORRECTIONS = ("masks", "exclude")
 TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate", "dtype")
 
 
 def with_options(*names: str) -> Callable[[Any], Any]:
-    """Give a command these `OPTIONS` in its `**settings`. One that the user does not give is None."""
+    """Give a command these `OPTIONS` in its `**settings`. One that the user does not give is None.
+
+    One that may be given several times, as the answers to several questions are, comes as one text with commas.
+    """
 
     def add(command: Any) -> Any:
         *parameters, _ = inspect.signature(command).parameters.values()
         keyword = inspect.Parameter.KEYWORD_ONLY
         added = [inspect.Parameter(name, keyword, default=None, annotation=OPTIONS[name]) for name in names]
-        command.__signature__ = inspect.Signature([*parameters, *added])
-        return command
+
+        @wraps(command)
+        def joined(**given: Any) -> Any:
+            return command(**given | {name: ",".join(given[name]) for name in names if isinstance(given[name], list)})
+
+        joined.__signature__ = inspect.Signature([*parameters, *added])  # type: ignore[attr-defined]
+        return joined
 
     return add
 

@@ -17,15 +17,16 @@ NO_IDENTITY = re.compile(
     r"(un(known|identif|assigned|label|named|matched|determined|sure)|indeterm|desconocid|desconhecid|inconnu|unbekannt"
     r"|(not?|non|nao|nicht)(yet)?(identif|known|assigned|label|determin))[a-z]*"
     r"|(no|sin|sem|sans)(id|name|match|individual)|new(individual|animal|whale|id)s?|unid|unk|indet|tbd"
+    r"|ambiguous|unclear|uncertain|junk|distractors?"
 )
 OTHER_VIEWS = "(?:up|down|top|bottom|front|back|rear)*"
 VIEWPOINT = re.compile(f"both|{OTHER_VIEWS}(left|right|^l$|^r$)?{OTHER_VIEWS}(?:(?<=t)(?:side|flank))?")
 
 
 def is_unidentified(name: str) -> bool:
-    """Whether this label says that the animal is not known. A spreadsheet's errors, such as #REF!, say so too."""
+    """Whether this label says that the animal is not known. So do a negative number and an error such as #REF!."""
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name.casefold())))
-    placeholder = re.fullmatch(r"[?_.-]*|#?n/a|#[a-z/0]+[!?]", name.casefold())
+    placeholder = re.fullmatch(r"[?_.-]*|-\d+(\.0)?|#?n/a|#[a-z/0]+[!?]", name.casefold())
     return bool(placeholder or NO_IDENTITY.fullmatch(letters))
 
 
@@ -33,7 +34,7 @@ def parse_side(text: str) -> str | None:
     """`left`, `right`, "" for neither, or None if it is not a viewpoint. Wildbook's `upright` means upper right."""
     match = VIEWPOINT.fullmatch(re.sub(r"[\s_-]", "", text.casefold()))
     if match is None:
-        return None
+        return "" if NO_IDENTITY.fullmatch(text.casefold()) else None
     return {"l": "left", "r": "right"}[match[1][0]] if match[1] else ""
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 
 from jaguar_utils.manifest.cells import BLANK, PICTURES, SHAPE_FILES, parse_side
 from jaguar_utils.manifest.dates import CLOCK, LIKE_A_DATE, join_date
+from jaguar_utils.manifest.identities import require_individuals
 from jaguar_utils.manifest.inline_masks import is_inline_mask
 from jaguar_utils.manifest.keypoints import parse_keypoints
-from jaguar_utils.manifest.names import names_the_animal, require_individuals
-from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, READ, REQUIRED, Manifest
+from jaguar_utils.manifest.names import names_the_animal
+from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, LINKED, READ, REQUIRED, Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
-from jaguar_utils.runtime.issues import Issue, note
+from jaguar_utils.runtime.issues import Issue, fault, note
 from jaguar_utils.study.reading import ReadSettings
 
 Places = dict[str, list[int]]  # for each standard name, the places of the columns that are joined to give it
@@ -22,22 +23,44 @@ Places = dict[str, list[int]]  # for each standard name, the places of the colum
 NOT_READ = "none"
 ALIASES = {
     "path": ("file_path", "filepath", "image_path", "file_name", "filename", "file", "image", "photo"),
-    "identity": ("name", "individual", "individual_id", "individualid", "animal", "animal_id", "unique_name"),
+    "identity": (
+        "name",
+        "individual",
+        "individuals",
+        "individual_id",
+        "individualid",
+        "animal",
+        "animal_id",
+        "unique_name",
+    ),
     "mask": ("segmentation",),
     "side": ("viewpoint", "orientation", "position", "flank"),
+    "encounter": ("encounter_id", "event_id", "eventid", "sequence_id", "seq_id", "burst_id"),
+    "species": ("species", "scientificname"),
     "site": ("station", "station_id", "site_id", "trap_id", "location_id", "locationid"),
     "date": ("datetimeoriginal", "datetime", "date_time", "timestamp"),
     "theta": ("theta",),
     "keypoints": ("keypoints",),
 }
 FOLDERS = ("relativepath", "relative_path", "directory", "folder")
-MIEWID_BOX = "x y w h"  # in a table of the user's own, these may as well be a place and a size
-BOXES = {
-    "bbox_x bbox_y bbox_width bbox_height": "bbox",
-    "bbox_x bbox_y bbox_w bbox_h": "bbox",
+BOXES = {  # four columns, whose titles may all start with the same text
     "xmin ymin xmax ymax": "corners",
     "x_min y_min x_max y_max": "corners",
-    MIEWID_BOX: "bbox",
+    "x1 y1 x2 y2": "corners",
+    "left top right bottom": "corners",
+    "left top width height": "bbox",
+    "x y width height": "bbox",
+    "x y w h": "bbox",
+}
+# A column that is not read is asked about if its title and most of its cells fit these.
+PLAINLY = {
+    "side": (".+", r"(front|back|up|down|top)?[ _-]?(left|right)([ _-]?(side|flank))?|l|r"),
+    "bbox": (".+", r"[\[(]?(-?[\d.]+[,; ]+){3}[\d.]+[\])]?"),
+    "mask": (".+", r".+\.(txt|json)"),
+    "encounter": (
+        r"(.+_)?(burst|seq(uence)?|event|encounter|sighting|occurrence|visit|clip|trigger|episode|series)_?(id|no|nr|num(ber)?)?",
+        r".*\d.*",
+    ),
 }
 # A column may have another meaning: `position` can be a place. So it is read as one of these only if all cells pass.
 CELL_CHECKS: dict[str, Callable[[str], object]] = {
@@ -67,6 +90,26 @@ def _places_as_told(file: Path, header: list[str], told: Mapping[str, str]) -> P
     return places
 
 
+def _box_columns(header: list[str]) -> Iterator[tuple[str, list[str]]]:
+    for box, name in BOXES.items():
+        for title in header:
+            titles = [title.removesuffix(box.split()[0]) + end for end in box.split()]
+            if set(titles) <= set(header):
+                yield name, titles
+
+
+def _questions(cells: pd.DataFrame, places: Places) -> Iterator[Issue]:
+    """A fault for each column that plainly holds something which no other gives. `camera` may say left or right too."""
+    taken = {place for some in places.values() for place in some}
+    for place, (title, column) in enumerate(cells.items()):
+        filled = column[~column.str.casefold().isin(BLANK)]
+        for name, (titles, values) in PLAINLY.items():
+            free = name not in places and place not in taken and filled.nunique() > 1 and re.fullmatch(titles, title)
+            groups_nothing = name == "encounter" and filled.is_unique
+            if free and not groups_nothing and filled.str.fullmatch(values, case=False).mean() > 0.5:
+                yield fault("column_in_doubt", name=name, title=title)
+
+
 def _choose_columns(file: Path, cells: pd.DataFrame, told: Mapping[str, str]) -> tuple[Places, list[Issue]]:
     """The columns, and notes on doubtful ones. A date's second column is its time, and a path's first its folder."""
     header = list(cells)
@@ -76,10 +119,12 @@ def _choose_columns(file: Path, cells: pd.DataFrame, told: Mapping[str, str]) ->
     issues = []
 
     def suits(place: int, name: str) -> bool:
-        for row, cell in cells.iloc[:, place].items():
-            if name in CELL_CHECKS and cell.casefold() not in BLANK and not CELL_CHECKS[name](cell):
-                issues.append(note("column_not_read", [row], title=header[place], name=name, cell=cell[:40]))
-                return False
+        """A few cells that are no viewpoint do not cost the other photos their sides."""
+        filled = cells.iloc[:, place][lambda column: ~column.str.casefold().isin(BLANK)]
+        odd = [row for row, cell in filled.items() if name in CELL_CHECKS and not CELL_CHECKS[name](cell)]
+        if odd and (name != "side" or 2 * len(odd) >= len(filled)):
+            issues.append(note("column_not_read", odd[:1], title=header[place], name=name, cell=filled[odd[0]][:40]))
+            return False
         return True
 
     if places.get("keypoints") and not suits(places["keypoints"][0], "keypoints"):
@@ -100,10 +145,15 @@ def _choose_columns(file: Path, cells: pd.DataFrame, told: Mapping[str, str]) ->
         for place in candidates:
             if name not in places and suits(place, name):
                 places[name] = [place]
-    for box, name in BOXES.items():
-        ambiguous = box == MIEWID_BOX and set(REQUIRED) <= set(header)
-        if set(box.split()) <= set(free) and not {"bbox", "corners"} & set(places) and not ambiguous:
-            places[name] = list(map(free.index, box.split()))
+    for name, titles in _box_columns(free):
+        # `x y w h` are MiewID's. In a table of the user's own, they may as well be a place and a size.
+        sure = name == "corners" or "box" in titles[0] or (titles[2] == "w" and not set(REQUIRED) <= set(header))
+        if not {"bbox", "corners"} & set(places):
+            places["bbox"] = []
+            places[name] = list(map(free.index, titles)) if sure else []
+            if not sure:
+                issues.append(fault("column_in_doubt", name=name, title="+".join(titles)))
+    issues += _questions(cells, places)
     if "date" in places and "date" not in told and "time" in free and suits(free.index("time"), "time"):
         places["date"].append(free.index("time"))
     folders = [free.index(title) for title in FOLDERS if title in free]
@@ -139,7 +189,8 @@ def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool =
     places, issues = _choose_columns(raw.file, raw.table, told)
     laid_out = names_the_animal(settings.layout)
     if "path" not in places or not ("identity" in places or laid_out):
-        raise UserError(f"{raw.file}: needs a column of paths and one of identities. Name them with --columns.")
+        flags = " or ".join(f"--columns identity={title}" for title in header if title != "path")
+        raise UserError(f"{raw.file}: does not say which animal is which. Add {flags or 'a column `identity`'}.")
     if users_header:
         issues += _renamed_and_unused(header, places)
 
@@ -147,6 +198,13 @@ def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool =
     for name, some in places.items():
         rows = raw.table.iloc[:, some].to_numpy().tolist()
         table[name] = [_join(name, parts) if len(parts) > 1 else parts[0] for parts in rows]
+    if "side" in places and header[places["side"][0]] != "side":
+        odd = table["side"].map(parse_side).isna() & ~table["side"].str.casefold().isin(BLANK)
+        if 0 < odd.mean() < 0.5:
+            issues.append(note("no_viewpoint", table.index[odd], cells=sorted(set(table["side"][odd]))))
+            table.loc[odd, "side"] = ""
+    if "encounter" in places and "encounter" not in told and "encounter" not in header:
+        table["encounter_source"] = LINKED  # a camera's burst or a program's event may be only part of one
     if not laid_out:
         title = header[places["identity"][0]]
         if "identity" not in told and title != "identity":

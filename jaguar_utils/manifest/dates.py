@@ -11,6 +11,7 @@ from dateutil import parser
 
 from jaguar_utils.manifest.cells import BLANK
 from jaguar_utils.manifest.headers import read_header
+from jaguar_utils.manifest.names import A_DATE, stems
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue, fault, note
@@ -22,13 +23,17 @@ SERIAL = re.compile(r"(?P<days>[34]\d{4}(?P<share>[.,]\d+)?)(?P<time> \d\d?:.*)?
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(?P<share>0([.,]\d+)?)", re.IGNORECASE)
 LIKE_A_DATE = re.compile(r".*\d[-/.:]\w+[-/.:]\d.*|[34]\d{4}([.,]\d+)?")
 DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
-# The year comes first, so that day and month cannot be confused. WhatsApp's day is when the photo was sent.
+# The year comes first, so that day and month cannot be confused. WhatsApp's day is when the photo was sent, and the
+# time that Agouti puts before a camera's own name is that of the upload.
 IN_A_NAME = re.compile(
-    r"(?<![a-z\d])(?P<year>199\d|20\d\d)([-_.]?)(?P<month>[01]\d)\2(?P<day>[0-3]\d)"
-    r"(?:[ _T-]{0,2}(?P<hour>\d\d)([-_.:]?)(?P<minute>\d\d)(?:\6(?P<second>\d\d)(?:\d{3})?)?(?P<half> ?[ap]m)?)?"
+    r"(?<![a-z\d])(?!\d{14}-[a-z_]{3,}\d{4})(?P<year>199\d|20\d\d)"
+    r"([-_.]?)(?P<month>[01]\d|(?<=\D)\d)\2(?P<day>[0-3]\d|(?<=\D)\d)"
+    r"(?:[ _T-]{0,2}(?P<hour>\d\d|(?<=\D)\d(?=[-_.:]\d\d?[-_.:]\d))([-_.:]?)(?P<minute>\d\d|(?<=\D)\d(?=\6\d))"
+    r"(?:\6(?P<second>\d\d|(?<=\D)\d)(?:\d{3})?)?(?P<half> ?[ap]m)?)?"
     r"(?![a-z\d]|-WA| at )",
     re.IGNORECASE,
 )
+PAUSE = timedelta(minutes=10)  # that ends an upload or an export
 
 Timestamp = datetime | date  # a plain date if the time is not known
 
@@ -83,16 +88,25 @@ def iso_moments(texts: Iterable[str]) -> pd.Series:
     return pd.to_datetime(pd.Series(texts, dtype="str"), format="ISO8601", utc=True, errors="coerce")
 
 
+def is_a_programs_clock(texts: Iterable[str], identities: Iterable[str], places: list[str] | str = "") -> bool:
+    """Whether these are the times of an upload or an export: at one place, most animals pass by without a pause."""
+    table = pd.DataFrame({"when": iso_moments(texts), "identity": list(identities), "place": places})
+    table = table.dropna().sort_values(["place", "when"])
+    runs = (~(table.groupby("place")["when"].diff() <= PAUSE)).cumsum()
+    animals = table["identity"].groupby(runs).transform("nunique")
+    return bool((animals > max(table["identity"].nunique() / 2, 1)).mean() > 0.5)
+
+
 def _date_in_name(path: str, with_time: bool) -> str:
     match = IN_A_NAME.search(PurePosixPath(path).stem)
     if not match:
         return ""
     parts = match.groupdict("")
-    text = "{year}-{month}-{day}".format(**parts)
+    text = "{year}-{month:0>2}-{day:0>2}".format(**parts)
     try:
         date.fromisoformat(text)  # dateutil would take the 13th month for a day
         if with_time and parts["hour"]:
-            text += " {hour}:{minute}:{second:0>2}{half}".format(**parts)
+            text += " {hour}:{minute:0>2}:{second:0>2}{half}".format(**parts)
         return str(parse_date(text))
     except ValueError:
         return ""
@@ -114,7 +128,12 @@ def _fill_dates(manifest: Manifest) -> tuple[dict[int, str], list[Issue]]:
     table = manifest.table
     texts = {}
     filled_from = {"EXIF": [], "their file names": list[int]()}
-    for photo, in_name in zip(table.itertuples(), dates_in_names(table["path"].tolist()), strict=True):
+    in_names = dates_in_names(table["path"].tolist())
+    times = [text if " " in text else "" for text in in_names]
+    before_date = stems(table["path"]).str.replace(f"{A_DATE}.*", "", case=False, regex=True)
+    places = [start.replace(animal, "") for start, animal in zip(before_date, table["identity"], strict=True)]
+    uploaded = is_a_programs_clock(times, table["identity"], places)
+    for photo, in_name in zip(table.itertuples(), in_names, strict=True):
         texts[photo.row] = photo.date
         if photo.date:
             continue
@@ -122,10 +141,13 @@ def _fill_dates(manifest: Manifest) -> tuple[dict[int, str], list[Issue]]:
         if header and header.taken:
             texts[photo.row] = str(header.taken)
             filled_from["EXIF"].append(photo.row)
-        elif in_name:
+        elif in_name and not uploaded:
             texts[photo.row] = in_name
             filled_from["their file names"].append(photo.row)
-    return texts, [note("dates_filled", rows, source=source) for source, rows in filled_from.items() if rows]
+    issues = [note("dates_filled", rows, source=source) for source, rows in filled_from.items() if rows]
+    if uploaded and not all(texts.values()):
+        issues.append(note("upload_times"))
+    return texts, issues
 
 
 def read_dates(manifest: Manifest) -> Dates:

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaguar_utils.manifest.cells import PICTURES
 from jaguar_utils.manifest.inline_masks import names_a_file
 from jaguar_utils.manifest.table import FILE_COLUMNS, Manifest
 from jaguar_utils.runtime.errors import UserError
@@ -20,6 +21,7 @@ from jaguar_utils.runtime.issues import fault, note
 # A folder that holds one of these was written by a `jaguar` command, so its pictures are results and not photos.
 OUTPUT_MARKERS = {"masks.csv", "training.json", "diagnostics.csv", "export.json", "_config.yml"}
 NOT_PHOTOS = {"mask", "masks", "plates"}  # folders of pictures that look like photos by their names
+UNIQUE_NAME = 17  # letters: cameras use their own names again and again, but those have 12
 
 exists = os.path.exists  # unlike `Path.exists`, it does not raise for a name that the system refuses
 
@@ -107,12 +109,20 @@ def _match_case(manifest: Manifest, paths: pd.Series) -> pd.Series:
 
 
 def _candidates(files: SuffixIndex, photo: Any, column: str, animals: set[str]) -> list[str]:
-    """The files that a row's path may mean. One in another animal's folder, or among the masks, is not its photo."""
+    """The files that a row's path may mean. One in another animal's folder, or among the masks, is not its photo.
+
+    The suffix may be left off. The folder must fit too, unless the name is a long one or the file is in `images`.
+    """
     typed = getattr(photo, column)
     animal = fold_case(photo.identity)
     forbidden = animals - {animal} | (NOT_PHOTOS if column == "path" else set())
     forbidden -= set(path_parts(typed))
-    paths = [path for path in files.nearest(typed) if forbidden.isdisjoint(path_parts(path)[:-1])]
+    name = path_parts(typed)[-1]
+    paths = [path for suffix in ("", *PICTURES) for path in files.nearest(typed + suffix)]
+    paths = paths or [
+        path for path in files.by_name[name] if len(name) >= UNIQUE_NAME or path_parts(path)[:-1] == ["images"]
+    ]
+    paths = [path for path in paths if forbidden.isdisjoint(path_parts(path)[:-1])]
     paths = [path for path in paths if column == "path" or path != photo.path]
     return [path for path in paths if animal in path_parts(path)[:-1]] or paths
 

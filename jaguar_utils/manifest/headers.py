@@ -1,7 +1,5 @@
-"""What a photo's header says, without decoding it: its size, its EXIF turn, its camera, its time and its keywords."""
+"""What a photo's header says, without decoding it: its size, its EXIF turn, its camera, its time and its XMP."""
 
-import html
-import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,8 +25,6 @@ TURNS = {  # what each EXIF orientation does to the stored pixels
 }
 SIDEWAYS = (5, 6, 7, 8)
 RECONYX = b"\x01\xf1"  # starts the maker note of a HyperFire, whose older models give the time nowhere else
-# A keyword of digiKam or Lightroom, such as Individual|Luna.
-TAG = re.compile(r"<rdf:li[^>]*>(?:[^<]*[|/])?(?:individuals?|identity|id)[|/](?:[^<]*[|/])?([^<|/]+)<", re.IGNORECASE)
 
 register_heif_opener()
 
@@ -39,17 +35,28 @@ class Header:
     orientation: int
     camera: str  # its make and model
     taken: datetime | None
-    individuals: set[str]  # the animals that its keywords name
+    xmp: bytes
 
     @property
     def upright(self) -> tuple[int, int]:
         return self.stored[::-1] if self.orientation in SIDEWAYS else self.stored
 
-    def turn(self, mask: Mask) -> Mask:
-        return np.asarray(Image.fromarray(mask).transpose(TURNS[self.orientation]))
+    def size(self, drawn_on: str | None) -> tuple[int, int]:
+        """The size of the picture that a box or a mask was drawn on."""
+        return self.stored if drawn_on in ("stored", "stretched") else self.upright
 
-    def turn_box(self, box: Box) -> Box:
+    def upright_mask(self, mask: Mask, drawn_on: str) -> Mask:
+        image = Image.fromarray(mask)
+        return np.asarray(
+            image.transpose(TURNS[self.orientation]) if drawn_on == "stored" else image.resize(self.upright)
+        )
+
+    def upright_box(self, box: Box, drawn_on: str) -> Box:
+        """Label Studio's boxes are `stretched`: they are shares of the upright photo, times the stored size."""
         x, y, width, height = box
+        if drawn_on != "stored":
+            across, down = np.divide(self.upright, self.size(drawn_on)).tolist()
+            return x * across, y * down, width * across, height * down
         if self.orientation in (2, 3, 7, 8):
             x = self.stored[0] - x - width
         if self.orientation in (3, 4, 6, 7):
@@ -79,13 +86,12 @@ def read_header(photo: Path) -> Header | None:
             orientation = exif.get(ExifTags.Base.Orientation, 1)
             turned = image.format == "TIFF" and orientation in SIDEWAYS  # Pillow gives a TIFF's upright size
             xmp = image.info.get("xmp")
-            keywords = xmp.decode(errors="replace") if isinstance(xmp, bytes) else ""
             return Header(
                 stored=image.size[::-1] if turned else image.size,
                 orientation=orientation,
                 camera=f"{exif.get(ExifTags.Base.Make)} {exif.get(ExifTags.Base.Model)}",
                 taken=_time_taken(exif.get_ifd(ExifTags.IFD.Exif)),
-                individuals={html.unescape(name).strip() for name in TAG.findall(keywords)},
+                xmp=xmp if isinstance(xmp, bytes) else b"",
             )
     except (OSError, SyntaxError, ValueError, struct.error, Image.DecompressionBombError):
         return None

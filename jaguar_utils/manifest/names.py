@@ -1,29 +1,21 @@
-"""What paths and names say: a layout of folders, a station in a file's name, and labels that are no individuals."""
+"""What paths say: a layout of folders, a station and a time in a file's name, and which files are copies of one."""
 
 import re
-from collections.abc import Collection, Iterable
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path, PurePosixPath
+from operator import contains
+from pathlib import PurePosixPath
 
 import pandas as pd
 
-from jaguar_utils.manifest.cells import is_unidentified, parse_side
-from jaguar_utils.runtime.errors import UserError, first_few
+from jaguar_utils.manifest.identities import PLACES, TWO_GROUPS, why_not_individuals
+from jaguar_utils.runtime.errors import UserError
 
-# Some text, and then anything that starts like a date. camtrapR writes Station__Camera__2024-06-01__10-46-59(1).JPG.
-STATION_IN_NAME = re.compile(r"(.+?)(?:__.+?)?[ _-]+(?:199\d|20\d\d)[-_.]?[01]\d[-_.]?[0-3]\d(?!\d{7}).*")
-CAMERA_PREFIX = re.compile(r"(img|dsc[a-z]?|pxl|vid|mov|pict?|photo|image|frame|screenshot|whatsapp.*)[ _-]*\d*")
-PLACES = "places or cameras"
-NOT_INDIVIDUALS = {
-    PLACES: r"(station|stn|site|cam(era)?|trap|ct|card|sd|loc(ation)?|plot|grid)[ _-]*[a-z]?\d+[a-z]?"
-    r"|\d{3}[a-z_][a-z\d_]{4}",
-    "dates": r"(19|20)\d\d[-_./]\d\d([-_./]\d\d)?|\d\d[-_./]\d\d[-_./](19|20)\d\d",
-    "classes": r"(fe)?males?|(sub)?adults?|juveniles?|cubs?|true|false|yes|no"
-    r"|day|night|empty|blank|person|human|vehicle",
-}
-MOST = 2 / 3
-FIRST_ANIMAL, LAST_ANIMAL = "n01314388", "n02665250"  # among WordNet's synsets
+# Anything that starts like a date. camtrapR writes Station__Camera__2024-06-01__10-46-59(1).JPG.
+A_DATE = r"(?<!\d)(?:199\d|20\d\d)(?:[01]\d[0-3]\d(?!\d{7})|[-_.][01]?\d[-_.][0-3]?\d)[^a-z]*(?:T\d[^a-z]*)?"
+STATION = r"(station|stn|site|trap|loc(ation)?)[ _-]?([a-z]?\d+[a-z]?|[a-z])"
+NO_STATION = r"(img|dsc[a-z]?|pxl|vid|mov|pict?|photo|image|frame|screenshot|whatsapp.*)[ _-]*\d*|left|right|l|r"
+# What a program adds to the name of a photo that it has changed. Roboflow writes IMG_0001_JPG.rf.HASH.jpg.
+CHANGED = r"\.rf\..*|(?<=\d{3})(?:[._](?:jpe?g|png)\b|[ ._-]+(?:jpe?g_|png_|aug|flip|mirror|rot|copy|crop|edit))[^/]*$"
 
 
 @cache
@@ -47,59 +39,65 @@ def names_the_animal(layout: str | None) -> bool:
     return "{identity}" in (layout or "")
 
 
-def station_in(path: str) -> str:
-    match = STATION_IN_NAME.fullmatch(PurePosixPath(path).stem)
-    station = match[1] if match else ""
-    return "" if CAMERA_PREFIX.fullmatch(station.casefold()) or parse_side(station) else station
+def settled_layout(layout: str | None, paths: pd.Series) -> str | None:
+    """`{identity}_*` may mean a folder's name or a file's. The one that gives several animals is taken."""
+    if not layout or not re.search(r"\{identity\}[^/]*\*[^/]*$|\*[^/]*\{identity\}[^/]*$", layout):
+        return layout
+    in_names = f"**/{layout}.*"
+    labels = {form: [in_layout(form, path).get("identity", "") for path in paths] for form in (in_names, layout)}
+    several = [form for form in labels if len(set(labels[form]) - {""}) > 1]
+    likely = [form for form in several if not why_not_individuals(labels[form])] or several or [layout]
+    if labels[likely[0]] != labels[likely[-1]]:
+        raise UserError(
+            f"The layout {layout!r} fits both folders and files, as in {paths.iloc[0]}. If the file's name gives the "
+            f'animal, add --layout "{in_names}". If the folder\'s does, add --layout "{layout}/*".'
+        )
+    return likely[-1]
+
+
+def stems(paths: pd.Series) -> pd.Series:
+    return paths.map(lambda path: PurePosixPath(path).stem).astype("str")
+
+
+def _possible_stations(paths: pd.Series) -> list[pd.Series]:
+    """The parts of names with a date: any that is called a station, the text before the date, and then each word."""
+    names = stems(paths)
+    undated = names.str.replace(A_DATE, "__", n=1, case=False, regex=True)
+    names = undated.where(undated != names, "")
+    called = names.str.extract(f"(?<![a-z])({STATION})(?![a-z])", flags=re.IGNORECASE)[0]
+    first = names.str.split("__").str[0].str.strip(" _-")
+    words = names.str.strip(" _-").str.split("_+", expand=True)
+    places = [
+        words[number].str.strip(" -")
+        for number in words
+        if words[number].str.contains(r"^\D.{2}", na=False).mean() > 0.5
+        and why_not_individuals(words[number].dropna()) in ("", PLACES, TWO_GROUPS)
+    ]
+    return [part.fillna("") for part in (called, first, *places)]
 
 
 def stations_in_names(paths: pd.Series, identities: pd.Series) -> pd.Series | str:
-    """Each photo's station, if nearly all the names start with one, and else "". A station sees several animals."""
-    stations = paths.map(station_in).astype("str")
-    known = stations != ""
-    sees_several = (identities[known].groupby(stations).nunique() > 1).any()
-    named_after_animal = sum(
-        identity.casefold() in station.casefold() for identity, station in zip(identities, stations, strict=True)
-    )
-    half = len(paths) / 2
-    likely = sees_several and known.mean() >= 0.9 and 1 < stations.nunique() <= half and named_after_animal < half
-    return stations if likely else ""
+    """Each photo's station, if nearly all the names hold one, and else "". A station sees several animals."""
+    for part in _possible_stations(paths):
+        stations = part.mask(part.str.fullmatch(NO_STATION, case=False), "")
+        known = stations != ""
+        if known.mean() < 0.9 or stations.nunique() < 2:
+            continue
+        sees_several = (identities[known].groupby(stations).nunique() > 1).any()
+        named_after_animal = sum(map(contains, stations.str.casefold(), identities.str.casefold()))
+        shared = sees_several and stations.nunique() <= 0.8 * len(paths) and named_after_animal < len(paths) / 2
+        if shared or stations[known].str.fullmatch(STATION, case=False).all():
+            return stations
+    return ""
 
 
-@cache
-def _animal_words() -> set[str]:
-    """WordNet's common and Latin names of animals, from the list that timm ships. Importing timm would take seconds."""
-    file = Path(getattr(find_spec("timm"), "origin", "")).with_name("data") / "_info/imagenet_synset_to_lemma.txt"
-    words = set()
-    for line in file.read_text("utf-8").splitlines():
-        synset, names = line.split("\t")
-        if FIRST_ANIMAL <= synset <= LAST_ANIMAL:
-            words.update(names.casefold().split(", "))
-    return words
-
-
-def _is_species(name: str) -> bool:
-    """As `nyala`, `Eurasian lynx` or `Panthera onca`."""
-    words = re.split(r"[\s_]+", name.casefold())
-    return all(map(str.isalpha, words)) and bool({" ".join(words), words[-1]} & _animal_words())
-
-
-def why_not_individuals(labels: Iterable[str]) -> str:
-    """What most of these labels seem to be, if not the names of individuals."""
-    names = [name for name in set(labels) if not is_unidentified(name)]
-    if len(names) < 2:
-        return ""
-    for kind, pattern in NOT_INDIVIDUALS.items():
-        if sum(bool(re.fullmatch(pattern, name, re.IGNORECASE)) for name in names) >= MOST * len(names):
-            return kind
-    return "species" if sum(map(_is_species, names)) >= MOST * len(names) else ""
-
-
-def require_individuals(file: Path, title: str, labels: Collection[str]) -> None:
-    """A column that was only guessed to hold the identity must hold something that can be one."""
-    if kind := why_not_individuals(labels):
-        raise UserError(
-            f"{file}: the values of `{title}` ({first_few(sorted(set(labels) - {''}), 3)}) look like {kind}, and not "
-            "like individuals. Say which one names the animal with --columns identity=NAME. If it is this one, add "
-            f"--columns identity={title}."
-        )
+def copies_by_name(paths: pd.Series, identities: pd.Series) -> pd.Series:
+    """A name that the changed copies of one photo share, such as IMG_0001 and IMG_0001_dark. Other photos get ""."""
+    names = paths.str.replace(r"\.\w+$", "", regex=True)
+    originals = names.str.replace(CHANGED, "", case=False, regex=True)
+    shortened = originals.str.replace(r"(?<=\d{3})[ ._-][^/]*?[a-z)]\d*$", "", case=False, regex=True)
+    originals = shortened.where(shortened.isin(names), originals)
+    # A name that ends with the animal's own is that of all its photos.
+    own = pd.Series(map(str.endswith, originals, identities), paths.index, bool)
+    groups = paths.groupby([identities, originals.mask(own, names)])
+    return ("copies-" + groups.ngroup().astype("str")).where(groups.transform("nunique") > 1, "")

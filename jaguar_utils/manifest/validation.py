@@ -2,25 +2,18 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from jaguar_utils.manifest.cells import (
-    BLANK,
-    box_text,
-    is_blank_box,
-    is_unidentified,
-    parse_box,
-    parse_side,
-    turned_box,
-)
+from jaguar_utils.manifest.cells import BLANK, box_text, is_blank_box, parse_box, parse_side, turned_box
 from jaguar_utils.manifest.columns import NOT_READ
+from jaguar_utils.manifest.identities import without_identity
 from jaguar_utils.manifest.inline_masks import is_inline_mask, polygon_as_box
 from jaguar_utils.manifest.keypoints import keypoints_text, parse_keypoints
-from jaguar_utils.manifest.names import in_layout, names_the_animal, stations_in_names
+from jaguar_utils.manifest.names import copies_by_name, in_layout, names_the_animal, settled_layout, stations_in_names
 from jaguar_utils.manifest.table import (
     COLUMNS,
     FILE_COLUMNS,
@@ -57,7 +50,7 @@ def _upright_box(cells: dict[str, str]) -> str:
 def _clean_row(cells: dict[str, str]) -> dict[str, str]:
     """One row in its standard form. A cell that cannot be read raises a `UserError`."""
     row = {}
-    for name in COLUMNS:
+    for name in (*COLUMNS, "species"):
         text = cells.get(name, "")
         if name not in REQUIRED and text.casefold() in BLANK:
             text = ""
@@ -89,12 +82,13 @@ def _clean_table(raw: Manifest, layout: str | None) -> tuple[pd.DataFrame, list[
     """The rows that can be read, and a fault for each other one. What the layout reads from a path wins."""
     rows = []
     faults = []
+    layout = layout and settled_layout(layout, raw.table["path"])
     for number, cells in raw.table.to_dict("index").items():
         try:
             rows.append({"row": number} | _clean_row(cells | in_layout(layout, cells["path"])))
         except UserError as error:
             faults.append(fault("bad_cell", [number], why=str(error)))
-    table = pd.DataFrame(rows, columns=["row", *READ]).astype(dict.fromkeys(READ, "str"))
+    table = pd.DataFrame(rows, columns=["row", "species", *READ]).astype(dict.fromkeys(["species", *READ], "str"))
     if names_the_animal(layout) and rows and not table["identity"].any():
         example = f"Its first path is {rows[0]['path']}"
         raise UserError(f"{raw.file}: no photo's path fits the layout {layout!r}. {example}. Correct the layout.")
@@ -129,19 +123,17 @@ def _rows_of_split(table: pd.DataFrame, split: str, file: Path) -> pd.DataFrame:
     return table[table["split"] == split.casefold()]
 
 
-def _unidentified(table: pd.DataFrame, more_labels: Collection[str]) -> tuple[pd.Series, list[Issue]]:
-    """Which rows have no identity. `more_labels` are the user's own ways of saying so."""
-    labels = table["identity"]
-    unknown = labels.map(is_unidentified).astype(bool) | labels.str.casefold().isin(
-        list(map(str.casefold, more_labels))
-    )
-    issues = []
-    if unknown.any():
-        issues.append(note("no_identity", table["row"][unknown], labels=sorted(set(labels[unknown]) - {""})))
-    for name in sorted(set(labels[~unknown])):
-        if name.casefold() in BLANK:
-            issues.append(note("name_like_a_blank", table["row"][labels == name], name=name))
-    return unknown, issues
+def _apart_by_species(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Issue]]:
+    """Programs let each species have its own names, so one name in two species is two animals."""
+    species = table.pop("species").str.capitalize()
+    shared = species.mask(species == "").groupby(table["identity"]).transform("nunique") > 1
+    shared &= table["identity"] != ""
+    if not shared.any():
+        return table, []
+    issue = note("names_in_two_species", table["row"][shared], names=sorted(set(table["identity"][shared])))
+    return table.assign(identity=table["identity"].mask(shared, (species + " " + table["identity"]).str.strip())), [
+        issue
+    ]
 
 
 def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manifest:
@@ -155,6 +147,11 @@ def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manife
         if stations := sorted(set(table["site"]) - {""}):
             issues.append(note("sites_from_names", stations=stations))
 
+    copies = copies_by_name(table["path"], table["identity"])
+    linked = (table["encounter"] == "") & (copies != "")
+    table.loc[linked, "encounter"] = copies
+    table.loc[linked, "encounter_source"] = LINKED
+
     boxes = table["mask"].map(polygon_as_box).astype("str")
     rectangular = boxes != ""
     if rectangular.any():
@@ -167,10 +164,11 @@ def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manife
         table = _rows_of_split(table, split, raw.file)
         issues.append(note("one_split", split=split, used=len(table), total=total))
 
-    unknown, identity_issues = _unidentified(table, settings.unidentified)
-    held_out = table[unknown & (table["split"] != "")].assign(identity="").sort_values(SORT_ORDER, ignore_index=True)
+    unknown, identity_issues = without_identity(table, settings)
+    table, species_issues = _apart_by_species(table.assign(identity=table["identity"].mask(unknown, "")))
+    held_out = table[unknown & (table["split"] != "")].sort_values(SORT_ORDER, ignore_index=True)
     table = table[~unknown]
-    issues += [*identity_issues, *_spelling_faults(table, raw)]
+    issues += [*identity_issues, *species_issues, *_spelling_faults(table, raw)]
     unlabelled = replace(raw, table=held_out, issues=(), unlabelled=None) if len(held_out) else None
     table = table.sort_values(SORT_ORDER, ignore_index=True)
     return replace(raw, table=table, unlabelled=raw.unlabelled if raw.kaggle else unlabelled).with_issues(issues)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import cv2
@@ -22,8 +23,14 @@ from jaguar_utils.runtime.samples import evenly_spaced
 
 SLACK = 0.02  # of the photo's side: a box that reaches no further past the edge is only drawn loosely
 MIN_INSIDE = 0.5  # of a box's area
+MANY = 0.25  # of the boxes: so many do not leave their photos by being drawn loosely
 SAMPLE = 24  # turned photos that are looked at
 CLEAR = {"mask": 0.2, "bbox": 0.4}  # the mean log ratio of detail from which one reading is clearly the better
+DRAWN_ON = {
+    "upright": "on the upright photos",
+    "stored": "before that turn, on the stored pixels",
+    "stretched": "on the upright photos and then stretched to the stored size, as Label Studio does",
+}
 
 Headers = dict[int, Header]  # by the index of the manifest's table
 
@@ -47,28 +54,28 @@ def _outline(mask: Mask) -> Mask:
     return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > 0
 
 
-def _evidence(manifest: Manifest, photo: Any, header: Header, column: str) -> float:
-    """From -1 to 1: how much better a mask follows edges, or a box holds detail, if it is on the stored pixels."""
+def _evidence(manifest: Manifest, photo: Any, header: Header, column: str, reading: str) -> float:
+    """From -1 to 1: how much better a mask follows edges, or a box holds detail, in this reading than upright."""
     try:
         rgb = read_photo(manifest.locate(photo.path), None).rgb
     except UserError:
         return 0
     detail = cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
 
-    def mean_detail(on_stored: bool) -> float:
+    def mean_detail(drawn_on: str) -> float:
         if column == "mask":
-            mask = _mask(manifest, photo.mask, header.stored if on_stored else header.upright)
+            mask = _mask(manifest, photo.mask, header.size(drawn_on))
             if mask is None:
                 return 0
-            values = detail[_outline(header.turn(mask) if on_stored else mask)]
+            values = detail[_outline(header.upright_mask(mask, drawn_on))]
         else:
-            box = header.turn_box(parse_box(photo.bbox)) if on_stored else parse_box(photo.bbox)
+            box = header.upright_box(parse_box(photo.bbox), drawn_on)
             if _overshoot(box, header.upright) > SLACK:
                 return 0
             values = detail[box_slices(box, rgb.shape)]
         return values.mean() if values.size else 0
 
-    return float(np.clip(np.log((mean_detail(True) + 1e-3) / (mean_detail(False) + 1e-3)), -1, 1))
+    return float(np.clip(np.log((mean_detail(reading) + 1e-3) / (mean_detail("upright") + 1e-3)), -1, 1))
 
 
 def _check_turned(manifest: Manifest, turned: Headers) -> Iterator[Issue]:
@@ -78,26 +85,35 @@ def _check_turned(manifest: Manifest, turned: Headers) -> Iterator[Issue]:
         drawn = table[(table[column] != "") & (table[column] != table["path"])]
         if drawn.empty:
             continue
-        sample = evenly_spaced(drawn, SAMPLE).itertuples()
-        evidence = np.mean([_evidence(manifest, photo, turned[photo.Index], column) for photo in sample])
-        if evidence > CLEAR[column]:
+        sample = list(evenly_spaced(drawn, SAMPLE).itertuples())
+        # A file that states the stored size of a sideways photo may mean any of the three.
+        stated = any(
+            manifest.sizes.get(photo.row) == turned[photo.Index].stored != turned[photo.Index].upright
+            for photo in sample
+        )
+        evidence = {"upright": 0.0}
+        for reading in ("stored", "stretched") if stated else ("stored",):
+            evidence[reading] = fmean(
+                _evidence(manifest, photo, turned[photo.Index], column, reading) for photo in sample
+            )
+        if stated or evidence["stored"] > CLEAR[column]:
+            best, *others = sorted(evidence, key=evidence.__getitem__, reverse=True)
             raise UserError(
                 f"{manifest.file}: EXIF turns {count(len(drawn), 'photo')} upright, such as {drawn['name'].iloc[0]}, "
-                f"and their {called} seem to have been drawn before that turn, on the stored pixels. If so, add "
-                "--drawn-on stored. If not, add --drawn-on upright."
+                f"and their {called} seem to have been drawn {DRAWN_ON[best]}. If so, add --drawn-on {best}. If not, "
+                f"add --drawn-on {' or '.join(others)}."
             )
-        if evidence > -CLEAR[column]:
+        if evidence["stored"] > -CLEAR[column]:
             yield note("drawn_on_upright", drawn["row"], called=called)
 
 
-def _read_shape_files(manifest: Manifest, headers: Headers, on_stored: bool) -> Manifest:
+def _read_shape_files(manifest: Manifest, headers: Headers, drawn_on: str | None) -> Manifest:
     """Put the outline that a YOLO or labelme file holds in place of its name."""
     table = manifest.table.copy()
     faults = []
     for photo in table.loc[list(headers)].itertuples():
         if photo.mask.casefold().endswith(SHAPE_FILES):
-            header = headers[photo.Index]
-            size = header.stored if on_stored else header.upright
+            size = headers[photo.Index].size(drawn_on)
             try:
                 mask, box = read_shapes(manifest.locate(photo.mask), photo.identity, size)
                 table.loc[photo.Index, ["mask", "bbox"]] = mask, photo.bbox or box
@@ -106,8 +122,8 @@ def _read_shape_files(manifest: Manifest, headers: Headers, on_stored: bool) -> 
     return replace(manifest, table=table).with_issues(faults)
 
 
-def _turn_upright(manifest: Manifest, turned: Headers) -> Manifest:
-    """Turn the boxes, masks and keypoints that were drawn on the stored pixels."""
+def _turn_upright(manifest: Manifest, turned: Headers, drawn_on: str) -> Manifest:
+    """Put the boxes, masks and keypoints of the photos that EXIF turns onto the upright photos."""
     table = manifest.table.copy()
     sizes = dict(manifest.sizes)
     faults = []
@@ -116,16 +132,16 @@ def _turn_upright(manifest: Manifest, turned: Headers) -> Manifest:
         if sizes.get(photo.row) == header.stored:
             sizes[photo.row] = header.upright
         if photo.bbox:
-            table.at[photo.Index, "bbox"] = box_text(header.turn_box(parse_box(photo.bbox)))
+            table.at[photo.Index, "bbox"] = box_text(header.upright_box(parse_box(photo.bbox), drawn_on))
         points = parse_keypoints(photo.keypoints) or {}
-        upright = {name: header.turn_box((x, y, 1, 1))[:2] for name, (x, y) in points.items()}
+        upright = {name: header.upright_box((x, y, 1, 1), drawn_on)[:2] for name, (x, y) in points.items()}
         table.at[photo.Index, "keypoints"] = keypoints_text(upright)
-        if photo.mask not in ("", photo.path):
+        if photo.mask not in ("", photo.path) and drawn_on != "upright":
             mask = _mask(manifest, photo.mask, header.stored)
             if mask is None:
                 faults.append(fault("mask_not_at_stored_size", [photo.row], size=header.stored))
             else:
-                table.at[photo.Index, "mask"] = run_lengths(header.turn(mask))
+                table.at[photo.Index, "mask"] = run_lengths(header.upright_mask(mask, drawn_on))
     return replace(manifest, table=table, sizes=sizes).with_issues(faults)
 
 
@@ -134,12 +150,13 @@ def _fits_as_corners(box: Box, size: tuple[int, int]) -> bool:
     return right > left and bottom > top and _overshoot((left, top, right - left, bottom - top), size) <= SLACK
 
 
-def _check_boxes(manifest: Manifest, headers: Headers) -> Iterator[Issue]:
-    """A box may reach past its photo's edge. But if all fit when they are read as two corners, they may be those."""
+def _check_boxes(manifest: Manifest, headers: Headers, drawn_on: str | None) -> Iterator[Issue]:
+    """A box may reach past its photo's edge. But if many do, they are corners, or belong to other photos."""
     outside = []
     clipped = []
     all_corners = bool(manifest.box_column)
-    for photo in manifest.table.loc[list(headers)].query("bbox != ''").itertuples():
+    boxed = manifest.table.loc[list(headers)].query("bbox != ''")
+    for photo in boxed.itertuples():
         box = parse_box(photo.bbox)
         size = headers[photo.Index].upright
         all_corners &= _fits_as_corners(box, size)
@@ -150,13 +167,16 @@ def _check_boxes(manifest: Manifest, headers: Headers) -> Iterator[Issue]:
             yield fault("box_outside", [photo.row], size=size)
         elif _overshoot(box, size) > SLACK:
             clipped.append(photo.row)
-    if all_corners and (past := outside + clipped):
+    past = outside + clipped
+    if all_corners and past:
         title = manifest.box_column
         raise UserError(
             f"{manifest.file}: read as x, y, width and height, {len(past):,} of its boxes leave the photo, as in "
             f"{manifest.place(past[0])}. Read as two corners, none does. If they are corners, add --columns "
-            f"corners={title}. If not, add --columns bbox={title}."
+            f"corners={title}. If not, add --columns bbox={title} --drawn-on upright."
         )
+    if drawn_on is None and not manifest.sizes and len(past) > max(MANY * len(boxed), 2):
+        yield fault("boxes_of_other_photos", number=len(past), total=len(boxed), place=manifest.place(past[0]))
     if clipped:
         yield note("boxes_clipped", clipped)
 
@@ -169,11 +189,11 @@ def fit_annotations(manifest: Manifest, drawn_on: str | None) -> Manifest:
     headers = {index: header for index, header in zip(paths.index, read, strict=True) if header}
     turned = {index: header for index, header in headers.items() if header.orientation in TURNS}
 
-    fitted = _read_shape_files(manifest, headers, on_stored=drawn_on == "stored")
+    fitted = _read_shape_files(manifest, headers, drawn_on)
     if drawn_on is None:
         fitted = fitted.with_issues(_check_turned(fitted, turned))
-    elif drawn_on == "stored":
-        fitted = _turn_upright(fitted, turned)
-    fitted = fitted.with_issues(_check_boxes(fitted, headers))
+    else:
+        fitted = _turn_upright(fitted, turned, drawn_on)
+    fitted = fitted.with_issues(_check_boxes(fitted, headers, drawn_on))
     fitted = fitted.without_rows(fitted.faults[len(manifest.faults) :])
     return replace(fitted, unlabelled=manifest.unlabelled and fit_annotations(manifest.unlabelled, drawn_on))

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from jaguar_utils.runtime.errors import choices
 from jaguar_utils.runtime.settings import Keyword, Names, Settings, at_commas, keyword
 
-READING = ("columns", "layout", "unidentified", "drawn_on")
+READING = ("columns", "layout", "unidentified", "identified", "drawn_on")
 TOLD_COLUMNS = (
     "path",
     "identity",
@@ -23,6 +23,7 @@ TOLD_COLUMNS = (
     "theta",
     "split",
     "keypoints",
+    "species",
 )
 LAYOUT_NAMES = ("identity", "site", "side", "encounter", "date", "split", "species")
 
@@ -33,7 +34,8 @@ class ReadSettings(Settings):
     columns: dict[str, str] = Field(default_factory=dict)
     layout: str | None = None
     unidentified: Names = ()
-    drawn_on: Annotated[Literal["upright", "stored"], Keyword] | None = None
+    identified: Names = ()
+    drawn_on: Annotated[Literal["upright", "stored", "stretched"], Keyword] | None = None
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from jaguar_utils.manifest.file_search import resolve_paths
 from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.manifest.headers import read_header
 from jaguar_utils.manifest.json_files import read_json
-from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.manifest.table import LINKED, Manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import check_count
 from jaguar_utils.runtime.issues import fault, note
@@ -26,10 +26,11 @@ BOX = ["bboxx", "bboxy", "bboxwidth", "bboxheight"]
 # For each table, the columns that it must have and those that it may have.
 TABLES = {
     "deployments": ("deploymentid", "locationid locationname"),
-    "media": ("mediaid deploymentid timestamp filepath", "filename filemediatype"),
+    "media": ("mediaid deploymentid timestamp filepath", "filename filemediatype sequenceid"),
     "observations": (
         "observationid deploymentid",
-        "mediaid eventid eventstart eventend observationlevel observationtype count individualid " + " ".join(BOX),
+        "mediaid eventid eventstart eventend sequenceid observationlevel observationtype count individualid "
+        "scientificname bboxx bboxy bboxwidth bboxheight",
     ),
 }
 
@@ -60,7 +61,13 @@ def _table(file: Path, package: _Package, name: str) -> pd.DataFrame:
 
 
 def _by_photo(events: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
-    """An observation of a whole event holds for the media of its deployment between its start and its end."""
+    """An observation of a whole event holds for the media of its deployment between its start and its end.
+
+    Before version 1, it names a sequence of media instead.
+    """
+    events = events.assign(**dict.fromkeys(BOX, ""))
+    if events["sequenceid"].all():
+        return events.drop(columns="mediaid").merge(media[["sequenceid", "mediaid"]])
     media = media.assign(when=iso_moments(media["timestamp"])).dropna(subset="when").sort_values("when")
     by_deployment = {name: part.set_index("when")["mediaid"] for name, part in media.groupby("deploymentid")}
     spans = zip(events["deploymentid"], iso_moments(events["eventstart"]), iso_moments(events["eventend"]), strict=True)
@@ -68,12 +75,15 @@ def _by_photo(events: pd.DataFrame, media: pd.DataFrame) -> pd.DataFrame:
         list(by_deployment[name][start:end]) if name in by_deployment and start <= end else []
         for name, start, end in spans
     ]
-    events = events.assign(mediaid=pd.Series(within, events.index, object), **dict.fromkeys(BOX, ""))
+    events = events.assign(mediaid=pd.Series(within, events.index, object))
     return events.explode("mediaid").dropna(subset="mediaid").astype("str")
 
 
 def _sightings(observations: pd.DataFrame, media: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """A row for each known animal in each photo, and the number of photos in which it cannot be told from another."""
+    # A point, which has no size, marks where an animal is but gives no box.
+    observations = observations.copy()
+    observations.loc[~(pd.to_numeric(observations["bboxwidth"], errors="coerce") > 1e-6), BOX] = ""
     of_event = (observations["mediaid"] == "") | (observations["observationlevel"] == "event")
     of_animal = observations["observationtype"].isin(["animal", ""])
     of_photos = observations[~of_event]
@@ -93,7 +103,7 @@ def _sightings(observations: pd.DataFrame, media: pd.DataFrame) -> tuple[pd.Data
     sightings["boxed"] = boxed = sightings["bboxx"] != ""
     sightings.loc[~boxed, BOX] = only_box.reindex(sightings["mediaid"][~boxed], fill_value="").to_numpy()
     sightings = sightings.sort_values("boxed", ascending=False, kind="stable")
-    sightings = sightings.drop_duplicates(["mediaid", "individualid"])
+    sightings = sightings.drop_duplicates(["mediaid", "individualid", "scientificname"])
 
     several = sightings["mediaid"].duplicated(keep=False) | (pd.to_numeric(sightings["count"], errors="coerce") > 1)
     several |= sightings["mediaid"].isin(boxes["mediaid"][boxes["mediaid"].duplicated()])
@@ -132,7 +142,7 @@ def convert(data: Path, settings: ReadSettings) -> Manifest | None:
     named_as_photo = (media["filemediatype"] == "") & media["filepath"].str.casefold().str.endswith(PICTURES)
     photos = media[media["filemediatype"].str.startswith("image") | named_as_photo].drop_duplicates("mediaid")
     sightings, unclear = _sightings(observations, photos)
-    joined = sightings.drop(columns="deploymentid").merge(photos, on="mediaid", suffixes=("", "_media"))
+    joined = sightings.merge(photos, on="mediaid", suffixes=("_observation", ""))
     deployments = deployments.drop_duplicates("deploymentid")
     joined = joined.merge(deployments, "left", "deploymentid", suffixes=("", "_deployment")).fillna("")
     if joined.empty:
@@ -144,14 +154,17 @@ def convert(data: Path, settings: ReadSettings) -> Manifest | None:
 
     online = joined["filepath"].str.contains("://")
     file_names = first_filled(joined["filename"], joined["filepath"].map(lambda url: PurePosixPath(url).name))
+    if photos["filename"][photos["filename"] != ""].duplicated().any():
+        file_names = joined["deploymentid"] + "/" + file_names  # as Trapper's downloads are laid out
     told = [title for title in joined if title in map(heading, settings.columns.values())]
     table = joined[told].assign(
         path=joined["filepath"].mask(online, file_names),
         identity=joined["individualid"],
         date=joined["timestamp"].str.replace(r"(Z|[+-]\d\d:?\d\d)$", "", regex=True).str.replace("T", " "),
         site=first_filled(joined["locationid"], joined["locationname"], joined["deploymentid"]),
-        # If only some have an event, the others could never be matched. Then all are inferred from their times.
-        encounter=joined["eventid"] if joined["eventid"].all() else "",
+        species=joined["scientificname"],
+        encounter=first_filled(joined["eventid"], joined["sequenceid"]),
+        encounter_source=LINKED,  # an event ends at a pause of a minute or two
     )
     issue = note(
         "read_as_camtrap_dp",

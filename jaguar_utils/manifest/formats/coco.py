@@ -3,7 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,34 +12,24 @@ import pandas as pd
 from pydantic import BaseModel, BeforeValidator
 
 from jaguar_utils.imaging.frames import Box, pad_box
-from jaguar_utils.manifest.columns import ALIASES, NOT_READ, heading, standard_columns
-from jaguar_utils.manifest.dates import iso_moments
+from jaguar_utils.manifest.columns import ALIASES, heading, standard_columns
+from jaguar_utils.manifest.dates import is_a_programs_clock
+from jaguar_utils.manifest.identities import require_individuals
 from jaguar_utils.manifest.json_files import Id, read_json
-from jaguar_utils.manifest.names import names_the_animal, require_individuals
+from jaguar_utils.manifest.names import names_the_animal
 from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.runtime.errors import UserError, first_few
+from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import check_count
-from jaguar_utils.runtime.issues import Issue, fault, note
+from jaguar_utils.runtime.issues import fault, note
 from jaguar_utils.study.reading import ReadSettings
 
 Fields = dict[str, Any]  # all that is known of one annotation
-Keys = dict[str, tuple[str, ...]]  # the fields that may hold each column
 
 IDENTITY = ("identity", *ALIASES["identity"], "attribute_id")
-# Where each column may be, in an annotation, its `attributes` or its image. COCO Camera Traps has the later names.
-KEYS: Keys = {
-    "mask": ("segmentation",),
-    "bbox": ("bbox",),
-    "side": ("side", *ALIASES["side"]),
-    "encounter": ("encounter",),
-    "site": ("site", "station", "image_location"),
-    "date": ("date", "date_captured", "datetime"),
-    "split": ("split",),
-    "theta": ("theta",),
-    "keypoints": ("keypoints",),
-}
+# Under an alias, a `side` that is none gives a note instead of a fault.
+TITLES = {"segmentation": "mask", "side": "viewpoint", "image_location": "station", "date_captured": "timestamp"}
+NOT_COLUMNS = ["_image", "mask", "plate", "origin"]  # in these files, such a field means something else
 NOT_ANIMALS = {"empty", "blank", "animal", "person", "human", "vehicle"}
-EXPORT_SECONDS = 600  # or one for each image: dates that all lie within it come from a converter
 
 
 class _Image(BaseModel, extra="allow"):
@@ -81,12 +72,12 @@ def _fields(annotation: _Annotation, image: _Image | None, category: str) -> Fie
     if degrees and isinstance(degrees, int | float):
         fields["theta"] = math.radians(degrees)
     fields |= attributes | by_heading(annotation.model_extra)
-    return fields | {"category": _text(fields, ["category"]), "_image": image}
+    return fields | {"category": _text(fields["category"]), "path": image and image.file_name, "_image": image}
 
 
-def _text(fields: Fields, keys: Iterable[str]) -> str:
-    """The value of the first of these keys that has one."""
-    value = next((fields[key] for key in keys if fields.get(key) not in (None, "", [], [[]])), "")
+def _text(value: Any) -> str:
+    if value in (None, [], [[]]):
+        return ""
     return json.dumps(value) if isinstance(value, list | dict) else str(value).strip()
 
 
@@ -99,20 +90,16 @@ def _root(file: Path, images: list[_Image]) -> Path:
     return max(places, key=lambda place: sum((place / name).is_file() for name in names))
 
 
-def _identity_key(file: Path, annotations: list[Fields], told: str | None) -> tuple[str, Issue]:
+def _identity_title(file: Path, table: pd.DataFrame) -> str:
     """The field that names each annotation's animal. If there is none, it is the category."""
-    categories = sorted({fields["category"] for fields in annotations})
-    filled = (key for key in ([told] if told else IDENTITY) if any(_text(fields, [key]) for fields in annotations))
-    key = next(filled, "category")
-    title = key.removeprefix("attribute_")
-    if not told and key == "category" and (len(categories) < 2 or NOT_ANIMALS & set(map(str.casefold, categories))):
+    title = next((key for key in IDENTITY if key in table), "category")
+    categories = set(table.get("category", ()))
+    if title == "category" and (len(categories) < 2 or NOT_ANIMALS & set(map(str.casefold, categories))):
         raise UserError(
             f"{file}: does not say which animal is which. Give each annotation an `identity` or a `name`, or say which "
             "field names the animal with --columns identity=NAME."
         )
-    if not told and key != "identity":
-        require_individuals(file, title, [_text(fields, [key]) for fields in annotations])
-    return key, note("coco_identities", title=title, told=bool(told), categories=categories)
+    return title
 
 
 def _is_part_of(part: Box, whole: Box) -> bool:
@@ -126,7 +113,7 @@ def _body_parts(annotations: list[Fields], identity_keys: Sequence[str]) -> set[
     by_animal = defaultdict(list)
     for fields in annotations:
         box = fields.get("bbox")
-        identity = _text(fields, identity_keys)
+        identity = next(filter(None, (_text(fields.get(key)) for key in identity_keys)), "")
         if identity and isinstance(box, list) and len(box) == 4 and all(isinstance(n, int | float) for n in box):
             by_animal[id(fields["_image"]), identity].append((fields["category"], tuple(box)))
     inside = defaultdict(list)
@@ -134,31 +121,6 @@ def _body_parts(annotations: list[Fields], identity_keys: Sequence[str]) -> set[
         for category, box in boxes:
             inside[category].append(any(other != category and _is_part_of(box, whole) for other, whole in boxes))
     return {category for category, votes in inside.items() if 2 * sum(votes) > len(votes)}
-
-
-def _date_keys(annotations: list[Fields]) -> tuple[Keys, list[Issue]]:
-    """Labelling tools give every image one date, or that of the export. Then `seq_id` gives the encounters."""
-    undated: Keys = {"date": (), "encounter": ("encounter", "seq_id")}
-    dates = {_text(fields, KEYS["date"]) for fields in annotations} - {"", "0"}
-    if len(dates) < 2:
-        return undated, []
-    moments = iso_moments(list(dates))
-    only_captured = dates <= {_text(fields, ["date_captured"]) for fields in annotations} and moments.notna().all()
-    if only_captured and (moments.max() - moments.min()).total_seconds() <= max(EXPORT_SECONDS, len(dates)):
-        return undated, [note("coco_export_dates")]
-    return {}, []
-
-
-def _told_keys(file: Path, annotations: list[Fields], columns: Mapping[str, str]) -> dict[str, str]:
-    """The field that the user names for each column."""
-    told = {name: heading(key) for name, key in columns.items()}
-    known = {key for fields in annotations for key in fields} - {"_image"}
-    for key in told.values():
-        if key not in known and key != NOT_READ:
-            raise UserError(f"{file}: no annotation or image has `{key}`. They have {first_few(sorted(known), 30)}.")
-    if told.get("identity") == "id" and any(fields["attribute_id"] for fields in annotations):
-        told["identity"] = "attribute_id"
-    return told
 
 
 def convert(file: Path, settings: ReadSettings) -> Manifest | None:
@@ -174,36 +136,44 @@ def convert(file: Path, settings: ReadSettings) -> Manifest | None:
         _fields(annotation, images.get(annotation.image_id), categories.get(annotation.category_id, ""))
         for annotation in coco.annotations
     ]
-    told = _told_keys(file, annotations, settings.columns)
+    told = {name: heading(title) for name, title in settings.columns.items()}
+    if told.get("identity") == "id" and any(fields["attribute_id"] for fields in annotations):
+        told["identity"] = "attribute_id"
     parts = _body_parts(annotations, [told["identity"]] if "identity" in told else IDENTITY)
-    annotations = [fields for fields in annotations if fields["category"] not in parts]
-
-    date_keys, issues = ({}, []) if "date" in told else _date_keys(annotations)
-    keys = KEYS | date_keys | {name: (key,) for name, key in told.items()} | {"path": ()}
-    if not names_the_animal(settings.layout):
-        key, issue = _identity_key(file, annotations, told.get("identity"))
-        keys["identity"] = (key,)
-        issues.insert(0, issue)
-    if parts:
-        issues.append(note("coco_body_parts", categories=sorted(parts)))
-    if unannotated := images.keys() - {annotation.image_id for annotation in coco.annotations}:
-        issues.append(note("coco_unannotated", number=len(unannotated)))
 
     rows = {}
     places = {}
     sizes = {}
+    issues = []
     for row, fields in enumerate(annotations, start=1):
         places[row] = f"annotation {fields.get('id', row)}"
         image = fields["_image"]
         if image is None:
             issues.append(fault("coco_no_image", [row]))
-            continue
-        rows[row] = {name: _text(fields, names) for name, names in keys.items()} | {"path": image.file_name}
-        if image.width and image.height:
-            sizes[row] = image.width, image.height
-    # Under the alias `viewpoint`, a value that is not a side gives a note instead of a fault.
-    table = pd.DataFrame.from_dict(rows, "index", columns=list(keys)).rename(columns={"side": "viewpoint"})
-    certain: dict[str, str] = {name: name for name in ("bbox", "corners") if name in told}
-    certain["theta"] = NOT_READ if table["theta"].isin(["", "0", "0.0"]).all() else "theta"
+        elif fields["category"] not in parts:
+            rows[row] = {key: _text(value) for key, value in fields.items() if key not in NOT_COLUMNS}
+            if image.width and image.height:
+                sizes[row] = image.width, image.height
+    table = pd.DataFrame.from_dict(rows, "index", dtype="str").fillna("")
+    table = table.loc[:, (table != "").any()]
+
+    if not names_the_animal(settings.layout):
+        title = told.get("identity") or _identity_title(file, table)
+        kinds = sorted(set(table.get("category", ())))
+        issues.append(note("coco_identities", title=title, told="identity" in told, categories=kinds))
+        if "identity" not in told and title != "identity":
+            require_individuals(file, title, table[title])
+        told["identity"] = title
+    if parts:
+        issues.append(note("coco_body_parts", categories=sorted(parts)))
+    if unannotated := images.keys() - {annotation.image_id for annotation in coco.annotations}:
+        issues.append(note("coco_unannotated", number=len(unannotated)))
+    if "date_captured" in table and "date" not in told:  # a labelling tool gives one date, or those of the export
+        dates = table["date_captured"]
+        if dates.nunique() < 2 or is_a_programs_clock(dates, table.get(told.get("identity"), table["path"])):
+            table = table.drop(columns="date_captured")
+            if dates.nunique() > 1:
+                issues.append(note("coco_export_dates"))
+    table = table.rename(columns={title: ours for title, ours in TITLES.items() if title not in told.values()})
     raw = Manifest(file, table, tuple(issues), root=_root(file, coco.images), places=places, sizes=sizes)
-    return standard_columns(raw, settings.replace(columns=certain), users_header=False)
+    return replace(standard_columns(raw, settings.replace(columns=told), users_header=False), box_column="")

@@ -8,11 +8,13 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from jaguar_utils.manifest.cells import PICTURES, is_unidentified, parse_side
+from jaguar_utils.manifest.cells import PICTURES, SHAPE_FILES, is_unidentified, parse_side
+from jaguar_utils.manifest.columns import standard_columns
 from jaguar_utils.manifest.file_search import NOT_PHOTOS, OUTPUT_MARKERS, as_text, walk
 from jaguar_utils.manifest.formats.spreadsheet import WORKBOOKS
-from jaguar_utils.manifest.headers import read_header
-from jaguar_utils.manifest.names import PLACES, in_layout, names_the_animal, why_not_individuals
+from jaguar_utils.manifest.identities import PLACES, TWO_GROUPS, why_not_individuals
+from jaguar_utils.manifest.keywords import keyword_table
+from jaguar_utils.manifest.names import A_DATE, in_layout, names_the_animal, stems
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, check_count
@@ -20,8 +22,12 @@ from jaguar_utils.runtime.issues import Issue, in_words, note
 from jaguar_utils.runtime.samples import evenly_spaced
 from jaguar_utils.study.reading import ReadSettings
 
-SPLITS = {"train", "test", "val", "validation"}
-NOT_ANIMALS = {*SPLITS, "images", "photos", "masks", "plates", "dcim", "left", "right"}
+SPLITS = r"train|test|val|validation"
+NOT_ANIMALS = re.compile(
+    r"(.*[\W_])?(train(ing)?|test(ing)?|val(id|idation)?|quer(y|ies)|gallery|database|images|photos)([\W_].*)?"
+    r"|masks|plates|dcim|left|right",
+    re.IGNORECASE,
+)
 # The names of folders in which one animal's photos may be sorted.
 SORTING = re.compile(
     r"(trip|visit|day|night|session|enc(ounter)?|e|event|burst|clip|video|seq(uence)?|survey|season|card|cam(era)?"
@@ -30,6 +36,8 @@ SORTING = re.compile(
     re.IGNORECASE,
 )
 TAG_SAMPLE = 200
+IDENTITY_GROUP = r"individuals?|identity|id|(individual|animal)_?(id|name)s?"
+NOT_FROM_KEYWORDS = r"^(?!(path|mask|plate|date|bbox|split|origin)$)"  # a group of this name means something else
 TABLES = (".csv", ".tsv", ".json", ".ods", *WORKBOOKS)
 FIX = "Give the folder that holds one subfolder for each animal, or give a manifest."
 HOTSPOTTER = (
@@ -60,28 +68,46 @@ def _ignored_files(files: list[PurePosixPath]) -> Iterator[Issue]:
         yield note("tables_ignored", tables=tables)
 
 
-def _tagged_individuals(photo: Path) -> set[str]:
-    header = read_header(photo)
-    return header.individuals if header else set()
+def _in_names(paths: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+    """Each part of the files' names that may be an animal, and its flag. A later number is a frame's or a visit's."""
+    names = stems(paths).str.replace(f"{A_DATE}.*", "", case=False, regex=True)
+    for separator in "_- .":
+        parts = names.str.split(separator, expand=True).fillna("")
+        for number in parts.columns[:-1] if names.str.contains(separator, regex=False).all() else ():
+            pattern = separator.join(["*"] * number + ["{identity}", "*"])
+            if number == 0 or parts[number].str.contains(r"\D").all():
+                yield f'--layout "**/{pattern}.*"', parts[number]
 
 
-def _tags_name_the_animals(folder: Path, photos: list[PurePosixPath]) -> bool:
-    """Whether the photos have keywords for individuals, most of which differ from their folders' names."""
-    agreements = []
-    for path in evenly_spaced(photos, TAG_SAMPLE):
-        if names := _tagged_individuals(folder / path):
-            agreements.append(path.parts[0].casefold() in map(str.casefold, names))
-    return 2 * sum(agreements) < len(agreements)
+def _rivals(table: pd.DataFrame, folders: pd.Series) -> dict[str, pd.Series]:
+    """Keywords and parts of names that group the photos as animals would, by the flag that reads each."""
+    groups = {f"--columns identity={title}": table[title] for title in table.columns.drop("path")}
+    places = table["path"].str.rpartition("/")[0]
+    for flag, labels in _in_names(table["path"]):
+        repeated = labels.groupby(places).nunique().sum() <= 0.8 * len(labels)
+        if repeated and labels.nunique() > folders.nunique():
+            groups[flag] = labels
+    return {
+        flag: labels
+        for flag, labels in groups.items()
+        if (labels != "").mean() > 0.5
+        and labels.nunique() > 1
+        and (labels != folders).mean() > 0.5
+        and why_not_individuals(labels) in ("", TWO_GROUPS)
+    }
 
 
 def _why_not_animals(photos: list[PurePosixPath], animals: list[str]) -> tuple[str, str] | None:
     """Why the first subfolders may not be animals, and what they would be in a layout."""
-    for name in animals:
-        if name.casefold() in NOT_ANIMALS:
-            return f"its subfolder {name!r} is probably not an animal", "{split}" if name.casefold() in SPLITS else "*"
+    for name in filter(NOT_ANIMALS.fullmatch, animals):
+        return f"its subfolder {name!r} is probably not an animal", "{split}" if re.fullmatch(
+            SPLITS, name.casefold()
+        ) else "*"
     subfolders = f"its subfolders ({first_few(animals, 3)})"
-    if kind := why_not_individuals(animals):
-        return f"{subfolders} look like {kind}, and not like individuals", "{site}" if kind == PLACES else "*"
+    kind = why_not_individuals(animals)
+    unlike = f"{subfolders} look like {kind}, and not like individuals"
+    if kind not in ("", TWO_GROUPS):
+        return unlike, "{site}" if kind == PLACES else "*"
     by_camtrapr = [re.match(rf"{re.escape(path.parts[0])}__.*\d{{4}}-\d\d-\d\d__", path.name) for path in photos]
     if 2 * sum(map(bool, by_camtrapr)) > len(photos):
         return f"{subfolders} are stations, judging by the names that camtrapR has given the photos", "{site}"
@@ -89,27 +115,42 @@ def _why_not_animals(photos: list[PurePosixPath], animals: list[str]) -> tuple[s
     for name, parents in sorted(inner_folders.items()):
         if parents > 1 and parse_side(name) is None and not SORTING.fullmatch(name) and not is_unidentified(name):
             return f"several of {subfolders} have a folder called {name!r}, so either may be the animals", "{site}"
-    return None
+    return (unlike, "*") if kind else None
 
 
-def _identities(folder: Path, photos: list[PurePosixPath], layout: str | None) -> tuple[list[str], list[Issue]]:
+def _require_animals(photos: list[PurePosixPath], table: pd.DataFrame, folders: pd.Series, animals: list[str]) -> None:
+    """Stop unless the first subfolders are surely the animals. The likeliest flag comes first."""
+    rivals = _rivals(table, folders)
+    why, level = _why_not_animals(photos, animals) or ("", "*")
+    if not animals:
+        why = "holds no manifest.csv, and no subfolder with photos"
+    fixes = []
+    for flag, labels in sorted(rivals.items(), key=lambda rival: (rival[1].nunique() < 3, (rival[1] == "").sum())):
+        dated = "layout" in flag and stems(table["path"]).str.contains(A_DATE).all()  # as after a station
+        scattered = (folders.groupby(labels).transform("nunique") > 1).mean() > 1 / 3
+        if not why and scattered and not dated and labels.nunique() > 2:
+            why = f"its subfolders ({first_few(animals, 3)}) may not be the animals"
+        fixes.append(f"If the animals are {first_few(sorted(set(labels) - {''}), 3)}, add {flag}.")
+    if inner := {path.parts[1] for path in photos if len(path.parts) > 2 and not parse_side(path.parts[1])}:
+        deeper = f'If the animals are one level further down, add --layout "{level}/{{identity}}".'
+        fixes.insert(len(fixes) if why_not_individuals(inner) else 0, deeper)
+    if why:
+        these = 'If the subfolders are the animals, add --layout "{identity}".' if animals else ""
+        raise UserError(" ".join([f"{why}.", *(fixes or [FIX]), these]))
+
+
+def _identities(photos: list[PurePosixPath], table: pd.DataFrame, layout: str | None) -> tuple[pd.Series, Issue]:
     """Each photo's animal, from its keywords or its first subfolder. Doubtful folders are an error."""
-    if _tags_name_the_animals(folder, photos):
-        tags = [_tagged_individuals(folder / path) for path in photos]
-        several = [row for row, names in enumerate(tags) if len(names) > 1]
-        return [min(names) if len(names) == 1 else "" for names in tags], [note("identities_from_tags", several)]
-    identities = [path.parts[0] if len(path.parts) > 1 else "" for path in photos]
-    if not any(identities):
-        raise UserError(f"holds no manifest.csv, and no subfolder with photos. {FIX}")
+    folders = pd.Series([path.parts[0] if len(path.parts) > 1 else "" for path in photos], dtype="str")
+    for title in table.filter(regex=f"^({IDENTITY_GROUP})$"):
+        tags = table[title]
+        if (tags.str.casefold() != folders.str.casefold())[tags != ""].mean() > 0.5:
+            return tags, note("identities_from_tags", title=title)
     if layout:
         raise UserError(f"the layout {layout!r} does not say where the animal is. Add {{identity}} to it.")
-    animals = sorted({name for name in identities if not is_unidentified(name)})
-    if doubt := _why_not_animals(photos, animals):
-        why, level = doubt
-        deeper = f'If the animals are one level further down, add --layout "{level}/{{identity}}".'
-        fix = deeper if any(len(path.parts) > 2 for path in photos) else FIX
-        raise UserError(f'{why}. {fix} If these are the animals, add --layout "{{identity}}".')
-    return identities, [note("identities_from_folders", animals=animals)]
+    animals = sorted({name for name in folders if not is_unidentified(name)})
+    _require_animals(photos, table, folders, animals)
+    return folders, note("identities_from_folders", animals=animals)
 
 
 def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
@@ -124,15 +165,24 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
     check_count(folder, len(files), "files")
     photos = list(filter(_is_photo, files))
     paths = list(map(as_text, photos))
-    ignored = list(_ignored_files([path for path in files if not _is_photo(path)]))
+    issues = list(_ignored_files([path for path in files if not _is_photo(path)]))
+
+    if not photos:
+        raise UserError(
+            " ".join([f"{folder}: holds no manifest.csv, and no subfolder with photos. {FIX}", *in_words(issues)])
+        )
+    located = [folder / path for path in photos]
+    tagged = keyword_table(evenly_spaced(located, TAG_SAMPLE)).size
+    table = keyword_table(located).filter(regex=NOT_FROM_KEYWORDS) if tagged else pd.DataFrame()
+    table["path"] = paths
 
     laid_out = names_the_animal(settings.layout)
-    try:
-        identities, issues = (
-            ([""] * len(photos), []) if laid_out and photos else _identities(folder, photos, settings.layout)
-        )
-    except UserError as error:  # the files that were ignored may explain it
-        raise UserError(" ".join([f"{folder}: {error}", *in_words(ignored)])) from None
+    if not laid_out and "identity" not in settings.columns:
+        try:
+            table["identity"], issue = _identities(photos, table, settings.layout)
+        except UserError as error:  # the files that were ignored may explain it
+            raise UserError(" ".join([f"{folder}: {error}", *in_words(issues)])) from None
+        issues.insert(0, issue)
     sides = []
     for path in photos:
         placed = in_layout(settings.layout, str(path))
@@ -141,5 +191,9 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
             raise UserError(f"{folder}: {path} would be read as a photo. {fix}")
         # An animal or a station may be called L.
         sides.append(next((part for part in path.parts[1:-1] if part not in placed.values() and parse_side(part)), ""))
-    table = pd.DataFrame({"path": paths, "identity": identities, "side": sides})
-    return Manifest(folder, table, (*issues, *ignored), root=folder, places=dict(enumerate(paths)))
+    if any(sides):
+        table["side"] = sides
+    outlines = {path.with_suffix(""): str(path) for path in files if path.suffix in SHAPE_FILES}
+    table["sidecar"] = [outlines.get(path.with_suffix(""), "") for path in photos]
+    raw = Manifest(folder, table, tuple(issues), root=folder, places=dict(enumerate(paths)))
+    return standard_columns(raw, settings, users_header=False)

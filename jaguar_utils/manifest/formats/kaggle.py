@@ -62,7 +62,8 @@ def convert(data: Path, settings: ReadSettings) -> Manifest | None:
     table = sheet.table.rename(columns=LABELS)
     subfolder = _subfolder(file.parent, "train", table["path"])
     table["path"] = [name and (subfolder or "") + name for name in table["path"]]
-    table["split"] = "train"
+    if "split" not in table and "split" not in settings.columns:
+        table["split"] = "train"
     test = _test_photos(file.parent)
     raw = replace(sheet, table=table, unlabelled=test, kaggle=True, labels_only=subfolder is None)
     test_photos = len(test.table) if test else 0

@@ -1,7 +1,9 @@
 """A CSV file or a workbook, as people really save them."""
 
 import csv
+import gzip
 import io
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, time
@@ -25,6 +27,7 @@ from jaguar_utils.study.reading import ReadSettings
 NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+LIKELY_TITLES = {"path": "file|im(a?g|age)|photo|foto|pic|bild", "identity": r"indiv|name|label|(?<![a-z])id|id$"}
 TITLE_ROWS = 50  # how far down the header may be
 
 Lines = Iterator[tuple[int, list[str]]]  # each line's number, as a spreadsheet shows it, and its cells
@@ -67,12 +70,20 @@ def _visible_sheets(file: Path) -> dict[str, Lines]:
         raise UserError(f"{file}: cannot be read as a workbook ({error}). Save it again, as xlsx or CSV.") from None
 
 
+def _unpacked(file: Path) -> str:
+    """Trapper and R pack a package's tables, which are UTF-8."""
+    with gzip.open(file, "rt", encoding="utf-8-sig", errors="replace") as stream:
+        text = stream.read(MAX_TABLE_BYTES + 1)
+    check_size(file, MAX_TABLE_BYTES, len(text))
+    return text
+
+
 def _readings(file: Path) -> Iterator[tuple[str, Lines]]:
     """A workbook's sheets by name, or a text split at each separator in turn. Lines are parsed only when needed."""
     if file.suffix.casefold() in WORKBOOKS:
         yield from _visible_sheets(file).items()
         return
-    text = read_text(file)
+    text = _unpacked(file) if file.suffix == ".gz" else read_text(file)
     for separator in SEPARATORS:
         yield "", _numbered(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
 
@@ -95,6 +106,18 @@ def _table_under(titles: list[str], lines: Lines, file: Path, most: int | None) 
     return table
 
 
+def _likely_columns(titles: list[str], missing: list[str]) -> str:
+    """What to give to `--columns`. A title that suggests a photo is not offered as the identity."""
+    left = list(map(heading, titles))
+    pairs = []
+    for name, words in LIKELY_TITLES.items():
+        likely = [title for title in left if re.search(words, title)]
+        left = [title for title in left if title not in likely]
+        if name in missing:
+            pairs.append(f"{name}={likely[0] if len(likely) == 1 else 'NAME'}")
+    return ",".join(pairs)
+
+
 def _no_header(file: Path, lines: list[list[str]], wanted: Wanted) -> UserError:
     """Say what the likeliest of a file's first lines lacks. Only a table with aliases can have `--columns`."""
     flexible = any(wanted.values())
@@ -102,11 +125,12 @@ def _no_header(file: Path, lines: list[list[str]], wanted: Wanted) -> UserError:
         missing = _missing(titles, wanted)
         if len(titles) > 1 and len(missing) < len(wanted):
             header = first_few(filter(None, map(heading, titles)), 30)
-            fix = f", or say which it is with --columns {missing[0]}=NAME" if flexible else ""
+            fix = f", or say which it is with --columns {_likely_columns(titles, missing)}" if flexible else ""
             return UserError(f"{file}: the header is {header}. Name a column `{'` and `'.join(missing)}`{fix}.")
     first = next((", ".join(cells)[:80] for cells in lines if any(cells)), "")
     start = f"It starts with {first!r}. " if first and first.expandtabs().isprintable() else ""
-    fix = ", or name its own columns with --columns path=NAME,identity=NAME" if flexible else ""
+    likely = _likely_columns(next((cells for cells in lines if sum(map(bool, cells)) > 1), []), list(wanted))
+    fix = f", or name its own columns with --columns {likely}" if flexible else ""
     columns = "` and `".join(wanted)
     return UserError(
         f"{file}: no row names the columns `{columns}`. {start}Save it as CSV or xlsx with that header{fix}."
@@ -126,7 +150,7 @@ def read_table(
                 first_lines.append(titles)
                 if sheet not in tables and not _missing(titles, wanted):
                     tables[sheet] = _table_under(titles, lines, file, most)
-    except csv.Error as error:
+    except (csv.Error, EOFError, gzip.BadGzipFile) as error:
         raise UserError(f"{file}: is not a CSV file ({error}). Save the table as CSV.") from None
     if not tables:
         raise _no_header(file, first_lines, wanted)

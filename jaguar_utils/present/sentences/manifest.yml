@@ -1,7 +1,7 @@
 # What is found in reading a manifest. A fault's sentence follows its file and row.
 
 # Formats
-read_as_wildbook: It is read as Wildbook's import sheet, with a row for each encounter.
+read_as_wildbook: It is read as Wildbook's sheet. A row's photos are of one encounter, which other rows may join.
 read_as_camtrap_dp: >-
   It is read as Camtrap DP, with `individualID` as the identity.
   {%- if unclear %} Left out, because several animals are present and no box says which is which:
@@ -18,7 +18,7 @@ coco_identities: >-
   {%- endif %}
 coco_body_parts: "Left out, as parts of an animal that has its own box: {{ first_few(categories) }}."
 coco_export_dates: >-
-  `date_captured` is not read: all of it lies within minutes, as an export's times do. If it is right, add
+  `date_captured` is not read: most animals follow each other within minutes, as in an export. If it is right, add
   --columns date=date_captured.
 coco_unannotated: "Left out for having no annotation: {{ count(number, 'image') }}."
 coco_no_image: its image_id is not among the images. Add the image, or delete the annotation.
@@ -26,9 +26,7 @@ kaggle_test_photos: >-
   {% if number %}Left out for having no identity: the competition's {{ count(number, "test photo") }}.
   {%- else %}The competition's test photos were not found.{% endif %}
 identities_from_folders: "Each subfolder is read as one animal: {{ first_few(animals, 5) }}."
-identities_from_tags: >-
-  The identities are the photos' keywords under `Individual`.
-  {% if rows %}Taken to have no identity, because they are tagged with several: {{ photos }}.{% endif %}
+identities_from_tags: The identities are the photos' keywords under `{{ title }}`.
 files_ignored: >-
   Ignored, because they are not photos in a format that is read: {{ count(number, "file") }}
   ({{ first_few(kinds | map("reverse") | map("join", " ")) }}).
@@ -42,18 +40,40 @@ too_many_cells: has more cells than the header's {{ columns }} columns. Quote ce
 column_not_read: >-
   The column `{{ title }}` is not read as the {{ name }}{{ ", which must be x and y in pixels" if name == "keypoints" }}:
   row {{ rows[0] }} says {{ cell | quoted }}.
+no_viewpoint: "Read with no side, because it is given as {{ first_few(cells | map('quoted'), 3) }}: {{ photos }}."
 columns_renamed: >-
   Columns that were read by another name:
   {% for title, name in renamed.items() %}`{{ title }}` as {{ name }}{{ "." if loop.last else ", " }}{% endfor %}
 columns_unused: >-
   Columns that were not read: {{ unused | join(", ") }}. To read one, add --columns and, for example,
   site={{ unused[0] }}. The known ones are {{ known | join(", ") }}.
+column_in_doubt: >-
+  {% set what = {"side": "the flank", "bbox": "the animal's box", "mask": "the animal's outline or box",
+  "encounter": "which photos are of one encounter"}[name] -%}
+  {{ "The files beside the photos seem" if title == "sidecar" else "`" ~ title ~ "` seems" }} to give {{ what }}.
+  If so, add --columns {{ name }}={{ title }}. If not, add --columns {{ name }}=none.
+boxes_of_other_photos: >-
+  {{ number | thousands }} of its {{ total | thousands }} boxes reach past their photos, as in {{ place }}. They were
+  probably drawn before the photos were cropped or made smaller. To go on without the boxes, add --columns bbox=none.
+  If they do belong to these photos, add --drawn-on upright.
 bad_cell: "{{ why }}"
 two_spellings: >-
   {{ column }} is {{ here | quoted }} here and {{ usual | quoted }} in {{ place }}. Use one spelling, or clearly
   different names.
 no_identity: >-
   Left out for having no identity: {{ photos }}{% if labels %} ({{ first_few(labels | map("quoted"), 5) }}){% endif %}.
+doubtful_identities: >-
+  {% set labels = doubts | map("replace", ",", "") | join(",") -%}
+  {% for name, why in doubts.items() %}{{ name | quoted }}
+  {% if why == "common" %}is on {{ count(sizes[name], "photo") }}, and no other label on more than
+  {{ (sizes.values() | sort)[-2] | thousands }}.
+  {%- elif why == "joined" %}is made from other animals' names.{% else %}looks like a number that stands for none.
+  {%- endif %} {% endfor -%}
+  If that means an unknown animal, or several, add --unidentified "{{ labels }}". If it is one animal, add
+  --identified "{{ labels }}".
+names_in_two_species: >-
+  Read as a different animal in each species: {{ first_few(names | map("quoted"), 5) }}. If the species are only
+  misspelt, add --columns species=none.
 name_like_a_blank: >-
   {{ name | quoted }} is read as the name of one animal. If it means no identity, add --unidentified {{ name }}.
 sites_from_names: >-
@@ -63,6 +83,9 @@ rectangles_are_boxes: "Read as boxes and not as masks, because they are rectangl
 
 # Dates
 dates_filled: The dates of {{ photos }} come from {{ source }}.
+upload_times: >-
+  The times in the files' names are not read: most animals follow each other within minutes, as in an upload. If the
+  times are right, give them in a manifest's `date` column.
 unreadable_date: >-
   date is {{ text | quoted }}, which cannot be read. Write dates as 2024-06-01 10:46:59, or set
   `infer_encounters: false`.

@@ -1,10 +1,12 @@
 """Files as field programs write them. Each is read as it was meant, or stops with the flag that settles it."""
 
+import base64
 import json
 import math
 import re
 import shlex
 import struct
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,9 @@ from PIL import Image
 from helpers import blocks, photos_of
 from jaguar_utils.manifest.cells import is_unidentified, parse_box
 from jaguar_utils.manifest.headers import TURNS
+from jaguar_utils.manifest.inline_masks import run_lengths
 from jaguar_utils.manifest.reading import read_manifest
+from jaguar_utils.manifest.shapes import read_shapes
 from jaguar_utils.photos.annotations import fit_annotations
 from jaguar_utils.photos.decoding import read_mask
 
@@ -211,9 +215,9 @@ def test_boxes_in_columns_as_corners_or_turned(flat, read, columns, stops):
 
 
 def test_a_box_that_is_mostly_off_the_photo_is_a_fault_and_a_slight_overshoot_is_counted(flat, jaguar):
-    file = saved(SHOTS.assign(bbox=["80 8 60 24"] + ["40 8 64 24"] * 11), flat / "t.csv")
+    file = saved(SHOTS.assign(bbox=["80 8 60 24"] + ["40 8 64 24"] * 2 + ["40 8 44 24"] * 9), flat / "t.csv")
     assert "row 2: bbox lies outside the photo" in jaguar("check", file)[1]
-    assert "which they reach past: 11 boxes" in jaguar("check", file, "--skip-bad")[1]
+    assert "which they reach past: 2 boxes" in jaguar("check", file, "--skip-bad")[1]
 
 
 @pytest.mark.parametrize("orientation", TURNS)
@@ -287,3 +291,103 @@ def test_a_small_box_that_is_mostly_off_a_large_photo_is_a_fault(tmp_path):
     (tmp_path / "t.csv").write_text("path,identity,bbox\na.png,Bo,3990 10 80 80\n")
     (fault,) = fit_annotations(read_manifest(tmp_path / "t.csv"), None).faults
     assert (fault.kind, fault.rows) == ("box_outside", (2,))
+
+
+BURSTS = [f"2024-05-{13 + number // 2} 21:00:{number:02}" for number in range(12)]
+
+
+def assert_bursts(table):
+    assert pd.factorize(table["encounter"])[0].tolist() == [number // 2 for number in range(12)]
+
+
+def test_wildbook_s_rows_of_one_photo_are_joined_by_their_times(flat, read):
+    sheet = {"Encounter.mediaAsset0": SHOTS["file"], "Name0.value": SHOTS["identity"], "Annotation0.bbox": str([*BOX])}
+    sheet |= {"Occurrence.occurrenceID": SHOTS.index, "Encounter.mediaAsset0.keywords": ["scar_left", "right"] * 6}
+    sheet |= {"Encounter.year": 2024, "Encounter.month": 5, "Encounter.day": SHOTS.index // 2 + 1, "Encounter.hour": 9}
+    assert_shots(table := read(saved(pd.DataFrame(sheet), flat / "export.csv")))
+    assert_bursts(table)
+    assert_boxes(table)
+    assert table["side"].tolist() == ["left", "right"] * 6
+
+
+def test_wildbook_s_coco_gives_sites_and_links_encounters(flat, read):
+    own = [{"encounter_id": f"e{row.Index}", "location_id": f"L{row.Index // 2 % 2}"} for row in ROWS]
+    annotations = [{"image_id": row.Index, "name": row.identity} | own[row.Index] for row in ROWS]
+    assert_bursts(table := read(coco(flat, annotations, [], date_captured=BURSTS)))
+    assert table["site"].tolist() == [one["location_id"] for one in own]
+    assert set(read_manifest(flat / "coco.json").table["encounter_source"]) == {"linked"}
+
+
+@pytest.mark.parametrize("version", [0, 1])
+def test_trapper_s_packed_tables_and_folders_with_sequences_or_points(tmp_path, read, version):
+    names, deployments = [f"IMG_{number % 2}.jpg" for number in range(12)], [f"d{number // 2}" for number in range(12)]
+    for number in range(12):
+        photo(tmp_path / "in/media" / deployments[number] / names[number], number)
+    media = {"mediaID": SHOTS.index, "deploymentID": deployments, "timestamp": BURSTS, "fileName": names}
+    media |= {"filePath": "https://example.org/file", "fileMediatype": "image/jpeg"}
+    seen = {"observationID": SHOTS.index, "deploymentID": deployments, "individualID": ["A"] * 8 + ["B"] * 4}
+    seen["scientificName"] = ["Lynx lynx"] * 4 + ["Felis silvestris"] * 8
+    if version:
+        seen |= {"mediaID": SHOTS.index, "eventID": SHOTS.index, "bboxX": 0.5, "bboxY": 0.5}
+    else:
+        media["sequenceID"] = seen["sequenceID"] = deployments
+        seen["timestamp"] = BURSTS[0]
+    tables = {"deployments": {"deploymentID": deployments}, "media": media, "observations": seen}
+    listed = [{"name": name, "path": f"{name}.csv.gz"} for name in tables]
+    for name, one in tables.items():
+        saved(pd.DataFrame(one), tmp_path / f"in/{name}.csv.gz")
+    (tmp_path / "in/datapackage.json").write_text(json.dumps({"resources": listed}))
+    assert_bursts(table := read(tmp_path / "in"))
+    assert table["identity"][::4].tolist() == ["Lynx lynx A", "Felis silvestris A", "B"]
+    assert (table["date"].tolist(), "bbox" in table) == (BURSTS, False)
+
+
+def test_label_studio_s_boxes_on_turned_photos(flat, read):
+    for row in ROWS:
+        photo(flat / row.file, row.Index, tags={0x0112: 6}, turn=TURNS[8])
+    box = np.multiply(BOX, (64 / 96, 96 / 64) * 2).tolist()
+    annotations = [{"image_id": row.Index, "name": row.identity, "bbox": box} for row in ROWS]
+    file = coco(flat, annotations, [], width=[64] * 12, height=[96] * 12)
+    assert_boxes(read(file, stops="--drawn-on stretched"))
+
+
+@pytest.mark.parametrize(("stops", "boxed"), [("--columns bbox=none", False), ("--drawn-on upright", True)])
+def test_boxes_that_mostly_overrun_are_asked_about(flat, jaguar, stops, boxed):
+    file = saved(SHOTS.assign(bbox="50 30 56 28"), flat / "t.csv")
+    assert [fault.kind for fault in fit_annotations(read_manifest(file), None).faults] == ["boxes_of_other_photos"]
+    assert jaguar("check", file, *stops.split(), "--out", flat / "read.csv")[0] == 0
+    assert ("bbox" in pd.read_csv(flat / "read.csv")) == boxed
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        [40, 8, 84, 8, 84, 32, 40, 32],
+        [62, 20, 44, 24, 44, 10, 80, 30, 0, 0],
+        [62, 20, 44, 24, 44, 10, 46, 12, 45, 14],
+        [62, 20, 44, 24, 44, 10, "2", 0, 0, "0", 80, 30, "1"],
+    ],
+    ids=["corners", "pose", "head", "visibilities"],
+)
+def test_yolo_s_corners_and_poses_are_boxes(tmp_path, pixels):
+    sides = cycle((96, 64))
+    shares = [value if isinstance(value, str) else str(value / next(sides)) for value in pixels]
+    (tmp_path / "a.txt").write_text(" ".join(["0", *shares]))
+    assert read_shapes(tmp_path / "a.txt", "Bo", (96, 64)) == ("", str([*BOX]))
+
+
+@pytest.mark.parametrize("middle", [(0.3, 0.6), (0.45, 0.45), (0.5, 0.5), (0.7, 0.7)])
+def test_a_polygon_is_no_pose_wherever_it_starts(tmp_path, middle):
+    angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+    for start in range(20):
+        points = np.roll(middle + np.c_[0.15 * np.cos(angles), 0.1 * np.sin(angles)], start, axis=0)
+        (tmp_path / "a.txt").write_text(" ".join(map(str, [0, *points.ravel()])))
+        assert len(json.loads(read_shapes(tmp_path / "a.txt", "Bo", (96, 64))[0])) == 40
+
+
+def test_labelme_s_mask_is_put_in_its_place(tmp_path):
+    Image.fromarray(MASK[6:32, 40:84].astype(np.uint8)).save(tmp_path / "part.png")
+    shape = {"label": "cat", "shape_type": "mask", "points": [[40, 6], [83, 31]]}
+    shape["mask"] = base64.b64encode((tmp_path / "part.png").read_bytes()).decode()
+    (tmp_path / "a.json").write_text(json.dumps({"shapes": [shape]}))
+    assert read_shapes(tmp_path / "a.json", "Bo", (96, 64)) == (run_lengths(MASK), "")

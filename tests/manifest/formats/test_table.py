@@ -9,7 +9,6 @@ from openpyxl import Workbook
 from helpers import rows_by_kind
 from jaguar_utils.manifest.cells import parse_side
 from jaguar_utils.manifest.dates import read_dates
-from jaguar_utils.manifest.names import station_in
 from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime import files
 from jaguar_utils.runtime.errors import UserError
@@ -124,7 +123,8 @@ def test_a_time_column_is_added_to_the_day(tmp_path, day):
 
 def test_miewid_s_box(tmp_path):
     assert read(tmp_path, "file_path,name,x,y,w,h\na,Bo,1,2,30,40\n").table["bbox"][0] == "1 2 30 40"
-    assert read(tmp_path, "path,identity,x,y,w,h\na,Bo,1,2,30,40\n").table["bbox"][0] == ""
+    (question,) = read(tmp_path, "path,identity,x,y,w,h\na,Bo,1,2,30,40\n").faults
+    assert question.values == {"name": "bbox", "title": "x+y+w+h"}
 
 
 @pytest.mark.parametrize(
@@ -148,8 +148,9 @@ def test_an_unidentified_training_photo_is_not_one_of_the_competition_s_test_pho
 
 
 @pytest.mark.parametrize("rest", ["20240601001", "20240601a", "20240601T104659Z", "2024-06-01 at 10.46.59"])
-def test_a_station_is_read_whatever_follows_the_date(rest):
-    assert station_in(f"a/ST1_{rest}.jpg") == "ST1"
+def test_a_station_is_read_whatever_follows_the_date(tmp_path, rest):
+    rows = [f"{animal}/ST{number}_{rest}.jpg,{animal}" for animal in "ab" for number in (1, 2)]
+    assert read(tmp_path, "\n".join(["path,identity", *rows])).table["site"].tolist() == ["ST1", "ST2"] * 2
 
 
 def test_a_named_column_of_keypoints_is_checked_too(tmp_path):

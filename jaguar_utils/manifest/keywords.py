@@ -1,0 +1,54 @@
+"""The keywords that digiKam, Lightroom or Bridge wrote into photos or beside them, as a table."""
+
+import html
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pandas as pd
+
+from jaguar_utils.manifest.cells import parse_side
+from jaguar_utils.manifest.columns import heading
+from jaguar_utils.manifest.headers import read_header
+
+LISTS = re.compile(r"<\w+:(?:subject|hierarchicalSubject|TagsList|LastKeywordXMP)\b(.*?)</rdf:(?:Bag|Seq)>", re.DOTALL)
+NO_GROUP = "keywords"
+
+Keyword = tuple[str, ...]  # its levels, from the widest group
+
+
+def _levels(text: str) -> Keyword:
+    """A colon parts the levels only where no bar or slash does."""
+    separator = "[|/]" if re.search("[|/]", text) else r"[:>=\\]"
+    return tuple(level.strip() for level in re.split(separator, text))
+
+
+def _keywords(photo: Path) -> set[Keyword]:
+    """A file beside the photo wins, since a program that writes those leaves the photo as it was."""
+    sidecars = [Path(f"{name}.{suffix}") for name in (photo, photo.with_suffix("")) for suffix in ("xmp", "XMP")]
+    sidecar = next(filter(Path.is_file, sidecars), None)
+    lists = sidecar and LISTS.findall(sidecar.read_text("utf-8", "replace"))
+    if not lists and (header := read_header(photo)):
+        lists = LISTS.findall(header.xmp.decode(errors="replace"))
+    return {_levels(html.unescape(text)) for text in re.findall(r"<rdf:li[^>]*>([^<]+)<", "".join(lists or ()))}
+
+
+def keyword_table(photos: list[Path]) -> pd.DataFrame:
+    """A column for each group, such as `individual` for Individual|Males|Bo. Several in one cell are joined by bars.
+
+    A keyword that is another's group is left out. So is one in no group that most photos have, such as the species.
+    """
+    keywords = list(map(_keywords, photos))
+    uses = Counter(keyword for some in keywords for keyword in some)
+    groups = {level for keyword in uses for level in keyword[:-1]}
+    rows = []
+    for some in keywords:
+        cells = defaultdict(set)
+        for *above, word in some:
+            if not above and parse_side(word):
+                above = ["flank"]
+            if word not in groups and (above or uses[word,] < 0.9 * len(photos)):
+                for group in above or [NO_GROUP]:
+                    cells[heading(group)].add(word)
+        rows.append({group: "|".join(sorted(words)) for group, words in cells.items()})
+    return pd.DataFrame(rows, range(len(rows)), dtype="str").fillna("").sort_index(axis=1)

@@ -1,0 +1,233 @@
+"""Labels, folders, names and columns are read as far as the data bear them out, and are otherwise asked about."""
+
+import re
+import shlex
+from datetime import datetime, timedelta
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from helpers import ROOT, rows_by_kind
+from jaguar_utils.manifest.dates import dates_in_names, read_dates
+from jaguar_utils.manifest.file_search import resolve_paths
+from jaguar_utils.manifest.names import copies_by_name, stations_in_names
+from jaguar_utils.manifest.reading import read_manifest
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.study.reading import ReadSettings
+
+ANIMALS = [name for name in ("Ixa", "Nube", "Tiko", "Yara") for _ in range(4)]
+SITES = ["Salt", "Salt", "Creek", "Creek"] * 4
+SIDES = ["left", "right"] * 8
+FILES = [f"IMG_{number:04}.jpg" for number in range(16)]
+FRAMES = ROOT.parent / "shared/data/jaguar_frames"
+
+
+def read(data, **settings):
+    manifest = read_manifest(data, None, ReadSettings(**settings))
+    manifest.raise_faults()
+    return manifest.table.sort_values("path", key=lambda paths: paths.str[-8:], ignore_index=True)
+
+
+def answered(data, **settings):
+    """It must stop. Then it is read with the first flag that the message offers."""
+    with pytest.raises(UserError) as question:
+        read(data, **settings)
+    flag, value = shlex.split(re.search(r'--\w+ ("[^"]+"|\S*\w)', str(question.value))[0])
+    return read(data, **settings | {flag[2:]: value})
+
+
+def folder(tmp_path, pattern, tags=(), sidecar=""):
+    """`tags` are patterns too. They go into the photo, or into the file beside it that has this suffix."""
+    for number, (animal, site, side) in enumerate(zip(ANIMALS, SITES, SIDES, strict=True)):
+        values = {"animal": animal, "site": site, "side": side, "n": f"{number:04}", "part": "abc"[number % 3]}
+        file = tmp_path / f"{pattern.format(**values)}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        items = "".join(f"<rdf:li>{tag.format(**values)}</rdf:li>" for tag in tags)
+        xmp = f"<dc:subject><rdf:Bag>{items}</rdf:Bag></dc:subject>".encode()
+        Image.new("L", (8, 8)).save(file, xmp=b"" if sidecar else xmp)
+        if sidecar:
+            file.with_suffix(sidecar).write_bytes(xmp)
+    return tmp_path
+
+
+def table(tmp_path, **columns):
+    pd.DataFrame({"path": FILES, "identity": ANIMALS} | columns).to_csv(tmp_path / "t.csv", index=False)
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize("pattern", ["{site}/{animal}_{side}_{n}", "{part}/{animal}-{n}", "{part}/cam1_{animal}_{n}"])
+def test_folders_that_the_names_cut_across_are_asked_about(tmp_path, pattern):
+    assert answered(folder(tmp_path, pattern))["identity"].tolist() == ANIMALS
+
+
+@pytest.mark.parametrize("pattern", ["{animal}/IMG_{n}", "{animal}/{site}_{side}_{n}", "{animal}/{animal}_{n}"])
+def test_folders_that_nothing_speaks_against_are_animals(tmp_path, pattern):
+    assert read(folder(tmp_path, pattern))["identity"].tolist() == ANIMALS
+
+
+def test_two_animals_need_one_flag(tmp_path):
+    assert answered(folder(tmp_path, "{site}/IMG_{n}"))["identity"].tolist() == SITES
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reader"),
+    [("{site}_24/{animal}_{n}", read), ("{animal}_24/IMG_{n}", read), ("{part}_24/{animal}_{n}", answered)],
+)
+def test_a_layout_that_fits_folders_and_files_reads_the_animals(tmp_path, pattern, reader):
+    assert reader(folder(tmp_path, pattern), layout="{identity}_*")["identity"].tolist() == ANIMALS
+
+
+@pytest.mark.parametrize(
+    ("tags", "sidecar", "reader"),
+    [
+        (["Individual|{animal}", "Flank|{side}"], ".jpg.xmp", read),
+        (["Individuals/{animal}", "{side}"], ".xmp", read),
+        (["ID:{animal}", "Side:{side}", "Species:Jaguar"], "", read),
+        (["Individual|Adults", "Individual|Adults|{animal}", "{side}"], "", read),
+        (["Our cats|{animal}", "{side}"], "", answered),
+        (["{animal}", "jaguar", "{side}"], "", answered),
+    ],
+)
+def test_keywords_give_the_animal_and_its_flank(tmp_path, tags, sidecar, reader):
+    found = reader(folder(tmp_path, "{part}/IMG_{n}", tags, sidecar))
+    assert (found["identity"].tolist(), found["side"].tolist()) == (ANIMALS, SIDES)
+
+
+def test_outlines_beside_the_photos_are_asked_about(tmp_path):
+    found = answered(folder(tmp_path, "{animal}/IMG_{n}", sidecar=".txt"))
+    assert found["mask"].tolist() == found["path"].str.replace(".jpg", ".txt").tolist()
+
+
+@pytest.mark.parametrize(
+    ("labels", "reader"),
+    [
+        (["Ixa|Nube", "Tiko_&_Cub"], read),
+        (["Ixa; Nube", "Tiko and Yara"], read),
+        (["-1", "0000"], read),
+        (["9999", "9999"], answered),
+        (["Ixa Nube", "Tiko, cub"], answered),
+        (["to sort"] * 9, answered),
+    ],
+)
+def test_labels_of_nobody_or_of_several_are_left_out(tmp_path, labels, reader):
+    identities = ["Ixa", "Nube", "Tiko", "Yara"] * 2
+    paths = [f"{number:04}.jpg" for number in range(8 + len(labels))]
+    assert reader(table(tmp_path, path=paths, identity=identities + labels))["identity"].tolist() == identities
+
+
+def test_a_much_photographed_animal_needs_one_flag_and_the_competition_s_spread_none(tmp_path):
+    def sized(*sizes):
+        identities = [f"J{animal}" for animal, size in enumerate(sizes) for _ in range(size)]
+        return table(tmp_path, path=range(sum(sizes)), identity=identities)
+
+    assert len(read(sized(183, 170, 60, 13))) == 426
+    assert read_manifest(sized(90, 20, 13)).faults[0].values["doubts"] == {"J0": "common"}
+    assert len(read(sized(90, 20, 13), identified="J0")) == 123
+
+
+def test_one_name_in_two_species_is_two_animals(tmp_path):
+    file = table(tmp_path, species=["ocelot"] * 2 + ["Jaguar", "jaguar"] * 7)
+    assert read(file)["identity"].tolist() == ["Ocelot Ixa"] * 2 + ["Jaguar Ixa"] * 2 + ANIMALS[4:]
+    assert read(file, columns="species=none")["identity"].tolist() == ANIMALS
+
+
+@pytest.mark.parametrize(
+    ("columns", "name", "first"),
+    [
+        ({"Seite": ["L", "R"] * 8}, "side", "left"),
+        ({"burst": [f"b{number // 2}" for number in range(16)]}, "encounter", "b0"),
+        ({"roi": [f"{number} 2 30 40" for number in range(16)]}, "bbox", "0 2 30 40"),
+        ({"left": 1, "top": 2, "width": 30, "height": 40}, "bbox", "1 2 30 40"),
+    ],
+)
+def test_a_column_that_plainly_holds_something_is_asked_about(tmp_path, columns, name, first):
+    assert answered(table(tmp_path, **columns))[name][0] == first
+    assert not read(tmp_path / "t.csv", columns={name: "none"})[name].any()
+
+
+@pytest.mark.parametrize("odd", ["Ambiguous", "cannot tell"])
+def test_one_odd_flank_costs_only_its_own_photo_its_side(tmp_path, odd):
+    assert read(table(tmp_path, flank=[odd, *SIDES[1:]]))["side"].tolist() == ["", *SIDES[1:]]
+
+
+def test_the_answers_to_two_questions_can_both_be_pasted(manifest, jaguar, tmp_path):
+    pd.read_csv(manifest).rename(columns={"side": "view", "encounter": "burst"}).to_csv(manifest, index=False)
+    flags = "--columns", "side=view", "--columns", "encounter=burst"
+    assert jaguar("check", manifest, *flags[:2])[0] == 2
+    assert jaguar("check", manifest, *flags, "--out", tmp_path / "read.csv")[0] == 0
+    assert pd.read_csv(tmp_path / "read.csv")[["side", "encounter"]].nunique().tolist() == [2, 16]
+
+
+def test_likely_titles_are_offered_and_photos_are_found_without_their_suffix(tmp_path):
+    folder(tmp_path, "images/IMG_{n}")
+    file = tmp_path / "t.csv"
+    pd.DataFrame({"image_id": [name[:-4] for name in FILES], "turtle_id": ANIMALS}).to_csv(file, index=False)
+    assert answered(file)["identity"].tolist() == ANIMALS
+    found = resolve_paths(read_manifest(file, None, ReadSettings(columns="path=image_id,identity=turtle_id")))
+    assert found.table["path"].tolist() == [f"images/{name}" for name in FILES]
+
+
+@pytest.mark.parametrize("pattern", ["images/IMG_{n}", "export/5f3a09c1-IMG_{n}"])
+def test_a_labelling_tool_s_own_folder_does_not_hide_the_photos(tmp_path, pattern):
+    there = sorted(file.relative_to(tmp_path).as_posix() for file in folder(tmp_path, pattern).rglob("*.jpg"))
+    typed = [f"/data/upload/2/{path.partition('/')[2]}" for path in there]
+    assert resolve_paths(read_manifest(table(tmp_path, path=typed))).table["path"].tolist() == there
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sites"),
+    [
+        ("01__Station0{code}__Camera2__2012-7-22__1-53-20({n})", ["Station04"] * 2 + ["Station05"] * 2),
+        ("{animal}_{site}_2024-06-01_{n}", SITES[:4]),
+        ("20240601_104659_{site}_{n}", SITES[:4]),
+        ("20240601_104659_{code}", []),
+        ("{animal}_{side}_20240601_{n}", []),
+    ],
+)
+def test_a_station_is_read_wherever_it_stands(pattern, sites):
+    names = [
+        pattern.format(animal=animal, site=site, side=side, code=len(site), n=number) + ".jpg"
+        for number, (animal, site, side) in enumerate(zip(ANIMALS, SITES, SIDES, strict=True))
+    ]
+    assert list(stations_in_names(pd.Series(names), pd.Series(ANIMALS))) == sites * 4
+
+
+@pytest.mark.skipif(not FRAMES.exists(), reason="the real frames are not in ../shared/data")
+def test_real_names_give_their_stations_and_times():
+    names = sorted(file.name for file in FRAMES.glob("*.jpg"))
+    animals = pd.Series([f"cat{number % 3}" for number in range(len(names))])
+    stations, stamps = zip(*(name[:-4].split("_", 1) for name in names), strict=True)
+    assert tuple(stations_in_names(pd.Series(names), animals)) == stations
+    assert dates_in_names(names) == [str(datetime.strptime(stamp, "%Y%m%d_%H%M")) for stamp in stamps]
+
+
+def test_a_time_may_lack_its_zeros_and_agouti_s_is_that_of_the_upload():
+    names = ["01__Station04__Camera2__2012-7-2__1-53-5(0).JPG", "a_2012-12-22.jpg", "20200709093328-RCNX0001.JPG"]
+    assert dates_in_names(names) == ["2012-07-02 01:53:05", "2012-12-22", ""]
+
+
+@pytest.mark.parametrize(("apart", "kind"), [(40, "upload_times"), (4000, "dates_filled")])
+def test_times_at_which_all_the_animals_pass_without_a_pause_are_no_camera_s(tmp_path, apart, kind):
+    times = [datetime(2024, 6, 1) + timedelta(seconds=apart * number) for number in range(16)]
+    paths = [f"{animal}_{time:%Y%m%d_%H%M%S}.jpg" for animal, time in zip(ANIMALS, times, strict=True)]
+    dates = read_dates(read_manifest(table(tmp_path, path=paths)))
+    assert list(rows_by_kind(dates.issues)) == [kind]
+    assert list(dates.readings[0].values()) == (times if kind == "dates_filled" else [None] * 16)
+
+
+@pytest.mark.parametrize(
+    ("names", "copies"),
+    [
+        ("a_jpg.rf.01 a_jpg.rf.ff", True),
+        ("IMG_0001 IMG_0001_dark", True),
+        ("IMG_0001_aug0 IMG_0001_aug1", True),
+        ("IMG_0001 IMG_0002", False),
+        ("a/IMG_0001 b/IMG_0001", False),
+        ("J001_crop_1 J001_crop_2", False),
+        ("lynx_2023_a lynx_2023_b", False),
+    ],
+)
+def test_changed_copies_of_a_photo_are_known_by_their_names(names, copies):
+    first, second = copies_by_name(pd.Series(names.split()) + ".jpg", pd.Series(["J001"] * 2))
+    assert (first == second, bool(first)) == (True, copies)
