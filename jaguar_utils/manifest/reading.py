@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jaguar_utils.manifest.formats import camtrap_dp, coco, data_frame, folders, kaggle, spreadsheet
+from jaguar_utils.manifest.formats import camtrap_dp, coco, data_frame, folders, kaggle, photo_list, spreadsheet
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.manifest.validation import validate
 from jaguar_utils.study.reading import ReadSettings
@@ -14,6 +14,7 @@ CONVERTERS = (
     camtrap_dp.convert,
     coco.convert,
     folders.convert,
+    photo_list.convert,
     spreadsheet.convert,
 )
 
