@@ -198,6 +198,7 @@ def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool =
     for name, some in places.items():
         rows = raw.table.iloc[:, some].to_numpy().tolist()
         table[name] = [_join(name, parts) if len(parts) > 1 else parts[0] for parts in rows]
+    table = table.astype("str")
     if "side" in places and header[places["side"][0]] != "side":
         odd = table["side"].map(parse_side).isna() & ~table["side"].str.casefold().isin(BLANK)
         if 0 < odd.mean() < 0.5:

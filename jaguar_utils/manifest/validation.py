@@ -96,8 +96,8 @@ def _clean_table(raw: Manifest, layout: str | None) -> tuple[pd.DataFrame, list[
 
 
 def _visible_text(name: str) -> str:
-    """Remove letter case and width, and the invisible characters that copying and exporting leave behind."""
-    letters = unicodedata.normalize("NFKC", name).casefold()
+    """Remove letter case and width, a full stop, and the invisible characters that copying leaves behind."""
+    letters = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
     return "".join(letter for letter in letters if unicodedata.category(letter) not in ("Cc", "Cf"))
 
 

@@ -61,7 +61,7 @@ def test_every_fault_is_given_with_its_spreadsheet_row(read):
         found.raise_faults()
 
 
-@pytest.mark.parametrize("unseen", ["\0", "\u200b", "\u200e", "\ufeff", "\xad"])
+@pytest.mark.parametrize("unseen", ["\0", "\u200b", "\u200e", "\ufeff", "\xad", "."])
 def test_an_invisible_character_does_not_make_a_second_animal(read, unseen):
     (fault,) = read(f"path,identity\na,Bo\nb,Bo{unseen}\n").faults
     assert fault.values == {"column": "identity", "here": f"Bo{unseen}", "usual": "Bo", "place": "row 2"}
@@ -87,7 +87,7 @@ def test_a_split_is_chosen_whatever_its_case(read):
         ("bild,tier\na,b\n", None, "It starts with 'bild, tier'"),
         (b"PK\x03\x04\x00\x00\xff", None, "CSV"),
         ("Survey\nFile name,Lynx ID\n", None, "the header is file_name, lynx_id. Name a column `identity`"),
-        ("path,identity\n", None, "no rows"),
+        ("path,identity,flank\n", None, "no rows"),
         ("path,identity,Identity\na,b,c\n", None, "`identity` twice"),
         ("path,identity,split\na,b,test\n", "tset", "Did you mean 'test'"),
         (CLEAN, "test", "Add a `split` column"),
