@@ -86,8 +86,9 @@ def with_options(*names: str) -> Callable[[Any], Any]:
         added = [inspect.Parameter(name, keyword, default=None, annotation=OPTIONS[name]) for name in names]
 
         @wraps(command)
-        def joined(**given: Any) -> Any:
-            return command(**given | {name: ",".join(given[name]) for name in names if isinstance(given[name], list)})
+        def joined(*arguments: Any, **given: Any) -> Any:
+            texts = {name: ",".join(given[name]) for name in names if isinstance(given.get(name), list)}
+            return command(*arguments, **given | texts)
 
         joined.__signature__ = inspect.Signature([*parameters, *added])  # type: ignore[attr-defined]
         return joined
