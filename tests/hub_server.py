@@ -19,6 +19,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.root, self.cache = root / "repositories", root / "cache"
         self.requests, self.gated, self.silent, self.closing = [], set(), False, threading.Event()
+        self.busy = lambda verb, path: None  # the status with which to refuse a request, if any
 
     def folder(self, repository):
         (self.root / repository).mkdir(parents=True, exist_ok=True)
@@ -34,6 +35,8 @@ class Handler(BaseHTTPRequestHandler):
         """The status, the headers and the body."""
         parts = self.path.partition("?")[0].removeprefix("/api/models").strip("/").split("/")
         name, folder = "/".join(parts[:2]), self.server.root.joinpath(*parts[:2])
+        if status := self.server.busy(self.command, self.path):
+            return status, {}, b""
         if not folder.is_dir():
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
         commit = next((part for part in parts if re.fullmatch("[0-9a-f]{40}", part)), COMMIT)

@@ -1,6 +1,5 @@
 """`jaguar masks`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 from jaguar_utils.cli.options import PHOTO_OPTIONS, Data, study_of, with_options
 from jaguar_utils.cli.outputs import make_empty_folder, print_notes
 from jaguar_utils.runtime.errors import count
+from jaguar_utils.runtime.shell import command_line
 
 
 @with_options("segmenter", "species", "device", "scheduler", *PHOTO_OPTIONS)
@@ -30,4 +30,4 @@ def command(data: Data, out: Annotated[Path, typer.Option(help="A new or empty f
     print("To correct one, paint the animal white and the rest black. Save it under the same name.")
     if blank := int(listed["solidity"].isna().sum()):
         print(f"All black, as when no animal is found: {count(blank, 'mask')}. Paint them to use their photos.")
-    print(f"Then add --masks {shlex.quote(str(out))} to `jaguar audit`, or `masks: {out.absolute()}` to a study.")
+    print(f"Then add --masks {command_line(out)} to `jaguar audit`, or `masks: {out.absolute()}` to a study.")

@@ -1,6 +1,5 @@
 """`jaguar train`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 from jaguar_utils.cli.options import CORRECTIONS, PHOTO_OPTIONS, TRAINING_OPTIONS, Data, study_of, with_options
 from jaguar_utils.cli.outputs import make_folder, print_notes
 from jaguar_utils.runtime.errors import raise_any
+from jaguar_utils.runtime.shell import command_line
 
 
 @with_options(*TRAINING_OPTIONS, "split", "device", *PHOTO_OPTIONS, *CORRECTIONS)
@@ -43,4 +43,4 @@ def command(
     print(f"Kept epoch {best.epoch} of {len(trained.history)}{projected}, with {score}.")
     print(f"Wrote the model to {out}, with {model_folder.CURVES}. To test it on the photos that it has not seen:\n")
     models = f"{out if len(out.parts) > 1 else f'./{out}'},{training.backbone}"
-    print(f"  jaguar audit {shlex.join([str(to_audit), '--split', 'test', '--models', models])} --controls")
+    print(f"  jaguar audit {command_line(to_audit)} --split test --models {command_line(models)} --controls")

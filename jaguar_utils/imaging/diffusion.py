@@ -17,9 +17,15 @@ from jaguar_utils.runtime.parallel import announce, stop_if_cancelled
 
 INDEX = "model_index.json"  # has the pipeline's class under `_class_name`, and each part's library and class
 # Only what lies in a part's folder: beside those, repositories keep the same weights again as single files.
-# Nor `model.fp16.safetensors` and other variants, nor pickles, nor code.
-WEIGHTS = ("*model.safetensors", "*model-*-of-*.safetensors")
-FILES = tuple(f"*/{pattern}" for pattern in ("*.json", "*.txt", "*.model", "*.jinja", *WEIGHTS))
+# Nor pickles, nor code. Of the variants of a part's weights, the first that it has is used.
+WEIGHTS = {
+    variant: (f"*model{tag}.safetensors", f"*model{tag}-*-of-*.safetensors")
+    for variant, tag in ((None, ""), ("fp16", ".fp16"), ("bf16", ".bf16"))
+}
+FILES = {
+    variant: tuple(f"*/{pattern}" for pattern in ("*.json", "*.txt", "*.model", "*.jinja", *weights))
+    for variant, weights in WEIGHTS.items()
+}
 # What a part needs, by a word in its class's name: one file of each group. Any other part is a network.
 PART_FILES: dict[str, list[tuple[str, ...]]] = {
     "Scheduler": [("scheduler_config.json",)],
@@ -32,7 +38,7 @@ PART_FILES: dict[str, list[tuple[str, ...]]] = {
     "Processor": [("*processor_config.json",)],
     "FeatureExtractor": [("preprocessor_config.json",)],
 }
-NETWORK_FILES = [("config.json",), WEIGHTS]
+NETWORK_FILES = [("config.json",), sum(WEIGHTS.values(), ())]
 DIFFUSION = store.Step("diffusion", 1, ("diffusers", "transformers", store.OPENCV))
 FLUX_CLASS = "FluxFillPipeline"
 FLUX_OPTIONS = {"guidance_scale": 30.0, "max_sequence_length": 512}  # those of the model's card
@@ -46,12 +52,22 @@ def _parts(folder: Path) -> dict[str, str]:
     return {name: str(entry[1]) for name, entry in entries.items() if isinstance(entry, list) and any(entry[1:])}
 
 
+def _variant(*parts: Path) -> str | None:
+    """The variant of the weights to ask for, if one of these parts is published only as that."""
+    for part in parts:
+        present = [variant for variant, weights in WEIGHTS.items() if any(any(part.glob(name)) for name in weights)]
+        if present and present[0]:
+            return present[0]
+    return None
+
+
 @dataclass(frozen=True)
 class PipelineRepository(Repository):
     """A diffusers repository. Its own index says which files make a whole copy."""
 
     required: tuple[str, ...] = (INDEX,)
-    optional: tuple[str, ...] = FILES
+    optional: tuple[str, ...] = FILES[None]
+    fallbacks: tuple[tuple[str, ...], ...] = (FILES["fp16"], FILES["bf16"])
 
     def absent_files(self, folder: Path) -> list[str]:
         if "_class_name" not in read_config(folder / INDEX):
@@ -79,7 +95,8 @@ class PipelineRepository(Repository):
 def pipeline_key(folder: Path) -> str:
     """A key for the content of the files that the pipeline is built from."""
     parts = _parts(folder)
-    files = [file for pattern in FILES for file in folder.glob(pattern) if file.parent.name in parts]
+    patterns = FILES[None] + FILES[_variant(*map(folder.joinpath, parts))]
+    files = [file for pattern in patterns for file in folder.glob(pattern) if file.parent.name in parts]
     return content_key([folder / INDEX, *files])
 
 
@@ -114,7 +131,7 @@ def _encoders(folder: Path, dtype: Any) -> dict[str, Any]:
     for part, class_name in _parts(folder).items():
         part_class = getattr(transformers, class_name, object)
         if issubclass(part_class, transformers.PreTrainedModel):
-            encoders[part] = load_strictly(part_class, folder / part, dtype)
+            encoders[part] = load_strictly(part_class, folder / part, dtype, _variant(folder / part))
     return encoders
 
 
@@ -130,7 +147,10 @@ def load_pipeline(folder: Path, device_name: str, dtype_name: str = "auto") -> A
     loader = diffusers.FluxFillPipeline if is_flux else diffusers.AutoPipelineForInpainting
     try:
         encoders = _encoders(folder, dtype)
-        pipeline = loader.from_pretrained(folder, dtype=dtype, use_safetensors=True, local_files_only=True, **encoders)
+        variant = _variant(*map(folder.joinpath, _parts(folder)))  # which holds only for the parts that have it
+        pipeline = loader.from_pretrained(
+            folder, dtype=dtype, variant=variant, use_safetensors=True, local_files_only=True, **encoders
+        )
     except Exception as error:  # diffusers, transformers and safetensors each have errors of their own
         raise UserError(
             f"The inpainter in {folder} cannot be loaded ({one_line(error)}). "
@@ -190,10 +210,6 @@ def diffusion_fill(pipeline: Any, blanked: Picture, hole: Mask, seed: int, promp
             output_type="np",  # a conversion to 8 bits would hide NaN
             **options,
         )
-    except torch.OutOfMemoryError as error:
-        raise UserError(
-            "The inpainter ran out of memory. Stop other programs that use the GPU, or lower `frame_size`."
-        ) from error
     except (TypeError, ValueError) as error:
         raise UserError(
             f"The inpainter failed ({one_line(error)}). "

@@ -86,12 +86,9 @@ class Network:
             size = min(self.batch_size, len(batch))
             try:
                 return torch.cat([self._vectors(batch[start : start + size]) for start in range(0, len(batch), size)])
-            except torch.OutOfMemoryError as error:
+            except torch.OutOfMemoryError:
                 if size == 1:
-                    raise UserError(
-                        "The GPU has too little free memory for even one picture. "
-                        "Stop whatever else is using it, or use `device: cpu`."
-                    ) from error
+                    raise
             self.batch_size = size // 2
             torch.cuda.empty_cache()  # only here, where the error no longer holds on to the failed pass
             announce(f"The GPU ran out of memory. Going on with batches of {self.batch_size}.")

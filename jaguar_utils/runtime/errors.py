@@ -2,14 +2,18 @@
 
 import errno
 import json
+import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeVar
 
+Result = TypeVar("Result")
 WORK_IS_KEPT = "The work done so far is kept. Run the same command to continue."
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 SYSTEM_ERRORS = {
@@ -18,6 +22,13 @@ SYSTEM_ERRORS = {
         (errno.EACCES, errno.EPERM, errno.EROFS), "Check its permissions, and close any program that has it open."
     ),
 }
+# Only Python has a class for it on every device. torch and OpenCV say it in words, as does a chapter's failed cell.
+OUT_OF_MEMORY = re.compile(r"MemoryError|(out of|allocate|enough|insufficient) memory|bad.alloc|ALLOC_FAILED", re.I)
+FREE_MEMORY = (
+    "The memory ran out. Close other programs, and run the same command: the work done so far is kept. If it runs out "
+    "again, choose a smaller model, or lower `frame_size`, `photos_per_animal` or the training's `batch` in a study "
+    "file. If it was the GPU's memory, add `--device cpu`. A function of your own can take its frames one at a time."
+)
 
 
 class UserError(ValueError):
@@ -59,9 +70,28 @@ def one_line(error: BaseException, width: int = 200) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:width]
 
 
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, the one that it was raised from, and so on."""
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def retrying(action: Callable[[], Result], may_pass: Callable[[Exception], bool], waits: Iterable[float]) -> Result:
+    """Do the action. After an error that `may_pass`, wait each of these numbers of seconds and do it again."""
+    for seconds in waits:
+        try:
+            return action()
+        except Exception as error:
+            if not may_pass(error):
+                raise
+        time.sleep(seconds)
+    return action()
+
+
 @contextmanager
 def exit_with_message() -> Iterator[None]:
-    """Exit with status 2 for a mistake in the input or a file that cannot be used, and 1 for a failed cell."""
+    """Exit with status 2 for a mistake in the input or a lack of room, and 1 for a failed cell."""
     try:
         yield
     except BrokenPipeError:
@@ -69,10 +99,16 @@ def exit_with_message() -> Iterator[None]:
     except KeyboardInterrupt:
         print(f"\nStopped. {WORK_IS_KEPT}", file=sys.stderr)
         raise SystemExit(130) from None
-    except (UserError, ChapterError, OSError) as error:
-        advice = SYSTEM_ERRORS.get(getattr(error, "errno", None) or 0)
-        fix = f"\n{advice} {WORK_IS_KEPT}" if advice else ""
-        print(f"{error}{fix}", file=sys.stderr)
+    except Exception as error:
+        *_, first = causes(error)  # those that follow it may blame a file or a model
+        if OUT_OF_MEMORY.search(f"{type(first)} {first}"):
+            message = f"{one_line(first, 1000)}\n{FREE_MEMORY}"
+        elif isinstance(error, UserError | ChapterError | OSError):
+            advice = SYSTEM_ERRORS.get(getattr(error, "errno", 0))
+            message = f"{error}\n{advice} {WORK_IS_KEPT}" if advice else str(error)
+        else:
+            raise
+        print(message, file=sys.stderr)
         raise SystemExit(1 if isinstance(error, ChapterError) else 2) from None
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 import time
 import unicodedata
 import uuid
@@ -14,7 +13,7 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 from platformdirs import user_data_path
 
-from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.errors import UserError, retrying
 
 PACKAGE = Path(__file__).parent.parent
 SHIPPED = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent
@@ -23,6 +22,7 @@ MAX_PHOTOS = 250_000  # or rows
 MAX_PIXELS = 150_000_000
 MAX_TABLE_BYTES = 500_000_000
 MAX_STUDY_BYTES = 10_000_000
+LOCK_WAITS = (0.02, 0.1, 0.4, 1, 2)  # seconds
 
 
 def project() -> Path:
@@ -101,7 +101,9 @@ def check_writable(folder: Path, fix: str = "Choose another folder with --out.")
     """Refuse a folder that cannot be written to, or cannot be made. Nothing is left behind."""
     try:
         nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
-        tempfile.TemporaryFile(dir=nearest).close()
+        trial = nearest / f".{uuid.uuid4().hex}"
+        trial.touch()  # on Windows, tempfile answers a refusal by trying two billion other names
+        trial.unlink()
     except OSError as error:
         raise UserError(f"{folder}: cannot be used as a folder to write in ({error.strerror}). {fix}") from error
 
@@ -122,13 +124,18 @@ def _beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
 
 
+def move(source: Path, target: Path) -> None:
+    """Rename, in place of any file there. Windows refuses for as long as a virus scanner has either of them open."""
+    retrying(lambda: source.replace(target), lambda error: isinstance(error, PermissionError), LOCK_WAITS)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary file that becomes `path` once it is whole, so that a crash or a second writer leaves no half."""
     temporary = _beside(path)
     try:
         yield temporary
-        temporary.replace(path)
+        move(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -150,6 +157,6 @@ def write_together(texts: Mapping[Path, str | bytes]) -> None:
             temporaries[path].write_bytes(text.encode() if isinstance(text, str) else text)
         for path, temporary in temporaries.items():
             earlier = path.read_bytes() if path.is_file() else None
-            temporary.replace(path)
+            move(temporary, path)
             undo.callback(_put_back, path, earlier)
         undo.pop_all()

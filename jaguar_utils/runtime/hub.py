@@ -10,11 +10,13 @@ from typing import Any
 
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import keep_loaded, pick_device, single_core_threads
-from jaguar_utils.runtime.errors import UserError, one_line, raise_any
+from jaguar_utils.runtime.errors import Result, UserError, causes, one_line, raise_any, retrying
 from jaguar_utils.runtime.issues import Issue, fault, in_words
 from jaguar_utils.runtime.parallel import announce, one_at_a_time
 
 TIMEOUT = 6  # seconds to wait for the hub's answer to a check. Its client may first wait 3 on a request of its own
+BUSY = (429, 500, 502, 503, 504)
+BUSY_WAITS = (1, 2, 4, 8, 15)  # seconds
 # The commits that the recorded results come from. Any other checkpoint is its newest when first downloaded.
 REVISIONS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
@@ -39,11 +41,23 @@ def recording_revisions() -> Iterator[dict[str, str]]:
         del _records[token]
 
 
+def _is_busy(error: Exception) -> bool:
+    """The hub's client may raise another error from the one that holds the answer."""
+    responses = (getattr(cause, "response", None) for cause in causes(error))
+    return any(getattr(response, "status_code", None) in BUSY for response in responses)
+
+
+def _patiently(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+    """The hub's client repeats only some of its requests when the hub is busy."""
+    return retrying(lambda: request(*arguments, **options), _is_busy, BUSY_WAITS)
+
+
 @dataclass(frozen=True)
 class Repository:
     """A whole copy matches every glob in `required`, whose first is a plain file name. `optional` is fetched too.
 
     `files` names them all where that is known. They are then fetched without a listing, which a mirror may not have.
+    If the copy is not yet whole, each of the `fallbacks`, which are more globs, is fetched in turn.
     A method that takes a `folder` uses the user's own copy there, and the hub if that is None.
     """
 
@@ -51,6 +65,7 @@ class Repository:
     required: tuple[str, ...] = ("config.json", "*.safetensors")
     optional: tuple[str, ...] = ("*.json",)
     files: tuple[str, ...] = ()
+    fallbacks: tuple[tuple[str, ...], ...] = ()
 
     @property
     def revision(self) -> str | None:
@@ -64,8 +79,8 @@ class Repository:
             if not files:
                 absent.add(pattern)
             for file in files:
-                if part := re.fullmatch(r"(.*)-\d+-of-\d+\.safetensors", file.name):
-                    absent.update(_absent_parts(file.with_name(f"{part[1]}.safetensors.index.json")))
+                if part := re.fullmatch(r"(.*?)(\.\w+|)-\d+-of-\d+\.safetensors", file.name):
+                    absent.update(_absent_parts(file.with_name(f"{part[1]}.safetensors.index{part[2]}.json")))
         return sorted(absent)
 
     def cached(self) -> Path | None:
@@ -87,7 +102,8 @@ class Repository:
 
         try:
             if not self.cached():
-                get_hf_file_metadata(hf_hub_url(self.name, self.required[0], revision=self.revision), timeout=TIMEOUT)
+                address = hf_hub_url(self.name, self.required[0], revision=self.revision)
+                _patiently(get_hf_file_metadata, address, timeout=TIMEOUT)
         except Exception as error:  # the hub's client raises its own errors, its HTTP library's, and the system's
             return [self._refusal(error)]
         return []
@@ -110,23 +126,25 @@ class Repository:
         from huggingface_hub import hf_hub_download, snapshot_download
 
         announce(f"Downloading {self.name}")
-        try:
-            if self.files:
+        for patterns in (self.required + self.optional, *self.fallbacks):
+            try:
                 for file in self.files:
-                    folder = Path(hf_hub_download(self.name, file, revision=self.revision)).parent
-            else:
-                patterns = list(self.required + self.optional)
-                folder = Path(snapshot_download(self.name, revision=self.revision, allow_patterns=patterns))
-        except Exception as error:
-            raise UserError(str(self._refusal(error))) from error
-        if absent := self.absent_files(folder):
-            raise UserError(f"The checkpoint {self.name} has no {', '.join(absent)}. Try again, or choose another.")
-        return folder
+                    folder = Path(_patiently(hf_hub_download, self.name, file, revision=self.revision)).parent
+                if not self.files:
+                    copy = _patiently(snapshot_download, self.name, revision=self.revision, allow_patterns=[*patterns])
+                    folder = Path(copy)
+            except Exception as error:
+                raise UserError(str(self._refusal(error))) from error
+            if not (absent := self.absent_files(folder)):
+                return folder
+        raise UserError(f"The checkpoint {self.name} has no {', '.join(absent)}. Try again, or choose another.")
 
     def _refusal(self, error: Exception) -> Issue:
         """Checkpoints that fail in the same way have the same `cause`. A gated one has terms of its own, so none."""
         from huggingface_hub import errors
 
+        if _is_busy(error):
+            return fault("hub_busy", repository=self.name, cause="busy")
         if isinstance(error, errors.GatedRepoError):
             return fault("checkpoint_gated", repository=self.name)
         if isinstance(error, errors.RemoteEntryNotFoundError):
@@ -154,7 +172,7 @@ def _absent_parts(index: Path) -> set[str]:
     return {part for part in parts if not index.with_name(part).exists()}
 
 
-def load_strictly(network_class: Any, folder: Path, dtype: Any = "float32") -> Any:
+def load_strictly(network_class: Any, folder: Path, dtype: Any = "float32", variant: str | None = None) -> Any:
     """Load a transformers network, and refuse missing weights, which the library would fill with random values.
 
     Only ViT's dense pooler may be missing. Most checkpoints lack it, and its output is never read.
@@ -164,7 +182,7 @@ def load_strictly(network_class: Any, folder: Path, dtype: Any = "float32") -> A
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     network, report = network_class.from_pretrained(
-        folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        folder, dtype=dtype, variant=variant, use_safetensors=True, trust_remote_code=False, output_loading_info=True
     )
     if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.dense.")]:
         raise ValueError(f"{len(missing)} of its weights are missing, such as {min(missing)}")

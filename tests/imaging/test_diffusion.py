@@ -233,6 +233,21 @@ def test_a_download_takes_the_pipeline_s_parts_and_nothing_else(name, hub, flux)
     assert {file.relative_to(hub) for file in hub.rglob("*")} == {file.relative_to(flux) for file in flux.rglob("*")}
 
 
+@pytest.mark.parametrize("parts", ["*", pytest.param("transformer", marks=pytest.mark.slow)])
+def test_weights_that_are_published_only_as_fp16_are_used(parts, hub, flux, copy):
+    (copy / VAE.replace(".", ".fp16.")).unlink()
+    for file in list(copy.glob(f"{parts}/*.safetensors*")):
+        if file.suffix == ".json":
+            file.with_suffix(".fp16.json").write_text(file.read_text().replace("model-0", "model.fp16-0"))
+            file.unlink()
+        else:
+            file.rename(file.with_name(file.name.replace("model", "model.fp16")))
+    np.testing.assert_array_equal(fill("diffusers:owner/name"), fill(flux))
+    before = diffusion.pipeline_key(hub)
+    next(hub.glob("transformer/*.safetensors")).write_text("other weights")
+    assert diffusion.pipeline_key(hub) != before
+
+
 def test_all_that_flux_lacks_is_listed_and_nothing_is_downloaded(hub, no_gpu, monkeypatch):
     monkeypatch.setattr(Repository, "missing", lambda self, folder=None: [f"{self.name} is gated."])
     monkeypatch.setattr("jaguar_utils.runtime.errors.find_spec", lambda name: None if name == "diffusers" else name)

@@ -57,6 +57,16 @@ def test_each_cause_is_told_apart(server, monkeypatch, tmp_path):
     assert cause(MODEL)[0] == "hub_unreachable"
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_hub_is_asked_again(server, monkeypatch, status):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    server.busy = lambda verb, path: status
+    assert [issue.kind for issue in MODEL.missing()] == ["hub_busy"]
+    server.requests.clear()
+    server.busy = lambda *request: status if server.requests.count(request) < 2 else None  # each request, once
+    assert (MODEL.fetch() / "model.safetensors").read_text() == "model.safetensors"
+
+
 def test_a_folder_is_used_in_place_of_the_hub_and_is_not_recorded(server):
     own = server.folder("some/model")
     with hub.recording_revisions() as commits:

@@ -2,7 +2,7 @@
 weights_loaded: >-
   {{ model }} is {{ architecture }}, with {{ pooling or "its own" }} pooling, and is given {{ given }}.
   {%- if kept %} Then come its layers `{{ kept|join("`, `") }}`, with no activation.{% endif %}
-  {%- if ignored %} Left out, as was asked: `{{ ignored[:10]|join("`, `") }}`
+  {%- if ignored %} Left out: `{{ ignored[:10]|join("`, `") }}`
   {%- if ignored[10:] %} and {{ ignored[10:]|length }} more{% endif %}.{% endif %}
   {%- for layer, outputs in classifier.items() %} Its layer `{{ layer }}` ({{ outputs|thousands }} outputs) is taken for a
   classifier, and is not used.{% if not kept %} If that layer makes the embedding, add `:keep={{ layer }}`.{% endif %}{% endfor %}
@@ -10,9 +10,6 @@ weights_loaded: >-
 module_wrapped: >-
   {{ model }} is a torch module, and was given {{ given }}. If it expects something else, give a function that prepares
   the frames.{% if classes %} It still has its classifier, so its logits are scored.{% endif %}
-vectors_out_of_order: >-
-  The vectors of {{ model }} hardly tell a silhouette from a photo, so its figures are probably meaningless. Check that
-  they are in the order of pictures.csv, and were made from this export.
 
 # A model that is not available. The `others` fail in the same way.
 model_unavailable: >-
@@ -32,6 +29,9 @@ checkpoint_lacks_file: >-
 checkpoint_refused: >-
   The checkpoint {{ repository }} cannot be fetched (the hub answers {{ cause }}). Check its name. If it is gated, accept
   its terms at https://huggingface.co/{{ repository }}, then run `hf auth login`.
+hub_busy: >-
+  The checkpoint {{ repository }} cannot be fetched (the hub is {{ cause }}, and was asked several times). Run the command
+  again in five minutes. After `hf auth login`, the hub allows more requests.
 hub_unreachable: >-
   The checkpoint {{ repository }} cannot be fetched ({{ cause }}). Check its name and the connection, or give a folder
   that holds a copy.
