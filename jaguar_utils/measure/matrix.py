@@ -24,11 +24,13 @@ class LazyMatrix:
     """An array of `shape`, computed on demand. `matrix[q]` is one row, and `np.asarray(matrix)` all of them.
 
     A matrix that lives on a GPU has `sort`, which does the work of `sorted_block` there.
+    One that comes from a shortlist has `among`, which draws that only from the photos that are not excluded.
     """
 
     shape: tuple[int, int]
     block: Callable[[slice], NDArray[Any]]
     sort: Callable[[slice, NDArray[np.bool_]], Sorted] | None = None
+    among: Callable[[slice, NDArray[np.bool_]], NDArray[Any]] | None = None
 
     def __getitem__(self, which: int | slice) -> NDArray[Any]:
         if isinstance(which, slice):
@@ -73,10 +75,17 @@ def iter_rows(matrix: Matrix, photos: int, name: str) -> Iterator[NDArray[Any]]:
         yield from source[block]
 
 
+def as_ranked(scores: Any, exclude: Any) -> Any:
+    """The scores by which photos are ranked under `exclude`, which may be None. Only a shortlist's depend on it."""
+    if exclude is None or not getattr(scores, "among", None):
+        return scores
+    return LazyMatrix(scores.shape, lambda rows: scores.among(rows, np.asarray(exclude[rows], bool)))
+
+
 def sorted_block(scores: LazyMatrix, block: slice, exclude: NDArray[np.bool_]) -> Sorted:
     if scores.sort:
         return scores.sort(block, exclude)
-    rows = scores[block]
+    rows = scores.among(block, exclude) if scores.among else scores[block]
     ordered = np.where(exclude, np.nan, rows)
     ordered.sort()
     return rows, ordered
@@ -85,15 +94,16 @@ def sorted_block(scores: LazyMatrix, block: slice, exclude: NDArray[np.bool_]) -
 def in_one_pass(scores: Matrix, photos: int, *steps: Step) -> list[NDArray[Any]]:
     """Give each block of rows to every step, so that it is computed only once. Each step's results are joined."""
     matrix = as_square(scores, photos, "scores")
+    in_turn = matrix.sort or matrix.among  # each step then computes the block for its own exclusions
 
     def run_steps(block: slice) -> list[NDArray[Any]]:
-        if matrix.sort:  # on a GPU, each step computes and sorts the block in one go
+        if in_turn:
             return [step(matrix, block) for step in steps]
         rows = matrix[block]
         return [step(LazyMatrix(matrix.shape, lambda _: rows), block) for step in steps]
 
     blocks = _blocks(photos, photos)
-    if len(blocks) == 1 or matrix.sort:
+    if len(blocks) == 1 or in_turn:
         by_block = [run_steps(block) for block in row_blocks(photos, photos)]
     else:
         with threadpool_limits(1, "blas"):

@@ -36,10 +36,10 @@ FIX = "Name a manifest of other animals under `calibration` in a study, or score
 
 @dataclass(frozen=True, kw_only=True)
 class TwoStageFeatures(Features):
-    """The matcher's features, with the global model's. `photos` name the photo that each picture is a variant of."""
+    """The matcher's features, with the global model's. `photos` number the photo that each picture is a variant of."""
 
     global_features: Features
-    photos: NDArray[np.str_]
+    photos: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,15 @@ class Shortlists:
     local_scores: list[NDArray[Any]]
 
 
-def shortlist(scores: NDArray[Any], own: NDArray[np.bool_], length: int) -> NDArray[np.intp]:
+def shortlist(scores: NDArray[Any], own: NDArray[np.bool_], length: int, excluded: Any = np.False_) -> NDArray[np.intp]:
     """The `length` best columns of one query's row, all that tie with the last of them, and the query's `own` photo.
 
-    Its own photo leaves every ranking, so it takes no place. It is matched all the same, however low it scores, because
-    that entry is read as the photo's score with itself or with its mirror image.
+    What is `excluded` from its ranking, such as its own burst, takes no place. Nor does its own photo. That is matched
+    all the same, because the entry is read as the photo's score with itself or with its mirror image.
     """
-    others = scores[~own]
+    others = scores[~(own | excluded)]
     last = np.partition(others, -length)[-length] if len(others) > length else -np.inf
-    return np.flatnonzero(own | (scores >= last))
+    return np.flatnonzero(own | (~excluded & (scores >= last)))
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Stages:
     def embed(self, pictures: Pictures) -> TwoStageFeatures:
         vectors = self.global_model.embed(pictures)
         keypoints = self.matcher.embed(pictures)
-        photos = np.array([source.key for source in pictures.photos.sources])
+        photos = np.array([int(source.key[:15], 16) for source in pictures.photos.sources])
         return TwoStageFeatures(keypoints.digests, keypoints.values, global_features=vectors, photos=photos)
 
     def shortlists(self, queries: TwoStageFeatures, gallery: TwoStageFeatures) -> Shortlists:
@@ -93,18 +93,29 @@ class Stages:
         """
         assert isinstance(queries, TwoStageFeatures) and isinstance(gallery, TwoStageFeatures), "use its own `embed`"
         matrix = self.global_model.score(queries.global_features, gallery.global_features)
-        matched = self.shortlists(queries, gallery)
+        first = self.shortlists(queries, gallery)
+        # For each query, its score with every column that some ranking has shortlisted so far.
+        matched = [dict(zip(*pair, strict=True)) for pair in zip(first.columns, first.local_scores, strict=True)]
 
-        def block(rows: slice) -> Scores:
+        def match(rows: slice, columns: Columns) -> None:
+            new = [np.setdiff1d(listed, list(known)) for listed, known in zip(columns, matched[rows], strict=True)]
+            if self.matcher.compare_some and any(map(len, new)):
+                scores = self.matcher.compare_some(Features(queries.digests[rows], queries.values[rows]), gallery, new)
+                for known, *pair in zip(matched[rows], new, scores, strict=True):
+                    known.update(zip(*pair, strict=True))
+
+        def block(rows: slice, exclude: Any = np.False_) -> Scores:
             global_scores = matrix[rows].astype(np.float64)
+            own = queries.photos[rows, None] == gallery.photos
+            by_query = zip(global_scores, own, np.broadcast_to(exclude, own.shape), strict=True)
+            columns = [shortlist(row, itself, self.length, excluded) for row, itself, excluded in by_query]
+            match(rows, columns)
             local_scores = np.zeros_like(global_scores)
-            for row, columns, scores in zip(
-                local_scores, matched.columns[rows], matched.local_scores[rows], strict=True
-            ):
-                row[columns] = scores
+            for row, listed, known in zip(local_scores, columns, matched[rows], strict=True):
+                row[listed] = [known[column] for column in listed]
             return join(global_scores, local_scores)
 
-        return LazyMatrix(matrix.shape, block)
+        return LazyMatrix(matrix.shape, block, among=block)
 
     def model(self, name: str, unit: Literal["reranked", "fused"], join: Join) -> "TwoStageModel":
         return TwoStageModel(
@@ -127,6 +138,9 @@ class TwoStageModel(Model):
 
     stages: Stages
     check: Callable[[Photos], None] = lambda photos: None
+
+    def can_embed(self, pictures: Pictures) -> bool:
+        return self.stages.global_model.can_embed(pictures)
 
     def embed(self, pictures: Pictures) -> TwoStageFeatures:
         self.check(pictures.photos)

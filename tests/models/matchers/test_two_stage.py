@@ -9,6 +9,8 @@ from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit
 from jaguar_utils.imaging.variants import foreground, mirror
 from jaguar_utils.measure import laterality, matrix
+from jaguar_utils.measure.protocols import protocols
+from jaguar_utils.measure.retrieval import ap_by_identity
 from jaguar_utils.models.loading import load_model, missing_models
 from jaguar_utils.models.matchers import sift, two_stage
 from jaguar_utils.models.matchers.two_stage import calibrate, fit_curve, fit_fusion, shortlist
@@ -57,6 +59,29 @@ def test_the_shortlist_is_reranked_and_the_rest_keep_the_global_order(manifest, 
         others = sorted(set(range(len(row))) - {q}, key=lambda g: -overall[q, g])
         expected = sorted(others[:5], key=lambda g: -local[q, g]) + others[5:]
         assert (np.diff(row[expected]) < 0).all()
+
+
+def test_the_shortlist_is_drawn_from_the_photos_that_are_ranked(tmp_path, monkeypatch):
+    monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 300)
+    monkeypatch.setattr(matrix, "MIN_ROWS", 1)
+    photos = photos_of(write_photos(tmp_path / "bursts", animals=3, encounters=3, burst=4), shortlist=3)
+    overall, local = (scores(name, photos) for name in ("thumbnail", "sift"))
+    model, rules = load_model(SHORTLIST, photos.study), protocols(photos.table)
+    features = model.embed(Pictures(photos, foreground))
+    joined = model.score(features, features)
+    some = model.score(model.embed(Pictures(photos.take(range(5)), foreground)), features)
+    across = rules["cross_encounter"]
+    for exclude in map(np.asarray, (across.exclude, across.cross_flank(photos.table["side"]), rules["paper"].exclude)):
+        ranked = np.where(exclude, -np.inf, overall)
+        listed = ranked >= np.sort(ranked)[:, [-3]]
+        expected = two_stage.rerank(overall.astype(float), np.where(listed, local, 0))
+        np.testing.assert_allclose(np.asarray(matrix.as_ranked(joined, exclude))[~exclude], expected[~exclude])
+        pd.testing.assert_series_equal(*(ap_by_identity(one, photos.identities, exclude) for one in (joined, expected)))
+        rows, _ = matrix.sorted_block(some, slice(2, 5), exclude[2:5])
+        np.testing.assert_allclose(rows[~exclude[2:5]], expected[2:5][~exclude[2:5]])
+    # Under `paper` the bursts take most places, and what other rankings have matched changes nothing.
+    assert np.asarray(across.exclude)[listed].mean() > 0.5
+    np.testing.assert_allclose(np.asarray(joined)[~exclude], expected[~exclude])
 
 
 def test_only_shortlisted_pairs_are_matched_and_the_plain_matcher_reuses_them(manifest, monkeypatch):
