@@ -5,7 +5,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from jaguar_utils.auditing import preflight
@@ -15,6 +15,7 @@ from jaguar_utils.curation.splits import Split
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.segment import load_segmenter
 from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.models.exported import NotExportedError
 from jaguar_utils.models.loading import load_model, missing_models
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.locating import study_manifest
@@ -53,7 +54,8 @@ def _few_photos(manifest: Manifest) -> Manifest:
 
 
 def _try_model(name: str, study: Study, photos: Photos, controls: bool) -> None:
-    diagnose([load_model(name, study)], photos, controls)
+    with suppress(NotExportedError):  # a few photos give other pictures than the whole set, such as other swaps
+        diagnose([load_model(name, study)], photos, controls)
 
 
 def _try_training(photos: Photos, method: str, backbone: str) -> None:

@@ -22,11 +22,15 @@ def make_empty_folder(path: Path) -> None:
 
 
 @contextmanager
-def new_folder(path: Path) -> Iterator[None]:
-    """Make an empty folder, and remove it again if it is new and the command fails before writing anything."""
+def new_folder(path: Path, resume: bool = False) -> Iterator[None]:
+    """Make an empty folder, and remove it again if it is new and the command fails before writing anything.
+
+    With `resume`, it holds what the same command left unfinished.
+    """
     made = not path.exists()
     try:
-        make_empty_folder(path)
+        if not resume:
+            make_empty_folder(path)
         yield
     finally:
         if made and path.is_dir() and not any(path.iterdir()):

@@ -20,6 +20,7 @@ from jaguar_utils.runtime.parallel import in_parallel, prefetch, progress, progr
 
 BATCH = 16
 TASK = 512  # the pictures that a worker is given at once: enough batches for one to overlap the next
+MAX_BATCH_EFFECT = 0.05  # of `movement`. Mixed precision stays far under this
 Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
 BASELINES = ("untrained", "hand-made")
 Feature = NDArray[Any]  # one picture's vector, or its keypoints
@@ -29,11 +30,15 @@ Columns = Sequence[NDArray[np.intp]]  # for each query, the gallery's columns th
 
 @dataclass(frozen=True)
 class Features:
-    """A vector or a matcher's keypoints for each picture, named by `digests`. Many are ranked on `device`."""
+    """A vector or a matcher's keypoints for each picture, named by `digests`. Many are ranked on `device`.
+
+    `batch_effect` is how far a function's vectors moved from one batch to another, before that was prevented.
+    """
 
     digests: Sequence[str]
     values: Sequence[Feature]
     device: str = "cpu"
+    batch_effect: float = np.nan
 
     @cached_property
     def unit_vectors(self) -> UnitVectors:
@@ -80,6 +85,10 @@ class Model:
         """Whether it is hand-made or untrained."""
         return self.kind in BASELINES
 
+    def can_embed(self, pictures: Pictures) -> bool:
+        """Whether it has, or can compute, features for all of these. Only exported vectors may lack some."""
+        return True
+
     def embed(self, pictures: Pictures) -> Features:
         """Compute every picture's features. Each batch is stored as it ends, so an interruption loses one at most."""
         study = pictures.photos.study
@@ -114,7 +123,9 @@ class Model:
         def prepare(digest: str) -> Picture:
             return batching.prepare(pictures[row_of[digest]])
 
-        inputs = prefetch(in_parallel(prepare, batch, "Making variants") for batch in batches)
+        inputs = (in_parallel(prepare, batch, "Making variants") for batch in batches)
+        if self.key:  # nothing runs beside a user's function, which may change the working folder
+            inputs = prefetch(inputs)
         outputs = (self.extract(batch) for batch in inputs)
         if batching.overlap:
             outputs = prefetch(outputs)
@@ -130,6 +141,12 @@ class Model:
     def score(self, queries: Features, gallery: Features) -> LazyMatrix:
         """Scores of shape (queries, gallery), computed a block of rows at a time."""
         return self.compare(queries, gallery)
+
+
+def movement(first: Any, second: Any, everything: UnitVectors) -> float:
+    """The mean distance between two vectors of one picture, as a share of that between any two of `everything`."""
+    moved = np.linalg.norm(UnitVectors.of(first).unit - UnitVectors.of(second).unit, axis=1).mean()
+    return float(moved / max(np.sqrt(2 * everything.unit.var(axis=0).sum()), 1e-5))
 
 
 def compare_by_cosine(queries: Features, gallery: Features, name: str) -> LazyMatrix:
@@ -154,7 +171,7 @@ def embedding_model(
     def extract(batch: list[Picture]) -> list[Feature]:
         answer = embed(batch)
         try:
-            vectors = np.array(answer, dtype=np.float32)
+            vectors = np.array(answer, np.float32, ndmin=2 if len(batch) == 1 else 0)  # a function may squeeze
         except (TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"The model {name!r} must return an array of numbers on the CPU: {error}") from error
         if vectors.ndim != 2 or len(vectors) != len(batch) or not vectors.size:
@@ -163,7 +180,10 @@ def embedding_model(
                 f"It must return ({len(batch)}, d): one vector a picture."
             )
         if not np.isfinite(vectors).all():
-            raise UserError(f"The model {name!r} returned NaN or infinity. Check it on a picture that is mostly black.")
+            raise UserError(
+                f"The model {name!r} returned NaN or infinity. "
+                "Check it on a picture that is mostly black, and divide by no spread over a batch."
+            )
         return list(vectors)
 
     return Model(name, kind, "cosine", key, extract, partial(compare_by_cosine, name=name), batching=batching)

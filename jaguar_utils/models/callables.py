@@ -3,8 +3,9 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -13,17 +14,50 @@ from typing import Any
 import numpy as np
 
 from jaguar_utils.imaging.frames import IMAGENET, Normalisation, Picture, resize
-from jaguar_utils.models.base import Model, embedding_model
+from jaguar_utils.models.base import MAX_BATCH_EFFECT, Batching, Features, Model, embedding_model, movement
 from jaguar_utils.models.options import InputOptions, describe_input
+from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError, choices, one_line
 from jaguar_utils.runtime.issues import note
 from jaguar_utils.runtime.model_names import ModelFile
 
 FrameFunction = Callable[[Picture], Any]
-Modules = dict[str, ModuleType]
 DEFAULT_SIZE = (224, 224)
 NO_OPTIONS = InputOptions()
+PROBES = 16  # the pictures of each variant that are embedded again
+ROUNDING = 1e-4  # of `movement`. A function that rounds more coarsely loses only speed
+
+
+class FunctionModel(Model):
+    """A user's function. If its vectors depend on their batch, it is given one picture at a time."""
+
+    def _movement(self, pictures: Pictures, features: Features, copies: int) -> float:
+        """How far some of the features move when each picture is given again, with only its own copies."""
+        some = np.unique(features.digests, return_index=True)[1][:PROBES]
+        again = [self.extract([pictures[index]] * copies)[-1] for index in some]
+        if len({value.shape for value in (*again, *features.values)}) > 1:
+            raise UserError(f"The model {self.name!r} gave vectors of different lengths. Make the length fixed.")
+        return movement(again, [features.values[index] for index in some], features.unit_vectors)
+
+    def embed(self, pictures: Pictures) -> Features:
+        features = super().embed(pictures)
+        effect = self._movement(pictures, features, copies=2)  # some sound functions cannot take a batch of one
+        if effect > ROUNDING:
+            try:
+                features = Model.embed(replace(self, batching=partial(Batching, 1)), pictures)
+                if self._movement(pictures, features, copies=1) > MAX_BATCH_EFFECT:
+                    raise ValueError("it gave two different answers")
+            except Exception as error:
+                raise UserError(
+                    f"The model {self.name!r} gives a picture another vector in another batch, and one picture at a "
+                    f"time does not help ({one_line(error)}). Call .eval(), and use no random flips or crops."
+                ) from error
+        return replace(features, batch_effect=effect)
+
+
+def _function_model(name: str, embed: Callable[[list[Picture]], Any]) -> FunctionModel:
+    return FunctionModel(**vars(embedding_model(name, "supplied", None, embed)))
 
 
 def _is_torch(thing: Any, class_name: str) -> bool:
@@ -71,7 +105,7 @@ def _module_model(name: str, module: Any, options: InputOptions) -> Model:
                 layer.training = True
 
     how_it_is_run = note("module_wrapped", model=name, given=given, classes=getattr(module, "num_classes", 0))
-    return replace(embedding_model(name, "supplied", None, embed), issues=(how_it_is_run,))
+    return replace(_function_model(name, embed), issues=(how_it_is_run,))
 
 
 def callable_model(name: str, embed: FrameFunction, frame_size: int, options: InputOptions = NO_OPTIONS) -> Model:
@@ -89,7 +123,7 @@ def callable_model(name: str, embed: FrameFunction, frame_size: int, options: In
             error.add_note(f"The model {name!r} raised this, given RGB uint8 frames of shape {frames.shape}.")
             raise
 
-    return embedding_model(name, "supplied", None, embed_frames)
+    return _function_model(name, embed_frames)
 
 
 def _was_found_in(folder: Path, name: str) -> bool:
@@ -102,17 +136,27 @@ def _was_found_in(folder: Path, name: str) -> bool:
     return any(str(place).startswith(str(top)) for place in places)
 
 
+@dataclass
+class _Surroundings:
+    """What a model's file has imported from beside it, and the working folder that it last chose."""
+
+    neighbours: dict[str, ModuleType] = field(default_factory=dict)
+    folder: Path = field(default_factory=Path.cwd)
+
+
 @contextmanager
-def _users_code(file: Path, neighbours: Modules) -> Iterator[None]:
+def _users_code(file: Path, own: _Surroundings) -> Iterator[None]:
     """Let the file import those beside it, and turn an error in it into a message that gives its line.
 
-    Afterwards those modules are kept only in `neighbours`, since another model may have a `config.py` too.
+    Its `own` surroundings hold only meanwhile: another model may have a `config.py` too, and `--out` may be relative.
     """
     before = set(sys.modules)
-    sys.modules.update(neighbours)
+    sys.modules.update(own.neighbours)
     sys.path.insert(0, str(file.parent))
     try:
-        yield
+        with chdir(own.folder):
+            yield
+            own.folder = Path.cwd()
     except UserError:
         raise
     except (Exception, SystemExit) as error:
@@ -124,7 +168,7 @@ def _users_code(file: Path, neighbours: Modules) -> Iterator[None]:
         raise UserError(" ".join(sentences)) from error
     finally:
         for name in [name for name in set(sys.modules) - before if _was_found_in(file.parent, name)]:
-            neighbours[name] = sys.modules.pop(name)
+            own.neighbours[name] = sys.modules.pop(name)
         sys.path.remove(str(file.parent))
 
 
@@ -132,11 +176,11 @@ def file_model(name: str, file: ModelFile, frame_size: int) -> Model:
     """Run the file of `model.py:embed`, and take that function or torch module from it."""
     path = file.path.absolute()
     options = InputOptions.of(file)
-    neighbours: Modules = {}
+    surroundings = _Surroundings()
     module = ModuleType(f"{path.stem}_{store.digest(str(path))[:8]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    with _users_code(path, neighbours):  # not an import, whose cache of bytecode can miss a quick edit
+    with _users_code(path, surroundings):  # not an import, whose cache of bytecode can miss a quick edit
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     embed = getattr(module, file.target, None)
     if not callable(embed):
@@ -146,5 +190,5 @@ def file_model(name: str, file: ModelFile, frame_size: int) -> Model:
     if isinstance(embed, type):
         raise UserError(f"{file.path}: {file.target} is a class. Name an instance of it, with its weights loaded.")
     model = callable_model(name, embed, frame_size, options)
-    as_users_code = _users_code(path, neighbours)  # a context manager is also a decorator
+    as_users_code = _users_code(path, surroundings)  # a context manager is also a decorator
     return replace(model, extract=as_users_code(model.extract))

@@ -6,9 +6,11 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from helpers import blocks, photos_of, write_photos
-from jaguar_utils import audit
+from helpers import photos_of
+from jaguar_utils import audit, lab
 from jaguar_utils.models.callables import callable_model
+
+RNG = np.random.default_rng(0)
 
 
 def colours(frames):
@@ -56,9 +58,12 @@ def test_functions_modules_and_names_go_together(quick_study):
         (lambda frames: np.zeros((len(frames), 4)), "'mine' gives the same vector for every picture"),
         (lambda frames: frames.mean(axis=(1, 2, 3))[:, None], "'mine' gives one number for each picture"),
         (lambda frames: frames.mean(axis=(1, 2, 3))[:, None] - 100, "'mine' gives one number for each picture"),
-        (lambda frames: frames.mean(axis=(1, 2, 3))[:, None] * [1, 2], "'mine' gives every pair .* the same score"),
-        (lambda frames: colours(frames) + 1e5, "'mine' gives every pair .* the same score"),
-        (lambda frames: colours(frames) @ colours(frames).T, "different lengths|depends on the batch"),
+        (lambda frames: frames.mean(axis=(1, 2, 3))[:, None] * [1, 2], "'mine' .* every pair .* the same score"),
+        (lambda frames: colours(frames) + 1e5, "'mine' .* every pair .* the same score"),
+        (lambda frames: colours(frames) @ colours(frames).T, "different lengths"),
+        (lambda frames: colours(frames) - colours(frames).mean(0), "'mine' gives the same vector .* mean of a batch"),
+        (lambda frames: colours(frames) + RNG.normal(0, 9, (len(frames), 192)), "'mine' .*two different answers"),
+        (lambda frames: torch.nn.BatchNorm1d(192)(torch.tensor(colours(frames)).float()), r"'mine' .*Call \.eval"),
         (torch.nn.Linear(5, 5), r"'mine' failed on pictures of 224 x 224"),
         (small_network()[:1], r"'mine' returned shape \(16, 8, 14, 14\)"),
         (lambda frames: {}["oops"], "'mine' raised this"),
@@ -78,17 +83,32 @@ def test_a_model_that_ties_on_cut_outs_alone_is_measured(few_photos):
     assert row["lead_inpainted"] > 0.1
 
 
-@pytest.mark.slow
-def test_a_model_that_mixes_its_batch_learns_no_identity_from_it_and_is_warned_of(tmp_path):
-    manifest = write_photos(tmp_path / "noise", animals=3, encounters=8)
-    for number, file in enumerate(sorted(manifest.parent.glob("*-*.png"))):
-        Image.fromarray(blocks(number)).save(file)
-    with pytest.warns(UserWarning, match="mixing gives a picture another vector") as warned:
-        table = audit(manifest, {"mixing": lambda f: colours(f) + 4 * colours(f).mean(0), "plain": colours})
-    mixing, plain = (row for _, row in table.query("protocol == 'paper'").iterrows())
-    assert mixing["map_full"] == pytest.approx(mixing["chance_map"], abs=0.05)
-    assert (len(warned), plain["batch_effect"], "another batch" in plain["notes"]) == (1, 0, False)
-    assert all("another batch" in text for text in (mixing["notes"], table.attrs["notes"][0]))
+def mixing(frames, weight=4):
+    return (colours(frames) + weight * np.abs(colours(frames)).mean(0)).squeeze()
+
+
+def test_a_function_that_mixes_its_batch_gets_the_figures_of_one_picture_at_a_time(quick_study):
+    models = {"mixing": lambda f: mixing(f[:, ::-1]), "alone": lambda frames: [mixing(f[None, ::-1]) for f in frames]}
+    table = audit(quick_study.replace(frame_size=448), models).set_index("model")
+    mixed, alone = (table.loc[[name]].reset_index(drop=True) for name in models)
+    pd.testing.assert_frame_equal(*(rows.drop(columns=["batch_effect", "notes"]) for rows in (mixed, alone)))
+    assert (mixed["batch_effect"].min() > 0.05, alone["batch_effect"].max()) == (True, 0)
+
+
+@pytest.mark.parametrize("weight", [0, 0.01])
+def test_even_a_slight_batch_effect_is_prevented_and_a_sound_function_keeps_its_batches(few_photos, weight):
+    pictures, sizes = lab.Pictures(photos_of(few_photos), lambda frame: frame.rgb), []
+    model = callable_model("mine", lambda frames: sizes.append(len(frames)) or mixing(frames, weight), 448)
+    vectors = model.embed(pictures).values
+    assert (1 in sizes) == (weight > 0)
+    np.testing.assert_array_equal(vectors, [model.extract([pictures[index]])[0] for index in range(16)])
+
+
+def test_a_module_that_normalises_by_its_batch_is_given_one_picture_at_a_time(few_photos):
+    network, pictures = small_network(), lab.Pictures(photos_of(few_photos), lambda frame: frame.rgb)
+    network[1] = torch.nn.BatchNorm2d(8, track_running_stats=False)
+    model = callable_model("net", network, 448)
+    np.testing.assert_array_equal(model.embed(pictures).values[3], model.extract([pictures[3]])[0])
 
 
 def test_a_study_s_settings_are_used_and_it_may_go_on_without_a_model(few_photos):

@@ -1,7 +1,11 @@
 """A user's own model, in each of the ways that it can be written."""
 
+import errno
 import shlex
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,8 +14,11 @@ import timm
 import torch
 from PIL import Image
 
-from helpers import edit, write_photos
+from helpers import edit, photos_of, write_photos
 from jaguar_utils import audit, lab
+from jaguar_utils.auditing.audit import run_audit
+from jaguar_utils.models.exported import REPEATS
+from jaguar_utils.runtime.errors import FREE_MEMORY
 from jaguar_utils.runtime.model_names import short_names, split_label
 
 NETWORK = """
@@ -76,15 +83,15 @@ def test_one_set_of_weights_gives_one_table_in_every_form(jaguar, folder):
 
 @pytest.mark.slow
 def test_the_command_that_export_prints_audits_its_vectors_like_the_function(jaguar, folder):
-    printed = jaguar("export", "study.yml", "--out", "export", "--banner-top", "5%", "--skip-bad")[1]
-    assert embed_export(colours).shape[0] == 12 * 6
+    printed = jaguar("export", "study.yml", "--out", "export", "--banner-top", "5%", "--side", "left")[1]
+    assert embed_export(colours).shape[0] == 6 * 6 + REPEATS
     command = next(line for line in printed.splitlines() if line.startswith("  jaguar audit"))
     assert jaguar(*shlex.split(command)[1:])[0] == 0
-    expected = audit(lab.load_study("study.yml", banner_top="5%"), [colours])
+    expected = run_audit(lab.load_study("study.yml", banner_top="5%"), False, {"mine": colours}, "left").table
     assert pd.read_csv("audit/diagnostics.csv")["bg_fg"].tolist() == pytest.approx(expected["bg_fg"].tolist(), abs=1e-5)
 
 
-def test_vectors_that_do_not_belong_to_these_pictures_are_refused_or_warned_of(jaguar, folder):
+def test_vectors_that_do_not_belong_to_these_pictures_are_refused(jaguar, folder):
     jaguar("export", "study.yml", "--out", "export")
     vectors, name = embed_export(colours), "export/mine.npy"
     assert "is not empty" in jaguar("export", "study.yml", "--out", "export")[1]
@@ -94,19 +101,83 @@ def test_vectors_that_do_not_belong_to_these_pictures_are_refused_or_warned_of(j
     ):
         with pytest.raises(ValueError, match=message):
             audit("study.yml", name, **arguments)
-    for wrong, message in ((vectors[1:], "has 72 rows"), (vectors.ravel(), r"\(72, d\)"), (vectors * np.nan, "NaN")):
+    for wrong, message in (
+        (vectors[1:], "has 88 rows"),
+        (vectors.ravel(), r"\(88, d\)"),
+        (vectors * np.nan, "NaN"),
+        (np.random.default_rng(0).permutation(vectors), "do not belong"),
+        (vectors[::-1], "do not belong"),
+        (np.roll(vectors, 1, axis=0), "do not belong"),
+    ):
         np.save(name, wrong)
         with pytest.raises(ValueError, match=message):
             audit("study.yml", name)
-    np.save(name, np.random.default_rng(0).permutation(vectors))
-    with pytest.warns(UserWarning, match="mine.npy"):
-        audit("study.yml", name)
-    (model,) = lab.load_models(lab.load_study("study.yml", models=name))
-    assert [(issue.kind, issue.severity) for issue in model.issues] == [("vectors_out_of_order", "warning")]
-    np.save(name, vectors)
+    np.save(name, vectors * np.random.default_rng(0).normal(1, 0.004, vectors.shape))  # as half precision rounds
+    photos = photos_of("photos", frame_size=96)
+    for model in lab.load_models(photos.study.replace(models=[name, f"shortlist:{name}+sift", "thumbnail"])):
+        assert model.can_embed(lab.Pictures(photos, lab.variants(photos.study)["mirror"]))
+        assert model.can_embed(lab.mosaics(photos)) == (model.name == "thumbnail")
     Image.open("photos/0-0-0.png").rotate(180).save("photos/0-0-0.png")
     with pytest.raises(ValueError, match=r"no vector for 1 of 12 pictures. The photos or masks are not those"):
         audit("study.yml", name)
+    jaguar("export", "study.yml", "--out", "again")  # as long as before, and only one photo has changed
+    with pytest.raises(ValueError, match="do not belong"):
+        audit("study.yml", shutil.copy(name, "again"))
+
+
+def test_an_export_that_was_cut_short_is_finished_by_the_same_command(jaguar, folder, monkeypatch):
+    def fill_the_disk(file, **_):
+        if len(list(file.parent.iterdir())) > 20:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        file.write_text("from the first try")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("jaguar_utils.models.exported.Image", Mock(**{"fromarray.return_value.save": fill_the_disk}))
+        assert jaguar("export", "study.yml", "--out", "export")[0] == 2
+    for name in ("pictures/0009999.png", f"pictures/.{'a' * 32}.png", "notes.txt"):  # as a kill leaves, and the user's
+        Path("export", name).write_text("left")
+    assert jaguar("export", "study.yml", "--out", "export")[0] == 0
+    assert (len(embed_export(colours)), Path("export/notes.txt").read_text()) == (88, "left")
+
+
+@pytest.mark.slow
+def test_vectors_can_be_rehearsed(jaguar, manifest, tmp_path):
+    jaguar("export", manifest, "--out", out := tmp_path / "export", "--controls")
+    vectors, words = embed_export(colours, out), ("audit", manifest, "--models", out / "mine.npy", "--controls")
+    assert jaguar(*words, "--rehearse")[0] == 0
+    np.save(out / "mine.npy", vectors[::-1])
+    assert jaguar(*words, "--rehearse")[0] == 2
+
+
+@pytest.mark.parametrize("when", ["", "    "], ids=["at import", "when called"])
+def test_a_file_that_changes_the_working_folder_changes_only_its_own(jaguar, folder, monkeypatch, when):
+    Path("mine").mkdir()
+    Path("mine/shift.txt").write_text("128")
+    lines = ["import os", "def embed(frames):", "    shift = float(open('shift.txt').read())"]
+    lines += ["    return frames[:, 4::8, 4::8].reshape(len(frames), -1) - shift"]
+    lines.insert(2 if when else 1, f"{when}os.chdir(os.path.dirname(__file__))")
+    Path("mine/model.py").write_text("\n".join(lines))
+    monkeypatch.setenv("JAGUAR_CACHE", "cache")
+    models = lab.load_models(lab.load_study("study.yml", models="mine/model.py:embed,again=mine/model.py:embed"))
+    pictures = lab.Pictures(photos_of("photos"), lambda frame: frame.rgb)
+    assert [len(model.embed(pictures).values) for model in models] == [12, 12]
+    assert (Path.cwd(), sorted(file.name for file in Path("mine").iterdir())) == (folder, ["model.py", "shift.txt"])
+
+
+@pytest.mark.parametrize(
+    "greed",
+    [
+        "numpy.empty(2**60, 'u1')",
+        "torch.empty(2**60, dtype=torch.uint8)",
+        "cv2.resize(frames[0], (2**29, 2**29))",
+        "raise torch.OutOfMemoryError('CUDA out of memory')",
+        "raise RuntimeError('CUDA error: CUBLAS_STATUS_ALLOC_FAILED')",
+    ],
+)
+def test_running_out_of_memory_is_said_as_that(jaguar, folder, shared_store, greed):
+    Path("model.py").write_text(f"import cv2, numpy, torch\ndef embed(frames):\n    {greed}")
+    status, printed = jaguar("audit", "study.yml", "--models", "model.py:embed")
+    assert (status, FREE_MEMORY in printed) == (2, True), printed
 
 
 @pytest.mark.parametrize(
@@ -157,8 +228,6 @@ def test_short_names_stay_apart():
 
 @pytest.mark.slow
 def test_a_data_frame_or_a_data_set_gives_the_table_of_its_manifest(folder):
-    from types import SimpleNamespace
-
     from pycocotools import mask as coco
 
     edit(

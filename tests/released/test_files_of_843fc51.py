@@ -3,17 +3,21 @@
 import json
 import tarfile
 
+import numpy as np
 import pytest
 from released import cases
 from released.cases import SECOND, assert_same_table, read_table, unpack
 
+from jaguar_utils.models.matchers import two_stage
 from jaguar_utils.present import records
 
 # The files hold six significant digits.
 ROUNDING = 1e-5
 
 
-def test_a_trained_model_that_reranks_gives_the_same_table(tmp_path):
+def test_a_trained_model_that_reranks_gives_the_same_table(tmp_path, monkeypatch):
+    shortlist = two_stage.shortlist  # that release drew it before any photo had left the ranking
+    monkeypatch.setattr(two_stage, "shortlist", lambda scores, own, length, *_: shortlist(scores, own, length))
     unpack(tmp_path, SECOND / "trained.tar.xz")
     assert json.loads((tmp_path / "trained/training.json").read_bytes())["format_version"] == 2
     found = cases.audit_small(tmp_path, "trained")
@@ -24,6 +28,13 @@ def test_a_trained_model_that_reranks_gives_the_same_table(tmp_path):
 def test_vectors_in_an_export_folder_give_the_same_table(tmp_path):
     found = cases.audit_small(unpack(tmp_path, SECOND / "export.tar.xz"), "export/mine.npy")
     assert_same_table(found, read_table(SECOND / "diagnostics-export.csv"), ROUNDING)
+
+
+def test_shuffled_vectors_in_such_a_folder_are_refused(tmp_path):
+    file = unpack(tmp_path, SECOND / "export.tar.xz") / "export/mine.npy"
+    np.save(file, np.random.default_rng(0).permutation(np.load(file)))
+    with pytest.raises(ValueError, match="do not belong"):
+        cases.audit_small(tmp_path, "export/mine.npy")
 
 
 def test_a_record_gives_the_same_estimate(tmp_path, monkeypatch):
