@@ -1,5 +1,6 @@
 """Find a network's weights, on the hub or in a folder, and read how to run them. No torch is needed."""
 
+import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,10 @@ IGNORED_TIMM_ARGUMENTS = ("in_chans", "img_size", "num_classes", "global_pool", 
 _import_lock = threading.Lock()
 CLIP = Normalisation((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 HALF = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+WHICH_POOL = (
+    "these weights do not say how they are pooled. Add `:pool=token` if they are DINOv3's own, or were tuned on its "
+    "class token. Add `:pool=avg` if they were tuned with timm's default, the mean of the patches."
+)
 UNCHANGED = Normalisation((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
 
 
@@ -124,6 +129,11 @@ def _open_clip_weights(folder: Path) -> Path | None:
     return _first_file(folder, OPEN_CLIP_FILES)
 
 
+def is_dinov3_vit(architecture: str) -> bool:
+    """timm averages the patches of these, whereas their authors' code gives the class token."""
+    return bool(re.search(r"vit_\w+_dinov3", architecture))
+
+
 def _is_miewid(config: dict[str, Any]) -> bool:
     return config.get("model_type") == "miewid" or "MiewIdNet" in (config.get("architectures") or ())
 
@@ -172,6 +182,9 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     weights = _first_file(folder, (SAFETENSORS, INDEX) if recipe.loader == "transformers" else (SAFETENSORS,))
     if not weights:
         raise UserError(f"{folder}: the weights must be named {SAFETENSORS}. Rename {names[0]}.")
+    says_pooling = config.get("num_classes") or "global_pool" in config.get("model_args", ())
+    if is_dinov3_vit(config.get("architecture", "")) and not says_pooling:
+        raise UserError(f"Give the model as {weights}:{config['architecture']}, since {WHICH_POOL}")
     return Checkpoint(weights, recipe)
 
 
@@ -241,6 +254,8 @@ class HubSource:
 
 
 def _hf(repository: str) -> HubSource:
+    if repository.startswith("timm/") and is_dinov3_vit(repository):
+        return _timm(repository.removeprefix("timm/"))
     with _import_lock:
         from huggingface_hub.utils import validate_repo_id
 
@@ -264,7 +279,7 @@ def _timm(name: str) -> HubSource:
             f"timm has no pretrained weights named {name!r}. `timm.list_pretrained()` lists its names."
         )
     # The name, not the repository's config.json, gives the architecture: timm gives one file to several.
-    return HubSource(settings.hf_hub_id, Recipe("timm", name))
+    return HubSource(settings.hf_hub_id, Recipe("timm", name, pooling="class token" if is_dinov3_vit(name) else None))
 
 
 def timm_recipe(architecture: str) -> Recipe:

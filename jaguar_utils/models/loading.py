@@ -49,8 +49,8 @@ def _source(name: str, folders: Folders, known: Iterable[str] = MODELS) -> check
         return checkpoints.FolderSource(path.absolute())
     if path.is_file():
         raise UnknownModelError(
-            f"{name} is not a kind of file that can be read as a model. "
-            "A model's file ends in .pth, .pt, .ckpt or .safetensors for weights, .py for code, or .npy for vectors."
+            f"{name} is a file. If it holds weights, add their architecture after a colon, as in {name}:resnet18. "
+            "Code must be in a .py file, and vectors in a .npy file."
         )
     if name.startswith((".", "/", "~")):
         raise UnknownModelError(f"There is no model {name!r}: that folder does not exist. Check the path.")
@@ -98,6 +98,8 @@ def _plan_weights(file: ModelFile, label: str, study: Study) -> Plan:
     recipe = replace(recipe, normalisation=options.normalisation or recipe.normalisation)
     if options.pool and recipe.loader != "timm":
         raise UserError(f"{file.path.name}: `pool` is for timm's architectures, and {target} has its own. Delete it.")
+    if checkpoints.is_dinov3_vit(target) and not options.pool:
+        raise UserError(f"{file.path.name}: {checkpoints.WHICH_POOL}")
     base = None if recipe.loader in ("timm", "miewid") else _source(target, study.checkpoints)
 
     def load() -> Model:

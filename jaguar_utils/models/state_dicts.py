@@ -1,9 +1,8 @@
 """Read a checkpoint that a training script saved, and sort its tensors into a network and what is left over."""
 
-import argparse
 import pickle
 import re
-import zipfile
+import warnings
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
+from torch._weights_only_unpickler import get_globals_in_pkl
 
 from jaguar_utils.runtime.errors import UserError, count, first_few, one_line
 
@@ -46,17 +46,25 @@ class _PlainDict:
         return OrderedDict()
 
 
+def _foreign_names(file: Path) -> list[str]:
+    """The classes and functions that a pickle refers to. They are only listed, and never imported."""
+    with file.open("rb") as stream:
+        if not stream.peek().startswith(b"PK"):  # before torch 1.6, the content followed three small pickles
+            return [name for _ in range(4) for name in get_globals_in_pkl(stream)]
+    return torch.serialization.get_unsafe_globals_in_checkpoint(file)
+
+
 def _unpickle(file: Path) -> Any:
-    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(file) if zipfile.is_zipfile(file) else []
+    foreign = _foreign_names(file)
     if dangerous := [name for name in foreign if RUNS_CODE.match(name)]:
         raise ValueError(f"loading it would run {dangerous[0]}")
     # A class's name need not say that it is a dictionary. If the names mislead, all but NumPy's are tried as one.
     for dictionaries in ("(?i).*dict$", "(?!numpy)"):
         stand_ins: list[Any] = [(_PlainDict if re.match(dictionaries, name) else _NotLoaded, name) for name in foreign]
-        # timm's training script saves a Namespace, and an old file cannot be searched for one.
-        allowed = stand_ins or [argparse.Namespace]
-        with suppress(pickle.UnpicklingError), torch.serialization.safe_globals(allowed):
-            return torch.load(file, map_location="cpu", weights_only=True)
+        # Only as latin1 can Python 2's bytes be read. torch warns that it ignores the encoding, and uses it.
+        quietly = warnings.catch_warnings(action="ignore")
+        with suppress(pickle.UnpicklingError), torch.serialization.safe_globals(stand_ins), quietly:
+            return torch.load(file, map_location="cpu", weights_only=True, encoding="latin1")
     raise ValueError("it is damaged, or holds more than tensors and plain values")  # torch would advise unsafe loading
 
 
@@ -73,7 +81,9 @@ def _tensors(saved: Mapping[Any, Any]) -> Weights:
 def read_tensors(file: Path) -> Weights:
     """Every weight in the file. No code in it is run."""
     try:
-        saved = load_file(file) if file.suffix.lower() == ".safetensors" else _unpickle(file)
+        with file.open("rb") as stream:
+            is_safetensors = stream.read(9).endswith(b"{")  # its header's length, then the header as JSON
+        saved = load_file(file) if is_safetensors else _unpickle(file)
     except Exception as error:  # a damaged file can raise anything
         raise UserError(
             f"{file}: cannot be read as weights ({one_line(error).removeprefix('ValueError: ')}). {SAVE_AGAIN}"

@@ -1,6 +1,7 @@
-"""Build the network of `best.pth:resnet18`. No weight is made up, and none is left out without a note or an error."""
+"""Build the network of `best.pth:resnet18`. No weight is made up, and no layer is left out without a word."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +26,9 @@ CLASSIFIER = re.compile(
 UNUSED = re.compile(
     r"(.*\.)?(num_batches_tracked|n_averaged|mask_token|relative_position_index|attn_mask|position_ids)"
 )
+LOSS = re.compile("loss|criterion", re.IGNORECASE)
 NORM = {"weight", "bias", "running_mean", "running_var"}
-AS_FUNCTION = "Give the model as a function, model.py:embed."
+AS_FUNCTION = "Any model can be given as a function, model.py:embed."
 
 
 def _unloaded_encoder(file: WeightFile, device: torch.device) -> Encoder:
@@ -81,17 +83,19 @@ def _load_backbone(file: WeightFile, weights: Weights, device: torch.device) -> 
 
 def _named(leftovers: Layers, name: str) -> list[str]:
     """The leftover layers that an option names. Those of a `Sequential` are in their order."""
-    if name in leftovers:
-        return [name]
-    layers = [layer for layer in leftovers if f".{name}." in f".{layer}."]
+    layers = [layer for layer in leftovers if f"{layer}.".startswith(f"{name}.")]
+    layers = layers or [layer for layer in leftovers if f".{name}." in f".{layer}."]
     if not layers:
         raise MisfitError(f"no layer `{name}` is left over. Those that are: {first_few(leftovers) or 'none'}.")
     return sorted(layers, key=lambda layer: [int(part) for part in layer.split(".") if part.isdigit()])
 
 
 def _in_order(leftovers: Layers, name: str) -> list[str]:
-    """As `_named`. Layers that have no numbers may run in another order than they are saved in."""
-    layers = _named(leftovers, name)
+    """As `_named`. Layers that have no numbers may run in another order than they are saved in.
+
+    A matrix that lies beside the layers of a part, in none of them, is not one of that part's layers.
+    """
+    layers = [layer for layer in _named(leftovers, name) if layer != name] or [name]
     if len(layers) > 1 and not all(layer.rpartition(".")[2].isdigit() for layer in layers):
         raise MisfitError(
             f"the order of the layers of `{name}` is not known. "
@@ -121,26 +125,54 @@ def _neck(layers: Layers, width: int) -> tuple[nn.Sequential, int]:
     return neck.eval(), width
 
 
-def _classifier(unused: Layers, width: int) -> dict[str, int]:
-    """The one layer that may be left out unasked, if there is one, with its number of outputs.
+def _matrices(tensors: Weights) -> list[torch.Tensor]:
+    return [tensor for tensor in map(torch.squeeze, tensors.values()) if tensor.ndim > 1]
 
-    A classifier is one matrix that reads the vector. ArcFace's, in some libraries, lies the other way round.
+
+def _classifier(unused: Layers, width: int) -> dict[str, int] | None:
+    """The one layer that may be left out unasked, if any, with its number of outputs. None if the user must choose.
+
+    A classifier is one matrix that reads the vector. ArcFace's, in some libraries, lies the other way round. With a
+    second such layer, one of the two may well make the embedding. One number for each class only weighs the loss.
     """
     classifiers = {}
+    sizes: set[int] = set()
     for name, tensors in unused.items():
-        matrices = [tensor.squeeze() for tensor in tensors.values() if tensor.squeeze().ndim > 1]
+        matrices = _matrices(tensors)
         if CLASSIFIER.fullmatch(name) and len(matrices) == 1 and width in matrices[0].shape[:2]:
             classifiers[name] = matrices[0].numel() // width
-    # With a second such layer, one of the two may well make the embedding.
-    if len(unused) > 1 or len(classifiers) < len(unused):
-        reading = [name for name in unused if any(width in tensor.shape for tensor in unused[name].values())]
-        first = min(reading or unused, key=lambda name: name in classifiers).split(".")[0]
-        raise MisfitError(
-            f"it also holds {first_few(f'`{name}`' for name in unused)}, which may be part of the embedding. "
-            f"To apply a linear layer or a batch norm, add `:keep={first}`. To test the network without a layer, add "
-            f"`:ignore={first}`. For any other model, give a function as model.py:embed."
-        )
-    return classifiers
+        elif len(tensors) > 1 or matrices:
+            return None
+        else:
+            sizes.update(tensor.numel() for tensor in tensors.values())
+    return classifiers if len(classifiers) < 2 and sizes <= {*classifiers.values()} - {width} else None
+
+
+def _which_layers(unused: Layers, width: int) -> MisfitError:
+    """Ask what to do with these layers. Each answer that is offered has been tried, and settles them all."""
+    keep = ""
+    layers = [name for name, tensors in unused.items() if len(tensors) > 1 or _matrices(tensors)]
+    for classifier in (None, *layers):
+        neck = {name: unused[name] for name in layers if name != classifier}
+        rest = {name: unused[name] for name in unused if name not in neck}
+        with suppress(MisfitError):
+            if _classifier(rest, _neck(neck, width)[1]) is not None:
+                keep = f"To apply those that are not a classifier, in this order, add `:keep={':keep='.join(neck)}`. "
+    parts = dict.fromkeys(name.split(".")[0] for name in unused)
+    return MisfitError(
+        f"it also holds {first_few(f'`{name}`' for name in unused)}, which may be part of the embedding. {keep}"
+        f"To test the network without them, add `:ignore={':ignore='.join(parts)}`. {AS_FUNCTION}"
+    )
+
+
+def _take_normalisation(weights: Weights, ignored: tuple[str, ...]) -> Normalisation | None:
+    """Move out the mean and deviation of the three colours, if the network kept them. They may be out of 255."""
+    colours = [key for key in weights if weights[key].numel() == 3 and not {*key.split(".")} & {*ignored}]
+    means, deviations = ([key for key in colours if key.endswith(part)] for part in ("mean", "std"))
+    if not (means and deviations):
+        return None
+    values = torch.stack([weights.pop(keys[0]).flatten().double() for keys in (means, deviations)])
+    return Normalisation(*map(tuple, (values / 255 if values.max() > 1 else values).tolist()))
 
 
 @torch.no_grad()
@@ -150,6 +182,9 @@ def build(name: str, file: WeightFile, device: torch.device) -> tuple[Encoder, I
     weights = {
         key: tensor for key, tensor in state_dicts.read_tensors(file.weights).items() if not UNUSED.fullmatch(key)
     }
+    saved = _take_normalisation(weights, options.ignore)
+    if saved and not options.normalisation:
+        file = replace(file, recipe=replace(file.recipe, normalisation=saved))
     backbone, prefix = _load_backbone(file, weights, device)
     backbone = replace(backbone, shape=options.size or backbone.shape)
     has_pooler = bool(state_dicts.take(weights, f"{prefix}pooler.dense."))
@@ -159,8 +194,11 @@ def build(name: str, file: WeightFile, device: torch.device) -> tuple[Encoder, I
     asked = [layer for option in options.keep for layer in _in_order(leftovers, option)]
     kept = {layer: leftovers[layer] for layer in asked if layer not in ignored}
     unused = {layer: leftovers[layer] for layer in leftovers if layer not in asked + ignored}
+    unused = {layer: tensors for layer, tensors in unused.items() if _matrices(tensors) or not LOSS.search(layer)}
     neck, width = _neck(kept, backbone.forward(architectures.blank_picture(backbone)).shape[1])
     neck.to(device)
+    if (classifier := _classifier(unused, width)) is None:
+        raise _which_layers(unused, width)
 
     defaults = getattr(backbone.module, "pretrained_cfg", {})
     normalisation = file.recipe.normalisation or Normalisation(tuple(defaults["mean"]), tuple(defaults["std"]))
@@ -174,7 +212,7 @@ def build(name: str, file: WeightFile, device: torch.device) -> tuple[Encoder, I
         given=describe_input(backbone.shape, normalisation),
         kept=list(kept),
         ignored=ignored,
-        classifier=_classifier(unused, width),
+        classifier=classifier,
         has_pooler=has_pooler,
     )
     return replace(backbone, forward=lambda pixels: neck(backbone.forward(pixels))), how_it_is_run

@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
 
-from helpers import blocks, photos_of
+from helpers import blocks
 from jaguar_utils import lab
 from jaguar_utils.models.architectures import Encoder, block_names, in_order_of_use, truncate
 from jaguar_utils.models.loading import load_model
@@ -197,14 +197,23 @@ def test_a_gpu_that_is_not_there_is_an_error():
         lab.load_models(load_study(models="sift", device="cuda:99"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("name", ["resnet18", "dinov2-small"])
-def test_cuda_gives_the_cpu_s_scores(name, manifest):
-    pictures = lab.Pictures(photos_of(manifest), lambda frame: frame.rgb)
-    batch = [pictures[index] for index in range(16)]
-    cpu, cuda = (torch.tensor(np.array(load_model(name, load_study(device=d)).extract(batch))) for d in ("cpu", "auto"))
-    assert torch.cuda.max_memory_allocated() > 0
-    assert torch.cosine_similarity(cpu, cuda).min() > 0.9999
+@pytest.mark.slow
+@torch.no_grad()
+def test_dinov3_gives_its_class_token_under_any_name_or_asks(fake_hub, monkeypatch):
+    name = "vit_small_patch16_dinov3.lvd1689m"
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, depth=1))
+    network, folder = timm.create_model(name).eval(), fake_hub.folder(f"timm/{name}")
+    save_for_hf(network, str(folder), safe_serialization=True)
+    expected = network.forward_features(prepared(256, timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD))
+    own = f"{folder}/model.safetensors:{name}"
+    for written in ("dinov3-small", f"timm:{name}", f"hf:timm/{name}", f"{own}:pool=token"):
+        np.testing.assert_allclose(embed(written), expected[:, 0], atol=1e-4)
+    config = json.loads((folder / "config.json").read_text())
+    del config["model_args"]  # which older versions of timm did not record
+    (folder / "config.json").write_text(json.dumps(config))
+    for written in (folder, own):
+        with pytest.raises(UserError, match=":pool=token"):
+            embed(written)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import argparse
 import os
 import pathlib
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -18,6 +19,7 @@ from jaguar_utils.imaging.frames import resize
 from jaguar_utils.models.registry import MODELS
 
 ARCHITECTURE, PICTURES = "test_resnet", [blocks(1), blocks(2)]
+OLD_FORMAT = {"_use_new_zipfile_serialization": False}
 
 
 class AttributeDict(dict):
@@ -103,6 +105,12 @@ LAYOUTS = {
     "timm.pth.tar": lambda network: {"state_dict": network.state_dict(), "args": argparse.Namespace(lr=1)},
     "twice.pth": lambda network: {"state_dict": network.state_dict(), "state_dict_ema": network.state_dict()},
     "epoch=9-step=90.ckpt": lightning,
+    "model.pth.tar-60": lambda network: {"state_dict": network.state_dict(), "rank1": np.float32(0.5)},
+    "checkpoint_best": lambda network: network.state_dict(),
+    "weighted.ckpt": lambda network: {
+        "state_dict": under("model.", network)
+        | {"criterion.weight": torch.ones(7), "loss_fn.pos_weight": torch.ones(1), "balance": torch.ones(7)}
+    },
 }
 
 
@@ -148,7 +156,7 @@ def test_a_transformer_that_was_trained_at_another_size_asks_for_it():
 def test_a_neck_is_refused_until_it_is_kept_or_ignored():
     network, neck = trained(num_classes=0), shaken(nn.Sequential(nn.Linear(96, 12), nn.Dropout(), nn.BatchNorm1d(12)))
     saved = {"state_dict": under("backbone.", network) | under("neck.", neck) | under("head.", nn.Linear(12, 7))}
-    with pytest.raises(ValueError, match=r"also holds `neck.0`, `neck.2`, `head`.*`:keep=neck`.*`:ignore=neck`"):
+    with pytest.raises(ValueError, match=r"also holds `neck.0`, `neck.2`, `head`.*`:keep=neck.0:keep=neck.2`"):
         load(saved)
     assert_gives(kept := load(saved, f"best.pth:{ARCHITECTURE}:keep=neck"), neck(features(network)))
     assert (assumed(kept)["kept"], assumed(kept)["classifier"]) == (["neck.0", "neck.2"], {"head": 7})
@@ -210,6 +218,54 @@ def test_no_code_in_a_file_is_run(tmp_path):
     with pytest.raises(ValueError, match="holds no state dict"):
         load(network)
     assert not marker.exists()
+
+
+def test_no_code_in_a_file_of_the_old_format_is_run(tmp_path):
+    network, marker = trained(), tmp_path / "ran"
+    study = lab.load_study(models=f"old.pth:{ARCHITECTURE}")
+    torch.save({"model": network.state_dict(), "x": Calls(touch, (marker,))}, "old.pth", **OLD_FORMAT)
+    assert_gives(lab.load_models(study)[0], features(network))
+    torch.save({"model": network.state_dict(), "x": Calls(os.mkdir, (str(marker),))}, "old.pth", **OLD_FORMAT)
+    with pytest.raises(ValueError, match="loading it would run"):
+        lab.load_models(study)
+    assert not marker.exists()
+
+
+def test_a_file_is_known_by_its_content_and_found_beside_its_study(tmp_path):
+    (tmp_path / "run 12:30").mkdir()
+    save_file((network := trained()).state_dict(), "run 12:30/lr=1.best")
+    pathlib.Path("run 12:30/study.yml").write_text(f"data: .\nmodels: lr=1.best:{ARCHITECTURE}")
+    assert_gives(lab.load_models(lab.load_study("run 12:30/study.yml"))[0], features(network))
+
+
+def advice(saved, option):
+    """The options that a refusal offers."""
+    with pytest.raises(ValueError, match="also holds") as refusal:
+        load(saved)
+    return re.findall(f"`(:{option}=[^`]*)`", str(refusal.value))
+
+
+@pytest.mark.parametrize("scale", [1, 255])
+def test_a_neck_beside_its_classifier_needs_one_answer_and_the_file_s_normalisation_is_used(scale):
+    network, norm = trained(num_classes=0), shaken(nn.BatchNorm1d(96))
+    given = {"mean": (0.2, 0.4, 0.6), "std": (0.1, 0.2, 0.3)}
+    saved = {f"pixel_{part}": scale * torch.tensor(values).view(1, 3, 1, 1) for part, values in given.items()}
+    saved |= under("backbone.", network) | {"heads.weight": torch.ones(4, 96)} | under("heads.bottleneck.0.", norm)
+    for options in (*advice(saved, "keep"), ":keep=heads"):
+        assert_gives(model := load(saved, f"best.pth:{ARCHITECTURE}{options}"), norm(features(network, **given)))
+        assert assumed(model)["classifier"] == {"heads": 4}
+    (ignore,) = advice(saved, "ignore")
+    assert_gives(load(saved, f"best.pth:{ARCHITECTURE}{ignore}"), features(network, **given))
+    assert_gives(load(saved, f"best.pth:{ARCHITECTURE}{ignore}:norm=half"), features(network))
+
+
+@pytest.mark.parametrize("head", [{}, {"head.weight": torch.ones(7, 12), "class_weights": torch.ones(7)}])
+def test_the_layers_that_are_offered_make_the_embedding(head):
+    network, first, norm = trained(num_classes=0), nn.Linear(96, 12), shaken(nn.BatchNorm1d(12))
+    saved = under("backbone.", network) | under("fc.", first) | under("bn.", norm) | head
+    (keep,) = advice(saved, "keep")
+    assert_gives(load(saved, f"best.pth:{ARCHITECTURE}{keep}"), norm(first(features(network))))
+    assert advice(saved | {"pool.p": torch.ones(1)}, "keep") == []
 
 
 def test_new_weights_under_an_old_name_are_a_new_model():
@@ -279,7 +335,9 @@ def test_other_containers_and_old_files_are_read():
     network = trained()
     assert_gives(load({"model": network.state_dict(), "settings": Node(a=Node(b=1))}), features(network))
     torch.save(
-        {"model": network.state_dict(), "args": argparse.Namespace()}, "old.pth", _use_new_zipfile_serialization=False
+        {"model": network.state_dict(), "args": Node(a=argparse.Namespace()), "rank1": np.float32(0.5)},
+        "old.pth",
+        _use_new_zipfile_serialization=False,
     )
     assert_gives(lab.load_models(lab.load_study(models=f"old.pth:{ARCHITECTURE}"))[0], features(network))
 
