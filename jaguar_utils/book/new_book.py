@@ -4,13 +4,11 @@ import os
 import re
 import shutil
 from pathlib import Path
-from string import Template
 
 import nbformat
 import yaml
 
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED, write_together
-from jaguar_utils.study.reading import READING
 from jaguar_utils.study.settings import Study, is_download
 
 STARTER = PACKAGE / "book" / "starter"
@@ -57,27 +55,31 @@ def _page_text(page: str) -> str:
     return LINK.sub(_link_or_text, source.read_text("utf-8"))
 
 
-def _study_text(study: Study, folder: Path) -> str:
-    """A path is written relative to the book if they lie side by side, so that the two can be moved together."""
+def _study_text(study: Study, folder: Path, with_models: bool) -> str:
+    """The starter's study file, in which each `$name`, and each setting that was given, has this study's value.
 
-    def line(name: str) -> str:
-        value = getattr(study, name)
-        if isinstance(value, Path):
-            if value.resolve().is_relative_to(folder.parent) and not is_download(value):
-                value = Path(os.path.relpath(value.resolve(), folder))
-            value = value.as_posix()
-        return yaml.safe_dump({name: value}, allow_unicode=True, width=1000).rstrip()
+    A path is written relative to the book if they lie side by side, so that the two can be moved together.
+    """
+    text = (STARTER / STUDY).read_text("utf-8")
+    settings = {name: getattr(study, name) for name in re.findall(r"\$(\w+)", text)}
+    settings |= study.model_dump(mode="json", exclude_unset=True, exclude=None if with_models else {"models"})
+    if "models" in settings:
+        settings.setdefault("control_models", None)  # the starter's are among its own models
+    for name, value in settings.items():
+        path = getattr(study, name)
+        if isinstance(path, Path):
+            if path.resolve().is_relative_to(folder.parent) and not is_download(path):
+                path = Path(os.path.relpath(path.resolve(), folder))
+            value = path.as_posix()
+        written = yaml.safe_dump({name: value}, allow_unicode=True, sort_keys=False, width=1000).rstrip()
+        # Its line as far as any comment, and the indented lines under it.
+        place = re.search(rf"(?m)^(\${name}\b|#?{name}:).*?(?=  #|$)(\n +.*)*", text)
+        text = text[: place.start()] + written + text[place.end() :] if place else f"{text}{written}\n"
+    return text
 
-    lines = {name: line(name) for name in ("name", "data", "species", "skip_bad", "banner_top", "banner_bottom")}
-    for name in (*READING, "keep_undetected"):
-        if getattr(study, name):
-            lines["data"] += "\n" + study.as_yaml([name]).rstrip()
-    lines["detections"] = line("detections") if study.detections else "#detections: megadetector.json"
-    return Template((STARTER / STUDY).read_text("utf-8")).substitute(lines)
 
-
-def write_book(study: Study, folder: Path) -> None:
-    """Write the book's pages, notebooks and settings for this study into an empty folder."""
+def write_book(study: Study, folder: Path, with_models: bool) -> None:
+    """Write the book's pages, notebooks and settings into an empty folder. `with_models` keeps the study's own."""
     contents = yaml.safe_load((SHIPPED / "book/_toc.yml").read_bytes())
     pages = [contents["root"]]
     for part in contents["parts"]:
@@ -92,7 +94,7 @@ def write_book(study: Study, folder: Path) -> None:
         "book/references.bib": (SHIPPED / "book/references.bib").read_text("utf-8"),
         ".gitignore": "_build/\nbook/chapters/\nruns/\n.ipynb_checkpoints/\n",
         "README.md": (STARTER / "README.md").read_text("utf-8"),
-        STUDY: _study_text(study, folder.resolve()),
+        STUDY: _study_text(study, folder.resolve(), with_models),
     }
     for page in pages:
         if page.startswith("chapters/"):

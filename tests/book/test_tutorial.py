@@ -67,6 +67,17 @@ def test_a_new_book_overwrites_nothing_keeps_names_as_text_and_is_no_animal(jagu
     assert (jaguar("new", book, "--photos", photos)[0], (book / "study.yml").read_text()) == (2, "mine")
 
 
+def test_a_new_book_takes_every_setting_of_a_study(jaguar, manifest, tmp_path):
+    file = manifest.with_name("lynx.yml")
+    manifest.with_name("model.py").write_text("")
+    lines = ["data: manifest.csv", "models: [sift, mine=model.py:embed]", "credit: Us", "seed: 3", "dilation: 9"]
+    file.write_text("\n".join([*lines, "methods: {triplet: 2}", "training: {epochs: 4}", "exclude: 0-0-0.png"]))
+    assert jaguar("new", tmp_path / "book", "--photos", file, "--species", "lynx")[0] == 0
+    written = lab.load_study(tmp_path / "book/study.yml")
+    assert written.model_dump() == lab.load_study(file, species="lynx").model_dump()
+    assert written.training.model_fields_set == {"epochs"}
+
+
 def test_each_commented_setting_of_a_new_book_can_be_switched_on(jaguar, manifest, tmp_path):
     jaguar("new", tmp_path / "book", "--photos", manifest, "--banner-bottom", "8%")
     file = tmp_path / "book/study.yml"

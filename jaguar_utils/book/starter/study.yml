@@ -20,7 +20,7 @@ encounter_minutes: 30
 infer_sides: true
 
 # --- The masks. Photos without one are segmented once, in a second or two each.
-$detections
+#detections: megadetector.json
 #masks: corrected-masks  # `jaguar masks study.yml --out corrected-masks` writes them, to paint over
 
 # --- The models. Add yours by its folder, or as timm:NAME or hf:NAME. `jaguar models` lists the named ones.
