@@ -3,9 +3,13 @@ BIN := .venv/bin
 INSTALL := --quiet --constraint constraints.txt
 UV := $(BIN)/uv pip install --compile-bytecode --python $(BIN)/python $(INSTALL)
 PIP := $(BIN)/python -m pip install --disable-pip-version-check $(INSTALL)
+# uv's `auto` would take any Intel graphics chip for a GPU, and install a large build for it that is never used.
+HAS_GPU := $(wildcard /proc/driver/nvidia/version)$(shell command -v nvidia-smi || command -v rocm_agent_enumerator)
+TORCH ?= $(if $(HAS_GPU),auto,cpu)
+FIGURES ?= runs/gpu.json
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: book test test-slow test-large coverage golden bench results lab install clean
+.PHONY: book test test-slow test-large test-gpu coverage golden bench results lab install clean
 
 book: install  ## execute the chapters that are out of date, and write _build/html
 	$(BIN)/jupyter-book build book --warningiserror --keep-going
@@ -26,6 +30,10 @@ test-slow: install  ## whole books, the browser, and the released notebooks
 
 test-large: install  ## the largest networks at their real size, with random weights
 	$(BIN)/pytest -m large
+
+test-gpu:  ## every CUDA test and benchmark, offline, into FIGURES. It installs nothing: give a PYTHON if there is no .venv
+	$(if $(filter file,$(origin PYTHON)),$(firstword $(wildcard $(BIN)/python) $(PYTHON)),$(PYTHON)) \
+	  -m benchmarks.speed.gpu --out "$(FIGURES)"
 
 coverage: install  ## the lines of the package that `test` and `test-slow` reach, not counting subprocesses
 	$(PYTEST) --dist loadgroup -m "not large" --cov jaguar_utils
@@ -51,7 +59,7 @@ install: .venv/installed  ## set up .venv
 	@echo "Installing the libraries into .venv. The first time, this takes a few minutes."
 	$(PYTHON) -m venv .venv
 	$(PIP) uv
-	$(UV) --torch-backend auto --editable '.[test]' || { \
+	$(UV) --torch-backend $(TORCH) --editable '.[test]' || { \
 	  echo "PyTorch's own index could not be used. Going on with PyPI's build of torch, which is larger."; \
 	  $(UV) --editable '.[test]' || $(PIP) --editable '.[test]'; }
 	touch $@

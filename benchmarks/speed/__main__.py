@@ -1,7 +1,6 @@
 """Time the project beside its peers. Each figure is the median of several runs, in which the two sides take turns."""
 
 import argparse
-import platform
 import tempfile
 from pathlib import Path
 
@@ -16,10 +15,9 @@ from benchmarks.speed import (
     precision,
     ranking,
 )
-from benchmarks.speed.harness import Bench
+from benchmarks.speed.harness import Bench, hardware
 from benchmarks.speed.sets import tidied
 from jaguar_utils.runtime.errors import UserError
-from jaguar_utils.runtime.parallel import cores
 
 PARTS = {
     "embedding": embedding.against_wildlife_tools,
@@ -44,15 +42,6 @@ PARTS = {
     "cluster": interruptions.worker_killed,
     "precision": precision.mixed,
 }
-
-
-def hardware() -> str:
-    import torch
-
-    described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
-    names = [line.partition(":")[2].strip() for line in described.splitlines() if line.startswith("model name")]
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    return f"{names[0] if names else platform.processor()}, {cores()} cores, {gpu}, torch {torch.__version__}"
 
 
 def main() -> None:

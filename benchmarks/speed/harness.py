@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -17,6 +18,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from jaguar_utils.runtime.parallel import cores
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,15 @@ class Bench:
         """Print the median and the range of each thing that `measure` gives."""
         table = pd.DataFrame([measure() for _ in range(self.runs)]).agg(["median", "min", "max"]).T
         print(table.to_string(float_format="{:.4g}".format), flush=True)
+
+
+def hardware() -> str:
+    import torch
+
+    described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    names = [line.partition(":")[2].strip() for line in described.splitlines() if line.startswith("model name")]
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{names[0] if names else platform.processor()}, {cores()} cores, {gpu}, torch {torch.__version__}"
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -84,6 +84,16 @@ def test_a_moved_pattern_matches_and_another_or_a_blank_does_not(name, folder):
     assert (model.kind, model.unit) == ("supplied", "matches")
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("name", FILES)
+def test_cuda_finds_the_cpu_s_matches(name, folder, tmp_path, monkeypatch):
+    pictures = grain(0), grain(0), grain(0)[:, 32:].copy()
+    exact = scores(load(name, folder), *pictures)
+    monkeypatch.setenv("JAGUAR_CACHE", str(tmp_path))
+    on_gpu = MODELS[name].load(name, study(name, folder).replace(device="cuda"))
+    assert scores(on_gpu, *pictures) == pytest.approx(exact, rel=0.1, abs=2)
+
+
 @pytest.mark.slow
 def test_counts_are_those_of_kornias_own_pretrained_classes(folder, monkeypatch):
     def from_folder(urls, **_):
