@@ -96,7 +96,7 @@ def test_vectors_that_do_not_belong_to_these_pictures_are_refused(jaguar, folder
     vectors, name = embed_export(colours), "export/mine.npy"
     assert "is not empty" in jaguar("export", "study.yml", "--out", "export")[1]
     for arguments, message in (
-        ({"inpainter": "patches"}, "patches here and telea there"),
+        ({"inpainter": "telea"}, "telea here and patches there"),
         ({"controls": True}, "--controls"),
     ):
         with pytest.raises(ValueError, match=message):
