@@ -26,7 +26,10 @@ def test_a_few_lines_make_a_study(load, tmp_path):
     [
         (CLEAN, "utf-8-sig"),
         (CLEAN.replace("\n", "\r\n"), "utf-16"),
-        ("Data: cats\\manifest.csv\nModels: sift, resnet18\nSeed: 010\nsplit:\nInpainter: Patches\nversion: 1", "utf-8"),
+        (
+            "Data: cats\\manifest.csv\nModels: sift, resnet18\nSeed: 010\nsplit:\nInpainter: Patches\nversion: 1",
+            "utf-8",
+        ),
     ],
 )
 def test_it_reads_the_same_however_it_was_typed(load, text, encoding):

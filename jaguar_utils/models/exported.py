@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from jaguar_utils.runtime.errors import UserError, count, one_line
 from jaguar_utils.runtime.files import replacing, write_together
 from jaguar_utils.runtime.hub import read_config
 from jaguar_utils.runtime.parallel import in_parallel
+from jaguar_utils.study.settings import Study
 
 FORMAT = 1
 LIST = "pictures.csv"
@@ -98,6 +99,15 @@ class ExportedModel(Model):
                 "Run `jaguar export` with the same photos and options as here, and embed its pictures again."
             )
         return Features(pictures.digests, [self.vectors[digest] for digest in pictures.digests], study.own_device)
+
+
+def with_export_settings(study: Study, models: Iterable[Model]) -> Study:
+    """Where the study leaves a setting to its default, use the one that any exported vectors were made with."""
+    for model in models:
+        if isinstance(model, ExportedModel):
+            unset = model.about.keys() & set(SETTINGS) - study.model_fields_set
+            study = study.replace(**{name: model.about[name] for name in unset})
+    return study
 
 
 def _read_vectors(file: Path, rows: int) -> NDArray[np.float32]:

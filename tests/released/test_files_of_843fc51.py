@@ -8,6 +8,8 @@ import pytest
 from released import cases
 from released.cases import SECOND, assert_same_table, read_table, unpack
 
+from jaguar_utils import lab
+from jaguar_utils.models.exported import with_export_settings
 from jaguar_utils.models.matchers import two_stage
 from jaguar_utils.present import records
 
@@ -35,6 +37,12 @@ def test_shuffled_vectors_in_such_a_folder_are_refused(tmp_path):
     np.save(file, np.random.default_rng(0).permutation(np.load(file)))
     with pytest.raises(ValueError, match="do not belong"):
         cases.audit_small(tmp_path, "export/mine.npy")
+
+
+def test_such_a_folder_gives_its_settings_where_the_study_has_none(tmp_path):
+    study = lab.load_study(unpack(tmp_path, SECOND / "export.tar.xz") / "small.yml", seed=3)
+    study = with_export_settings(study, lab.load_models(study.replace(models=[tmp_path / "export/mine.npy"])))
+    assert (study.inpainter, study.banner_top, study.seed) == ("telea", 0, 3)
 
 
 def test_a_record_gives_the_same_estimate(tmp_path, monkeypatch):
