@@ -13,7 +13,6 @@ from jaguar_utils.curation.mask_check import check_masks
 from jaguar_utils.manifest.dates import read_dates
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.photos.auto_masks import listed_detections, segment_missing
-from jaguar_utils.photos.banners import banner_issues, banners_by_camera
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.frame_stats import blank_backgrounds
 from jaguar_utils.photos.inspection import InspectedPhoto, inspect_rows
@@ -43,9 +42,6 @@ def _collect(study: Study, manifest: Manifest, inspected: list[InspectedPhoto]) 
     issues = list(manifest.issues)
     if cropped := [row for row, source in zip(table["row"], sources, strict=True) if source.cropped]:
         issues.append(note("cropped_to_animal", cropped))
-    uncropped = [source.uncropped or source for source in sources]
-    banners = banners_by_camera(uncropped, [photo.whole.banners for photo in inspected])
-    issues += banner_issues(banners, [source.banner for source in sources], study.auto_banners)
     if manifest.skipped:
         issues.append(note("photos_skipped", number=len(manifest.skipped)))
     return Photos(study, manifest, table, sources, tuple(issues))
@@ -68,8 +64,8 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
     Without `segment`, no network runs: no mask is made, and no side is inferred.
     """
     names = dict(zip(manifest.table["row"], manifest.table["name"], strict=True))
-    inspected, faults = inspect_rows(manifest, study)
-    manifest = manifest.with_issues([*faults, *contradictions(manifest, inspected)])
+    inspected, issues = inspect_rows(manifest, study)
+    manifest = manifest.with_issues([*issues, *contradictions(manifest, inspected)])
     dates = None
     if study.infer_encounters and unsettled(manifest.table).any():
         sound = manifest.without_rows(manifest.faults)
@@ -106,8 +102,8 @@ def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Phot
     checked = []
     kept = []
     for part in parts:
-        inspected, faults = inspect_rows(part, study)
-        checked.append(without_faults(part.with_issues([*faults, *contradictions(part, inspected)]), study.skip_bad))
+        inspected, issues = inspect_rows(part, study)
+        checked.append(without_faults(part.with_issues([*issues, *contradictions(part, inspected)]), study.skip_bad))
         kept += [inspected[row] for row in checked[-1].table["row"]]
     if segment:
         by_index = dict(enumerate(kept))  # two files can have the same rows

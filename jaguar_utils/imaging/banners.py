@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from jaguar_utils.imaging.frames import Box, Picture, box_slices
+from jaguar_utils.imaging.frames import Box, Mask, Picture, box_slices, shrink
 
+BANNER_SIZE = 448  # the size at which a photo is searched
 # As shares of the height.
 MIN_BANNER = 0.012
 MAX_BANNER = 0.2
@@ -16,30 +17,46 @@ PLAIN = 12  # a pixel this near to the bar's own shade is bar
 INK = 64  # and one further from it than this is writing
 STEADY = 10  # the most that a logo changes between frames
 LOGO_WIDTH = 9  # pixels, at least
+STROKES = 8  # edges of ink in a row of writing, which is many thin strokes, unlike a lamp or a treetop
 MAX_LOGO = 3  # how far a logo may reach from the edge, in heights of the bar
 
 
+def _line_of_writing(ink: Mask) -> int:
+    """The rows that a line of writing takes up with its margins, if it is the first thing on a plain edge. Or 0."""
+    strokes = np.diff(ink).sum(axis=1)
+    written = strokes >= STROKES
+    first = int(written.argmax())
+    height = int(written[first:].argmin())
+    # Leaves or stars may cross as many rows, but they do not start all at once and leave a clear row after them.
+    is_line = 0 < first <= 2 * height and height >= 3 and np.median(strokes[first : first + height]) >= 3 * STROKES
+    return 2 * first + height if is_line and strokes[first + height :][:2].min() < STROKES / 2 else 0
+
+
 def _top_banner(grey: Picture) -> float:
-    """The bar ends at the last mostly plain row under which the scene starts, all at once."""
+    """The bar ends at the last mostly plain row under which the scene starts, all at once.
+
+    At night or in snow, the scene has the bar's own shade, and only the writing shows.
+    """
     band = grey[: int(MAX_BANNER * len(grey)) + 6].astype(int)
     backdrop = np.median(band[:1])
-    if 32 < backdrop < 223 or len(band) < 8:
-        return 0.0
     contrast = np.abs(band - backdrop)
     plain = (contrast <= PLAIN).mean(axis=1)  # each row's share
+    if 32 < backdrop < 223 or len(band) < 8 or plain[0] < 0.5:
+        return 0.0
+    ink = contrast > INK
     reach = int(np.argmax(np.append(plain, 0) < 0.25))
     for end in range(min(reach, len(band) - 5), max(3, int(MIN_BANNER * len(grey))) - 1, -1):
         if plain[end - 1] > 0.7 and plain[end + 1 : 2 * end + 1].max() < plain[end - 1] - 0.4:
-            writing = contrast[: end - 1] > INK
-            # Writing is many thin strokes, unlike a lamp or a treetop in a night sky.
-            strokes = np.diff(writing).sum(axis=1).max()
-            return (end + 1) / len(grey) if writing.mean() > 0.003 and strokes >= 8 else 0.0
-    return 0.0
+            writing = ink[: end - 1]
+            if writing.mean() > 0.003 and np.diff(writing).sum(axis=1).max() >= STROKES:
+                return (end + 1) / len(grey)
+    return _line_of_writing(ink[:reach]) / len(grey) or math.nan
 
 
 def banner_shares(picture: Picture) -> tuple[float, float]:
-    """The shares of the height that seem to be a banner, at the top and at the bottom."""
-    return _top_banner(picture[..., 1]), _top_banner(picture[::-1, :, 1])
+    """The shares of the height that are a banner, at the top and at the bottom. NaN is an edge that could hide one."""
+    grey = shrink(picture[..., 1], BANNER_SIZE)
+    return _top_banner(grey), _top_banner(grey[::-1])
 
 
 def with_logo(pictures: Sequence[Picture], share: float) -> float:

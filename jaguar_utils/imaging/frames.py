@@ -56,7 +56,7 @@ def apply_mask(picture: Picture, mask: Mask) -> Picture:
     return cv2.copyTo(picture, mask.astype(np.uint8))
 
 
-def _shrink(values: NDArray[Any], size: float) -> NDArray[Any]:
+def shrink(values: NDArray[Any], size: float) -> NDArray[Any]:
     """Average down to about size x size pixels, keeping the aspect. Nothing is enlarged."""
     height, width = values.shape[:2]
     scale = min(1, size / math.sqrt(height * width))
@@ -72,10 +72,10 @@ def downscale(frame: Frame, size: int) -> Frame:
     """
     if frame.mask.size <= size**2:
         return frame
-    share = _shrink(frame.mask * np.uint8(255), size)
+    share = shrink(frame.mask * np.uint8(255), size)
     mask = share > 127
-    animal = _shrink(apply_mask(frame.rgb, frame.mask), size)
-    scene = _shrink(apply_mask(frame.rgb, ~frame.mask), size)
+    animal = shrink(apply_mask(frame.rgb, frame.mask), size)
+    scene = shrink(apply_mask(frame.rgb, ~frame.mask), size)
     weight = np.where(mask, share, 255 - share).astype(np.float32)[..., None] / 255
     rgb = np.where(mask[..., None], animal, scene) / weight
     return Frame(rgb.round().clip(0, 255).astype(np.uint8), mask)
@@ -116,8 +116,8 @@ def resize_to(picture: Picture, shape: tuple[int, ...], method: Resizing) -> Pic
 
 def downscale_hole(blanked: Picture, hole: Mask, size: float) -> tuple[Picture, Mask]:
     """Reduce both to about size x size pixels. A pixel that the hole touches joins it, so no other is darkened."""
-    touched = _shrink(hole.astype(np.float32), size) > 0
-    return apply_mask(_shrink(blanked, size), ~touched), touched
+    touched = shrink(hole.astype(np.float32), size) > 0
+    return apply_mask(shrink(blanked, size), ~touched), touched
 
 
 def upscale_fill(filled: Picture, hole: Mask) -> Picture:

@@ -140,9 +140,8 @@ def read_photo(photo: Path, mask_file: Path | None) -> Frame:
     return Frame(rgb, mask)
 
 
-def decode(photo: Path, mask_file: Path | None, box: Box | None, size: int) -> Frame:
-    """Read the photo and its mask as a frame: cropped to the box, and downscaled to about `size` x `size` pixels."""
-    whole = read_photo(photo, mask_file)
+def to_frame(whole: Frame, box: Box | None, size: int) -> Frame:
+    """Crop a photo and its mask to the box, and downscale them to about `size` x `size` pixels."""
     inside = box_slices(box, whole.mask.shape)
     frame = downscale(Frame(np.ascontiguousarray(whole.rgb[inside]), np.ascontiguousarray(whole.mask[inside])), size)
     return Frame(frame.rgb, frame.mask, whole.masked)

@@ -1,4 +1,4 @@
-"""What is measured once on each frame and stored: its mask's shape, a blank background, a camera's banner, its hash."""
+"""What is measured once on each frame and stored: its mask's shape, a blank background, its hash."""
 
 import json
 from collections import Counter
@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from jaguar_utils.imaging.banners import banner_shares
 from jaguar_utils.imaging.frames import Box, Frame, Picture
 from jaguar_utils.imaging.masks import border_share, dilate, mask_box, mask_flags, solidity
 from jaguar_utils.runtime import store
 
-FRAME_STATS = store.Step("frame stats", 2, ("imagehash", store.OPENCV))
+FRAME_STATS = store.Step("frame stats", 3, ("imagehash", store.OPENCV))
 WHOLE_FRAME = 0.99  # a hole that covers more than this share leaves no background
 HASH_SIZE = 16
 Colour = tuple[int, ...]
@@ -35,7 +34,6 @@ class FrameStats:
     flags: str
     flat_colour: Colour | None
     hash: tuple[bool, ...]
-    banners: tuple[float, float]
 
 
 def flat_colour(frame: Frame, dilation: int) -> Colour | None:
@@ -68,7 +66,6 @@ def _measure(frame: Frame, dilation: int) -> FrameStats:
         flags=", ".join(mask_flags(mask)),
         flat_colour=flat_colour(frame, dilation) if animal else None,
         hash=tuple(perceptual_hash(frame.rgb).tolist()),
-        banners=banner_shares(frame.rgb),
     )
 
 

@@ -12,16 +12,15 @@ from jaguar_utils.imaging.masks import UNDETECTED
 from jaguar_utils.manifest.cells import parse_box
 from jaguar_utils.manifest.inline_masks import inline_mask_file, is_inline_mask
 from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.photos.banners import banners_by_camera
+from jaguar_utils.photos.banners import banner_issues, banners_by_camera
 from jaguar_utils.photos.frame_stats import FrameStats
 from jaguar_utils.photos.source import PhotoSource, Shares, checked_digest
 from jaguar_utils.runtime import cluster
 from jaguar_utils.runtime.errors import UserError, count
 from jaguar_utils.runtime.issues import Issue, fault
 from jaguar_utils.runtime.parallel import announce
-from jaguar_utils.study.settings import FrameSettings
+from jaguar_utils.study.settings import AUTO, FrameSettings, Study
 
-BANNER_SIZE = 448  # the size at which a whole photo is searched for banners
 # Where a mask came from. For one that a segmenter made, it is the segmenter's name.
 FILE, ALPHA, REPLACED, NONE = "file", "alpha", "replaced", "none"
 SUPPLIED = (FILE, ALPHA, REPLACED)
@@ -31,7 +30,7 @@ SUPPLIED = (FILE, ALPHA, REPLACED)
 class InspectedPhoto:
     """A source, and the `stats` of its frame.
 
-    `whole` describes the frame before any crop to the animal, so that bursts and banners do not depend on the masks.
+    `whole` describes the frame before any crop to the animal, so that bursts do not depend on the masks.
     A photo is `undetected` if it came with no mask, and the one that it now has is empty.
     """
 
@@ -66,10 +65,11 @@ def _source_of(manifest: Manifest, photo: Any, mask: str, size: int) -> PhotoSou
         file, digest = located("mask", mask)
         source = replace(source, mask=file, mask_digest=digest)
     if any(photo.banner):
-        rest = without_banner(source.box, source.size_of_photo(), *photo.banner)
+        uncut, rest = (without_banner(box, source.size_of_photo(), *cut) for cut in ((0, 0), photo.banner))
         if min(rest[2:]) < 2:
             raise UserError("bbox is entirely in the banner. Correct it, or reduce `banner_top` or `banner_bottom`.")
-        source = replace(source, box=rest, banner=photo.banner)
+        if rest != uncut:
+            source = replace(source, box=rest, banner=photo.banner)
     if not photo.plate:
         return source
     if not mask:
@@ -111,40 +111,10 @@ def inspect(source: PhotoSource, mask_source: str, settings: FrameSettings, had_
     return InspectedPhoto(source, mask_source, whole, stats, stats.flags)
 
 
-def _banners(manifest: Manifest, settings: FrameSettings) -> list[Shares]:
-    """What to crop from each row's photo."""
-
-    def whole_photo(path: str) -> PhotoSource | None:
-        file = manifest.locate(path)
-        try:
-            source = PhotoSource(file, checked_digest(file, path), None, BANNER_SIZE)
-            source.stats(settings.dilation)
-        except UserError:  # which is reported later
-            return None
-        return source
-
-    paths = manifest.table["path"].tolist()
-    detected = {}
-    if settings.auto_banners:
-        sources = list(filter(None, cluster.map_items(whole_photo, paths, "Finding banners", settings.scheduler)))
-        seen = [source.stats(settings.dilation).banners for source in sources]
-        detected = dict(zip((source.photo for source in sources), banners_by_camera(sources, seen), strict=True))
-    shares = []
-    for path in paths:
-        top, bottom = detected.get(manifest.locate(path), (0, 0))
-        top = top if isinstance(settings.banner_top, str) else settings.banner_top
-        bottom = bottom if isinstance(settings.banner_bottom, str) else settings.banner_bottom
-        shares.append((top, bottom))
-    return shares
-
-
-def inspect_rows(manifest: Manifest, settings: FrameSettings) -> tuple[Inspected, list[Issue]]:
-    """Decode the photos that are not in the store. None is segmented, so faults come before that long step."""
-    if manifest.labels_only:
-        fix = "They belong in train/train, in train, or beside it."
-        raise UserError(f"{manifest.file}: none of the photos that it names is there. {fix}")
-    records = manifest.table.assign(banner=_banners(manifest, settings)).to_dict("records")
-    photos = [SimpleNamespace(**record) for record in records]
+def _inspect_each(manifest: Manifest, banners: dict[int, Shares], settings: Study) -> tuple[Inspected, list[Issue]]:
+    """Inspect the rows in `banners`, without those shares of their photos."""
+    records = manifest.table[manifest.table["row"].isin(banners)].to_dict("records")
+    photos = [SimpleNamespace(**record, banner=banners[record["row"]]) for record in records]
 
     def try_row(photo: Any) -> InspectedPhoto | Issue:
         try:
@@ -169,3 +139,27 @@ def inspect_rows(manifest: Manifest, settings: FrameSettings) -> tuple[Inspected
     if recovered:
         announce(f"The workers could not read {count(recovered, 'photo')}, so this machine did. Share their disk too.")
     return inspected, faults
+
+
+def inspect_rows(manifest: Manifest, study: Study) -> tuple[Inspected, list[Issue]]:
+    """Decode the photos that are not in the store. None is segmented, so faults come before that long step.
+
+    That also shows their banners, so only a photo that is to lose one is decoded again.
+    """
+    if manifest.labels_only:
+        fix = "They belong in train/train, in train, or beside it."
+        raise UserError(f"{manifest.file}: none of the photos that it names is there. {fix}")
+    asked = study.banner_top, study.banner_bottom
+
+    def crop(found: Shares) -> Any:
+        return tuple(seen if share == AUTO else share for share, seen in zip(asked, found, strict=True))
+
+    inspected, faults = _inspect_each(manifest, dict.fromkeys(manifest.table["row"], crop((0, 0))), study)
+    found = banners_by_camera({row: photo.source for row, photo in inspected.items()})
+    # A photo stays as it is if the crop would take its whole box, which is a fault here, or its whole mask.
+    cropped, _ = _inspect_each(manifest, {row: crop(shares) for row, shares in found.items()}, study)
+    for row, photo in cropped.items():
+        if photo.whole.animal or not inspected[row].whole.animal:
+            inspected[row] = photo
+    sources = {row: photo.source for row, photo in inspected.items()}
+    return inspected, [*faults, *banner_issues(sources, found, asked)]

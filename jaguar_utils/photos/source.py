@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
+from jaguar_utils.imaging.banners import banner_shares
 from jaguar_utils.imaging.frames import Box, Frame, pad_box
-from jaguar_utils.photos.decoding import FRAMES, decode, read_photo
+from jaguar_utils.photos.decoding import FRAMES, read_photo, to_frame
 from jaguar_utils.photos.frame_stats import FrameStats, frame_stats
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.files import file_digest
 
+OVERVIEWS = store.Step("overviews", 1, ("pillow", store.OPENCV))
 SMALL_ANIMAL = 0.25  # a frame is cropped if the box round its animal covers less of it than this
 SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
 Shares = tuple[float, float]  # of the height, at each edge
-Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -46,20 +46,31 @@ class PhotoSource:
     def key(self) -> str:
         return FRAMES.key(self.photo_digest, self.mask_digest, self.box, self.size)
 
-    def _unchanged(self, read: Read) -> Read:
-        """Pass on what was just read from the files, which is stored under the digests that they had when opened."""
+    def read(self, with_mask: bool = True) -> Frame:
+        """The whole photo, at its own size."""
+        whole = read_photo(self.photo, self.mask if with_mask else None)
+        # What is made of it is stored under the digests that the files had when they were opened.
         for file, digest in ((self.photo, self.photo_digest), (self.mask, self.mask_digest)):
             if file and checked_digest(file, file.name) != digest:
                 raise UserError(f"{file} changed during this run. Run the command again.")
-        return read
+        return whole
 
-    def read(self, with_mask: bool = True) -> Frame:
-        """The whole photo, at its own size."""
-        return self._unchanged(read_photo(self.photo, self.mask if with_mask else None))
+    def _overview(self, whole: Frame | None = None) -> store.Arrays:
+        """The whole photo's size and banners. It is decoded only if they are not stored, and it is not given."""
+
+        def describe() -> store.Arrays:
+            rgb = (whole or self.read(with_mask=False)).rgb
+            return {"size": np.array(rgb.shape[1::-1]), "banners": np.array(banner_shares(rgb))}
+
+        return store.fetch("overviews", OVERVIEWS.key(self.photo_digest), describe)
 
     def frame(self) -> Frame:
-        files = self.photo, self.mask, self.box, self.size
-        entry = store.fetch("frames", self.key, lambda: vars(self._unchanged(decode(*files))))
+        def decode() -> store.Arrays:
+            whole = self.read()
+            self._overview(whole)
+            return vars(to_frame(whole, self.box, self.size))
+
+        entry = store.fetch("frames", self.key, decode)
         return Frame(entry["rgb"], entry["mask"], bool(entry["masked"]))
 
     def stats(self, dilation: int) -> FrameStats:
@@ -67,10 +78,11 @@ class PhotoSource:
 
     def size_of_photo(self) -> tuple[int, int]:
         """The upright photo's width and height."""
-        key = FRAMES.key(self.photo_digest)
-        entry = store.fetch("sizes", key, lambda: {"shape": np.array(self.read(with_mask=False).mask.shape)})
-        height, width = entry["shape"]
-        return int(width), int(height)
+        return tuple(self._overview()["size"].tolist())
+
+    def banners(self) -> Shares:
+        """The `banner_shares` of the whole photo."""
+        return tuple(self._overview()["banners"].tolist())
 
     @property
     def area(self) -> Box:

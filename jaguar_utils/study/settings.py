@@ -85,17 +85,13 @@ class FrameSettings(SegmenterSettings):
     """How a photo's file becomes a frame with a mask."""
 
     skip_bad: bool = False
-    banner_top: BannerShare = 0.0
-    banner_bottom: BannerShare = 0.0
+    banner_top: BannerShare = "auto"
+    banner_bottom: BannerShare = "auto"
     detections: Path | None = None
     keep_undetected: bool = False
     crop_to_animal: bool | None = None
     frame_size: Integer = Field(448, ge=64, le=2048)
     dilation: Integer = DILATION
-
-    @property
-    def auto_banners(self) -> list[str]:
-        return [edge for edge, share in (("top", self.banner_top), ("bottom", self.banner_bottom)) if share == AUTO]
 
 
 class DataSettings(ReadSettings, RunSettings):

@@ -172,23 +172,34 @@ def inline_masks(folder):
         yield name, np.asarray(Image.open(inline_mask_file(json.dumps(shape), 96, 64)))
 
 
-@sample("frame stats")
-def stats(folder):
-    rgb, mask = picture(0, 120, 160), animal(0, 120, 160)
-    rng, columns = np.random.default_rng(0), np.arange(160)
+@sample("overviews")
+def overviews(folder):
+    rgb, rng = picture(0, 120, 160), np.random.default_rng(0)
 
     def bannered(paper, ink, height):
         strip = np.full((height, 160, 3), paper) + rng.integers(-10, 11, (height, 160, 1))
         strip[1:-2, 10:60:3] = ink
         return np.vstack([strip.clip(0, 255).astype(np.uint8), rgb[height:]])
 
+    pictures = [bannered(*one) for one in ((0, 255, 9), (28, 110, 22), (40, 255, 9), (0, 50, 9), (0, 255, 28))]
+    pictures += [bannered(paper, 0, 12)[::-1] for paper in (255, 228, 215)]
+    pictures += [np.vstack([pictures[0][:9], 0 * rgb[9:]])]
+    for number, one in enumerate(pictures):
+        Image.fromarray(one).save(folder / f"{number}.png")
+    sources = [source(folder / f"{number}.png") for number in range(len(pictures))]
+    yield "overviews", np.nan_to_num([[*one.size_of_photo(), *one.banners()] for one in sources], nan=-1)
+
+
+@sample("frame stats")
+def stats(folder):
+    rgb, mask = picture(0, 120, 160), animal(0, 120, 160)
+    rng, columns = np.random.default_rng(0), np.arange(160)
+
     def flat(noise, scene=1.0):
         wall = (rng.integers(-noise, noise + 1, rgb.shape) + np.array([40, 90, 200])).astype(np.uint8)
         return np.where((mask | (columns >= 160 * scene))[..., None], rgb, wall)
 
-    pictures = [bannered(*one) for one in ((0, 255, 9), (28, 110, 22), (40, 255, 9), (0, 50, 9), (0, 255, 28))]
-    pictures += [bannered(paper, 0, 12)[::-1] for paper in (255, 228, 215)]
-    pictures += [flat(2), flat(3), flat(0, 0.97), flat(0, 0.9)]
+    pictures = [flat(2), flat(3), flat(0, 0.97), flat(0, 0.9)]
     masks = [~mask, mask & (columns < 30), mask & (columns % 80 > 3), mask | (columns > 158), mask | (columns > 150)]
     masks += [np.broadcast_to(columns > edge, mask.shape) for edge in (2, 5, 10)]
     masks += [np.pad(np.ones((3, side), bool), ((50, 67), (50, 110 - side))) for side in (5, 6)]
@@ -196,7 +207,7 @@ def stats(folder):
     cases["no mask"] = [lab.Frame(rgb, np.zeros_like(mask), masked=False)]
     for name, given in cases.items():
         found = pd.DataFrame([asdict(frame_stats(f"{name} {i}", lambda f=f: f, 5)) for i, f in enumerate(given)])
-        shares = ["box", "solidity", "border_share", "banners"]
+        shares = ["box", "solidity", "border_share"]
         yield f"{name}: shares", np.nan_to_num(joined(found[shares].to_numpy().ravel()), nan=-1)
         yield f"{name}: the rest", found.drop(columns=shares).to_csv(lineterminator="\n")
 

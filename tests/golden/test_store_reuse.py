@@ -16,7 +16,7 @@ from jaguar_utils.runtime import store
 
 SUBFOLDERS = {
     *("detections", "digests", "features", "figures", "fills", "frame-stats", "frames", "layouts", "masks", "matches"),
-    *("shapes", "simulated", "sizes", "thumbnails", "trained", "untrained", "views", "vocabularies"),
+    *("shapes", "simulated", "overviews", "thumbnails", "trained", "untrained", "views", "vocabularies"),
     *("appearance", "facing", "tokens", "weights"),
 }
 

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from helpers import blocks, body
-from jaguar_utils.photos.decoding import decode, read_mask, read_photo
+from jaguar_utils.photos.decoding import read_mask, read_photo, to_frame
 from jaguar_utils.runtime.errors import UserError
 
 RGB = blocks(0)
@@ -12,6 +12,10 @@ MASK = body()
 MASK[8:16, 24:40] = True  # lopsided both ways
 GREY = MASK.astype(np.uint8)
 PIXELS = np.random.default_rng(0).integers(256, size=(30, 50, 4), dtype=np.uint8)
+
+
+def decode(photo, mask, box, size):
+    return to_frame(read_photo(photo, mask), box, size)
 
 
 @pytest.fixture

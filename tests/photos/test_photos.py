@@ -6,7 +6,7 @@ from PIL import Image
 
 from helpers import blank_backgrounds, blocks, edit, photos_of, rows_by_kind
 from jaguar_utils.photos import source as photo_source
-from jaguar_utils.photos.decoding import decode
+from jaguar_utils.photos.decoding import read_photo
 from jaguar_utils.runtime.errors import UserError
 
 
@@ -31,7 +31,9 @@ def test_a_repeated_photo_of_one_animal_is_noted(manifest):
 
 def test_each_photo_is_decoded_once(manifest, monkeypatch):
     decoded = []
-    monkeypatch.setattr(photo_source, "decode", lambda photo, *rest: decoded.append(photo) or decode(photo, *rest))
+    monkeypatch.setattr(
+        photo_source, "read_photo", lambda photo, mask: decoded.append(photo) or read_photo(photo, mask)
+    )
     photos_of(manifest).frame(3)
     photos_of(manifest).frame(3)
     assert len(decoded) == len(set(decoded)) == 32

@@ -10,7 +10,7 @@ $data
 $skip_bad  # true continues without faulty photos, and every page counts them
 #exclude: [Luna/IMG_0017.JPG]
 
-# A camera's banner gives away the place and the date. Crop it with auto, or as a share of the height: 8%.
+# A camera's banner gives away the place and the date. auto crops any that is found, 8% crops that share, and 0 nothing.
 $banner_top
 $banner_bottom
 

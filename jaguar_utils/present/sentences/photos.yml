@@ -40,8 +40,8 @@ labels_only: The folder holds the labels and none of their photos, so the photos
 
 # Banners
 banner_cropped: >-
-  {% if number %}A banner was cropped from the {{ edge }} of {{ count(number, "photo") }} (up to {{ share | percent }}
-  of the height).{% else %}No banner was found at the {{ edge }}.{% endif %}
+  A camera's banner was cropped from the {{ edge }} of {{ count(number, "photo") }} (up to {{ share | percent }} of the
+  height).
 banner_left: >-
   There seems to be a camera's banner
   {% for edge, (number, share) in edges.items() %}at the {{ edge }} of {{ count(number, "photo") }} (up to
