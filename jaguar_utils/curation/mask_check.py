@@ -1,4 +1,4 @@
-"""Find the masks that are unlike the others: learn from all of them what the animal looks like, and predict each."""
+"""Learn from a set's masks what its animal looks like, and find the masks that are unlike the others."""
 
 from collections.abc import Sequence
 
@@ -20,6 +20,7 @@ FOLDS, MAX_FITTED = 5, 500  # each mask is predicted from the other folds, of at
 RIDGE, CONTRAST = 0.3, 1.5  # the second undoes the ridge's pull towards one half
 MIN_PHOTOS = 10
 MIN_AGREEMENT = 0.75  # as a share of the set's median
+Covers = NDArray[np.float32]
 
 
 def describe_patches(frame: Frame, network: Dinov2) -> store.Arrays:
@@ -30,8 +31,11 @@ def describe_patches(frame: Frame, network: Dinov2) -> store.Arrays:
     }
 
 
-def mask_agreement(sources: Sequence[PhotoSource], settings: FrameSettings) -> NDArray[np.float64]:
-    """The IoU, over patches, of each mask with what a ridge regression on DINOv2's tokens expects of it."""
+def expected_cover(sources: Sequence[PhotoSource], settings: FrameSettings) -> tuple[Covers, Covers]:
+    """The animal's share of each patch, (n, patches): as a ridge regression on DINOv2's tokens expects, and as masked.
+
+    The regression learns from the other photos whose masks are not empty. It can overshoot 0 and 1.
+    """
     from sklearn.linear_model import Ridge
 
     network = load_dinov2(settings.checkpoints.get(NETWORK), settings.device)
@@ -40,23 +44,28 @@ def mask_agreement(sources: Sequence[PhotoSource], settings: FrameSettings) -> N
         key = TOKENS.key(network.key, source.key)
         return store.fetch("tokens", key, lambda: describe_patches(source.frame(), network))
 
-    def patches(index: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The tokens with a constant, which is penalised like the rest, and the mask's share of each patch."""
-        entry = fetch(sources[index])
-        return np.pad(entry["tokens"].astype(np.float32), ((0, 0), (0, 1)), constant_values=1), entry["cover"]
+    def tokens_of(index: int) -> NDArray[np.float32]:
+        """With a constant, which is penalised like the rest."""
+        return np.pad(fetch(sources[index])["tokens"].astype(np.float32), ((0, 0), (0, 1)), constant_values=1)
 
-    cluster.map_items(lambda source: len(fetch(source)), sources, "Checking masks", settings.scheduler)
-    fitted = {index: patches(index) for index in np.random.default_rng(0).permutation(len(sources))[:MAX_FITTED]}
-    agreement = np.zeros(len(sources))
+    covers = cluster.map_items(lambda source: fetch(source)["cover"], sources, "Checking masks", settings.scheduler)
+    cover = np.array(covers)
+    fitted = np.random.default_rng(0).permutation(np.flatnonzero(cover.any(axis=1)))[:MAX_FITTED]
+    expected = np.zeros_like(cover)
     for fold in range(FOLDS):
-        others = [pair for index, pair in fitted.items() if index % FOLDS != fold]
-        tokens, cover = map(np.concatenate, zip(*others, strict=True))
-        ridge = Ridge(RIDGE * len(tokens), fit_intercept=False, copy_X=False).fit(tokens, cover)
+        others = fitted[fitted % FOLDS != fold]
+        tokens = np.concatenate([tokens_of(index) for index in others])
+        ridge = Ridge(RIDGE * len(tokens), fit_intercept=False, copy_X=False).fit(tokens, cover[others].ravel())
         for index in range(fold, len(sources), FOLDS):
-            tokens, cover = patches(index)
-            expected = (CONTRAST * (tokens @ ridge.coef_ - 0.5) + 0.5).clip(0, 1)
-            agreement[index] = np.minimum(expected, cover).sum() / max(np.maximum(expected, cover).sum(), 1e-6)
-    return agreement.round(3)
+            expected[index] = tokens_of(index) @ ridge.coef_
+    return CONTRAST * (expected - 0.5) + 0.5, cover
+
+
+def mask_agreement(sources: Sequence[PhotoSource], settings: FrameSettings) -> NDArray[np.float64]:
+    """The IoU, over patches, of each mask with the one that is expected."""
+    expected, cover = expected_cover(sources, settings)
+    expected = expected.clip(0, 1)
+    return (np.minimum(expected, cover).sum(axis=1) / np.maximum(expected, cover).sum(axis=1, dtype=float)).round(3)
 
 
 def check_masks(

@@ -10,9 +10,10 @@ from jaguar_utils.curation.duplicates import contradictions, mark_copies
 from jaguar_utils.curation.encounters import check_dates, infer_encounters, unsettled
 from jaguar_utils.curation.flanks import infer_sides
 from jaguar_utils.curation.mask_check import check_masks
+from jaguar_utils.curation.second_look import make_masks
 from jaguar_utils.manifest.dates import read_dates
 from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.photos.auto_masks import listed_detections, segment_missing
+from jaguar_utils.photos.auto_masks import listed_detections
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.frame_stats import blank_backgrounds
 from jaguar_utils.photos.inspection import InspectedPhoto, inspect_rows
@@ -76,7 +77,7 @@ def read_photos(study: Study, manifest: Manifest, segment: bool = True) -> Photo
     usable = {row: inspected[row] for row in manifest.table["row"]}
     detections, issues = listed_detections(usable, study.detections)
     if segment:
-        inspected |= segment_missing(usable, detections, study)
+        inspected |= make_masks(usable, detections, study)
         manifest = measurable_rows(manifest, inspected, study.skip_bad)
     undetected = {row: (names[row], photo.source) for row, photo in inspected.items() if photo.undetected}
     if undetected:
@@ -107,7 +108,7 @@ def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Phot
         kept += [inspected[row] for row in checked[-1].table["row"]]
     if segment:
         by_index = dict(enumerate(kept))  # two files can have the same rows
-        kept = list(segment_missing(by_index, listed_detections(by_index, study.detections)[0], study).values())
+        kept = list(make_masks(by_index, listed_detections(by_index, study.detections)[0], study).values())
     table = pd.concat([part.table for part in checked], ignore_index=True)
     skipped = tuple(issue for part in checked for issue in part.skipped)
     return _collect(study, replace(checked[0], table=table, skipped=skipped), kept)

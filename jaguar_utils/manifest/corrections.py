@@ -3,12 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from jaguar_utils.manifest.cells import PICTURES, parse_box
+from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError, raise_any
 from jaguar_utils.runtime.files import fold_case
@@ -35,6 +37,15 @@ def mask_names(table: pd.DataFrame) -> list[str]:
     # Two photos that differ only in their suffix keep it.
     names = stems.mask(stems.str.casefold().duplicated(keep=False), [f"{path}{tag}" for path, tag in tagged])
     return [f"{name}.png" for name in names]
+
+
+def listed_masks(folder: Path | None) -> dict[Path, dict[str, str]]:
+    """What `jaguar masks` wrote about each mask in its folder, by the file's path without its suffix."""
+    if folder:
+        with suppress(UserError, OSError):  # a folder of the user's own has no such list
+            table = read_table(folder / "masks.csv", ("mask", "mask_source", "flags", "solidity"))
+            return {(folder / row["mask"]).with_suffix(""): row for row in table.to_dict("records")}
+    return {}
 
 
 class PhotoIndex:

@@ -107,19 +107,13 @@ def segment_photo(source: PhotoSource, segmenter: Segmenter, animals: Sequence[d
     return _stored_mask(source, (view, animal, segmenter.key), partial(_segment, source, segmenter, view, animal))
 
 
-def segment_missing(photos: Inspected, listed: Detections, settings: FrameSettings) -> Inspected:
-    """Make a mask for each photo that has none. The detector looks at those in which no animal is `listed`.
-
-    Where no animal is detected, the mask is empty. But a detector that misses most photos does not know the species.
-    """
-    unmasked = {row: photo.source for row, photo in photos.items() if photo.mask_source == NONE}
-    if not unmasked:
-        return photos
+def segment_each(
+    sources: dict[int, PhotoSource], detections: Detections, settings: FrameSettings, keep_undetected: bool
+) -> Inspected:
+    """Make each photo's mask. Where a detector found no animal, it is empty, or else of whatever is in the middle."""
+    if not sources:
+        return {}
     segmenter = load_segmenter(settings)
-    detections = listed | find_animals(
-        {row: source for row, source in unmasked.items() if not listed.get(row)}, settings
-    )
-    keep_undetected = settings.keep_undetected or 2 * list(detections.values()).count([]) > len(photos)
 
     def segment(photo: tuple[PhotoSource, list[detect.Detection] | None]) -> InspectedPhoto:
         source, animals = photo  # None if no detector looked
@@ -133,7 +127,5 @@ def segment_missing(photos: Inspected, listed: Detections, settings: FrameSettin
             flags.append(OFF_THE_BOX)
         return replace(masked, flags=", ".join(filter(None, [*flags, masked.flags])))
 
-    wanted = [(source, detections.get(row)) for row, source in unmasked.items()]
-    return photos | dict(
-        zip(unmasked, cluster.map_items(segment, wanted, "Segmenting", settings.scheduler), strict=True)
-    )
+    wanted = [(source, detections.get(row)) for row, source in sources.items()]
+    return dict(zip(sources, cluster.map_items(segment, wanted, "Segmenting", settings.scheduler), strict=True))

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaguar_utils.imaging.banners import without_banner
-from jaguar_utils.imaging.masks import UNDETECTED
+from jaguar_utils.imaging.masks import UNDETECTED, UNLIKE
+from jaguar_utils.imaging.segment import SEGMENTERS
 from jaguar_utils.manifest.cells import parse_box
+from jaguar_utils.manifest.corrections import listed_masks
 from jaguar_utils.manifest.inline_masks import inline_mask_file, is_inline_mask
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.photos.banners import banner_issues, banners_by_camera
@@ -111,14 +113,32 @@ def inspect(source: PhotoSource, mask_source: str, settings: FrameSettings, had_
     return InspectedPhoto(source, mask_source, whole, stats, stats.flags)
 
 
+def _as_written(photo: InspectedPhoto, listed: dict[str, str]) -> InspectedPhoto:
+    """A segmenter's mask that is as `jaguar masks` wrote it is still the segmenter's, with the detector's flags.
+
+    In a list with no digests, the six digits of the solidity show whether it was painted.
+    """
+    if "digest" in listed:
+        untouched = listed["digest"] == photo.source.drawing()
+    else:
+        untouched = (listed["solidity"] or "nan") == f"{photo.stats.solidity:.6g}"
+    if not (untouched and listed["mask_source"] in SEGMENTERS):
+        return photo
+    flags = listed["flags"].removeprefix(UNLIKE).removeprefix(", ")  # that one is judged again
+    return replace(photo, mask_source=listed["mask_source"], flags=flags)
+
+
 def _inspect_each(manifest: Manifest, banners: dict[int, Shares], settings: Study) -> tuple[Inspected, list[Issue]]:
     """Inspect the rows in `banners`, without those shares of their photos."""
     records = manifest.table[manifest.table["row"].isin(banners)].to_dict("records")
     photos = [SimpleNamespace(**record, banner=banners[record["row"]]) for record in records]
+    listed = listed_masks(settings.masks)
 
     def try_row(photo: Any) -> InspectedPhoto | Issue:
         try:
-            return _inspect_row(manifest, photo, settings)
+            result = _inspect_row(manifest, photo, settings)
+            entry = photo.replacement and listed.get(Path(photo.replacement).with_suffix(""))
+            return _as_written(result, entry) if entry else result
         except UserError as error:
             return fault("bad_file", [photo.row], why=str(error))
 
@@ -159,7 +179,10 @@ def inspect_rows(manifest: Manifest, study: Study) -> tuple[Inspected, list[Issu
     # A photo stays as it is if the crop would take its whole box, which is a fault here, or its whole mask.
     cropped, _ = _inspect_each(manifest, {row: crop(shares) for row, shares in found.items()}, study)
     for row, photo in cropped.items():
-        if photo.whole.animal or not inspected[row].whole.animal:
+        before = inspected[row]
+        if photo.whole.animal or not before.whole.animal:
             inspected[row] = photo
+            if photo.mask_source == REPLACED != before.mask_source:  # its solidity was listed with the banner in
+                inspected[row] = replace(photo, mask_source=before.mask_source, flags=before.flags)
     sources = {row: photo.source for row, photo in inspected.items()}
     return inspected, [*faults, *banner_issues(sources, found, asked)]

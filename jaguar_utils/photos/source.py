@@ -7,7 +7,7 @@ import numpy as np
 
 from jaguar_utils.imaging.banners import banner_shares
 from jaguar_utils.imaging.frames import Box, Frame, pad_box
-from jaguar_utils.photos.decoding import FRAMES, read_photo, to_frame
+from jaguar_utils.photos.decoding import FRAMES, read_mask, read_photo, to_frame
 from jaguar_utils.photos.frame_stats import FrameStats, frame_stats
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
@@ -91,14 +91,20 @@ class PhotoSource:
     def within(self, box: Box) -> "PhotoSource":
         return replace(self, box=box, plate=self.plate and replace(self.plate, box=box))
 
+    def in_pixels(self, shares: Box) -> Box:
+        """A box that is in shares of the frame, in pixels of the photo."""
+        return tuple(np.multiply(shares, self.area[2:] * 2) + np.array([*self.area[:2], 0, 0]))
+
     def cropped_to_animal(self, stats: FrameStats) -> "PhotoSource":
         """Crop a wide frame to the animal and the scene near it."""
-        shares = np.array(stats.box)
-        if not stats.animal or shares[2] * shares[3] >= SMALL_ANIMAL:
+        if not stats.animal or stats.box[2] * stats.box[3] >= SMALL_ANIMAL:
             return self
-        area = self.area
-        box = tuple(shares * np.tile(area[2:], 2) + (*area[:2], 0, 0))
-        return replace(self.within(pad_box(box, SCENE_PADDING, area)), uncropped=self)
+        return replace(self.within(pad_box(self.in_pixels(stats.box), SCENE_PADDING, self.area)), uncropped=self)
+
+    def drawing(self) -> str:
+        """A digest of what the mask's file shows, which stays the same when an editor saves it again."""
+        key = FRAMES.key(self.mask_digest)
+        return store.fetch_text("digests", key, lambda: store.digest(self.mask and read_mask(self.mask)))
 
     def with_mask(self, file: Path) -> "PhotoSource":
         digest = checked_digest(file, f"mask {file.name!r}")

@@ -4,6 +4,7 @@ import json
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -73,6 +74,33 @@ def test_megadetector_s_box_guides_the_mask_and_the_frame_is_cropped_to_the_anim
     assert jaguar("masks", wide, "--detections", results(wide), "--out", wide / "out")[0] == 0
     again = photos_of(wide, masks=wide / "out")
     assert all(np.array_equal(again.frame(index).rgb, photos.frame(index).rgb) for index in range(3))
+
+
+@pytest.mark.parametrize("digests", [True, False], ids=["digests", "as the earlier releases wrote it"])
+def test_only_a_mask_that_was_painted_counts_as_replaced(wide, jaguar, tmp_path, digests):
+    for name, (x, y, *_) in BOXES.items():  # so that no mask is a plain box
+        image = Image.open(wide / name)
+        image.paste("grey", (x, y, x + 11, y + 7))
+        image.save(wide / name)
+    file = results(wide)
+    file.write_text(file.read_text().replace('"conf": 0.7', '"conf": 0.5'))
+    before, folder = photos_of(wide, detections=file), tmp_path / "masks"
+    assert jaguar("masks", wide, "--detections", file, "--out", folder)[0] == 0
+    listed = pd.read_csv(folder / "masks.csv", dtype=str).drop(columns="digest", errors="ignore")
+    if digests:
+        listed["digest"] = [before.sources[before.find(name)].drawing() for name in listed["name"]]
+    listed.to_csv(folder / "masks.csv", index=False)
+
+    Image.open(folder / "Ana/1.png").convert("RGBA").save(folder / "Ana/1.png")
+    after = photos_of(wide, masks=folder)
+    pd.testing.assert_frame_equal(after.table.drop(columns="replacement"), before.table.drop(columns="replacement"))
+    assert after.table["flags"].tolist() == ["unsure detection"] * 3
+    assert all(np.array_equal(after.frame(index).rgb, before.frame(index).rgb) for index in range(3))
+
+    painted = Image.open(folder / "Bo/1.png")
+    painted.putpixel((220, 130), 0)
+    painted.save(folder / "Bo/1.png")
+    assert photos_of(wide, masks=folder).table["mask_source"].tolist() == ["sam-vit-base", "sam-vit-base", "replaced"]
 
 
 def test_the_detector_takes_over_where_megadetector_has_nothing_and_a_namesake_s_box_is_not_used(wide, monkeypatch):
