@@ -55,7 +55,7 @@ def main(manifest: Path, boxes: Path) -> None:
             Image.fromarray(scene).save(file)
         pd.concat([table, empty]).to_csv(Path(folder, "manifest.csv"), index=False)
         photos = lab.open_photos(study_from_data(Path(folder, "manifest.csv"), infer_sides=False))
-    kept = {source.photo: source.mask for source in photos.sources}
+    kept = {source.photo: source.mask for source in photos.sources if source.mask}
     fits = [lab.iou(read_mask(kept[row.path]), read_mask(row.mask)) for row in hidden.itertuples() if row.path in kept]
     print(f"Recovered: {len(fits)} of {len(hidden)}, at a median IoU of {np.median(fits):.2f} with the hidden masks.")
     print(f"Scenery kept: {sum(file in kept for file in empty['path'])} of {len(empty)}.")

@@ -112,12 +112,12 @@ def decoded(uri):
 
 
 def plain_inpainter():
-    """In Telea's place, so that a change to it does not show as a change to each step that uses a fill."""
+    """In the default's place, so that a change to it does not show as a change to each step that uses a fill."""
 
     def fill(blanked, hole):
         return picture(int(hole.sum()), *hole.shape)
 
-    return mock.patch.dict(INPAINTERS, telea=replace(INPAINTERS["telea"], fill=fill))
+    return mock.patch.dict(INPAINTERS, patches=replace(INPAINTERS["patches"], fill=fill))
 
 
 @sample("frames", PIXELS)
