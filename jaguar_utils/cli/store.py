@@ -18,11 +18,10 @@ def command(
     entries = store_size.entries()
     print(store_size.describe(entries, days))
     unused = [entry for entry in entries if entry.unused_for(days)]
-    size = store_size.in_units(sum(entry.size for entry in unused))
     if prune:
         store.check()
-        for entry in unused:
-            entry.remove()
-        print(f"\nRemoved {count(len(unused), 'unused entry', 'unused entries')}, which took {size}.")
+        sizes = [size for entry in unused if (size := entry.remove())]
+        print(f"\nRemoved {count(len(sizes), 'unused entry', 'unused entries')}, or {store_size.in_units(sum(sizes))}.")
+        print("A file that is not as the store wrote it is never removed.")
     elif unused:
-        print(f"\nAdd --prune to remove the unused {size}.")
+        print(f"\nAdd --prune to remove the unused {store_size.in_units(sum(entry.size for entry in unused))}.")

@@ -12,7 +12,7 @@ from jaguar_utils.manifest.columns import ALIASES
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line, raise_any
-from jaguar_utils.runtime.files import check_count, file_digest, replacing, write_together
+from jaguar_utils.runtime.files import check_count, write_together
 from jaguar_utils.runtime.parallel import progress
 
 IDENTITY_COLUMNS = ("identity", "label", "ground_truth", *ALIASES["identity"])
@@ -75,8 +75,7 @@ def _write_picture(cell: dict[str, Any] | None, folder: Path, stem: str) -> str:
         suffix = (Image.open(io.BytesIO(data)).format or "png").lower().replace("mpo", "jpeg")
     except OSError:
         suffix = "png"  # the check of the photos then names it as unreadable
-    with replacing(folder / f"{stem}.{suffix}") as temporary:
-        temporary.write_bytes(data)
+    write_together({folder / f"{stem}.{suffix}": data})
     return f"{stem}.{suffix}"
 
 
@@ -111,15 +110,11 @@ def fetch_dataset(name: str) -> Path:
     """The manifest of the data set's photos. Once it is in the store, the network is not asked again."""
     key = store.digest(name)
     manifest = store.location("datasets", key, "") / "manifest.csv"
-
-    def content() -> str:
-        return store.digest([file_digest(file) for file in sorted(manifest.parent.rglob("[!.]*")) if file.is_file()])
-
-    if store.get_text("datasets", key) != content():
+    if store.get_text("datasets", key) != store.folder_digest(manifest.parent):
         raise_any(missing_dataset(name))
         parts = _load(name)
         check_count(Path(f"hf:{name}"), sum(map(len, parts.values())), "rows")
         rows = [row for split, part in parts.items() for row in _rows(name, str(split), part, manifest.parent)]
         write_together({manifest: to_csv(pd.DataFrame(rows))})
-        store.put_text("datasets", key, content())
+        store.put_text("datasets", key, store.folder_digest(manifest.parent))
     return manifest

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import time
 import zlib
 from collections.abc import Callable
@@ -90,13 +91,15 @@ def write_checked(file: Path, write: Callable[[Path], object]) -> None:
             stream.write(zlib.crc32(stream.read()).to_bytes(4))
 
 
+def _is_checked(data: bytes) -> bool:
+    content = memoryview(data)[:-4]
+    return bool(content) and zlib.crc32(content).to_bytes(4) == data[-4:]
+
+
 def read_checked(file: Path) -> io.BytesIO | None:
     """What `write_checked` wrote. A damaged file counts as absent, and so is computed again."""
     data = _read(file)
-    content = memoryview(data)[:-4]
-    if content and zlib.crc32(content).to_bytes(4) == data[-4:]:
-        return io.BytesIO(data)
-    return None
+    return io.BytesIO(data) if _is_checked(data) else None
 
 
 def get(step: str, key: str, attempts: int = 10) -> Arrays | None:
@@ -124,10 +127,14 @@ def fetch(step: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
+def _checked_text(data: bytes) -> str | None:
+    checksum, _, text = data.decode(errors="replace").partition("\n")
+    return text if checksum == digest(text) else None
+
+
 def get_text(step: str, key: str) -> str | None:
     """As `get`, for a short text, which is much quicker to read. The first line checks the rest."""
-    checksum, _, text = _read(location(step, key, ".txt")).decode(errors="replace").partition("\n")
-    return text if checksum == digest(text) else None
+    return _checked_text(_read(location(step, key, ".txt")))
 
 
 def put_text(step: str, key: str, text: str) -> None:
@@ -153,6 +160,32 @@ def fetch_file(step: str, key: str, suffix: str, write: Callable[[Path], object]
         write(temporary)
         put_text(step, key + suffix, file_digest(temporary))
     return file
+
+
+def unpacked_files(folder: Path) -> list[Path]:
+    """What a data set's folder in the store has of its own: the manifest, and pictures that are named by a number."""
+    return sorted(file for file in folder.rglob("*") if re.fullmatch(r"manifest\.csv|\d{6}\.\w+", file.name))
+
+
+def folder_digest(folder: Path) -> str:
+    return digest(list(map(file_digest, unpacked_files(folder))))
+
+
+def own_files(path: Path) -> list[Path]:
+    """The files at an entry's path whose content proves that the store wrote them. A name alone proves nothing."""
+    beside = path.with_name(f"{path.name}.txt")
+    recorded = beside.is_file() and _checked_text(beside.read_bytes())
+    if path.is_dir():
+        nested = [file for entry in path.glob("v*/*/*/*") for file in own_files(entry)]  # a rehearsal's store
+        return unpacked_files(path) if recorded == folder_digest(path) else nested
+    data = path.read_bytes()
+    proofs = (
+        recorded and recorded == file_digest(path),
+        path.suffix == ".txt" and _checked_text(data) is not None,
+        path.suffixes in ([".npz"], [".pt"]) and _is_checked(data),
+        path.suffix == ".dataframe" and path.stem == digest(data.decode(errors="replace")),
+    )
+    return [path] if any(proofs) else []
 
 
 def remembered_digest(file: Path) -> str:

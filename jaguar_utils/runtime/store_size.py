@@ -1,23 +1,20 @@
 """Measure the store, and remove what has not been used lately."""
 
 import re
-import shutil
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaguar_utils.runtime import store
 
-# A key, or the name of a temporary file that a killed run left. Nothing else in the folder is the store's.
-ENTRY = re.compile(r"(\.?[0-9a-f]{32})(\..*)?")
+ENTRY = re.compile(r"([0-9a-f]{32})(\.\w+)*")  # a key, and any suffixes
 
 
 @dataclass(frozen=True)
 class Entry:
-    """The files that one step keeps under one key."""
+    """The files that are named after one key of one step."""
 
     step: str
     paths: list[Path]
@@ -27,18 +24,13 @@ class Entry:
     def unused_for(self, days: float) -> bool:
         return time.time() - self.last_used >= days * store.DAY
 
-    def remove(self) -> None:
-        for path in self.paths:
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
-
-
-def _files(paths: list[Path]) -> Iterator[Path]:
-    """These paths, with each folder that is not empty replaced by what it holds."""
-    for path in paths:
-        yield from list(path.rglob("*")) or [path]
+    def remove(self) -> int:
+        """Remove those files that the store is known to have written, and return their size."""
+        files = [file for path in self.paths for file in store.own_files(path)]
+        size = sum(file.lstat().st_size for file in files)
+        for file in files:
+            file.unlink()
+        return size
 
 
 def entries() -> list[Entry]:
@@ -48,8 +40,8 @@ def entries() -> list[Entry]:
             paths_by_key[path.parts[-3], match[1]].append(path)
     measured = []
     for (step, _), paths in sorted(paths_by_key.items()):
-        with suppress(FileNotFoundError):  # another run has just renamed it
-            statuses = [file.lstat() for file in _files(paths)]
+        with suppress(FileNotFoundError, ValueError):  # another run has just removed it, or it is an empty folder
+            statuses = [file.stat() for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
             size = sum(status.st_size for status in statuses)
             last_used = max(status.st_mtime for status in statuses)
             measured.append(Entry(step, paths, size, last_used))

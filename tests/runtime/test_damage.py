@@ -7,12 +7,14 @@ import shutil
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from tiny_backbone import save_tiny_backbone
 
 from helpers import blocks, edit, photos_of, write_photos
 from jaguar_utils import audit, lab
+from jaguar_utils.manifest.formats.data_frame import save_data_frame
 from jaguar_utils.runtime import files, store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import content_key
@@ -107,16 +109,44 @@ def test_pruning_removes_what_was_not_used_lately_and_nothing_that_is_not_the_st
         store.put("features", key, {"value": np.zeros(250_000)})
         store.fetch_file("masks", key, ".png", lambda file: file.write_text("mask"))
     (theirs := store.location("features", used).with_name("notes.txt")).write_text("mine")
-    theirs.with_name(f".{'a' * 32}.npz").write_text("left by a killed run")
     for file in stored_files():
         os.utime(file, (time.time(), time.time() - 31 * store.DAY))
     store.get("features", used), store.fetch_file("masks", used, ".png", pytest.fail)
 
     before, (status, said) = stored_files(), jaguar("store")
     assert (status, stored_files()) == (0, before)
-    assert ["features", "3", "4.0", "MB", "2.0", "MB"] in [line.split() for line in said.splitlines()]
-    assert "Removed 3 unused entries" in jaguar("store", "--prune")[1]
+    assert ["features", "2", "4.0", "MB", "2.0", "MB"] in [line.split() for line in said.splitlines()]
+    assert "Removed 2 unused entries" in jaguar("store", "--prune")[1]
     assert stored_files() == [file for file in before if file == theirs or used in file.name]
     assert store.get("features", unused) is None
     jaguar("store", "--prune", "--days", "0")
     assert stored_files() == [theirs]
+
+
+def test_pruning_goes_by_a_file_s_content_and_never_by_its_name(jaguar, monkeypatch):
+    key, other = store.digest(1), store.digest(2)
+
+    def fill():
+        store.put("features", key, {"value": np.zeros(3)})
+        store.put_text("digests", key, "text")
+        store.fetch_file("masks", key, ".png", lambda file: file.write_text("mask"))
+
+    fill()
+    with monkeypatch.context() as patch:  # as a rehearsal that was killed leaves it
+        patch.setenv("JAGUAR_CACHE", str(store.location("rehearsal", key, "")))
+        fill()
+    save_data_frame(pd.DataFrame({"path": ["a.jpg"], "identity": ["Luna"]}))
+    unpacked = store.location("datasets", key, "")
+    files.write_together({unpacked / "manifest.csv": "rows", unpacked / "train/000000.png": "photo"})
+    store.put_text("datasets", key, store.folder_digest(unpacked))
+
+    theirs = [store.location("features", other, suffix) for suffix in (".npz", ".txt", ".jpg", ".dataframe", "/a.jpg")]
+    theirs += [
+        unpacked / "corrected.csv",
+        store.fetch_file("masks", other, ".png", lambda file: file.write_text("mask")),
+    ]
+    theirs.append(store.location("features", key).with_name(f".{other}.npz"))
+    files.write_together(dict.fromkeys(theirs, "mine"))
+    theirs.append(shutil.copy(store.location("features", key), store.location("features", key, ".backup.npz")))
+    assert jaguar("store", "--prune", "--days", "0")[0] == 0
+    assert stored_files() == sorted(theirs)
