@@ -43,7 +43,7 @@ def _by_name(models: Models) -> dict[str, AnyModel]:
 
 def audit(
     data: str | os.PathLike[str] | Study | pd.DataFrame | Any,
-    models: Models = DEFAULT_MODELS,
+    models: Models | None = DEFAULT_MODELS,
     inpainter: str | None = None,
     controls: bool = False,
     *,
@@ -54,6 +54,7 @@ def audit(
     out: str | os.PathLike[str] | None = None,
     precision: str | None = None,
     scheduler: str | None = None,
+    show_places: bool = False,
 ) -> pd.DataFrame:
     """Test whether each model reads the coat or the background, and whether it knows left flank from right.
 
@@ -65,27 +66,28 @@ def audit(
             (its name, its file, or what `lab.load_study` returns). Or a DataFrame with a manifest's columns, whose
             paths are relative to the working folder, or a data set of wildlife-datasets.
         models: A list, or a dictionary that labels them. Each is a name, a file such as `best.pth:resnet18`, a folder,
-            a torch module, or a function from whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). A study's
-            own `models` are not used.
+            a torch module, or a function from whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). If none
+            is given, a study's own `models` are used.
         inpainter: What fills the hole where the animal was (telea).
         controls: Whether to add the columns that cost extra passes, such as the background swap.
-        split: Use only the photos with this `split` (all photos).
+        split: Use only the photos with this `split`, or "all" (the test photos if there are training photos too).
         seed, device, precision: The seed of everything random (0); cpu, cuda or mps (auto); mixed for a GPU (full).
         skip_bad: Whether to go on without faulty photos (False). They are listed in the result's `attrs["skipped"]`.
         out: A folder for the files that `jaguar audit` writes, the report among them.
         scheduler: The address of a Dask cluster, or "none" to do without a study's (none).
+        show_places: Whether the report may name sites, folders and every file. They are otherwise given numbers.
     Returns:
         The table of `diagnostics.csv`, one row for each model and protocol. `attrs["notes"]` lists its limits.
     Example:
         >>> audit("photos", {"mean colour": lambda frames: frames.mean(axis=(1, 2))})["protocol"].tolist()
         ['paper', 'cross_encounter', 'cross_site']
     """
-    chosen = _by_name(models)
+    chosen = None if models is None or models is DEFAULT_MODELS else _by_name(models)
     if not isinstance(data, str | os.PathLike | Study):
-        data = study_from_data(save_data_frame(data), name=type(data).__name__)
+        data = study_from_data(save_data_frame(data), name=type(data).__name__, models=DEFAULT_MODELS)
     study = study_for(
         data,
-        models=DEFAULT_MODELS,
+        models=chosen and DEFAULT_MODELS,  # what the study says of its own models does not hold for others
         inpainter=inpainter,
         split=split,
         skip_bad=skip_bad,
@@ -101,7 +103,7 @@ def audit(
     result = run_audit(study, controls, chosen)
     issues = sorted(result.issues, key=lambda issue: issue.severity != "warning")
     if out is not None:
-        issues += audit_folder.write_results(result, Path(out).expanduser())
+        issues += audit_folder.write_results(result, Path(out).expanduser(), data, show_places)
     for issue in issues:
         if issue.severity == "warning" and "model" in issue.values:
             warnings.warn(str(issue), stacklevel=2)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import write_photos
+from helpers import edit, write_photos
 from jaguar_utils import audit, lab
 
 PROMISED = """model protocol n_queries chance_map map_full map_foreground map_silhouette map_bg_silhouette map_inpainted
@@ -87,3 +87,17 @@ def test_a_changed_study_is_audited_as_its_file_would_be(manifest):
     changed = audit(lab.load_study(file).replace(dilation=20, seed=7), "thumbnail", seed=0)
     file.write_text("data: manifest.csv\nresamples: 100\ndilation: 20")
     pd.testing.assert_frame_equal(changed, audit(file, "thumbnail"))
+
+
+def test_a_study_s_models_are_used_unless_others_are_given(few):
+    (file := few.with_name("study.yml")).write_text("data: manifest.csv\nmodels: thumbnail\nresamples: 10")
+    assert set(audit(file)["model"]) == set(audit(lab.load_study(file))["model"]) == {"thumbnail"}
+    assert set(audit(file, "colour-histogram")["model"]) == {"colour-histogram"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("split", "queries"), [(None, 4), ("", 6)])
+def test_the_test_side_is_scored_unless_all_is_asked_for_and_the_settings_repeat_that(few, tmp_path, split, queries):
+    edit(few, lambda table: table.assign(split=["train"] * 2 + ["test"] * 4))
+    first = audit(few, "thumbnail", split=split, out=tmp_path / "out")
+    assert first["n_queries"][0] == audit(tmp_path / "out/audit-settings.yml")["n_queries"][0] == queries

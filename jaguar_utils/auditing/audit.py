@@ -13,6 +13,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.models.callables import FrameFunction, callable_model
 from jaguar_utils.models.loading import load_models
 from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.locating import with_scored_split
 from jaguar_utils.photos.validation import too_few
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import recording_revisions
@@ -44,11 +45,11 @@ class Audit:
 
 def _open_side(study: Study, side: str | None) -> Photos:
     """The study's photos, or only those that are known or inferred to show this side."""
-    if side is None:
-        return open_photos(study)
-    if side.casefold() not in ("left", "right"):
+    if side is not None and side.casefold() not in ("left", "right"):
         raise UserError(f"side is {side!r}, but it must be left or right.")
-    photos = open_photos(study)
+    photos = open_photos(with_scored_split(study))
+    if side is None:
+        return photos
     chosen = photos.take(photos.table["side"] == side.casefold())
     if shortage := too_few(chosen.table["identity"]):
         raise UserError(f"{photos.manifest.file}: of the {side} side, it {shortage}")

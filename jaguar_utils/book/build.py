@@ -16,7 +16,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.models.loading import backbone_checkpoint, check_backbone, load_models
 from jaguar_utils.models.matchers.two_stage import TwoStageModel, calibration_photos
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.present.privacy import private_folders, without_folders
+from jaguar_utils.present.privacy import hiding_in_chapters, page_names
 from jaguar_utils.present.records import RESULTS
 from jaguar_utils.present.templating import METADATA
 from jaguar_utils.runtime import store
@@ -25,7 +25,7 @@ from jaguar_utils.runtime.files import check_writable, file_digest, package_dige
 from jaguar_utils.runtime.hub import recording_revisions
 from jaguar_utils.runtime.issues import warning
 from jaguar_utils.runtime.parallel import announce, cores, from_both_ends
-from jaguar_utils.study.loading import load_study
+from jaguar_utils.study.loading import STUDIES, load_study
 from jaguar_utils.study.settings import Study
 
 HEADLINES = "other_species"  # the chapter whose first three findings open the book
@@ -45,7 +45,7 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     keys += [_model_key(model, photos) for model in models]
     if any(model.unit == "fused" for model in models):
         keys.append(calibration_photos(study).key)
-    if photos.manifest.unlabelled or study.split:
+    if photos.manifest.unlabelled or photos.study.split:
         # This also makes the training side's masks on every core, before two chapters would each start on them.
         keys.append(open_masks(study).key)
     if study.segmenter != "none" and study.segment_sample:
@@ -59,26 +59,25 @@ def _inputs_digest(study: Study, photos: Photos, models: list[Model]) -> str:
     return store.digest(keys)
 
 
-def _refresh(
-    notebook: Path, study_path: Path, inputs: str, folder: Path, private: list[str], threads: int | None
-) -> nbformat.NotebookNode:
-    """The executed chapter. It is run again unless the one in `folder` came from the same inputs."""
+def _refresh(notebook: Path, study_path: Path, inputs: str, folder: Path, threads: int | None) -> nbformat.NotebookNode:
+    """The executed chapter. It is run again unless the one in `folder` is whole, and came from the same inputs."""
     settings, values = chapters.resolve_parameters(notebook, str(study_path), {})
     fingerprint = store.digest(inputs, file_digest(notebook), values)
-    target = folder / notebook.name
-    if target.exists() and (folder / publishing.FIGURES).is_dir():
-        earlier = nbformat.read(target, 4)
+    results = chapters.results_in(folder, notebook)
+    if 0 < len(results.present) == len(results.listing):
+        earlier = nbformat.read(folder / notebook.name, 4)
         if earlier.metadata.get(METADATA, {}).get("fingerprint") == fingerprint:
             return earlier
     announce(f"Executing the chapter {notebook.stem}")
     started = time.perf_counter()
-    executed = publishing.publish(chapters.execute(notebook, values, target, threads), target, private)
-    if values.items() <= chapters.declared_parameters(notebook).items():
-        # papermill's cell would only repeat the one above it.
+    executed = chapters.execute(notebook, values, results, threads)
+    figures = publishing.publish(executed, notebook.stem)
+    if study_path.parent != STUDIES or values.items() <= chapters.declared_parameters(notebook).items():
+        # papermill's cell would give a path, or only repeat the one above it.
         executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
-    seconds = time.perf_counter() - started
+    seconds = round(time.perf_counter() - started)
     executed.metadata[METADATA].update(fingerprint=fingerprint, seconds=seconds, device=status.device(settings))
-    write_together({target: nbformat.writes(executed)})
+    chapters.save(executed, results, figures)
     return executed
 
 
@@ -91,8 +90,8 @@ def execute_all(study_path: Path, folder: Path) -> str:
     with recording_revisions() as revisions:
         photos = open_photos(study)
         models = load_models(study)
-        inputs = _inputs_digest(study, photos, models)
-    private = private_folders(photos, study_path)
+        names = page_names(study, study_path)
+        inputs = store.digest(_inputs_digest(study, photos, models), names.shown)
     free_memory()  # each chapter has a process of its own, and needs the whole GPU
 
     # Two kernels that each used every core would spend half their time waiting.
@@ -101,20 +100,18 @@ def execute_all(study_path: Path, folder: Path) -> str:
     # Neighbouring chapters need the same features, and would both compute them. The first and the last do not.
     run_each: Any = from_both_ends if two_at_once else map
     listed = chapters.listed()
-    refreshed = run_each(
-        lambda file: _refresh(file, study_path, inputs, folder, private, threads), list(listed.values())
-    )
-    executed = dict(zip(listed, refreshed, strict=True))
-
-    # Pages of the book include these.
-    fragments = {
-        "this_build.html": status.describe_build(photos, models, executed, revisions),
-        "published.html": status.describe_published(photos, executed),
-    }
+    with hiding_in_chapters(names, folder):
+        refreshed = run_each(lambda file: _refresh(file, study_path, inputs, folder, threads), list(listed.values()))
+        executed = dict(zip(listed, refreshed, strict=True))
+        # Pages of the book include these.
+        fragments = {
+            "this_build.html": status.describe_build(photos, models, executed, revisions),
+            "published.html": status.describe_published(photos, executed),
+        }
     if HEADLINES in executed:
         findings = publishing.findings_list(executed[HEADLINES], f"chapters/{HEADLINES}.html")
         fragments["headlines.html"] = f'<div class="findings"><ul>{"".join(findings[:3])}</ul></div>'
-    for name, html in without_folders(fragments, private).items():
+    for name, html in fragments.items():
         file = folder / name
         if not file.exists() or file.read_bytes() != html.encode():  # Sphinx goes by a file's time
             write_together({file: html})
@@ -126,4 +123,4 @@ def execute_all(study_path: Path, folder: Path) -> str:
         banner += f" Left out: {', '.join(left_out)}."
     if study.credit:
         banner += f" Photos: {study.credit.removesuffix('.')}."
-    return banner
+    return names.hide(banner)

@@ -20,13 +20,14 @@ from sphinx_external_toc.parsing import parse_toc_yaml
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book import forecast, kernel
 from jaguar_utils.present.templating import METADATA
-from jaguar_utils.runtime import store
-from jaguar_utils.runtime.errors import WORK_IS_KEPT, ChapterError, UserError, choices
-from jaguar_utils.runtime.files import check_writable, project, read_text, write_together
+from jaguar_utils.runtime.errors import ChapterError, UserError, choices
+from jaguar_utils.runtime.files import project, read_text
+from jaguar_utils.runtime.parallel import announce
+from jaguar_utils.runtime.results import Results
 from jaguar_utils.study.loading import STUDIES, load_study, study_file
 from jaguar_utils.study.settings import Study
 
-WOULD_BE_LOST = "is not as an earlier run left it, and would be lost. Move it, or choose another --out."
+FIGURES = "figures"  # the folder beside the book's executed chapters
 
 
 def default_study(configured: str | None = None) -> str:
@@ -137,18 +138,31 @@ def _cut_at_stop(executed: NotebookNode) -> None:
             del executed.cells[index + 1 :]
 
 
-def _cells_digest(executed: NotebookNode) -> str:
-    return store.digest([cell.source for cell in executed.cells])
+def results_in(folder: Path, notebook: Path) -> Results:
+    """What earlier runs of the chapter left. If their list is missing, the executed notebook shows what that was."""
+    results = Results(folder, notebook.stem)
+    with suppress(OSError, ValueError, KeyError, AttributeError, nbformat.ValidationError):
+        if (
+            not results.list_file.exists()
+            and METADATA in (earlier := nbformat.read(folder / notebook.name, 4)).metadata
+        ):
+            figures = [f"{FIGURES}/{file.name}" for file in folder.glob(f"{FIGURES}/{notebook.stem}-*.png")]
+            results = Results(folder, notebook.stem, [notebook.name, *_tables(earlier, notebook.stem), *figures])
+    results.check([notebook.name])
+    return results
 
 
-def _signed(executed: NotebookNode) -> str:
-    """The notebook's file, with a digest of its cells, so that a later run can tell whether the user has edited it."""
-    executed.metadata[METADATA] = {"cells": _cells_digest(executed)}
-    return nbformat.writes(executed) + "\n"
+def save(executed: NotebookNode, results: Results, files: Mapping[str, bytes]) -> list[Path]:
+    """Put the notebook and these files in the place of the chapter's earlier results."""
+    executed.metadata.setdefault(METADATA, {})  # which tells it from a source notebook
+    files = {f"{results.run}.ipynb": f"{nbformat.writes(executed)}\n".encode(), **files}
+    for issue in results.replace(files):
+        announce(str(issue))
+    return [results.folder / name for name in files]
 
 
-def execute(notebook: Path, values: dict[str, Any], target: Path, threads: int | None = None) -> NotebookNode:
-    """Run the notebook. Only if a cell fails is it written to `target`, which then shows how far it got."""
+def execute(notebook: Path, values: dict[str, Any], results: Results, threads: int | None = None) -> NotebookNode:
+    """Run the notebook. Only if a cell fails is it saved, to show how far it got."""
     with tempfile.TemporaryDirectory() as scratch:
         temporary = Path(scratch, "executed.ipynb")
         try:
@@ -164,7 +178,7 @@ def execute(notebook: Path, values: dict[str, Any], target: Path, threads: int |
                 request_save_on_cell_execute=False,
             )
         except papermill.PapermillExecutionError as error:
-            write_together({target: _signed(nbformat.read(temporary, 4))})
+            [target] = save(nbformat.read(temporary, 4), results, {})
             if error.ename == UserError.__name__:
                 raise UserError(error.evalue) from None
             raise ChapterError(
@@ -177,57 +191,17 @@ def execute(notebook: Path, values: dict[str, Any], target: Path, threads: int |
     return executed
 
 
-def _tables(executed: NotebookNode, target: Path) -> dict[Path, str]:
-    """The text of each table that the notebook shows, by its file beside `target`."""
-    records = page_records(executed, "table")
-    return {target.with_suffix(f".{record['table']}.csv"): record["csv"] for _, record in records}
-
-
-def _earlier_tables(target: Path) -> dict[Path, str]:
-    """The tables in the notebook that an earlier run left at `target`. Any other file there is an error."""
-    if not target.exists():
-        return {}
-    with suppress(OSError, ValueError, AttributeError, KeyError, nbformat.ValidationError):
-        executed = nbformat.read(target, 4)
-        if executed.metadata[METADATA]["cells"] == _cells_digest(executed):
-            return _tables(executed, target)
-    raise UserError(f"{target} {WOULD_BE_LOST}")
-
-
-def _unedited(tables: dict[Path, str]) -> set[Path]:
-    """The files that hold exactly these tables, whatever their line endings."""
-    return {
-        file
-        for file, text in tables.items()
-        if file.is_file() and file.read_bytes().splitlines() == text.encode().splitlines()
-    }
+def _tables(executed: NotebookNode, chapter: str) -> dict[str, bytes]:
+    """Each table that the notebook shows, by the name of its file."""
+    return {f"{chapter}.{record['table']}.csv": record["csv"].encode() for _, record in page_records(executed, "table")}
 
 
 def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
-    """Execute one chapter into `out`, and return the notebook and the tables that were written.
-
-    An earlier run's tables are replaced or removed, but never a file that the user has written or edited.
-    """
+    """Execute one chapter into `out`, and return the notebook and the tables that were written."""
     notebook = find(chapter)
     settings, values = resolve_parameters(notebook, study, given)
-    check_writable(out)
+    results = results_in(out, notebook)
     preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
     forecast.announce_chapter(settings, notebook)
-    target = out / notebook.name
-    earlier = _earlier_tables(target)
-    try:
-        executed = execute(notebook, values, target)
-    except (UserError, ChapterError):
-        if _earlier_tables(target) != earlier:  # the notebook shows the failure in their place
-            for file in _unedited(earlier):
-                file.unlink()
-        raise
-    tables = _tables(executed, target)
-    replaceable = _unedited(earlier) | _unedited(tables)
-    for file in tables:
-        if file.exists() and file not in replaceable:
-            raise UserError(f"{file} {WOULD_BE_LOST} {WORK_IS_KEPT}")
-    write_together(tables | {target: _signed(executed)})
-    for file in replaceable - tables.keys():
-        file.unlink()
-    return [target, *tables]
+    executed = execute(notebook, values, results)
+    return save(executed, results, _tables(executed, notebook.stem))

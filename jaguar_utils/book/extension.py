@@ -39,6 +39,11 @@ def _start_pages(app: Any, environment: Any, *changes: object) -> list[str]:
 def _finish_pages(app: Any, error: Exception | None) -> None:
     if error is None:
         Path(app.doctreedir, UNFINISHED).unlink(missing_ok=True)
+        # Sphinx never removes a picture, and an earlier build's may show other photos.
+        for chapter in Path(app.srcdir).glob("chapters/*.ipynb"):
+            for file in Path(app.outdir).glob(f"_images/{chapter.stem}-*.png"):
+                if file.name not in {name for _, name in app.env.images.values()}:
+                    file.unlink()
 
 
 def _mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
@@ -47,6 +52,12 @@ def _mark_recorded_page(app: Any, page: str, template: str, context: dict[str, A
         context["theme_announcement"] = escape(f"{Records.credited_label}.")
     elif page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs:
         context["theme_announcement"] += " The results on this page are recorded, from real animals."
+
+
+def _drop_repeated_scripts(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    """Sphinx 7 lists an extension's inline script twice, and a browser refuses to declare a constant again."""
+    scripts = context["script_files"]
+    scripts[:] = {getattr(script, "attributes", {}).get("body") or script: script for script in scripts}.values()
 
 
 def setup(app: Any) -> dict[str, bool]:
@@ -58,5 +69,6 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("env-get-outdated", _start_pages)
     app.connect("doctree-read", publishing.name_figures, priority=400)  # before Sphinx collects the pictures
     app.connect("html-page-context", _mark_recorded_page)
+    app.connect("html-page-context", _drop_repeated_scripts)
     app.connect("build-finished", _finish_pages)
     return {"parallel_read_safe": True, "parallel_write_safe": True}

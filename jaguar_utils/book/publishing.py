@@ -11,12 +11,10 @@ from docutils import nodes
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
-from jaguar_utils.book.chapters import page_records
-from jaguar_utils.present.privacy import without_folders
+from jaguar_utils.book.chapters import FIGURES, page_records
+from jaguar_utils.present.privacy import hide
 from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.files import file_digest
-
-FIGURES = "figures"  # the folder beside the executed chapters
 
 
 def findings_list(executed: NotebookNode, page: str = "") -> list[str]:
@@ -53,30 +51,37 @@ def _offer_tables(executed: NotebookNode, chapter: str) -> None:
         output.data["text/html"] = f'<div id="table-{name}">{start} {link}</p>{end}</div>'
 
 
-def _write_figures(executed: NotebookNode, target: Path) -> dict[str, dict[str, str]]:
-    """Write each figure under its name. Returns the names and the alternative texts, by the digests of the files."""
-    folder = target.parent / FIGURES
-    folder.mkdir(parents=True, exist_ok=True)
+def _figure_files(executed: NotebookNode, chapter: str) -> dict[str, bytes]:
+    """Each figure by its file's name. The notebook records its name and alternative text, by the file's digest."""
     figures: dict[str, dict[str, str]] = {}
+    files = {}
     for output, record in page_records(executed, "alt"):
         name = record["name"] or f"figure-{len(figures) + 1}"
-        png = base64.b64decode(output.data["image/png"])
-        (folder / f"{target.stem}-{name}.png").write_bytes(png)
+        png = files[f"{FIGURES}/{chapter}-{name}.png"] = base64.b64decode(output.data["image/png"])
         figures[hashlib.sha256(png).hexdigest()] = {"name": name, "alt": record["alt"]}
-    return figures
+    executed.metadata[METADATA] = {"figures": figures}
+    return files
 
 
-def publish(executed: NotebookNode, target: Path, private: list[str]) -> NotebookNode:
-    """The notebook as the book shows it. Its figures are also written, by name, into a folder beside `target`."""
-    executed = nbformat.from_dict(without_folders(executed, private))
+def _hide_places(output: NotebookNode) -> None:
+    """In what a cell prints or returns. `Page` has done so in what it shows."""
+    if "text" in output:
+        output.text = hide(output.text)
+    elif output.output_type == "execute_result":
+        output.data.update({kind: hide(text) for kind, text in output.data.items() if kind.startswith("text/")})
+
+
+def publish(executed: NotebookNode, chapter: str) -> dict[str, bytes]:
+    """Make the notebook what the book shows, and return the files of its figures."""
     executed.metadata.papermill = {"version": executed.metadata.papermill.get("version")}  # the rest names paths
     for cell in executed.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]  # progress bars
-    _offer_tables(executed, target.stem)
+            for output in cell.outputs:
+                _hide_places(output)
+    _offer_tables(executed, chapter)
     _open_with_findings(executed)
-    executed.metadata[METADATA] = {"figures": _write_figures(executed, target)}
-    return executed
+    return _figure_files(executed, chapter)
 
 
 def name_figures(app: Any, doctree: Any) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import io
 import os
 import platform
 import re
@@ -23,6 +22,7 @@ from jaguar_utils.models.base import Model
 from jaguar_utils.models.registry import MODELS
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.present import paper_values
+from jaguar_utils.present.privacy import hide
 from jaguar_utils.present.tables import to_html
 from jaguar_utils.present.templating import METADATA
 from jaguar_utils.runtime.csv_text import unescape
@@ -32,7 +32,7 @@ from jaguar_utils.runtime.model_names import split_label
 from jaguar_utils.runtime.settings import RunSettings
 
 WEIGHTS = {"pretrained": "real", "supplied": "from a local folder", "untrained": "random", "hand-made": "none"}
-NOT_SHOWN = {"models", "data", "checkpoints", "note"}
+NOT_SHOWN = {"models", "data", "checkpoints", "note", "name", "exclude", "layout", "scheduler"}
 
 
 def versions() -> dict[str, str]:
@@ -95,31 +95,30 @@ def describe_build(
 ) -> str:
     """The tables that end the status page, as HTML."""
     commits = [(name, commit, "yes" if name in REVISIONS else "no") for name, commit in sorted(revisions.items())]
-    runs = []
-    for chapter, notebook in executed.items():
-        run = notebook.metadata[METADATA]
-        runs.append({"chapter": chapter, "seconds": round(run["seconds"]), "device": run["device"]})
+    runs = pd.DataFrame([{"chapter": name, **notebook.metadata[METADATA]} for name, notebook in executed.items()])
     settings = photos.study.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
     given = [(name, _in_words(value)) for name, value in sorted(settings.items()) if _in_words(value)]
     sections = {
         "Segmenter, inpainter and models": _parts(photos, models),
         "Checkpoints from the Hugging Face hub": pd.DataFrame(commits, columns=["repository", "revision", "pinned"]),
-        "Each chapter's last run, which reused any stored results": pd.DataFrame(runs),
+        "Each chapter's last run, which reused any stored results": runs.filter(["chapter", "seconds", "device"]),
         "Settings": pd.DataFrame(given, columns=["setting", "value"]),
         f"Versions, on {platform.system()}": pd.DataFrame(versions().items(), columns=["library", "version"]),
     }
     return "\n".join(
-        f'<p class="rubric">{title}</p>{to_html(table)}' for title, table in sections.items() if len(table)
+        f'<p class="rubric">{title}</p>{to_html(hide(table))}' for title, table in sections.items() if len(table)
     )
 
 
 def describe_published(photos: Photos, executed: Mapping[str, NotebookNode]) -> str:
     """Every published value beside what the chapters gave, as HTML. A quantity links to its chapter's own table."""
-    rows = []
-    for chapter, notebook in executed.items():
-        for _, record in page_records(notebook, "table"):
-            if record["table"] == "published":
-                rows += [row | {"chapter": chapter} for row in csv.DictReader(io.StringIO(record["csv"]))]
+    rows = [
+        row | {"chapter": chapter}
+        for chapter, notebook in executed.items()
+        for _, record in page_records(notebook, "table")
+        if record["table"] == "published"
+        for row in csv.DictReader(record["csv"].splitlines())
+    ]
     recomputed = pd.DataFrame(rows, columns=["quantity", "this_study", "verdict"]).map(unescape)
     table = paper_values.published_values()[["source", "quantity", "published"]].merge(recomputed, how="left")
     html = to_html(table.fillna({"this_study": "not recomputed", "verdict": ""}))
@@ -127,4 +126,4 @@ def describe_published(photos: Photos, executed: Mapping[str, NotebookNode]) -> 
         quantity = escape(row["quantity"])
         link = f'<a href="chapters/{escape(row["chapter"])}.html#table-published">{quantity}</a>'
         html = html.replace(f"<td>{quantity}</td>", f"<td>{link}</td>")
-    return f"<p>{escape(paper_values.caption(photos))} {escape(photos.label)}.</p>{html}"
+    return f"<p>{escape(paper_values.caption(photos))} {escape(hide(photos.label))}.</p>{html}"

@@ -8,6 +8,8 @@ import typer
 from jaguar_utils.cli.options import CORRECTIONS, PHOTO_OPTIONS, Controls, Data, Rehearse, study_of, with_options
 from jaguar_utils.cli.outputs import print_rehearsal
 
+PLACES = "Let the report name sites, folders and every file. Otherwise they get numbers, so that it can be shared."
+
 
 @with_options("models", "inpainter", "split", "seed", "device", "precision", "scheduler", *PHOTO_OPTIONS, *CORRECTIONS)
 def command(
@@ -16,6 +18,7 @@ def command(
     controls: Controls = False,
     side: Annotated[str | None, typer.Option(help="Use only the photos of this flank: left or right.")] = None,
     rehearse: Rehearse = False,
+    show_places: Annotated[bool, typer.Option("--show-places", help=PLACES)] = False,
     **settings: Any,
 ) -> None:
     """Test whether models use the background and tell left from right. A study's settings replace the defaults."""
@@ -28,5 +31,4 @@ def command(
     if rehearse:
         return print_rehearsal(study, book=False, controls=controls)
     result = run_audit(study, controls, side=side)
-    kept = write_results(result, out)
-    print(summary(result, out, kept))
+    print(summary(result, out, write_results(result, out, data, show_places)))

@@ -10,7 +10,6 @@ from jaguar_utils.curation.opening import read_photos
 from jaguar_utils.curation.splitter import divide, divide_in_order, inseparable
 from jaguar_utils.manifest.dates import standard_dates
 from jaguar_utils.manifest.table import GIVEN
-from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.inspection import NONE
 from jaguar_utils.photos.locating import study_manifest
@@ -19,7 +18,21 @@ from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.study.settings import Study
 
 UNITS = ("encounter", "site", "date", "identity")
+VERDICT = 5  # the animals that one needs
 TOLERANCE = 0.05  # a part that is further than this from its share gets a note
+
+
+def _test_animals(used: pd.DataFrame, test: pd.DataFrame, by: str) -> Issue:
+    """How many test animals can be matched across encounters, and what could make that enough for a verdict."""
+    in_all, in_test = (
+        rows[rows["encounter"] != ""].groupby("identity")["encounter"].nunique() for rows in (used, test)
+    )
+    seen_twice = int((in_all >= 2).sum())
+    whole_animals = seen_twice >= VERDICT and len(in_all) > VERDICT  # one must be left to train on
+    larger = whole_animals if by == "identity" else (in_all >= 3).sum() >= VERDICT  # or one encounter of each
+    animals = int((in_test >= 2).sum())
+    by_identity = whole_animals and by != "identity"
+    return note("test_animals", animals=animals, seen_twice=seen_twice, larger=bool(larger), by_identity=by_identity)
 
 
 def _describe(table: pd.DataFrame, shares: dict[str, float], by: str) -> Iterator[Issue]:
@@ -35,8 +48,7 @@ def _describe(table: pd.DataFrame, shares: dict[str, float], by: str) -> Iterato
         unseen = set(test["identity"]) - set(used["identity"][used["split"] == "train"])
         if unseen and by != "identity":
             yield note("only_in_test", animals=len(unseen))
-        across = protocols(test).get("cross_encounter")
-        yield note("test_animals", animals=len(set(across.identities[across.queries])) if across else 0, by=by)
+        yield _test_animals(used, test, by)
     if len(used) < len(table):
         yield note("in_no_part", table["row"][table["split"] == ""], by=by)
     if (used["encounter_source"] != GIVEN).any():
@@ -69,8 +81,8 @@ def make_split(study: Study, by: str, shares: dict[str, float]) -> Photos:
     grouping = inseparable(photos, labels)[known]
     if len(set(grouping)) < len(shares):
         raise UserError(
-            f"{photos.manifest.file}: its photos fall into {count(len(set(grouping)), 'group')} by {by}, encounter and "
-            f"duplicates, too few for {len(shares)} parts. Try another --by."
+            f"{photos.manifest.file}: its photos fall into {count(len(set(grouping)), 'group')} by {by}, since "
+            f"those of one encounter or occasion stay together: too few for {len(shares)} parts. Try another --by."
         )
 
     if by == "date":

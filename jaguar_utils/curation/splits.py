@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from jaguar_utils.curation import groups
 from jaguar_utils.curation.duplicates import duplicate_groups
 from jaguar_utils.curation.leaks import find_leaks
+from jaguar_utils.curation.occasions import listed_occasions, occasions
 from jaguar_utils.curation.opening import read_photos
 from jaguar_utils.curation.splitter import divide, inseparable
 from jaguar_utils.manifest.table import PARTS, Manifest
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.photos.locating import study_manifest
+from jaguar_utils.photos.locating import parts_of, study_manifest
 from jaguar_utils.photos.validation import too_few
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.issues import Issue, in_words, note, warning
@@ -106,15 +107,15 @@ def _unit(table: pd.DataFrame, asked: str) -> str:
 def _given_parts(manifest: Manifest) -> set[str]:
     """Which of train, validation and test the manifest gives. None, if all its rows have the same `split`."""
     table = manifest.table
-    parts = table["split"].map(PARTS)
+    parts = parts_of(table["split"])
     if table["split"].nunique() < 2:
         if (parts == "test").any():
             raise NoSplitError(f"{manifest.file}: every row in use is a test row, so none may be trained on.")
         return set()
-    for photo in table[parts.isna()].sort_values("row").itertuples():
+    for photo in table[parts.isna() & (table["split"] != "")].sort_values("row").itertuples():
         raise NoSplitError(
-            f"{manifest.file}, {manifest.place(photo.row)}: split is {photo.split or 'empty'!r}. For training, write "
-            "train, validation or test, here and in every row like it. Or delete the column."
+            f"{manifest.file}, {manifest.place(photo.row)}: split is {photo.split!r}. For training, write train, "
+            "validation or test, here and in every row like it. Or delete the column."
         )
     if "test" in set(parts) and "train" not in set(parts):
         raise NoSplitError(f"{manifest.file}: no row has the split `train`, so there is nothing to train on.")
@@ -133,7 +134,8 @@ def _given_split(study: Study, manifest: Manifest) -> tuple[Split, str]:
     test = manifest.take(testing)
     seen = test.table[test.table["identity"].isin(known.identities)]
     given = note("split_given", seen["row"], without_encounters=bool((seen["encounter"] == "").any()))
-    issues = (given, *find_leaks(manifest.table, np.where(testing, "test", "train")))
+    together = listed_occasions(manifest, study.encounter_minutes)
+    issues = (given, *find_leaks(manifest.table, np.where(testing, "test", "train"), together))
     unit = _unit(known.table, "encounters" if len(seen) else "identities")
     return Split(known, np.zeros(len(known), bool), test, issues), unit
 
@@ -153,7 +155,8 @@ def _random_split(study: Study, manifest: Manifest, asked: str, given_validation
     if unit == "photos":
         issues.append(warning("split_by_photos"))
     else:
-        issues += find_leaks(table, np.select([testing, unused], ["test", ""], "train"), duplicate_groups(photos))
+        parts = np.select([testing, unused], ["test", ""], "train")
+        issues += find_leaks(table, parts, occasions(photos), duplicate_groups(photos))
     known = photos.take(~testing & ~unused)
     test_rows = photos.manifest.take(testing)
     return Split(known, np.zeros(len(known), bool), test_rows, tuple(issues), photos.take(testing)), unit
@@ -179,6 +182,10 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
     if hold_out and hold_out not in UNIT_COLUMNS:
         raise UserError(f"There is no way to hold out {hold_out!r}. {choices(hold_out, UNIT_COLUMNS)}")
     manifest = study_manifest(study, with_training_side=not hold_out)
+    # Beside rows that are marked for training, an empty cell means no part at all, as in `jaguar split`.
+    unused = (manifest.table["split"] == "") & _in_part(manifest.table, "train").any() & (not hold_out)
+    issues = [note("empty_split_unused", manifest.table["row"][unused])] if unused.any() else []
+    manifest = manifest.take(~unused)
     given = set() if hold_out else _given_parts(manifest)
     if "test" in given:
         split, unit = _given_split(study, manifest)
@@ -198,8 +205,8 @@ def split_photos(study: Study, hold_out: str | None = None) -> Split:
     if fewest_animals < 2 or not animals.duplicated(keep=False)[validation].any():
         fix = "Add photos, give a `split` column, or change `hold_out` in a study."
         raise NoSplitError(f"{manifest.file}: has too few {unit} to train on two animals and validate on two. {fix}")
-    issue = note("validation_photos", unit=unit, given="validation" in given)
-    return replace(split, validation=validation, issues=(*split.issues, issue))
+    issues.append(note("validation_photos", unit=unit, given="validation" in given))
+    return replace(split, validation=validation, issues=(*split.issues, *issues))
 
 
 def split_manifest(split: Split) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 from jaguar_utils.curation import groups
 from jaguar_utils.curation.duplicates import duplicate_groups
 from jaguar_utils.curation.groups import Rows
+from jaguar_utils.curation.occasions import occasions
 from jaguar_utils.photos.collection import Photos
 
 # What a division costs.
@@ -19,9 +20,9 @@ MAX_MOVES = 20_000  # for all the restarts together
 
 
 def inseparable(photos: Photos, labels: pd.Series) -> Rows:
-    """Group the photos that share a label or an encounter or are duplicates, and so on through chains."""
+    """Group the photos that share a label, an encounter or an occasion or are duplicates, and so on through chains."""
     encounters = groups.by_label(photos.table["encounter"])
-    return groups.merged(groups.by_label(labels), encounters, duplicate_groups(photos))
+    return groups.merged(groups.by_label(labels), encounters, duplicate_groups(photos), occasions(photos))
 
 
 def divide_in_order(grouping: Rows, days: pd.Series, shares: Sequence[float]) -> Rows:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from jaguar_utils.datasets.hugging_face import fetch_dataset, missing_dataset
 from jaguar_utils.datasets.kaggle import fetch_competition, missing_competition
 from jaguar_utils.datasets.public import missing_public_set, read_public_set
@@ -12,9 +14,12 @@ from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.manifest.sampling import choose_photos
 from jaguar_utils.manifest.table import PARTS, Manifest
 from jaguar_utils.photos.annotations import fit_annotations
+from jaguar_utils.photos.validation import too_few
 from jaguar_utils.runtime import store
-from jaguar_utils.study.settings import DataSettings, download_of
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.study.settings import DataSettings, Study, download_of
 
+EVERY_SPLIT = "all"
 MISSING = {"public": missing_public_set, "kaggle": missing_competition, "hf": missing_dataset}
 FETCHERS = {"kaggle": fetch_competition, "hf": fetch_dataset}
 
@@ -27,7 +32,8 @@ def missing_data(data: Path) -> list[str]:
     return [] if data.exists() else [f"{data}: cannot be read (it does not exist). Check the path."]
 
 
-def _read_rows(study: DataSettings, split: str | None) -> Manifest:
+def read_rows(study: DataSettings, split: str | None) -> Manifest:
+    """The rows of this split, or else all, before the study chooses among them or corrects them."""
     scheme, name = download_of(study.data)
     if scheme == "public":
         return read_public_set(name, split)
@@ -38,19 +44,48 @@ def _read_rows(study: DataSettings, split: str | None) -> Manifest:
     return fit_annotations(resolve_paths(manifest), study.drawn_on)
 
 
+def parts_of(splits: pd.Series) -> pd.Series:
+    """Whether each row is for `train`, `validation` or `test`. If only the held-out rows are marked, the rest train."""
+    parts = splits.map(PARTS)
+    return parts.mask(splits == "", "train") if parts.notna().any() and "train" not in set(parts) else parts
+
+
+def with_scored_split(study: Study) -> Study:
+    """The study, with the rows to score as its `split`. Unless it says which, those that were held out of training."""
+    if study.split is not None:
+        return study.replace(split="") if study.split.casefold() == EVERY_SPLIT else study
+    manifest = read_rows(study, None)
+    table = manifest.table
+    parts = parts_of(table["split"])
+    held_out = [split for part in ("test", "validation") for split in sorted(set(table["split"][parts == part]))]
+    if "train" not in set(parts) or not held_out:
+        return study
+    shortage = too_few(table["identity"][table["split"] == held_out[0]])
+    if not shortage:
+        return study.replace(split=held_out[0])
+    if "database" in set(table["split"]):  # a gallery, which is there for its queries to be matched with
+        return study
+    manifest.raise_faults()
+    raise UserError(
+        f"{manifest.file}: its split {held_out[0]!r} {shortage} To score the training photos too, add --split all "
+        "(in a study, `split: all`). A model that was trained on them will then score too high."
+    )
+
+
 def study_manifest(study: DataSettings, with_training_side: bool = False) -> Manifest:
     """Read the study's manifest and apply its corrections. The photos are downloaded or simulated if necessary.
 
     If the study scores only a test split, `with_training_side` adds the rows for training and validation.
     """
     store.check()
-    manifest = _read_rows(study, study.split)
-    scored = (study.split or "").casefold()
+    split = None if str(study.split).casefold() == EVERY_SPLIT else study.split
+    manifest = read_rows(study, split)
+    scored = (split or "").casefold()
     adding = with_training_side and PARTS.get(scored) == "test"
-    whole = _read_rows(study, None) if scored and (study.exclude or study.masks or adding) else manifest
+    whole = read_rows(study, None) if scored and (study.exclude or study.masks or adding) else manifest
     if adding:
         splits = whole.table["split"]
-        manifest = whole.take((splits == scored) | splits.map(PARTS).isin(["train", "validation"]))
+        manifest = whole.take((splits == scored) | parts_of(splits).isin(["train", "validation"]))
     if study.photos_per_animal:
         manifest = choose_photos(manifest, study.photos_per_animal, study.seed)
     if study.exclude or study.masks:

@@ -1,5 +1,7 @@
 """Find fonts for names in any script, so that a figure never shows an empty box in place of a character."""
 
+from collections.abc import Callable
+
 from fontTools.ttLib import TTFont
 from matplotlib import font_manager
 from matplotlib.axis import Axis
@@ -47,14 +49,21 @@ def code_point(letter: str) -> str:
     return f"(U+{ord(letter):04X})"
 
 
+def rewrite(figure: Figure, change: Callable[[str], str]) -> None:
+    """Change every text in the figure."""
+    for axis in figure.findobj(Axis):  # it would write its own labels again when it is drawn
+        labels = [label.get_text() for label in axis.get_ticklabels()]
+        if (changed := list(map(change, labels))) != labels:
+            axis.set_ticks(axis.get_ticklocs(), changed)
+    for text in figure.findobj(Text):
+        text.set_text(change(text.get_text()))
+
+
 def make_legible(figure: Figure, kind: str) -> None:
     """Give each text the fonts that it needs. A character that no font has is written as its number."""
     texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
     families, missing = fallback_fonts("".join(text.get_text() for text in texts), kind)
-    numbers = {ord(letter): code_point(letter) for letter in missing}
     for text in texts:
-        text.set(text=text.get_text().translate(numbers), fontfamily=text.get_fontfamily() + families)
-    for axis in figure.findobj(Axis):  # it writes its labels again when it is drawn
-        labels = [label.get_text() for label in axis.get_ticklabels()]
-        if numbers.keys() & map(ord, "".join(labels)):
-            axis.set_ticks(axis.get_ticklocs(), [label.translate(numbers) for label in labels])
+        text.set_fontfamily(text.get_fontfamily() + families)
+    numbers = {ord(letter): code_point(letter) for letter in missing}
+    rewrite(figure, lambda text: text.translate(numbers))

@@ -12,7 +12,7 @@ from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.present.advice import PAINT
 from jaguar_utils.present.photo_plots import brightening, draw_outline, thumbnail
-from jaguar_utils.present.privacy import private_folders, without_folders
+from jaguar_utils.present.privacy import page_names
 from jaguar_utils.present.templating import render
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.csv_text import to_csv
@@ -70,16 +70,16 @@ def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
     """Turn rows of `rank_masks` into pictures with captions. The first are large enough to enlarge."""
 
     def card(place: int) -> dict[str, str]:
-        row = listed.iloc[place]
-        longest = LARGE if place < MAX_LARGE else SMALL
-        return _card(photos.sources[listed.index[place]], row["name"], row["flags"], longest)
+        index = listed.index[place]
+        row = photos.table.loc[index]
+        return _card(photos.sources[index], row["name"], row["flags"], LARGE if place < MAX_LARGE else SMALL)
 
     return in_parallel(card, range(len(listed)), "Drawing masks")
 
 
 def contact_sheet(photos: Photos, listed: pd.DataFrame, commands: Sequence[str] = (), report: str = "") -> str:
     """Beside a `report`, it gives the `commands` that correct a mask. Otherwise it lies among the masks' files."""
-    page = render(
+    return render(
         "masks.html",
         label=photos.credited_label,
         total=len(listed),
@@ -90,13 +90,13 @@ def contact_sheet(photos: Photos, listed: pd.DataFrame, commands: Sequence[str] 
         report=report,
         paint=PAINT,
     )
-    return without_folders(page, private_folders(photos))
 
 
 def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
     """Write `masks.csv`, `masks.html` and each mask, white on the animal at its photo's size. Returns their list."""
     names = mask_names(photos.table)
     listed = rank_masks(photos)
+    shown = page_names(photos.study).photos(photos)
 
     def write(index: int) -> None:
         mask = photos.sources[index].read().mask
@@ -104,7 +104,7 @@ def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
             Image.fromarray(mask).convert("L").save(temporary)
 
     # The list comes first, since it tells the folder reader that this folder is not an animal.
-    write_together({folder / "masks.csv": to_csv(listed.assign(mask=pd.Series(names)))})
+    write_together({folder / "masks.csv": to_csv(listed.assign(mask=pd.Series(names), shown_as=shown.table["name"]))})
     in_parallel(write, range(len(photos)), "Writing masks")
-    write_together({folder / "masks.html": contact_sheet(photos, listed)})
+    write_together({folder / "masks.html": contact_sheet(shown, listed)})
     return listed

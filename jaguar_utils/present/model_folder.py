@@ -6,6 +6,7 @@ from pathlib import Path
 from jaguar_utils.curation.splits import Split, split_manifest
 from jaguar_utils.models.checkpoints import SAFETENSORS
 from jaguar_utils.models.trained import BACKBONE, RECORD, Trained
+from jaguar_utils.present.privacy import page_names
 from jaguar_utils.present.style import save_figure
 from jaguar_utils.present.training_plots import loss_curves
 from jaguar_utils.runtime.csv_text import to_csv
@@ -41,7 +42,8 @@ def write_model_folder(trained: Trained, split: Split, name: str, folder: Path) 
     check_empty(folder)
     (folder / UNFINISHED).touch()
     (folder / SPLIT).write_text(to_csv(split_manifest(split)), encoding="utf-8")
-    (folder / CURVES).write_bytes(save_figure(loss_curves({name: [trained.history]}), split.known.label))
+    label = page_names(split.known.study).hide(split.known.label)
+    (folder / CURVES).write_bytes(save_figure(loss_curves({name: [trained.history]}), label))
     if study := _framing(split):
         (folder / STUDY).write_text(study, encoding="utf-8")
     trained.save(folder)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from jaguar_utils.auditing.verdicts import above_chance
 from jaguar_utils.measure.laterality import BAND_EDGES, BANDS, mirror_band
 from jaguar_utils.models.base import BASELINES
+from jaguar_utils.present.privacy import hide
 from jaguar_utils.present.style import AMBER, BASELINE_MARK, BLUE, GREEN, GREY, INK, RED, chart, shorten, styled
 from jaguar_utils.runtime.model_names import short_names
 
@@ -30,7 +31,7 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
 
 def model_labels(table: pd.DataFrame) -> list[str]:
     """Short names, as far as they stay different. A folder goes by its own name, without the path to it."""
-    names = table["model"].astype(str)
+    names = table["model"].astype(str).map(hide)
     names = names.map(short_names(names))
     short = names.map(shorten)
     if short.nunique() < names.nunique():

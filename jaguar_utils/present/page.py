@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.present import paper_values, tables
+from jaguar_utils.present.privacy import hide
 from jaguar_utils.present.records import Records
 from jaguar_utils.present.style import BASELINE_MARK, save_figure
 from jaguar_utils.present.templating import METADATA, coded
@@ -50,11 +51,11 @@ class Page:
 
     def say(self, *sentences: str) -> None:
         """Show computed sentences, each as a paragraph."""
-        _show_sentences(sentences)
+        _show_sentences(hide(sentences))
 
     def conclude(self, *sentences: str, figure: str = "") -> None:
         """As `say`, and the book also opens the chapter with them. `figure` names the figure that shows them."""
-        findings = list(filter(None, sentences))
+        findings = hide(list(filter(None, sentences)))
         _show_sentences(findings, findings=findings, figure=figure)
 
     def stop(self, *why: str) -> None:
@@ -67,19 +68,19 @@ class Page:
     def figure(self, figure: Figure, caption: str, name: str = "") -> None:
         """Show a figure. The caption is also its alternative text. In the book, `name` names its file and anchor."""
         png = base64.b64encode(save_figure(figure, self.label or self.photos.credited_label)).decode()
+        caption = hide(caption)
         record = {"alt": caption, "name": re.sub(r"\W+", "-", name)}
         display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: record})
         _show(f'<p class="legend">{escape(caption)}</p>', "")
 
     def table(self, table: pd.DataFrame, name: str, caption: str, columns: Sequence[str] | None = None) -> None:
         """Show a table, or only its `columns`. `jaguar run` also writes it as CHAPTER.NAME.csv."""
-        if columns:
-            table = tables.select(table, columns)
+        table = hide(tables.select(table, columns) if columns else table)
         html = tables.to_html(table)
         if BASELINE_MARK in html:
             caption += f" {BASELINE_MARK} marks a baseline."
-        legend = f'<p class="legend">{escape(caption)} {escape(self.label or self.photos.label)}.</p>'
-        _show(html + legend, table.to_string(index=False), table=name, csv=to_csv(table))
+        legend = escape(hide(f"{caption} {self.label or self.photos.label}."))
+        _show(f'{html}<p class="legend">{legend}</p>', table.to_string(index=False), table=name, csv=to_csv(table))
 
     def published(self, **recomputed: paper_values.Value) -> None:
         """Show the paper's values beside this study's, by their keys in `published.csv`. None means not measured."""

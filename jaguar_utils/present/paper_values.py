@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaguar_utils.models.registry import MODELS
 from jaguar_utils.photos.collection import Photos
+from jaguar_utils.present.privacy import local_weights
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.issues import Issue, note
-from jaguar_utils.runtime.model_names import model_file, split_label
-from jaguar_utils.study.settings import Study
 
 FILE = Path(__file__).with_name("published.csv")
 Value = float | str | None
@@ -25,23 +23,12 @@ def published_values() -> pd.DataFrame:
     return pd.read_csv(FILE, dtype=str, keep_default_na=False, index_col="key")
 
 
-def _has_local_weights(study: Study) -> bool:
-    """Nothing can tell whether the weights in a file or a folder are the published ones."""
-    names = [study.inpainter]
-    for entry in study.models:
-        for part in split_label(entry)[1].split("+"):
-            if model_file(part):
-                return True
-            names.append(part.split(":")[-1])
-    folders = [name for name in names if name.casefold() not in MODELS and Path(name).expanduser().is_dir()]
-    return bool(folders or study.checkpoints)
-
-
 def why_context(photos: Photos) -> Issue | None:
     """Why this study is not expected to match the paper's values. None if it is."""
     labelled, identities = published_values()["expected"][["photos", "identities"]].map(int)
     listed = len(photos) + photos.manifest.excluded_labelled
-    if not photos.study.compare_to_paper:
+    study = photos.study
+    if not study.compare_to_paper:
         return note("context_other_study")
     if photos.simulated:
         return note("context_simulated")
@@ -49,7 +36,8 @@ def why_context(photos: Photos) -> Issue | None:
         return note("context_other_labels", labelled=labelled, identities=identities)
     if len(photos) < (1 - MAX_EXCLUDED) * listed:
         return note("context_excluded", share=MAX_EXCLUDED)
-    if _has_local_weights(photos.study):
+    # Nothing can tell whether the weights in a file or a folder are the published ones.
+    if study.checkpoints or any(local_weights(study.inpainter, *study.models)):
         return note("context_local_weights")
     return None
 

@@ -98,8 +98,10 @@ def _differences(audit: Audit, protocol: str, quantity: str) -> Markup:
     return Markup(tables.to_html(table.rename(columns=PAIR_TITLES), labelled=True)) if len(table) else Markup()
 
 
-def render_report(audit: Audit, masks: pd.DataFrame, commands: Commands, files: Sequence[str]) -> str:
-    """`masks` is the result of `rank_masks`, and `files` are those that are written beside the report."""
+def render_report(
+    audit: Audit, masks: pd.DataFrame, commands: Commands, files: Sequence[str], photo_list: str = "photos.csv"
+) -> str:
+    """`masks` is the result of `rank_masks`. `files` are written beside the report, and `photo_list` is among them."""
     photos = audit.photos
     answers = Answers(audit)
     advice = advise(answers, commands)
@@ -130,6 +132,7 @@ def render_report(audit: Audit, masks: pd.DataFrame, commands: Commands, files: 
         example=example,
         example_name=example_name,
         files=files,
+        photo_list=photo_list,
         versions={name: metadata.version(name) for name in ("jaguar-utils", "torch", "timm", "transformers")},
         html=html,
         differences=lambda protocol, quantity: _differences(audit, protocol, quantity),

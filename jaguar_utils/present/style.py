@@ -6,11 +6,11 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from jaguar_utils.present.fonts import make_legible
+from jaguar_utils.present.fonts import make_legible, rewrite
+from jaguar_utils.present.privacy import hide
 
 WIDTH = 7.4  # inches: the book's column
 BLUE = "#0072B2"
@@ -54,18 +54,17 @@ def chart(height: float, xlabel: str = "", ylabel: str = "") -> tuple[Figure, Ax
 
 def shorten(name: object, width: int = 30) -> str:
     """A long name keeps its end, which is where folders and checkpoints differ."""
-    text = str(name)
+    text = hide(str(name))  # now, since a part of a name would not be recognised
     return text if len(text) <= width else "…" + text[1 - width :]
 
 
 @styled
 def save_figure(figure: Figure, note: str, kind: str = "png") -> bytes:
     """Save the figure with a note under it, on white so that it reads the same in a dark theme."""
-    for axis in figure.findobj(Axis):
-        axis.get_ticklabels()  # which writes them, if the figure has not been drawn yet
+    rewrite(figure, hide)  # which also writes the axes' labels, if the figure has not been drawn yet
     if any(text.get_text().endswith(BASELINE_MARK) for text in figure.findobj(Text)):
         note = f"{BASELINE_MARK} baseline: hand-made or untrained.   {note}"
-    lines = "\n".join(textwrap.fill(line, 120) for line in note.splitlines())
+    lines = "\n".join(textwrap.fill(line, 120) for line in hide(note).splitlines())
     stamp = figure.text(0.995, -0.01, lines, ha="right", va="top", size=8, color="#555555")
     make_legible(figure, kind)
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)

@@ -1,9 +1,9 @@
 """An audit's figures as PDF and SVG, and its tables as LaTeX."""
 
-import base64
-import json
 import re
 from functools import partial
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -33,6 +33,28 @@ TABLES = {
         {"mirror_similarity": "Raw", "mirror_calibrated": "Calibrated", "mirror_query_ratio": "Mirrored queries"},
     ),
 }
+COMPARISONS = "Paired differences in mAP on the animal alone, with Holm-adjusted p-values"
+ONE_NAME = r"p{0.24\linewidth}rrr"  # a table's columns
+TWO_NAMES = r"p{0.17\linewidth}p{0.17\linewidth}rr"
+TABLE = r"""\begin{table}[htbp]
+\centering\footnotesize\setlength{\tabcolsep}{3pt}
+\caption{%s}
+\label{tab:%s}
+\begin{tabular}{%s}
+\hline
+%s
+\hline
+%s
+\hline
+\end{tabular}
+\end{table}
+"""
+FORMATS = ("pdf", "svg")
+PROTOCOLS = ("paper", "cross_encounter", "cross_site")
+NAMES = (  # of every file that may be written
+    *(f"figures/{name}_{protocol}.{kind}" for name, protocol, kind in product(PLOTS, PROTOCOLS, FORMATS)),
+    *(f"tables/{name}_{protocol}.tex" for name, protocol in product([*TABLES, "comparisons"], PROTOCOLS)),
+)
 SPECIAL = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -44,13 +66,8 @@ SPECIAL = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
 LATIN = re.compile("[ -~À-ÏÑ-Ýß-ïñ-ýÿĆćČčĎďĚěŁłŃńŇňŐőŘřŚśŠšŤťŮůŰűŹ-ž]*")  # what pdfLaTeX sets with no package
 
 
-def _drawn(plot: Any, rows: pd.DataFrame, note: str) -> str:
-    """The figure's file in each format, as JSON of base 64."""
-    files = {}
-    for kind in ("pdf", "svg"):
-        content = style.save_figure(plot(rows, sort=False), note, kind)
-        files[kind] = base64.b64encode(content).decode()
-    return json.dumps(files)
+def _draw(plot: Any, rows: pd.DataFrame, note: str, file: Path) -> None:
+    file.write_bytes(style.save_figure(plot(rows, sort=False), note, file.suffix[1:]))
 
 
 def figures(audit: Audit) -> dict[str, bytes]:
@@ -59,12 +76,11 @@ def figures(audit: Audit) -> dict[str, bytes]:
     files = {}
     for protocol, rows in audit.table.groupby("protocol", sort=False):
         note = f"{protocol_name(protocol, audit.photos.encounters_from)} ({protocol}). {audit.photos.label}"
-        for name, (plot, column) in PLOTS.items():
+        for (name, (plot, column)), kind in product(PLOTS.items(), FORMATS):
             if rows[column].notna().any():
                 key = FIGURES.key(name, rows.drop(columns="notes").to_csv(), note, fallbacks)
-                drawn = store.fetch_text("figures", key, partial(_drawn, plot, rows, note))
-                for kind, text in json.loads(drawn).items():
-                    files[f"figures/{name}_{protocol}.{kind}"] = base64.b64decode(text)
+                drawn = store.fetch_file("figures", key, f".{kind}", partial(_draw, plot, rows, note))
+                files[f"figures/{name}_{protocol}.{kind}"] = drawn.read_bytes()
     return files
 
 
@@ -90,35 +106,12 @@ def _table(label: str, caption: str, columns: str, rows: list[list[str]]) -> str
     """It needs no package. `columns` is the argument of `tabular`, and the first row holds the headings."""
     # Each cell is in braces, or one that starts with [ or * would be read as an option.
     head, *body = ["{" + "} & {".join(cells) + r"} \\" for cells in rows]
-    lines = [
-        r"\begin{table}[htbp]",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{_latex(caption)}}}",
-        rf"\label{{tab:{label}}}",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        head,
-        r"\hline",
-        *body,
-        r"\hline",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    return TABLE % (_latex(caption), label, columns, head, "\n".join(body))
 
 
 def _name(model: str) -> str:
     """A long name may break after a separator."""
     return re.sub(r"(\\_|[/:+])", r"\1\\allowbreak{}", _latex(model))
-
-
-def _comparisons_table(protocol: str, pairs: pd.DataFrame, setting: str) -> str:
-    rows = [["Model A", "Model B", "A $-$ B", "$p$"]]
-    for pair in pairs.itertuples():
-        difference = _interval(pair.difference, pair.low, pair.high, places=3)
-        rows.append([_name(pair.model_a), _name(pair.model_b), difference, _latex(tables.p_value(pair.p_adjusted))])
-    caption = f"Paired differences in mAP on the animal alone, with Holm-adjusted p-values. {setting}"
-    return _table(f"comparisons-{protocol}", caption, r"p{0.17\linewidth}p{0.17\linewidth}rr", rows)
 
 
 def latex_tables(audit: Audit) -> dict[str, str]:
@@ -137,11 +130,12 @@ def latex_tables(audit: Audit) -> dict[str, str]:
                 ]
                 rows.append([_name(model["model"]), *cells])
             caption = f"{subject}. {setting} Chance mAP is {models[0]['chance_map']:.3f}. {audit.photos.label}."
-            files[f"tables/{name}_{protocol}.tex"] = _table(
-                f"{name}-{protocol}", caption, r"p{0.24\linewidth}rrr", rows
-            )
-        pairs = audit.comparisons.query("protocol == @protocol and quantity == 'map_foreground'")
-        if len(pairs):
-            latex = _comparisons_table(protocol, pairs, f"{setting} {audit.photos.label}.")
-            files[f"tables/comparisons_{protocol}.tex"] = latex
+            files[f"tables/{name}_{protocol}.tex"] = _table(f"{name}-{protocol}", caption, ONE_NAME, rows)
+        rows = [["Model A", "Model B", "A $-$ B", "$p$"]]
+        for pair in audit.comparisons.query("protocol == @protocol and quantity == 'map_foreground'").itertuples():
+            difference = _interval(pair.difference, pair.low, pair.high, places=3)
+            rows.append([_name(pair.model_a), _name(pair.model_b), difference, _latex(tables.p_value(pair.p_adjusted))])
+        if rows[1:]:
+            caption = f"{COMPARISONS}. {setting} {audit.photos.label}."
+            files[f"tables/comparisons_{protocol}.tex"] = _table(f"comparisons-{protocol}", caption, TWO_NAMES, rows)
     return files

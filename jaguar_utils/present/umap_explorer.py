@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaguar_utils.measure.matrix import Matrix
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.present.photo_plots import thumbnail
+from jaguar_utils.present.privacy import hide
 from jaguar_utils.present.style import AMBER, BLUE, GREEN, GREY, PINK, RED, SKY, chart, shorten, styled
 from jaguar_utils.present.templating import render
 from jaguar_utils.runtime import store
@@ -190,12 +191,13 @@ def explore_layout(points: NDArray[np.float64], pictures: Pictures, caption: str
     markers = _markers(photos.identities)
     if points.shape != (len(photos), 2):
         raise ValueError(f"points must have shape ({len(photos)}, 2), one row a photo, not {points.shape}")
-    table = photos.table[["identity", "name"]].assign(x=points[:, 0], y=points[:, 1])
+    table = hide(photos.table[["identity", "name"]]).assign(x=points[:, 0], y=points[:, 1])
     table[["colour", "shape"]] = [markers[identity] for identity in photos.identities]
     thumbnails = in_parallel(lambda row: thumbnail(pictures[row], THUMBNAIL), range(len(photos)), "Making thumbnails")
     root = f"explorer-{uuid.uuid4().hex}"
-    html = render("explorer.html", root=root, caption=caption, study=photos.credited_label)
-    data = {"root": root, "plot": _plot(table), "identities": list(markers), "thumbnails": thumbnails}
+    caption = hide(caption)
+    html = render("explorer.html", root=root, caption=caption, study=hide(photos.credited_label))
+    data = {"root": root, "plot": _plot(table), "identities": hide(list(markers)), "thumbnails": thumbnails}
     library = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
     script = "\n".join([*library, render("explorer.js", data=data)])  # names reach the page only as text
     display({"text/html": html, "text/plain": caption}, raw=True)

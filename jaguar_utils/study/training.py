@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from jaguar_utils.runtime.devices import Dtype
 from jaguar_utils.runtime.errors import choices
+from jaguar_utils.runtime.issues import note
 from jaguar_utils.runtime.settings import Integer, Keyword, Number, Settings, keyword
 
 
@@ -113,22 +114,7 @@ class Training(Settings):
     @property
     def summary(self) -> str:
         """These settings as a few sentences."""
-        parts = {"head": "A head on frozen", "last": "The end of", "all": "All of"}
-        shown = "mixed" if self.shown == "mixed" else self.pictures
-        pictures = {"foreground": "cut-outs", "full": "whole photos", "mixed": "cut-outs and swapped scenes"}[shown]
-        run = self.completed()
-        sentences = [f"{parts[self.tune]} {self.backbone} is trained for {run.epochs} epochs, on {pictures}."]
-        if run.depth:
-            sentences.append(f"Only its first {run.depth} blocks are kept.")
-        if run.size:
-            sentences.append("The pictures are {} pixels high and {} wide.".format(*run.size))
-        if run.discriminant:
-            sentences.append("The head is reduced to its linear discriminants if that validates better on new animals.")
-        if METHODS[self.method].mirror_classes:
-            sentences.append("A mirror image counts as another animal.")
-        if METHODS[self.method].rerank:
-            sentences.append("The model re-ranks its best matches by SIFT, which validation leaves out.")
-        return " ".join(sentences)
+        return str(note("training_summary", run=self.completed(), method=METHODS[self.method]))
 
     def completed(self) -> Self:
         """A copy with every default filled in and unused settings removed, so that equal runs compare as equal."""

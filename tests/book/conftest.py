@@ -14,6 +14,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from PIL import Image
 
 from helpers import ROOT, write_photos
+from jaguar_utils.present.privacy import page_names
+from jaguar_utils.study.loading import load_study
 
 MODELS = "colour-histogram, texture-histogram, gradient-histogram, thumbnail, sift"
 SETTINGS = f"""
@@ -105,7 +107,8 @@ def tiny_book(tmp_path_factory, jupyter_book):
     table.to_csv(manifest, index=False)
 
     book = SimpleNamespace(folder=copy_the_book(folder), study=write_study(manifest), store=str(folder / "store"))
-    book.odd_identity, book.odd_name, book.html = identity, name, book.folder / "_build/html"
+    book.odd_identity, book.html = identity, book.folder / "_build/html"
+    book.odd_name = page_names(load_study(book.study)).hide(name)
     book.build = lambda: jupyter_book(book.study, book.folder, os.environ | {"JAGUAR_CACHE": book.store})
     status, book.log = book.build()
     assert status == 0, book.log

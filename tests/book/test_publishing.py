@@ -3,9 +3,7 @@
 import base64
 import io
 import re
-from html import escape
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import nbformat
@@ -14,17 +12,16 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from docutils import nodes
-from jinja2.utils import htmlsafe_json_dumps
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from sphinx.builders.html._assets import _JavaScript
 
 from helpers import CHROMIUM, ROOT
-from jaguar_utils import lab
+from jaguar_utils.book import extension
 from jaguar_utils.book.build import execute_all
 from jaguar_utils.book.publishing import name_figures, publish
-from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.present.privacy import private_folders, without_folders
+from jaguar_utils.runtime.files import write_together
 
 CHAPTERS = sorted(file.stem for file in (ROOT / "notebooks").glob("*.ipynb"))
 
@@ -37,19 +34,16 @@ def read(page):
     return BeautifulSoup(Path(page).read_bytes(), "html.parser")
 
 
-def test_only_whole_private_folders_leave_a_text():
-    text = {"a": ["/home/me/cats/1.jpg, /home/me/x /home/mel/y https://a.org/home/me/z"], "image/png": "/home/me/"}
-    found = without_folders(text, ["/home/me/cats", "/home/me"])
-    assert found == {"a": ["1.jpg, x /home/mel/y https://a.org/home/me/z"], "image/png": "/home/me/"}
+def test_an_inline_script_is_listed_once_and_an_earlier_build_s_figures_go(tmp_path):
+    scripts = [_JavaScript(None, body="const a"), _JavaScript("a.js"), _JavaScript("", body="const a")]
+    extension._drop_repeated_scripts(None, "intro", "page.html", {"script_files": scripts}, None)
+    assert [script.attributes.get("body") for script in scripts] == ["const a", None]
 
-
-def test_photos_keep_the_folders_that_tell_them_apart_and_lose_the_rest():
-    names = ["/srv/Tom's onças/luna/1.jpg", "/srv/Tom's onças/max/1.jpg"]
-    study = lab.load_study(models="shortlist:/mnt/tom/model+sift")
-    photos = SimpleNamespace(study=study, table={"name": names}, manifest=Manifest(Path("/srv/m.csv")))
-    shown = [*names, escape(names[0]), str(htmlsafe_json_dumps(names[1])), *study.models]
-    found = without_folders(shown, private_folders(photos, Path("/etc/study.yml")))
-    assert found == ["luna/1.jpg", "max/1.jpg", "luna/1.jpg", '"max/1.jpg"', "shortlist:model+sift"]
+    names = ["chapters/mine.ipynb", "_images/mine-old.png", "_images/mine-new.png", "_images/logo.png"]
+    write_together({tmp_path / name: "" for name in names})
+    environment = Mock(images={"chapters/figures/mine-new.png": (set(), "mine-new.png")})
+    extension._finish_pages(Mock(srcdir=tmp_path, outdir=tmp_path, doctreedir=tmp_path, env=environment), None)
+    assert sorted(file.name for file in tmp_path.glob("_images/*")) == ["logo.png", "mine-new.png"]
 
 
 def test_a_figure_gets_its_name_its_text_and_two_anchors(tmp_path):
@@ -57,7 +51,8 @@ def test_a_figure_gets_its_name_its_text_and_two_anchors(tmp_path):
     output = new_output("display_data", {"image/png": base64.b64encode(b"pixels").decode()}, metadata=record)
     executed = new_notebook(cells=[new_code_cell(outputs=[output])], metadata={"papermill": {}})
     chapter = tmp_path / "mine.ipynb"
-    nbformat.write(publish(executed, chapter, ["/home/me"]), chapter)
+    write_together({tmp_path / name: png for name, png in publish(executed, "mine").items()})
+    nbformat.write(executed, chapter)
     (tmp_path / "hashed.png").write_bytes(b"pixels")
 
     image = nodes.image(uri="hashed.png")

@@ -96,9 +96,22 @@ def test_a_run_replaces_and_removes_only_its_own_tables(write_chapter, jaguar, p
     assert [jaguar("run", "mine", "--study", plain_study, "-p", "label", label)[0] for label in "ab"] == [0, 0]
     theirs.write_text("edited")
     write_chapter('label = "a"', TABLE.format("two"))
-    assert (jaguar("run", "mine", "--study", plain_study)[0], theirs.read_text()) == (0, "edited")
     (notebook := Path("runs/mine.ipynb")).write_text(notebook.read_text().replace("# mine", "# My remarks"))
-    assert (jaguar("run", "mine", "--study", plain_study)[0], "My remarks" in notebook.read_text()) == (2, True)
+    assert jaguar("run", "mine", "--study", plain_study)[0] == 0
+    assert sorted(file.name for file in Path("runs").glob("mine.*")) == ["mine.ipynb", "mine.two.csv"]
+    assert Path("runs/earlier/mine-1/mine.one.csv").read_text() == "edited"
+    assert "My remarks" in Path("runs/earlier/mine-1/mine.ipynb").read_text()
+
+
+def test_without_its_list_an_earlier_run_is_known_by_its_notebook(write_chapter, jaguar, plain_study, no_kernel):
+    for table in ("one", "two"):
+        write_chapter('label = "a"', TABLE.format(table))
+        assert jaguar("run", "mine", "--study", plain_study)[0] == 0
+        Path("runs/.mine-files").unlink()
+    assert {file.as_posix() for file in Path("runs").rglob("*.csv")} == {
+        "runs/mine.two.csv",
+        "runs/earlier/mine-1/mine.one.csv",
+    }
 
 
 def test_a_run_removes_the_table_that_its_chapter_no_longer_shows(write_chapter, jaguar, plain_study, no_kernel):

@@ -5,8 +5,14 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import edit, photos_of, write_photos
+from helpers import blocks, edit, photos_of, rows_by_kind, write_photos
 from jaguar_utils import lab
+from jaguar_utils.curation.leaks import check_split
+from jaguar_utils.curation.occasions import occasions
+from jaguar_utils.curation.opening import read_photos
+from jaguar_utils.curation.split_file import make_split
+from jaguar_utils.curation.splits import split_manifest
+from jaguar_utils.photos.locating import study_manifest
 from jaguar_utils.runtime.issues import of_kind
 from jaguar_utils.study.loading import study_from_data
 
@@ -87,7 +93,7 @@ def test_check_finds_each_kind_of_leak(jaguar, manifest):
     changes = {"e0-2": "e0-0", "e1-0": "clip", "e3-3": "clip", "2-3-1.png": "copy.jpg"}
     status, printed = jaguar("check", edit(manifest, lambda table: table.replace(changes)))
     assert (status, "No faults" in printed) == (0, False)
-    assert "1 encounter with the same animal, which a model can then match by its background (e0-0)" in printed
+    assert "2 encounters with the same animal, which a model can then match by its background (e0-0, e2-0)" in printed
     assert "1 encounter with different animals in one scene, which training then has seen (clip)" in printed
     assert "near-duplicates (2-0-0.png and copy.jpg" in printed
     split(jaguar, manifest)
@@ -112,3 +118,62 @@ def test_photos_that_are_all_from_different_days_can_be_split(jaguar, manifest):
     days = pd.date_range("2024-01-01", periods=16).astype(str)
     edit(manifest, lambda table: table[::2].drop(columns="encounter").assign(date=days))
     assert (split(jaguar, manifest, "--test", 0.25)[0]["split"] == "test").sum() == 4
+
+
+def in_pairs(manifest, how):
+    """Each encounter of cat0 is shared with cat1, and so on. Returns each row's pair of encounters."""
+    table = pd.read_csv(manifest)
+    animal, visit, frame = table["path"].str[:5].str.split("-", expand=True).astype(int).T.to_numpy()
+    occasion = 8 * (animal // 2) + (visit + animal % 2) % 8
+    if how in ("time", "time alone"):
+        minutes = 600 * occasion + 5 * (animal % 2) + frame
+        table = table.assign(date=pd.Timestamp("2024-06-01") + pd.to_timedelta(minutes, "min"), site=occasion % 4)
+        table = table.drop(columns=["encounter", "site"] if how == "time alone" else "encounter")
+    else:  # the two animals are boxed in frames that differ only by their grain
+        for path, number, row in zip(table["path"], occasion, table.index, strict=True):
+            grain = np.random.default_rng(row).integers(0, 4, (64, 96, 3), dtype=np.uint8)
+            Image.fromarray(blocks(7, number) + grain).save(manifest.with_name(path))
+        table = table.drop(columns="site").assign(bbox=np.where(animal % 2, "0 0 50 64", "46 0 50 64"))
+    table.to_csv(manifest, index=False)
+    return occasion
+
+
+@pytest.mark.parametrize("how", ["time", "time alone", "frame"])
+def test_animals_that_were_together_stay_on_one_side_and_check_finds_them_if_not(jaguar, tmp_path, how):
+    manifest = write_photos(tmp_path / "photos", animals=6, encounters=8, burst=1)
+    occasion = in_pairs(manifest, how)
+    for by in ("encounter", "identity"):
+        assert split(jaguar, manifest, "--by", by)[0].groupby(occasion)["split"].nunique().max() == 1
+    study = study_from_data(manifest, infer_sides=False, check_masks=False)
+    drawn = lab.split_photos(study)
+    assert not drawn.leaky and split_manifest(drawn).groupby(occasion)["split"].nunique().max() == 1
+
+    edit(manifest, lambda table: table.assign(split=np.where(table["identity"] == "cat0", "test", "train")))
+    assert rows_by_kind(check_split(read_photos(study, study_manifest(study))))["occasion_leak"] == list(range(2, 18))
+
+
+def test_a_fixed_camera_does_not_join_animals_whose_dates_or_encounters_differ(tmp_path):
+    manifest = write_photos(tmp_path / "photos", animals=2, encounters=2, burst=1)
+    for number, path in enumerate(pd.read_csv(manifest)["path"]):
+        Image.fromarray(blocks(7) + np.uint8(number)).save(manifest.with_name(path))
+    edit(manifest, lambda table: table.assign(site="river"))
+    assert len(set(occasions(photos_of(manifest)))) == 4
+    days = pd.date_range("2024-01-01", periods=4).astype(str)
+    edit(manifest, lambda table: table.drop(columns="encounter").assign(date=days))
+    assert len(set(occasions(photos_of(manifest)))) == 4
+
+
+@pytest.mark.parametrize(
+    ("animals", "encounters", "larger", "by_identity"), [(4, 6, False, False), (7, 2, False, True), (7, 4, True, True)]
+)
+def test_a_larger_test_set_is_advised_only_if_it_can_give_five_animals(
+    tmp_path, animals, encounters, larger, by_identity
+):
+    study = study_from_data(write_photos(tmp_path / "photos", animals, encounters, burst=1))
+
+    def advice(by, share):
+        return of_kind(make_split(study, by, {"train": 1 - share, "test": share}).issues, "test_animals")[0].values
+
+    first = advice("encounter", 0.2)
+    assert (first["animals"] < 5, first["larger"], first["by_identity"]) == (True, larger, by_identity)
+    assert (advice("encounter", 0.5)["animals"] >= 5, advice("identity", 0.75)["animals"] >= 5) == (larger, by_identity)

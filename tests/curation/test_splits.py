@@ -8,6 +8,7 @@ from helpers import edit, rows_by_kind, write_photos
 from jaguar_utils import lab
 from jaguar_utils.curation.splits import NoSplitError, split_manifest
 from jaguar_utils.curation.splitter import divide
+from jaguar_utils.photos.locating import with_scored_split
 from jaguar_utils.study.loading import study_from_data
 
 pytestmark = pytest.mark.usefixtures("shared_store")
@@ -62,8 +63,8 @@ def test_a_photo_and_its_copy_in_another_encounter_stay_on_one_side(ten):
     for animal in range(10):
         Image.open(ten.with_name(f"{animal}-0-0.png")).save(ten.with_name(f"{animal}-2-0.png"), "JPEG", quality=95)
     split, table = split_of(ten)
-    parts = table.set_index("encounter")["split"].to_dict()
-    assert all(parts[f"e{animal}-0"] == parts[f"e{animal}-2"] for animal in range(10))
+    parts = dict(zip(table["path"].str[-9:-4], table["split"], strict=True))
+    assert all(parts[f"{animal}-0-0"] == parts[f"{animal}-2-0"] for animal in range(10))
     assert not split.leaky
 
 
@@ -78,7 +79,8 @@ def test_the_split_follows_the_seed_and_not_the_order_of_the_rows(ten):
 
 
 def test_a_photo_of_no_known_encounter_does_not_train_if_its_animal_is_tested(ten):
-    split, table = split_of(edit(ten, lambda table: table.assign(encounter=["", *table["encounter"][1:]])))
+    edit(ten, lambda table: table.assign(encounter=["", *table["encounter"][1:]]))
+    split, table = split_of(ten, infer_encounters=False)
     assert (len(table), rows_by_kind(split.issues)["split_drawn"]) == (99, [2])
 
 
@@ -111,7 +113,6 @@ def test_unseen_test_animals_give_unseen_validation_animals(ten):
     ("names", "message"),
     [
         (["train", "tset"], "row 3: split is 'tset'"),
-        (["train", ""], "row 3: split is 'empty'"),
         (["test", "test"], "every row in use is a test row"),
         (["val", "test"], "no row has the split `train`"),
     ],
@@ -139,3 +140,36 @@ def test_an_animal_that_was_seen_once_is_not_tested_on(tmp_path):
     manifest = write_photos(tmp_path / "many", animals=12, encounters=2)
     split = split_of(edit(manifest, lambda table: table[(table.index < 12) | (table.index % 4 < 2)]))[0]
     assert set(split.test_rows.table["identity"]) <= set(split.known.identities)
+
+
+def test_an_empty_split_is_in_no_part_unless_only_the_test_rows_are_marked(ten):
+    split, table = split_of(edit(ten, lambda table: table.assign(split=["train"] * 66 + [""] * 4 + ["test"] * 30)))
+    assert (len(table), rows_by_kind(split.issues)["empty_split_unused"]) == (96, [68, 69, 70, 71])
+    split, table = split_of(edit(ten, lambda table: table.assign(split=[""] * 70 + ["test"] * 30)))
+    assert (len(split.known), len(split.test)) == (70, 30)
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "scored"),
+    [
+        (["train", "val", "TEST", ""], None, "test"),
+        (["train", "test"], "", ""),
+        (["train", "test"], "All", ""),
+        (["", "test"], None, "test"),
+        (["train", "val"], None, "val"),
+        (["database", "query"], None, "query"),
+        (["database"] * 7 + ["query"], None, None),
+        (["fold1", "fold2"], None, None),
+        (["train", ""], None, None),
+    ],
+)
+def test_the_rows_that_were_held_out_of_training_are_scored(manifest, names, given, scored):
+    edit(manifest, lambda table: table.assign(split=names * (32 // len(names))))
+    assert with_scored_split(study_from_data(manifest, split=given)).split == scored
+
+
+def test_a_test_side_that_cannot_be_matched_alone_is_a_question(manifest):
+    edit(manifest, lambda table: table.assign(split=(["train"] * 7 + ["test"]) * 4))
+    with pytest.raises(ValueError, match="--split all"):
+        with_scored_split(study_from_data(manifest))
+    assert len(lab.open_photos(study_from_data(manifest, split="all"))) == 32

@@ -1,21 +1,20 @@
-"""An audit replaces only what an audit wrote, and finds out before it starts."""
+"""An audit replaces all that the last one wrote, sets edits aside, and touches nothing else."""
 
 import errno
 import shutil
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
-from helpers import ROOT, write_photos
+from helpers import ROOT, edit, write_photos
 from jaguar_utils import audit
-from jaguar_utils.present import audit_folder
+from jaguar_utils.present import thesis
 from jaguar_utils.runtime import files, store
 from jaguar_utils.runtime.errors import UserError
 
 
 def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @pytest.fixture
@@ -23,64 +22,58 @@ def few(tmp_path):
     return write_photos(tmp_path / "few", animals=2, encounters=2, burst=1)
 
 
-@pytest.mark.parametrize("name", ["report.html", "masks.html", "diagnostics.csv"])
+@pytest.mark.parametrize("name", ["report.html", "references.bib", "diagnostics.csv"])
 def test_a_user_s_file_of_the_same_name_stops_it_even_if_it_is_the_manifest(jaguar, few, name):
     file = shutil.copy(few, few.with_name(name))
     before = contents(few.parent)
     status, said = jaguar("audit", file, "--models", "thumbnail", "--out", few.parent)
-    assert (status, f"{file}: is not as an audit left it" in said) == (2, True)
+    assert (status, name in said) == (2, True)
     with pytest.raises(UserError, match="would be lost"):
         audit(few, "thumbnail", out=few.parent)
     assert (contents(few.parent), contents(store.root())) == (before, {})
 
 
 @pytest.mark.slow
-def test_edits_to_an_earlier_audit_are_not_lost(few, tmp_path):
-    audit(few, "thumbnail", out=(out := tmp_path / "out"))
-    for name, old in (("diagnostics.csv", b"thumbnail"), ("masks.html", b"</body>"), ("report.html", b"</body>")):
-        whole = (out / name).read_bytes()
-        (out / name).write_bytes(whole.replace(old, b"My remark" + old))
-        with pytest.raises(UserError, match=f"{name}: is not as an audit left it"):
-            audit(few, "thumbnail", out=out)
-        (out / name).write_bytes(whole.replace(b"\n", b"\r\n"))  # as git may check it out
-    audit(few, "colour-histogram", out=out)
-    assert "thumbnail" not in (out / "diagnostics.csv").read_text()
-
-
-def test_a_folder_whose_report_records_no_digests_is_left_whole(few, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/released/44912af/audit.tar.xz", out := tmp_path / "out")
-    before = contents(out)
-    with pytest.raises(UserError, match="would be lost"):
-        audit(few, "colour-histogram", out=out)
-    assert contents(out) == before
+def test_with_the_report_gone_edits_are_set_aside_and_nothing_else_of_the_earlier_audit_stays(few, tmp_path):
+    audit(few, "thumbnail,colour-histogram", out=(out := tmp_path / "out"))
+    assert {name for name in contents(out) if "/" in name} <= set(thesis.NAMES)
+    (out / "report.html").unlink()
+    (out / "my-masks").mkdir()
+    edits = {"diagnostics.csv": b"mine", "tables/comparisons_paper.tex": b"mine too"}
+    theirs = {"my-masks/1.png": b"painted", "tables/my_own.tex": b"mine"}
+    for name, content in (edits | theirs).items():
+        (out / name).write_bytes(content)
+    audit(few, "thumbnail", out=out)
+    audit(few, "thumbnail", out=tmp_path / "fresh")
+    aside = {f"earlier/audit-1/{name}": content for name, content in edits.items()}
+    assert contents(out) == contents(tmp_path / "fresh") | aside | theirs
 
 
 @pytest.mark.slow
-def test_a_locked_file_leaves_the_earlier_set_whole_and_a_kill_does_not_block_the_next(few, tmp_path, monkeypatch):
-    audit(few, "thumbnail", out=(out := tmp_path / "out"))
-    before, rename = contents(out), Path.replace
+def test_the_files_of_an_audit_that_left_no_list_are_all_set_aside(few, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/released/843fc51/audit.tar.xz", tmp_path)
+    out = tmp_path / "audit"
+    (out / "report.html").unlink()
+    before = contents(out)
+    audit(few, "colour-histogram", out=out)
+    audit(few, "colour-histogram", out=tmp_path / "fresh")
+    fresh = contents(tmp_path / "fresh")
+    aside = {f"earlier/audit-1/{name}": content for name, content in before.items() if content != fresh.get(name)}
+    assert contents(out) == fresh | aside
 
-    def locked(path, target):
-        if target == out / "identities.csv":
-            raise PermissionError(errno.EACCES, "Permission denied")
-        return rename(path, target)
 
-    with monkeypatch.context() as patch, pytest.raises(PermissionError):
-        patch.setattr(Path, "replace", locked)
-        audit(few, "colour-histogram", out=out)
-    assert contents(out) == before
-
-    audit(few, "colour-histogram", out=tmp_path / "other")
-    # As if it were killed before the last rename.
-    shutil.copy(tmp_path / "other/report.html", out / audit_folder.UNFINISHED)
-    shutil.copy(tmp_path / "other/diagnostics.csv", out)
-    sheet = (out / "masks.html").read_bytes()
-    (out / "masks.html").write_text("my thesis")
-    with pytest.raises(UserError, match="would be lost"):
-        audit(few, "thumbnail", out=out)
-    (out / "masks.html").write_bytes(sheet)
-    audit(few, "thumbnail", out=out)
-    assert contents(out) == before
+@pytest.mark.slow
+def test_a_list_of_photos_that_is_the_user_s_stays_where_it_is(few, tmp_path):
+    own = shutil.copy(few, few.with_name("photos.csv"))
+    audit(few, "thumbnail", out=tmp_path / "out")
+    corrected = edit(tmp_path / "out/photos.csv", lambda table: table.assign(remark="checked"))
+    for data, file in ((few, corrected), (corrected, corrected), (own, own), (few, own)):
+        before = file.read_bytes()
+        audit(data, "thumbnail", out=file.parent)
+        assert (file.read_bytes(), {*map(str, file.parent.glob("photos?*.csv"))}) == (
+            before,
+            {str(file.with_name("photos-2.csv"))},
+        )
 
 
 @pytest.mark.parametrize("place", ["out", "store"])

@@ -218,19 +218,22 @@ def test_no_page_names_a_folder_of_this_machine_and_a_night_frame_can_be_seen(ja
         (tmp_path / run / "model.py").write_text("def embed(frames):\n    return frames[:, 200, ::40, 0]")
     for file in few.parent.glob("?-*.png"):
         Image.fromarray(np.array(Image.open(file)) // 12).save(file)
-    edit(few, lambda table: table.assign(path=[str(few.with_name(name)) for name in ["gone.png", *table["path"][1:]]]))
+    edit(few, lambda table: table.assign(path=[str(few.with_name(name)) for name in ["IMG_9.png", *table["path"][1:]]]))
     models = ",".join(f"{tmp_path / run}/model.py:embed" for run in "ab")
     assert jaguar("audit", few, "--models", models, "--skip-bad", "--out", tmp_path / "out")[0] == 0
     shared = [*(tmp_path / "out").glob("*.html"), *(tmp_path / "out/tables").iterdir(), tmp_path / "out/methods.md"]
     assert [file.name for file in shared if tmp_path.name in file.read_text("utf-8")] == []
     page = read(tmp_path / "out")
-    assert [name.text for name in page.select("section.verdict h3")] == ["a/model.py:embed", "b/model.py:embed"]
+    assert [name.text for name in page.select("section.verdict h3")] == [
+        "model #1/model.py:embed",
+        "model #2/model.py:embed",
+    ]
     assert all(
         np.mean(Image.open(io.BytesIO(base64.b64decode(card.img["src"][23:])))) > 60
         for card in page("figure")
         if "brightened" in card.text
     )
-    assert "brightened" in page.text and "gone.png" in page.text
+    assert "brightened" in page.text and "IMG_9.png" in page.text
 
 
 @pytest.mark.slow
@@ -265,20 +268,6 @@ def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_the
     again = lab.open_photos(study_from_data(tmp_path / "out/photos.csv")).table
     assert ({*again["identity"]}, {*again["bbox"]}) == ({"-1", "=F3"}, {"-3 0 99 64"})
     assert not (tmp_path / "out/tables/comparisons_paper.tex").exists()
-
-
-@pytest.mark.slow
-def test_a_user_s_own_files_are_never_replaced(few, tmp_path):
-    audit(few, "thumbnail", out=tmp_path / "out")
-    corrected = edit(tmp_path / "out/photos.csv", lambda table: table.assign(remark="checked"))
-    theirs = [tmp_path / "out" / name for name in ("methods.md", "references.bib", "tables/my_own.tex")]
-    for file in theirs:
-        file.write_text("mine")
-    for data, file in ((few, corrected), (corrected, corrected), (few, shutil.copy(few, few.with_name("photos.csv")))):
-        before = file.read_bytes()
-        assert f"{file} may be your own work" in " ".join(audit(data, "thumbnail", out=file.parent).attrs["notes"])
-        assert file.read_bytes() == before
-    assert [file.read_text() for file in theirs] == ["mine"] * 3
 
 
 def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():

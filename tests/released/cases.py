@@ -101,7 +101,9 @@ def audit_corrected_masks(folder):
 
 def audit_trained(folder):
     """On all the photos, so that those it was trained on are counted too."""
-    return audit_in_python(folder / "trained/study.yml", folder / "trained", device="cpu").drop(columns="model")
+    return audit_in_python(folder / "trained/study.yml", folder / "trained", device="cpu", split="").drop(
+        columns="model"
+    )
 
 
 def audit_small(folder, model):

@@ -52,7 +52,7 @@ def test_a_model_knows_the_photos_that_it_has_learned_from(divided, split_of, tm
 @pytest.mark.slow
 def test_an_audit_counts_the_photos_that_a_model_has_learned_from(train, jaguar, divided, tmp_path):
     train("--tune", "head")
-    status, said = jaguar("audit", divided, "--models", "my model,shortlist:my model+sift,thumbnail")
+    status, said = jaguar("audit", divided, "--split", "all", "--models", "my model,shortlist:my model+sift,thumbnail")
     assert status == 0, said
     counts = pd.read_csv("audit/diagnostics.csv").query("protocol == 'paper'")["n_trained_on"]
     assert counts.fillna(-1).tolist() == [48, 48, -1]

@@ -1,9 +1,14 @@
-# What is said around a build of the book, a run of one chapter and a rehearsal.
+# What is said around a build of the book, a run of one chapter, a rehearsal, and a folder of results.
 forecast: |-
   From nothing, {{ work }} takes roughly {{ minutes }} to {{ 2 * minutes }} minutes on {{ count(cores, "core") }}. That includes making {{ count(masks, "mask") }}. Large models take longer.
   Work that is already in the cache is not done again. If you stop it, the same command goes on from there.
 before_publishing: >-
-  The book shows your photos, their file names and any site names. If the species is poached, check them before you share it.
+  The book shows your photos, and a landmark in one can give away a place. If the species is poached, look through them before
+  you share it. Sites and telling file names have numbers in it, which book/chapters/page-names.csv explains. Keep that private.
+places_hidden: >-
+  Sites, and the names of files that could give away a place, are shown as numbers such as #12. `page-names.csv` explains them.
+  Keep it private, like the other CSV files and the settings. For the real names, add `--show-places`.
+files_set_aside: "Moved to {{ folder }}, in case you have edited them: {{ first_few(names, 5) }}."
 rehearsal_times: >-
   These times are for {{ tried | thousands }} of the {{ count(total, "photo") }}. They include downloading and loading each network,
   so they do not say how long a whole run takes.
