@@ -24,7 +24,7 @@ from jaguar_utils.photos.locating import read_rows
 from jaguar_utils.runtime.csv_text import to_csv, unescape
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED, file_digest, project, write_together
 from jaguar_utils.runtime.issues import Issue
-from jaguar_utils.runtime.model_names import FILE, split_label
+from jaguar_utils.runtime.model_names import _file_in, model_file, split_label
 from jaguar_utils.study.settings import Study, is_download
 
 KEY = "page-names.csv"  # the private file that says what each number stands for
@@ -125,7 +125,7 @@ def _numbered(kind: str, paths: Iterable[str], plain_end: Callable[[PurePath], s
     shown: dict[str, str] = {}
     for number, (path, end) in enumerate(ends.items(), start=1):
         numbered = (
-            f"{kind} #{number}/{end}" if end else f"{kind} #{number}{Path(path).suffix if FILE.match(path) else ''}"
+            f"{kind} #{number}/{end}" if end else f"{kind} #{number}{Path(path).suffix if model_file(path) else ''}"
         )
         spellings = [path, str(Path(path))] if end else [path, str(Path(path)), Path(path).name]
         shown |= dict.fromkeys(spellings, end if end and uses[end] == 1 else numbered)
@@ -135,9 +135,10 @@ def _numbered(kind: str, paths: Iterable[str], plain_end: Callable[[PurePath], s
 def local_weights(*entries: str | None) -> Iterator[str]:
     """The files and folders that these models, backbones or inpainters name."""
     for entry in filter(None, entries):
-        name = re.sub(r"^\w\w+:|\+[\w-]+$", "", split_label(entry)[1])  # without a scheme, or a matcher
-        if file := FILE.fullmatch(name):
-            yield file[1]
+        written = split_label(entry)[1]
+        name = re.sub(r"^\w\w+:|\+[\w-]+$", "", written)  # without a scheme, or a matcher
+        if file := _file_in(name, Path()) or _file_in(written, Path()):
+            yield file
         elif name.casefold() not in MODELS and Path(name).expanduser().is_dir():
             yield name
 
