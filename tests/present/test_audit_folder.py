@@ -2,14 +2,14 @@
 
 import errno
 import shutil
-from unittest.mock import Mock
+from pathlib import Path
 
 import pytest
 
 from helpers import ROOT, edit, write_photos
 from jaguar_utils import audit
 from jaguar_utils.present import thesis
-from jaguar_utils.runtime import files, store
+from jaguar_utils.runtime import store
 from jaguar_utils.runtime.errors import UserError
 
 
@@ -87,12 +87,14 @@ def test_a_read_only_folder_is_found_before_any_work(jaguar, few, tmp_path, monk
         folder.mkdir()
     monkeypatch.setenv("JAGUAR_CACHE", str(folders["store"]))
 
-    def temporary_file(dir):
-        if dir.is_relative_to(folders[place]):
-            raise OSError(errno.EROFS, "Read-only file system")
-        return Mock()
+    real_touch = Path.touch
 
-    monkeypatch.setattr(files, "tempfile", Mock(TemporaryFile=temporary_file))
+    def touch(file, **options):
+        if file.is_relative_to(folders[place]):
+            raise OSError(errno.EROFS, "Read-only file system")
+        real_touch(file, **options)
+
+    monkeypatch.setattr(Path, "touch", touch)
     out = folders["out"] / ("read.csv" if command.startswith(("check", "split")) else "")
     status, said = jaguar(*(few if word == "DATA" else word for word in command.split()), "--out", out)
     assert (status, str(folders[place]) in said, "Read-only file system" in said) == (2, True, True)
