@@ -2,25 +2,29 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from jaguar_utils.auditing import model_checks, photo_checks, verdicts
-from jaguar_utils.imaging.variants import KeyedVariant, mirrored_silhouette, variants
-from jaguar_utils.measure import background, laterality
+from jaguar_utils.auditing.verdicts import UNDETERMINED, VERDICTS
+from jaguar_utils.imaging.variants import KeyedVariant, blurred_variants, mirrored_silhouette, variants
+from jaguar_utils.measure import laterality
 from jaguar_utils.measure.background import clipped_share, corrected_ratio
 from jaguar_utils.measure.chance import PermutationTest, rank_and_test
 from jaguar_utils.measure.matrix import LazyMatrix, in_one_pass
 from jaguar_utils.measure.neighbours import worst_queries
-from jaguar_utils.measure.protocols import Protocol, protocols, verdict_protocol
+from jaguar_utils.measure.protocols import Protocol, label_codes, protocols, verdict_protocol
+from jaguar_utils.measure.pulls import Pastes, draw_pastes, pull_table
 from jaguar_utils.measure.retrieval import Ranking, ranking_step
-from jaguar_utils.measure.statistics import Estimate, mean_interval, ratio_interval
+from jaguar_utils.measure.statistics import Estimate, animals_needed, mean_interval, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.measure.swaps import Donors, draw_donors, swap_table
 from jaguar_utils.models.base import Model
 from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.runtime.issues import Issue, in_words, note
 from jaguar_utils.runtime.parallel import progress
@@ -28,12 +32,28 @@ from jaguar_utils.runtime.parallel import progress
 Scores = Mapping[str, LazyMatrix]  # by variant
 Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
 
-FORMAT = 1
+FORMAT = 2
 BACKGROUND = ("bg_silhouette", "inpainted")
-RANKED = ("full", "foreground", "silhouette", *BACKGROUND, "mosaic")  # the variants that get an mAP
-TESTED = ("full", "foreground", "silhouette", "inpainted")  # those that are also tested against chance
+RANKED = (
+    "full",
+    "foreground",
+    "silhouette",
+    *BACKGROUND,
+    "blurred",
+    "uncropped",
+    "mosaic",
+    "pasted_back",
+)  # the variants that get an mAP
+TESTED = ("full", "foreground", "silhouette", "inpainted", "blurred")  # those that are also tested against chance
 # The variants that are queried against another variant's gallery.
-GALLERIES = {"mirror": "foreground", "mirrored_silhouette": "silhouette", "own_scene": "full", "stranger_scene": "full"}
+GALLERIES = {
+    "mirror": "foreground",
+    "blurred_mirror": "blurred",
+    "mirrored_silhouette": "silhouette",
+    **dict.fromkeys(("pasted", "pasted_back", "own_scene", "stranger_scene"), "full"),
+}
+FLIPS = {"foreground": "mirror", "blurred": "blurred_mirror"}
+NEWER = ("blurred", "blurred_mirror", "uncropped", "pasted", "pasted_back")  # exported vectors may do without these
 MIRRORED_SILHOUETTE = KeyedVariant(mirrored_silhouette, lambda: "mirrored_silhouette")
 
 
@@ -51,10 +71,12 @@ COLUMNS = _columns("""
     inpainter equalised n_trained_on batch_effect encounters_from n_inferred_sides n_copies
     lead_full± lead_foreground± lead_inpainted± scene_share± outline_share± flip_cost±
     scene_share_from relies_on flank_aware above_chance_full above_chance_foreground above_chance_inpainted
+    animal_pull± scene_pull± cmc_1_stranger_scene± animals_needed map_blurred± pattern_share± flip_cost_blurred
+    n_cropped map_uncropped± cmc_1_uncropped± bg_fg_by_visit scene_share_by_visit needs_dates
 """)
 CONTROL_COLUMNS = _columns("""
     mirror_calibrated_silhouette± map_mosaic± swap_gap± scene_follow_rate± animal_follow_rate±
-    chance_scene_follow swap_near_rate
+    chance_scene_follow swap_near_rate map_pasted_back± cmc_1_pasted_back±
 """)
 
 
@@ -107,7 +129,7 @@ class _Measures:
         self.tests: dict[str, PermutationTest] = {}
         self.ranked: dict[str, Ranking] = {}  # by variant, or for the cut-outs under a rule on flanks, by that rule
         self.flanks = protocol.flanks(photos.table["side"])
-        further_rules = {"foreground": self.flanks, "mirror": {"flipped": self.flanks["same_flank"]}}
+        further_rules = {"foreground": self.flanks}
         for name in filter(scores.__contains__, (*RANKED, "mirror")):
             rules = further_rules.get(name, {})
             if name in TESTED:
@@ -125,7 +147,7 @@ class _Measures:
     def retrieval(self) -> None:
         """mAP and the top match on each variant, and their ratios."""
         columns = self.columns
-        ap = {name: ranking.ap for name, ranking in self.ranked.items() if name != "flipped"}
+        ap = {name: ranking.ap for name, ranking in self.ranked.items()}
         columns["n_queries"] = len(self.protocol.queries)
         columns["n_identities"] = len(ap["full"])
         columns["chance_map"] = self.protocol.chance
@@ -134,9 +156,9 @@ class _Measures:
             columns[f"map_{name}"] = mean_interval(ap[name], *self.draws)
         columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *self.draws)
         columns |= self.ranked["foreground"].hits((5, 10)).mean().add_prefix("cmc_").to_dict()
-        for name, column in {"foreground": "cmc_1", "full": "cmc_1_full", "inpainted": "cmc_1_inpainted"}.items():
-            if name in ap:
-                columns[column] = mean_interval(self.ranked[name].hits([1])[1], *self.draws)
+        for name in ap.keys() & {"full", "foreground", "inpainted", "uncropped", "pasted_back"}:
+            column = f"cmc_1_{name}".removesuffix("_foreground")
+            columns[column] = mean_interval(self.ranked[name].hits([1])[1], *self.draws)
         if "inpainted" in ap:
             columns |= background_ratios(ap, *self.draws)
         for name in self.flanks:
@@ -145,46 +167,57 @@ class _Measures:
         self.by_identity |= {f"ap_{name}": ap[name] for name in sorted(ap)}
         self.by_identity["chance"] = self.ranked["full"].chance
 
-    def _covers_enough(self, animals: Sized) -> bool:
-        return len(animals) >= max(verdicts.MIN_IDENTITIES, self.columns["n_identities"] / 2)
-
-    def _flip_cost(self) -> Estimate:
-        """The share of the cut-outs' mAP above chance that is lost when the query is flipped.
+    def _flip_cost(self) -> None:
+        """What a flipped query loses, beyond what it loses without its pattern, as a share of the mAP above chance.
 
         Only photos that face the query's way are ranked. Otherwise a model that notices only the direction would lose.
         """
-        plain = self.ranked["same_flank"]
-        flipped = self.ranked["flipped"]
-        if not self._covers_enough(plain.chance):
+        exclude = self.flanks["same_flank"]
+        if len(self.ranked["same_flank"].ap) < max(verdicts.MIN_IDENTITIES, self.protocol.animals / 2):
             exclude = laterality.exclude_far_photos(self.scores["foreground"], self.protocol.exclude)
-            plain = Ranking.of(self.scores["foreground"], self.protocol.identities, exclude)
-            flipped = Ranking.of(self.scores["mirror"], self.protocol.identities, exclude)
-        self.by_identity["flip_loss"] = loss = plain.ap - flipped.ap
-        self.by_identity["flip_lead"] = lead = plain.ap - plain.chance
-        return clipped_share(loss, lead, *self.draws)
+        ranked = {
+            name: Ranking.of(self.scores[name], self.protocol.identities, exclude) for name in (*FLIPS, *FLIPS.values())
+        }
+        sharp, blurred = (ranked[plain].ap - ranked[flipped].ap for plain, flipped in FLIPS.items())
+        lead = ranked["foreground"].ap - ranked["foreground"].chance
+        self.by_identity.update(flip_loss=sharp, flip_loss_blurred=blurred, flip_lead=lead)
+        self.columns["flip_cost"] = clipped_share(sharp - blurred, lead, *self.draws)
+        self.columns["flip_cost_blurred"] = clipped_share(blurred, lead, *self.draws).value
 
     def shares(self) -> None:
-        """Each variant's mAP above chance, and the shares of it that the background, the outline and a flip explain."""
+        """Each variant's mAP above chance, and how much of a cut-out's is its outline's, pattern's and flank's."""
         columns = self.columns
         for name, test in self.tests.items():
             columns[f"lead_{name}"] = test.above_chance(*self.draws)
             columns[f"above_chance_{name}"] = test.clear(*self.draws)
             columns[f"null_{name}"] = test.null.mean()
             self.by_identity[f"null_{name}"] = test.null
+        if not columns["above_chance_foreground"]:
+            return
         animal = self.tests["foreground"]
-        if columns["above_chance_foreground"]:
-            columns["outline_share"] = clipped_share(self.tests["silhouette"].excess, animal.excess, *self.draws)
-            columns["flip_cost"] = self._flip_cost()
+        columns["outline_share"] = clipped_share(self.tests["silhouette"].excess, animal.excess, *self.draws)
         if scene := self.tests.get("inpainted"):
             columns["bg_fg_corrected"] = corrected_ratio(scene, animal, *self.draws)
-            if columns["above_chance_foreground"] or columns["above_chance_inpainted"]:
-                whole = self.tests["full"]
-                share = background.bounded_scene_share(whole.excess, animal.excess, scene.excess, *self.draws)
-                if pd.notna(share.value):
-                    columns.update(scene_share=share, scene_share_from="leads")
+        if blurred := self.tests.get("blurred"):
+            columns["pattern_share"] = clipped_share(animal.excess - blurred.excess, animal.excess, *self.draws)
+            self._flip_cost()
+
+    def pulls(self, pastes: Pastes, of_scene: Protocol, can_match: bool) -> None:
+        """Animal against scene, in one picture. A share of two pulls that are only noise is left out."""
+        columns = self.columns
+        table = pull_table(self.scores["pasted"], pastes, self.protocol, of_scene)
+        self.by_identity |= dict(table.rename(columns={"top_match": "cmc_1_stranger_scene"}))
+        columns["cmc_1_stranger_scene"] = mean_interval(table["top_match"], *self.draws)
+        for name in ("animal_pull", "scene_pull"):
+            columns[name] = mean_interval(table[name], *self.draws, signed=True)
+        if can_match:
+            both = table["animal_pull"] + table["scene_pull"]
+            columns["scene_share"] = clipped_share(table["scene_pull"], both, *self.draws)
+            columns["scene_share_from"] = "swap"
+            columns["animals_needed"] = animals_needed(table["scene_pull"], both, verdicts.PRECISION)
 
     def swap(self, donors: Donors) -> None:
-        """What the background swap shows. If it is precise enough, it gives the scene share."""
+        """What the background swap shows."""
         columns = self.columns
         table = swap_table(self.scores["own_scene"], self.scores["stranger_scene"], self.protocol, donors)
         self.by_identity.update(ap_own_scene=table["own"], ap_stranger_scene=table["stranger"])
@@ -195,13 +228,6 @@ class _Measures:
         columns["chance_scene_follow"] = table["follows_by_chance"].mean()
         for name in ("scene", "animal"):
             columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *self.draws)
-        # The formula for chance leaves out what bursts and ties add, which the whole photos' null has measured.
-        lead = table["own"] - table["chance"] - (columns["null_full"] - self.protocol.chance)
-        # This interval is used only if it is narrow, which with few identities it often is by luck.
-        share = background.widened_share(clipped_share(gap, lead, *self.draws), 1 + 1 / max(1, len(table)))
-        precise = not verdicts.too_wide(share.columns("share"), "share")
-        if columns["above_chance_full"] and self._covers_enough(table) and precise:
-            columns.update(scene_share=share, scene_share_from="swap")
 
 
 def _row_issues(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Protocol) -> Iterator[Issue]:
@@ -221,21 +247,36 @@ def _row_issues(row: Mapping[str, Any], model: Model, photos: Photos, protocol: 
         yield note("mixed_precision")
 
 
+def pastes_of(photos: Photos) -> Pastes:
+    """One draw serves every protocol, since each picture costs a pass of every model."""
+    available = protocols(photos.table)
+    judged = verdict_protocol(available)
+    return draw_pastes(judged if judged.animals >= verdicts.MIN_IDENTITIES else available["paper"], photos.study.seed)
+
+
 def pictures_shown(
     photos: Photos, controls: bool, silhouettes: bool = False
 ) -> tuple[dict[str, Pictures], Donors | None]:
     """The variants to show each model, except those that these photos do not allow, and who lends swapped scenes."""
-    # One draw serves every protocol, since each costs two passes of every model.
-    donors = None
-    if controls and photos.has_backgrounds:
-        donors = draw_donors(verdict_protocol(protocols(photos.table)), photos.study.seed)
-    wanted = variants(photos.study) | ({"mirrored_silhouette": MIRRORED_SILHOUETTE} if controls or silhouettes else {})
-    unmeasurable = () if photos.has_backgrounds else BACKGROUND
-    pictures = {name: Pictures(photos, variant) for name, variant in wanted.items() if name not in unmeasurable}
-    if donors:
-        pictures["own_scene"] = background_swaps(photos, donors.own)
-        pictures["stranger_scene"] = background_swaps(photos, donors.stranger)
-        pictures["mosaic"] = mosaics(photos)
+    study = photos.study
+    wanted = variants(study) | blurred_variants(study)
+    if controls or silhouettes:
+        wanted["mirrored_silhouette"] = MIRRORED_SILHOUETTE
+    pictures = {name: Pictures(photos, variant) for name, variant in wanted.items()}
+    if photos.cropped:
+        pictures["uncropped"] = Pictures(photos.uncropped, wanted["full"])
+    if not photos.has_backgrounds:
+        return {name: shown for name, shown in pictures.items() if name not in BACKGROUND}, None
+    pastes = pastes_of(photos)
+    if len(pastes.animal):
+        pictures["pasted"] = pasted_pictures(photos, pastes.animal, pastes.scene)
+    if not controls:
+        return pictures, None
+    donors = draw_donors(verdict_protocol(protocols(photos.table)), study.seed)
+    pictures["own_scene"] = background_swaps(photos, donors.own)
+    pictures["stranger_scene"] = background_swaps(photos, donors.stranger)
+    pictures["pasted_back"] = background_swaps(photos, range(len(photos)))
+    pictures["mosaic"] = mosaics(photos)
     return pictures, donors
 
 
@@ -260,24 +301,50 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
         "encounters_from": photos.encounters_from,
         "n_inferred_sides": photos.inferred_sides,
         "n_copies": photos.copies,
+        "n_cropped": photos.cropped,
         "above_chance_inpainted": False,
+        "needs_dates": False,
         "format_version": FORMAT,
     }
     mirror_columns, mirror_values = _mirror_measures(scores, photos)
-    rows = []
-    for protocol in progress(protocols(photos.table).values(), f"{model.name}, measuring", unit="protocol"):
+    common = dict.fromkeys(COLUMNS, math.nan) | described | known | _flatten(mirror_columns)
+    pastes = pastes_of(photos)
+
+    def measure(protocol: Protocol, of_scene: Protocol, scene_matches: bool = False) -> Columns:
         measures = _Measures(scores, photos, protocol)
         measures.retrieval()
         measures.shares()
+        if "pasted" in scores:
+            measures.pulls(pastes, of_scene, scene_matches or verdicts.can_match(common | _flatten(measures.columns)))
         if donors:
             measures.swap(donors)
-        row = dict.fromkeys(COLUMNS, math.nan) | described | known | _flatten(mirror_columns | measures.columns)
-        row["relies_on"] = verdicts.relies_on(row)
-        row["flank_aware"] = verdicts.flank_aware(row)
-        row["notes"] = " ".join(in_words(_row_issues(row, model, photos, protocol)))
-        row["by_identity"] = pd.DataFrame(measures.by_identity | mirror_values)
-        rows.append(row)
-    return rows
+        return common | _flatten(measures.columns) | {"by_identity": pd.DataFrame(measures.by_identity | mirror_values)}
+
+    available = protocols(photos.table)
+    judged = verdict_protocol(available)
+    rows: dict[str, Columns] = {}
+    for name, protocol in progress(available.items(), f"{model.name}, measuring", unit="protocol"):
+        # An animal that comes to a new site meets the resident's photos from that site.
+        if name == "cross_site":
+            rows[name] = measure(protocol, judged, verdicts.can_match(rows[judged.name]))
+        else:
+            rows[name] = measure(protocol, protocol)
+    if judged.name == "cross_encounter" and photos.table["visit"].any():
+        visits = replace(judged, groups=label_codes(photos.table["visit"]))
+        other = measure(visits, visits)
+        row = rows[judged.name]
+        row.update(bg_fg_by_visit=other["bg_fg"], scene_share_by_visit=other["scene_share"])
+        row["needs_dates"] = verdicts.readings_differ(row, other)
+
+    stricter: list[Columns] = []
+    for name, row in reversed(rows.items()):
+        row |= verdicts.judge(row, stricter)
+        issues = [
+            verdicts.why_undetermined(row, stricter, verdict) for verdict in VERDICTS if row[verdict] == UNDETERMINED
+        ]
+        row["notes"] = " ".join(dict.fromkeys(in_words([*issues, *_row_issues(row, model, photos, available[name])])))
+        stricter.insert(0, row)
+    return stricter
 
 
 class Diagnosis(NamedTuple):
@@ -298,9 +365,12 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool, silhouette
     margins = []
     for model in models:
         scores, known = _scores(model, pictures)
-        rows += measure_scores(model, scores, photos, donors, **known)
+        measured = measure_scores(model, scores, photos, donors, **known)
+        rows += measured
         worst[model.name] = worst_queries(scores["full"], photos.identities, judged.exclude)
-        margins.append(label_margins([scores["full"], scores["foreground"]], photos.identities))
+        # The suspects of a model that cannot match would be noise.
+        if any(row["protocol"] == judged.name and verdicts.above_chance(row) for row in measured):
+            margins.append(label_margins([scores["full"], scores["foreground"]], photos.identities))
         del scores  # or its features would stay in memory beside the next model's
     columns = COLUMNS + CONTROL_COLUMNS if controls else COLUMNS
     table = pd.DataFrame(rows, columns=[*columns, "notes", "format_version"])

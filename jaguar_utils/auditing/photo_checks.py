@@ -37,10 +37,6 @@ def _matchable(photos: Photos, exclude: Matrix) -> bool:
     return not np.isnan(chance_precision(photos.identities, exclude)).all()
 
 
-def _matchable_animals(photos: Photos, protocol: Protocol) -> int:
-    return len(set(photos.identities[protocol.queries]))
-
-
 def doubtful_masks(photos: Photos) -> Iterator[Issue]:
     """Masks that are missing, unchecked or probably wrong."""
     for source, rows in photos.table.groupby("mask_source")["row"]:
@@ -98,14 +94,14 @@ def protocol_limits(photos: Photos) -> Iterator[Issue]:
 
 def few_animals(photos: Photos) -> Iterator[Issue]:
     for name, protocol in protocols(photos.table).items():
-        animals = _matchable_animals(photos, protocol)
+        animals = protocol.animals
         if animals < FEW_IDENTITIES:
             yield note("few_animals", setting=(name, photos.encounters_from), animals=animals)
 
 
 def few_animals_once(photos: Photos) -> list[Issue]:
     """`few_animals`, as one note if every protocol matches as many."""
-    numbers = {_matchable_animals(photos, protocol) for protocol in protocols(photos.table).values()}
+    numbers = {protocol.animals for protocol in protocols(photos.table).values()}
     if len(numbers) == 1 and min(numbers) < FEW_IDENTITIES:
         return [note("few_animals", setting=None, animals=min(numbers))]
     return list(few_animals(photos))
@@ -184,7 +180,7 @@ def measurable(photos: Photos) -> dict[str, str]:
     sides = photos.table["side"]
     unmasked = (photos.table["mask_source"] == NONE).any()
     encounters_pending = unmasked and photos.study.infer_encounters and not photos.encounters_from
-    enough_animals = _matchable_animals(photos, verdict_protocol(available)) >= MIN_IDENTITIES
+    enough_animals = verdict_protocol(available).animals >= MIN_IDENTITIES
 
     def answer(can: bool, may: bool = False) -> str:
         return "yes" if can else "maybe" if may else "no"

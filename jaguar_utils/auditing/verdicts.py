@@ -1,40 +1,53 @@
-"""The rules that turn a row of `diagnostics.csv` into `relies_on` and `flank_aware`. The guide states them in words."""
+"""The rules that turn a model's rows of `diagnostics.csv` into `relies_on` and `flank_aware`.
+
+A word names the range in which a share lies. It is given only if the share's interval stays near that range, so more
+animals always decide it in the end. The guide states the rules in words.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from jaguar_utils.runtime.issues import Issue, note
+
 Row = Mapping[str, Any]
+
+VERDICTS = ("relies_on", "flank_aware")
 UNDETERMINED = "undetermined"
 MIN_IDENTITIES = 5
-LITTLE, MOST = 1 / 3, 2 / 3
-NEGLIGIBLE = 0.05  # mAP above chance
+THIRD = 1 / 3
+MARGIN = 1 / 6  # how far an interval may reach past its value's third: to the middle of the next one
+FLIP_COST = 0.2  # from this, a model knows its flanks
+FLIP_MARGIN = 0.1
+WEAK = 0.15  # a model that is at chance is said to match nothing if its mAP is clearly no further above chance
+PRECISION = 0.1  # the half-width of an interval that `animals_needed` aims at
 FLIP_BLIND = 0.95  # calibrated mirror similarity
-LEADS = ("lead_full", "lead_foreground", "lead_inpainted")
+SHOWN = ("full", "foreground", "inpainted")
 OVER_FOREGROUND = ("bg_fg", "bg_sil_fg", "mirror_query_ratio")
-# Indexed by the third of 0 to 1 that the scene share lies in, and then by that of the outline share.
-BY_THIRDS = (("coat", "mixed", "outline"), ("mixed",) * 3, ("scene",) * 3)
 
 
-def third(value: float) -> int:
-    return int(value >= LITTLE) + int(value > MOST)
-
-
-def thirds(row: Row, name: str) -> range:
-    """Which thirds of 0 to 1 the interval of a share reaches: all of them if there is none."""
-    low = row[f"{name}_low"]
-    return range(3) if math.isnan(low) else range(third(low), third(row[f"{name}_high"]) + 1)
-
-
-def too_wide(row: Row, name: str) -> bool:
-    return len(thirds(row, name)) == 3
+def third(row: Row, name: str) -> int | None:
+    """Which third of 0 to 1 a share lies in: 0, 1 or 2. None if it is missing, or its interval reaches too far."""
+    place = int(row[name] >= THIRD) + int(row[name] > 2 * THIRD)
+    near = row[f"{name}_low"] > place * THIRD - MARGIN and row[f"{name}_high"] < (place + 1) * THIRD + MARGIN
+    return place if near else None
 
 
 def above_chance(row: Row, variant: str = "foreground") -> bool:
     """What `PermutationTest.clear` said of this variant. A table that was made without it can only give the value."""
     return bool(row.get(f"above_chance_{variant}", row[f"map_{variant}"] > row["chance_map"]))
+
+
+def can_match(row: Row) -> bool:
+    return any(above_chance(row, variant) for variant in SHOWN)
+
+
+def fails(row: Row, *variants: str) -> bool:
+    """Whether it is at chance on these variants, with enough animals to say that it is at best little better."""
+    weak = not any(above_chance(row, variant) or row[f"lead_{variant}_high"] > WEAK for variant in variants)
+    return weak and row["n_identities"] >= MIN_IDENTITIES
 
 
 def without_meaningless(table: pd.DataFrame, mark: str) -> pd.DataFrame:
@@ -44,27 +57,102 @@ def without_meaningless(table: pd.DataFrame, mark: str) -> pd.DataFrame:
     return table.assign(**hidden) if any(at_chance) else table
 
 
-def most_above_chance(row: Row) -> float:
-    return max(row[f"{name}_high"] for name in LEADS)
-
-
 def relies_on(row: Row) -> str:
-    """`coat`, `scene`, `outline`, `mixed`, `nothing` or `undetermined`."""
-    if row["n_identities"] < MIN_IDENTITIES or math.isnan(row["lead_inpainted"]):
+    """`coat`, `scene`, `outline`, `mixed`, `nothing` or `undetermined`, from one protocol's figures."""
+    if row["n_identities"] < MIN_IDENTITIES:
         return UNDETERMINED
-    if math.isnan(row["scene_share"]):
-        return "nothing" if most_above_chance(row) < NEGLIGIBLE else UNDETERMINED
-    if too_wide(row, "scene_share") or (row["scene_share"] < LITTLE and too_wide(row, "outline_share")):
+    scene = third(row, "scene_share")
+    if scene:
+        return "mixed" if scene == 1 else "scene"
+    if fails(row, *SHOWN):
+        return "nothing"
+    # A model that works only on cut-outs has no scene share, and no use for the scene either.
+    blind_to_scenes = (
+        math.isnan(row["scene_share"]) and row["lead_inpainted_high"] <= WEAK and fails(row, "full", "inpainted")
+    )
+    if scene is None and not blind_to_scenes:
         return UNDETERMINED
-    return BY_THIRDS[third(row["scene_share"])][third(row["outline_share"])]
+    if third(row, "outline_share") == 0:  # so what the blur has left is the coat's colour, or its large patches
+        return "coat"
+    pattern = third(row, "pattern_share")
+    return UNDETERMINED if pattern is None else ("outline", "mixed", "coat")[pattern]
+
+
+def reads_large_patches(row: Row) -> bool:
+    """Whether a flip costs much even on blurred cut-outs, and not by their outline. Then the blur is no control."""
+    return bool(row["flip_cost_blurred"] >= THIRD and row["outline_share"] < THIRD)
 
 
 def flank_aware(row: Row) -> str:
-    """`yes`, `no` or `undetermined`. A comparison with an empty cell is false."""
+    """`yes`, `no` or `undetermined`, from one protocol's figures. A comparison with an empty cell is false."""
     if row["n_identities"] >= MIN_IDENTITIES:
-        beyond_the_outline = row["flip_cost"] - row["outline_share"] >= LITTLE
-        if beyond_the_outline and row["flip_cost_low"] > row["outline_share_high"]:
-            return "yes"
-        if row["flip_cost_high"] < LITTLE and row["mirror_calibrated"] > MOST:
+        if row["flip_cost"] >= FLIP_COST:
+            return "yes" if row["flip_cost_low"] > FLIP_COST - FLIP_MARGIN else UNDETERMINED
+        if row["flip_cost_high"] < FLIP_COST + FLIP_MARGIN and not reads_large_patches(row):
             return "no"
-    return "no" if row["mirror_calibrated_low"] >= FLIP_BLIND else UNDETERMINED
+    return "no" if row["mirror_calibrated_low"] >= FLIP_BLIND or fails(row, "foreground") else UNDETERMINED
+
+
+def readings_differ(row: Row, by_visit: Row) -> bool:
+    """Whether the verdict would be another if photos that look alike were separate visits to one camera."""
+    if relies_on(row) == "nothing":
+        return can_match(by_visit)
+    return bool(
+        by_visit["scene_share_low"] > row["scene_share"] and third(row, "scene_share") != third(by_visit, "scene_share")
+    )
+
+
+def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
+    """The two verdicts. `coat` and `yes` must also hold under each `stricter` protocol that has enough animals.
+
+    A camera's own light falls on the animal, so a cut-out can give away the site as well as a background does.
+    """
+    reliance = relies_on(row)
+    flanks = flank_aware(row)
+    for strict in stricter:
+        if strict["n_identities"] < MIN_IDENTITIES:
+            continue
+        if reliance == "coat" and strict["relies_on"] in ("scene", "mixed"):
+            reliance = strict["relies_on"]
+        if not above_chance(strict):
+            failed = "scene" if strict["protocol"] == "cross_site" else "nothing"
+            if reliance == "coat":
+                reliance = failed if fails(strict, "foreground") else UNDETERMINED
+            if flanks == "yes":
+                flanks = strict["flank_aware"]
+    if row["needs_dates"]:
+        reliance = UNDETERMINED
+    return {"relies_on": reliance, "flank_aware": flanks}
+
+
+def _animals_for(row: Row, name: str, margin: float) -> int:
+    """How many animals would bring this interval within the margin. Without an interval, as many as halve any."""
+    reach = max(row[f"{name}_high"] - row[name], row[name] - row[f"{name}_low"])
+    factor = 4 if math.isnan(reach) else max((reach / margin) ** 2, 1.5)
+    return max(math.ceil(factor * row["n_identities"]), 2 * MIN_IDENTITIES)
+
+
+def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
+    """What `relies_on` or `flank_aware` lacks. As a rule that is animals, and then it says how many."""
+    of_flanks = verdict == "flank_aware"
+    if row["needs_dates"] and not of_flanks:
+        return note("needs_dates")
+    if math.isnan(row["lead_inpainted"]) and not of_flanks:
+        return note("needs_backgrounds")
+    if math.isnan(row["map_blurred"]):
+        return note("needs_new_export")
+    if of_flanks and reads_large_patches(row) and row["flip_cost_high"] < FLIP_COST + FLIP_MARGIN:
+        return note("large_patches", cost=row["flip_cost_blurred"])
+    if (flank_aware if of_flanks else relies_on)(row) != UNDETERMINED:
+        row = next(
+            strict for strict in stricter if strict["n_identities"] >= MIN_IDENTITIES and not above_chance(strict)
+        )
+    if not above_chance(row) and (of_flanks or third(row, "scene_share") == 0 or math.isnan(row["scene_share"])):
+        needed = _animals_for(row, "lead_foreground", WEAK / 2)
+    elif of_flanks:
+        needed = _animals_for(row, "flip_cost", FLIP_MARGIN)
+    else:
+        needed = _animals_for(row, "scene_share" if third(row, "scene_share") is None else "pattern_share", PRECISION)
+    return note(
+        "needs_animals", of_flanks=of_flanks, animals=row["n_identities"], needed=needed, protocol=row["protocol"]
+    )

@@ -1,4 +1,4 @@
-"""The variants of one photo: the paper's six, and the mosaic."""
+"""The variants of one photo: the paper's six, the blurred cut-out, and the mosaic."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from jaguar_utils.runtime.settings import Integer
 
 Variant = Callable[[Frame], Picture]
 VARIANTS = store.Step("variants", 1, ("numpy", "pillow", store.OPENCV))
+BLUR = 0.1  # the deviation of the blur that removes a pattern, as a share of the root of the mask's area
 TILES = 14  # along each side of a mosaic
 
 
@@ -64,6 +65,28 @@ def mirrored_silhouette(frame: Frame) -> Picture:
     return cv2.flip(silhouette(frame), 1)
 
 
+def without_pattern(frame: Frame) -> Frame:
+    """Blur the animal within its mask until its pattern is gone. Its outline, colour and shading stay.
+
+    Parameters:
+        frame: The photo and its mask. Nothing of the scene enters the blur, and the scene is not changed.
+    Returns:
+        A frame with the same mask.
+    Example:
+        >>> bool(without_pattern(frame).rgb[frame.mask].std() < frame.rgb[frame.mask].std() / 2)
+        True
+    """
+    deviation = BLUR * np.sqrt(frame.mask.sum())
+    zoom = min(1, 3 / max(deviation, 1))  # so wide a blur needs few pixels
+    weighted = np.dstack([foreground(frame), frame.mask]).astype(np.float32)
+    small = cv2.resize(weighted, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    small = cv2.GaussianBlur(small, (0, 0), max(zoom * deviation, 1))
+    smooth = cv2.resize(small, frame.mask.shape[::-1])[frame.mask]
+    rgb = frame.rgb.copy()
+    rgb[frame.mask] = np.rint(smooth[:, :3] / smooth[:, 3:]).clip(0, 255)
+    return Frame(rgb, frame.mask)
+
+
 def variants(study: VariantSettings) -> dict[str, Variant]:
     """Get the paper's six variants of a photo.
 
@@ -98,6 +121,16 @@ def variants(study: VariantSettings) -> dict[str, Variant]:
 
     chosen = plain | equalised if study.equalise else plain
     return {name: KeyedVariant(make, partial(settings, name)) for name, make in chosen.items()}
+
+
+def blurred_variants(study: VariantSettings) -> dict[str, Variant]:
+    """The cut-out and its mirror image without their pattern: the controls for the pattern and for the flip."""
+    sharp = variants(study)
+
+    def blurred(name: str) -> Variant:
+        return KeyedVariant(lambda frame: sharp[name](without_pattern(frame)), lambda: (name, study.equalise, BLUR))
+
+    return {"blurred": blurred("foreground"), "blurred_mirror": blurred("mirror")}
 
 
 def mosaic(picture: Picture, hole: Mask, seed: int) -> Picture:

@@ -26,7 +26,7 @@ def corrected_ratio(
         >>> print(corrected_ratio(perfect, perfect))
         1.000 [1.000, 1.000]
     """
-    if not foreground.clear(resamples, seed):
+    if not (foreground.clear(resamples, seed) and clearly_positive(foreground.excess, resamples, seed)):
         return Estimate()
     return ratio_interval(background.excess, foreground.excess, resamples, seed)
 
@@ -71,28 +71,3 @@ def clipped_share(part: pd.Series, whole: pd.Series, resamples: int = RESAMPLES,
         return Estimate()
     ratio = ratio_interval(part, whole, resamples, seed)
     return Estimate(*np.clip([ratio.value, ratio.low, ratio.high], 0, 1).tolist())
-
-
-def widened_share(share: Estimate, factor: float) -> Estimate:
-    ends = share.value + factor * (np.array([share.low, share.high]) - share.value)
-    return Estimate(share.value, *ends.clip(0, 1).tolist())
-
-
-def bounded_scene_share(
-    whole: pd.Series, animal: pd.Series, scene: pd.Series, resamples: int = RESAMPLES, seed: int = 0
-) -> Estimate:
-    """Estimate the background's share of the mAP above chance, without a background swap.
-
-    The value is scene / (scene + animal). The scene can give a whole photo no more than it holds alone, and must give
-    what the animal alone does not. The interval takes in both limits, so it is narrow only if one part holds little.
-    """
-    share = clipped_share(scene, scene + animal, resamples, seed)
-    if np.isnan(share.low):
-        return share
-    limits = [
-        share,
-        clipped_share(scene, whole, resamples, seed),
-        clipped_share(whole - animal, whole, resamples, seed),
-    ]
-    ends = [end for estimate in limits for end in (estimate.low, estimate.high) if not np.isnan(end)]
-    return Estimate(share.value, min(ends), max(ends))

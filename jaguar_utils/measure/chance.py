@@ -1,7 +1,7 @@
-"""Whether a score is above chance: a variant's mAP beside that of the same scores with the identities shuffled."""
+"""Whether a score is above chance: its mAP and its top matches, beside those with the identities shuffled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -25,11 +25,15 @@ def clearly_positive(values: pd.Series, resamples: int = RESAMPLES, seed: int = 
 
 @dataclass(frozen=True)
 class PermutationTest:
-    """One variant's AP per identity beside its null: the same scores, with the identities shuffled."""
+    """One variant's AP per identity beside its null: the same scores, with the identities shuffled.
+
+    `top_match` is the same test of how often the top match is right.
+    """
 
     observed: pd.Series
     null: pd.Series
     shuffled_maps: NDArray[np.float64]
+    top_match: "PermutationTest | None" = None
 
     @property
     def excess(self) -> pd.Series:
@@ -54,11 +58,13 @@ class PermutationTest:
         return Estimate(lead.value, min(lead.low, lead.value - high), max(lead.high, lead.value - low))
 
     def clear(self, resamples: int = RESAMPLES, seed: int = 0) -> bool:
-        """Whether it is clearly above chance: at the 1% level, both among the shuffles and among resamples of animals.
+        """Whether mAP or the top match is clearly above chance, both among the shuffles and among resamples of animals.
 
-        Every verdict, mark and sentence that says "above chance" rests on this.
+        Every verdict, mark and sentence that says "above chance" rests on this. A matcher's signal may lie in its
+        first ranks alone, where mAP dilutes it. The two tests share the level of 1%.
         """
-        return self.p <= LEVEL and clearly_positive(self.excess, resamples, seed)
+        tests = filter(None, [self, self.top_match])
+        return any(test.p <= LEVEL / 2 and clearly_positive(test.excess, resamples, seed) for test in tests)
 
 
 def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDArray[np.intp]:
@@ -73,7 +79,7 @@ def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDA
 
 
 def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Step:
-    """The step of `in_one_pass` that gives each query's AP under each shuffle, (photos, permutations).
+    """The step of `in_one_pass` that gives each query's AP and top match under each shuffle.
 
     A label's queries cost the square of their number. So of a label with very many, each shuffle takes only a sample.
     """
@@ -102,6 +108,19 @@ def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Ste
     return step
 
 
+def _against(
+    observed: pd.Series, null: NDArray[np.float64], shuffled: NDArray[np.intp], protocol: Protocol
+) -> PermutationTest:
+    """The test of a value by identity. `null` has each photo's value under each shuffle, (permutations, photos)."""
+    names = pd.unique(protocol.identities)
+    measured = ~np.isnan(null)
+    cells = (shuffled + len(names) * np.arange(len(null))[:, None])[measured]
+    totals = np.bincount(cells, null[measured], len(null) * len(names))
+    queries = np.bincount(cells, None, len(null) * len(names))
+    means = pd.DataFrame((totals / np.where(queries, queries, np.nan)).reshape(-1, len(names)), columns=names)
+    return PermutationTest(observed, means.mean().reindex(observed.index), means.mean(axis=1).dropna().to_numpy())
+
+
 def rank_and_test(
     scores: Matrix, protocol: Protocol, rules: Sequence[Matrix], seed: int, permutations: int = PERMUTATIONS
 ) -> tuple[PermutationTest, list[Ranking]]:
@@ -111,16 +130,9 @@ def rank_and_test(
     *results, null = in_one_pass(scores, len(protocol.codes), *steps, _null_step(protocol, shuffled, seed))
     rankings = [Ranking(protocol.identities, ranks) for ranks in results]
 
-    # The mean AP of each label in each shuffle.
-    names = pd.unique(protocol.identities)
-    measured = ~np.isnan(null.T)
-    cells = (shuffled + len(names) * np.arange(permutations)[:, None])[measured]
-    totals = np.bincount(cells, null.T[measured], permutations * len(names))
-    queries = np.bincount(cells, None, permutations * len(names))
-    means = pd.DataFrame((totals / np.where(queries, queries, np.nan)).reshape(-1, len(names)), columns=names)
-    observed = rankings[0].ap
-    test = PermutationTest(observed, means.mean().reindex(observed.index), means.mean(axis=1).dropna().to_numpy())
-    return test, rankings
+    plain = rankings[0]
+    top_match = _against(plain.sole_top_match, null[..., 1].T, shuffled, protocol)
+    return replace(_against(plain.ap, null[..., 0].T, shuffled, protocol), top_match=top_match), rankings
 
 
 def permutation_test(
@@ -133,7 +145,8 @@ def permutation_test(
         seed, permutations: The shuffles' seed and number. Unlike the formula for chance, they keep bursts and ties.
     Returns:
         Each identity's AP as `.observed`, its mean over the shuffles as `.null`, their difference as `.excess`; `.p`.
-        `.above_chance()` gives the mean difference, with its interval.
+        `.above_chance()` gives the mean difference, with its interval. `.top_match` is the same test of the top
+        match, and `.clear()` says whether either is clearly above chance.
     Example:
         >>> permutation_test(np.ones((32, 32)), protocol).p  # a model that ties every pair is no better than a shuffle
         1.0

@@ -55,6 +55,11 @@ class Protocol:
         """`exclude[q, g]` is true where g leaves q's ranking."""
         return self._matrix(lambda queries: _equal(self.codes, queries) & may_share(self.groups, queries))
 
+    @property
+    def animals(self) -> int:
+        """How many animals can be matched."""
+        return len(set(self.codes[self.queries]))
+
     def same_flank(self, sides: ArrayLike) -> LazyMatrix:
         """`exclude`, and also every photo that is not known to show the query's side."""
         side = label_codes(sides)

@@ -86,6 +86,12 @@ class Ranking:
     def chance(self) -> pd.Series:
         return per_identity(expected_ap(self.outcomes["ranked"], self.outcomes["matches"]), self.identities)
 
+    @property
+    def sole_top_match(self) -> pd.Series:
+        """For each identity, the share of its queries for which no other animal scores as high as the best match."""
+        first = (self.outcomes["ahead"] == 0) & (self.outcomes["tied"] == self.outcomes["tied_matches"])
+        return per_identity(np.where(self.outcomes["matches"], first, np.nan), self.identities)
+
     def hits(self, ranks: Sequence[int]) -> pd.DataFrame:
         """For each identity and each k, the share of its queries that have a match among their top k."""
         tops = self.outcomes[["ahead", "tied", "tied_matches"]].tolist()
@@ -136,7 +142,7 @@ def chance_precision(identities: ArrayLike, exclude: Matrix | None = None) -> ND
 
 def expected_ap(n: NDArray[np.intp], r: NDArray[np.intp]) -> NDArray[np.float64]:
     """Apply the formula of `chance_precision` to each photo's `r` matches among `n` ranked photos."""
-    harmonic = np.cumsum(1 / np.arange(1, len(n) + 1))[n - 1]
+    harmonic = np.cumsum(1 / np.arange(1, n.max() + 2))[n - 1]
     expected = ((r - 1) + (n - r) * harmonic / np.maximum(n, 1)) / np.maximum(n - 1, 1)
     return np.where(r == 0, np.nan, np.where(r == n, 1.0, expected))
 

@@ -25,9 +25,13 @@ def _places(ordered: NDArray[Any], scores: NDArray[Any]) -> NDArray[np.int32]:
 
 
 @njit(error_model="numpy")
-def _precision(places: NDArray[np.int32], matches: NDArray[np.int32], tally: NDArray[np.int32]) -> float:
-    """The AP of the photos at these places. Those that are not `matches`, which is 0 or 1, leave the ranking."""
+def _precision(places: NDArray[np.int32], matches: NDArray[np.int32], tally: NDArray[np.int32]) -> tuple[float, float]:
+    """The AP of the photos at these places, and 1 if one of them is alone at the top, or else 0.
+
+    Those that are not `matches`, which is 0 or 1, leave the ranking.
+    """
     total = 0.0
+    first = 0.0
     few = len(places) ** 2 < 8 * len(tally)
     if not few:  # count along the whole ranking, and not over all pairs
         tally[:] = 0
@@ -49,7 +53,8 @@ def _precision(places: NDArray[np.int32], matches: NDArray[np.int32], tally: NDA
                 gone = tally[places[index], 0]
                 right = tally[places[index], 1]
             total += right / (places[index] - gone)
-    return total / matches.sum() if matches.any() else np.nan
+            first = max(first, right == places[index] - gone)
+    return (total / matches.sum(), first) if matches.any() else (np.nan, np.nan)
 
 
 @njit(nogil=True, error_model="numpy")
@@ -62,12 +67,12 @@ def shuffled_precisions(
     starts: Integers,
     sizes: Integers,
 ) -> NDArray[np.float64]:
-    """The AP of a block of queries under each shuffle, (queries, shuffles). It is NaN where there is no match.
+    """`_precision` of a block of queries under each shuffle, (queries, shuffles, 2). It is NaN where there is no match.
 
     `ordered` is `scores` with each row sorted. The photos that share a query's label under a shuffle are
     `by_label[start : start + size]`. Those of the query's group leave its ranking, as do those whose group is negative.
     """
-    precisions = np.full(sizes.shape, np.nan)
+    precisions = np.full((*sizes.shape, 2), np.nan)
     tally = np.empty((scores.shape[1] + 1, 2), np.int32)
     for query in np.flatnonzero(query_groups >= 0):
         row = scores[query]

@@ -203,6 +203,14 @@ def paired_difference(
     return gap, max(2 * float(stdtr(n - 1, -t)), 2.0 ** (1 - n))
 
 
+def animals_needed(top: pd.Series, bottom: pd.Series, half_width: float) -> float:
+    """How many animals would bring the interval of mean(top) / mean(bottom) to this half-width, if they were alike."""
+    if not bottom.mean() > 0:
+        return np.nan
+    spread = (top - bottom * np.clip(top.mean() / bottom.mean(), 0, 1)).std() / bottom.mean()
+    return np.ceil((1.96 * spread / half_width) ** 2 + 2.5)  # the last term allows for Student's t
+
+
 def holm(p: Values) -> Values:
     """Adjust p-values by Holm's method, so that a level holds for the chance of any false finding among them."""
     order = np.argsort(p)

@@ -68,7 +68,7 @@ def label_suspects(margins: Sequence[pd.DataFrame], identities: ArrayLike) -> pd
     """List the photos that look more like another animal than like their own, the likeliest wrong label first.
 
     Parameters:
-        margins: `label_margins` of one model or more. Each counts by the share of photos whose label it agrees with.
+        margins: `label_margins` of any number of models. Each counts by the share of photos whose label it agrees with.
         identities: A label for each photo, shape (n,).
     Returns:
         A row for each such `photo`, with its `identity`, the `suggested_identity` that has the most weight, that
@@ -80,6 +80,8 @@ def label_suspects(margins: Sequence[pd.DataFrame], identities: ArrayLike) -> pd
     """
     names = np.asarray(identities, dtype=object)
     photos = np.arange(len(names))
+    if not margins:
+        margins = [pd.DataFrame({"score": 0.0, "match": photos})]
     scores = np.array([table["score"] for table in margins])  # (models, photos), as are the next two
     matches = np.array([table["match"] for table in margins])
     suggested = identity_codes(names)[matches]

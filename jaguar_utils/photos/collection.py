@@ -99,6 +99,11 @@ class Photos:
         return int((self.table["side_source"] == INFERRED).sum())
 
     @property
+    def cropped(self) -> int:
+        """The number of photos that were cropped round a small animal."""
+        return sum(source.cropped for source in self.sources)
+
+    @property
     def copies(self) -> int:
         return int((self.table["copy_of"] != "").sum())
 
@@ -146,6 +151,11 @@ class Photos:
         if not self.has_plates:
             raise UserError(f"{self.manifest.file}: not every row names a clean plate in the `plate` column.")
         return replace(self, sources=tuple(source.plate for source in self.sources if source.plate))
+
+    @property
+    def uncropped(self) -> "Photos":
+        """The same rows, without any crop to the animal. A given box and a camera's banner still apply."""
+        return replace(self, sources=tuple(source.uncropped or source for source in self.sources))
 
     def frame(self, index: int) -> Frame:
         """The photo in this row, with its mask."""

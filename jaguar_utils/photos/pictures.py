@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from jaguar_utils.imaging.frames import Frame, Picture, resize
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
@@ -115,6 +116,25 @@ def sham_holes(photos: Photos, donors: ArrayLike) -> Pictures:
     return Pictures(photos, variants(photos.study)["inpainted"], holed, lambda i: ("sham", keys[i], keys[others[i]]))
 
 
+def in_scenes(
+    animals: Photos, scenes: Photos, lighting: Callable[[int], NDArray[np.float64]] | None = None
+) -> Pictures:
+    """Each animal in the scene of the same row. `lighting` gives a matrix (3, 3) that its colours are multiplied by."""
+    study = animals.study
+    inpainter = load_inpainter(study)
+
+    def pasted(index: int) -> Frame:
+        frame = animals.frame(index)
+        scene = inpaint(scenes.frame(index), inpainter, study.dilation)
+        animal = cv2.transform(frame.rgb, lighting(index)) if lighting else frame.rgb
+        return Frame(np.where(frame.mask[..., None], animal, resize(scene, *frame.mask.shape)), frame.mask)
+
+    def key(index: int) -> object:
+        return "swap", scenes.sources[index].key, inpainter.key, study.dilation, lighting and lighting(index).tolist()
+
+    return Pictures(animals, variants(study)["full"], pasted, key)
+
+
 def background_swaps(photos: Photos, donors: ArrayLike) -> Pictures:
     """Paste each animal, unchanged, into the inpainted background of another photo, which is resized to fit.
 
@@ -128,16 +148,4 @@ def background_swaps(photos: Photos, donors: ArrayLike) -> Pictures:
         >>> np.array_equal(swapped, frame.rgb), np.array_equal(swapped[frame.mask], frame.rgb[frame.mask])
         (False, True)
     """
-    others = np.asarray(donors)
-    study = photos.study
-    inpainter = load_inpainter(study)
-
-    def pasted(index: int) -> Frame:
-        frame = photos.frame(index)
-        scene = inpaint(photos.frame(others[index]), inpainter, study.dilation)
-        return Frame(np.where(frame.mask[..., None], frame.rgb, resize(scene, *frame.mask.shape)), frame.mask)
-
-    def key(index: int) -> object:
-        return "swap", photos.sources[index].key, photos.sources[others[index]].key, inpainter.key, study.dilation
-
-    return Pictures(photos, variants(study)["full"], pasted, key)
+    return in_scenes(photos, photos.take(donors))

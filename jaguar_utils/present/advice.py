@@ -7,7 +7,8 @@ from pathlib import Path
 
 from jaguar_utils.auditing import photo_checks
 from jaguar_utils.auditing.audit import Audit
-from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, MOST, above_chance
+from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, above_chance
+from jaguar_utils.manifest.names import MOST
 from jaguar_utils.present.answers import Answers
 from jaguar_utils.runtime.errors import count, listed
 from jaguar_utils.runtime.issues import Issue, in_words, of_kind

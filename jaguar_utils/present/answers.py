@@ -1,6 +1,5 @@
 """An audit's answers in a few sentences, which open the report and are all that the terminal prints."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,8 +7,8 @@ import pandas as pd
 
 from jaguar_utils.auditing import photo_checks
 from jaguar_utils.auditing.audit import Audit
-from jaguar_utils.auditing.verdicts import Row, above_chance, thirds
-from jaguar_utils.present.templating import protocol_name
+from jaguar_utils.auditing.verdicts import Row, above_chance
+from jaguar_utils.present.templating import chance_percent, protocol_name
 from jaguar_utils.present.verdict_text import describe_verdicts
 from jaguar_utils.runtime.issues import Issue
 from jaguar_utils.runtime.model_names import short_names
@@ -32,11 +31,6 @@ def with_short_names(audit: Audit) -> Audit:
         models=[replace(model, name=short[model.name]) for model in audit.models],
         sources={short[name]: source for name, source in audit.sources.items()},
     )
-
-
-def percent(share: float) -> str:
-    """With thousands of animals, chance is not 0%."""
-    return f"{100 * share:.1g}%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
 class Answers:
@@ -69,7 +63,7 @@ class Answers:
 
         def column(rows: list[Row], name: str, variant: str) -> list[str]:
             cells = [f"{row[name]:.0%}{'' if above_chance(row, variant) else '*'}" for row in rows]
-            return [*cells, percent(rows[0]["chance_cmc_1"])]
+            return [*cells, chance_percent(rows[0]["chance_cmc_1"])]
 
         table = {"Model": [*(row["model"] for row in self.rows), "by chance"]}
         table["All photos"] = column(self.paper, "cmc_1_full", "full")
@@ -79,31 +73,6 @@ class Answers:
         table["Animal alone"] = column(self.rows, "cmc_1", "foreground")
         table["Knows its flanks"] = [*(verdict.knows_flanks for verdict in self.verdicts), ""]
         return pd.DataFrame(table)
-
-    @property
-    def at_chance(self) -> tuple[list[str], list[str]]:
-        """The models that are no better than chance anywhere, and those that are so only on the animal alone."""
-        nowhere = []
-        alone = []
-        for row, paper in zip(self.rows, self.paper, strict=True):
-            if above_chance(row):
-                continue
-            if above_chance(row, "full") or above_chance(paper, "full") or above_chance(paper):
-                alone.append(row["model"])
-            else:
-                nowhere.append(row["model"])
-        return nowhere, alone
-
-    @property
-    def reliances(self) -> dict[tuple[str, bool], list[str]]:
-        """The models, by what they rely on and whether that is certain."""
-        models = defaultdict(list)
-        for verdict in self.verdicts:
-            # Without the swap, an interval that crosses a limit often ends on its other side.
-            firm = verdict.row["scene_share_from"] == "swap" or len(thirds(verdict.row, "scene_share")) == 1
-            if verdict.cue and firm:
-                models[verdict.cue, verdict.certain].append(verdict.row["model"])
-        return models
 
     def leader(self, quantity: str) -> tuple[Row, list[str], list[str]]:
         """The model with the highest value, those that it clearly beats, and those that it does not."""

@@ -5,8 +5,11 @@ import textwrap
 from typing import Any
 
 import jinja2
+import pandas as pd
 from markupsafe import Markup, escape
 
+from jaguar_utils.auditing.verdicts import above_chance, can_match
+from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.runtime.errors import choices, count, first_few, listed
 
 # The key, in an output's metadata, under which the chapter runner finds a table's CSV and a figure's description.
@@ -44,6 +47,11 @@ def wrapped(text: object, start: str) -> str:
     )
 
 
+def chance_percent(share: float) -> str:
+    """With thousands of animals, chance is not 0%."""
+    return f"{100 * share:.1g}%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaguar_utils.present"),
     undefined=jinja2.StrictUndefined,
@@ -55,6 +63,9 @@ TEMPLATES.globals.update(
 TEMPLATES.filters.update(
     quoted=repr, joined=one_paragraph, paragraph=wrapped, thousands="{:,}".format, percent="{:.0%}".format
 )
+TEMPLATES.globals.update(above_chance=above_chance, can_match=can_match, Estimate=Estimate)
+TEMPLATES.filters["chance"] = chance_percent
+TEMPLATES.tests["measured"] = pd.notna
 TEMPLATES.policies["json.dumps_kwargs"] = {}  # not sorted: Bokeh defines each object where it first comes
 
 

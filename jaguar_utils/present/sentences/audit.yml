@@ -57,11 +57,9 @@ misspelt_name: >-
   two animals. If they are one, correct the name.
 one_flank_each: Here each identity is seen from one side only, so two identities may be the two flanks of one animal.
 encounters_from_dates: The encounters were inferred from dates, so some bursts may remain.
-# 20% is the largest relative gap of `benchmarks/labels.py`, rounded up. The guide gives them all.
 encounters_from_appearance: >-
-  The encounters were inferred from how the photos look, so some bursts remain. Joining photos by their scenery lowers
-  the background's mAP, and a missed burst raises it. So BG/FG may be too high or too low, beyond its interval: on photos
-  with known encounters, by up to 20% of its value.
+  The encounters were inferred from how the photos look. A missed burst raises the background's mAP, and a fixed camera
+  that is taken for one encounter lowers it. So BG/FG may be too high or too low, beyond its interval.
 results_use_inferred_sides: The results by flank use model-labelled sides for {{ photos }}.
 
 # The models

@@ -1,0 +1,13 @@
+# Why a verdict is undetermined.
+needs_animals: >-
+  {{ count(animals, "animal") }}{{ {"cross_site": " seen at two sites", "cross_encounter": " with two encounters"}.get(protocol, "") }}
+  {{ "is" if animals == 1 else "are" }} too few to tell {{ "whether it knows its flanks" if of_flanks else "what it goes by" }}.
+  About {{ needed | thousands }} would do.
+needs_dates: >-
+  These photos cannot tell what it goes by. Some look alike, and may be bursts or separate visits to a fixed camera, and
+  the answer depends on which. Give each photo a `date` or an `encounter`.
+needs_backgrounds: What it goes by cannot be tested on blank backgrounds. Use the photos as they were taken.
+needs_new_export: A verdict needs pictures that this export lacks. Run `jaguar export` again, and embed its pictures.
+large_patches: >-
+  A flip takes away {{ cost | percent }} even when the coat is blurred, and the outline does not explain that. It may read
+  large patches that differ between the flanks, or only the light, and this test cannot tell which.
