@@ -1,5 +1,6 @@
 """The functions and classes that chapters use. These names are stable, but the modules behind them may move."""
 
+from jaguar_utils.auditing.diagnostics import diagnose
 from jaguar_utils.auditing.fill_artefacts import detect_holes, fill_artefacts
 from jaguar_utils.auditing.keypoint_check import check_keypoints
 from jaguar_utils.auditing.occlusion import occlusion_map
@@ -9,7 +10,7 @@ from jaguar_utils.imaging.frames import Frame
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.masks import convex_hull, dilate, iou, solidity
 from jaguar_utils.imaging.segment import load_segmenter
-from jaguar_utils.imaging.variants import variants
+from jaguar_utils.imaging.variants import variants, without_pattern
 from jaguar_utils.measure.background import clipped_share, corrected_ratio, rank_agreement
 from jaguar_utils.measure.chance import permutation_test
 from jaguar_utils.measure.correlation import spearman_bootstrap
@@ -23,6 +24,7 @@ from jaguar_utils.measure.laterality import (
 )
 from jaguar_utils.measure.neighbours import hard_cases, near_duplicates, neighbours_kept
 from jaguar_utils.measure.protocols import protocols
+from jaguar_utils.measure.pulls import draw_pastes, pull_table
 from jaguar_utils.measure.retrieval import (
     ap_by_identity,
     average_precision,
@@ -40,6 +42,7 @@ from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.loading import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points
 from jaguar_utils.photos.frame_stats import perceptual_hash
+from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics, sham_holes
 from jaguar_utils.present.examples import example_photo
 from jaguar_utils.present.model_plots import arrow_plot, bg_fg_bars, mirror_bars, model_scatter_plot
@@ -61,6 +64,7 @@ from jaguar_utils.present.records import recorded_results
 from jaguar_utils.present.seaborn_plots import long_form, render_plot
 from jaguar_utils.present.training_plots import loss_curves, poincare_plot
 from jaguar_utils.present.umap_explorer import explore_layout, layout_plot, umap_layout
+from jaguar_utils.present.verdict_text import verdict_notes
 from jaguar_utils.study.loading import load_study
 from jaguar_utils.train.training import augmented_views, train, why_no_method, why_no_training
 
@@ -86,10 +90,12 @@ __all__ = [
     "data_notes",
     "data_summary",
     "detect_holes",
+    "diagnose",
     "dilate",
     "draw_donors",
     "draw_keypoints",
     "draw_outline",
+    "draw_pastes",
     "example_photo",
     "explore_layout",
     "fill_artefacts",
@@ -130,6 +136,7 @@ __all__ = [
     "open_masks",
     "open_photos",
     "other_animal_notes",
+    "pasted_pictures",
     "per_identity",
     "perceptual_hash",
     "permutation_test",
@@ -137,6 +144,7 @@ __all__ = [
     "planted_models",
     "poincare_plot",
     "protocols",
+    "pull_table",
     "rank_agreement",
     "ratio_interval",
     "recorded_results",
@@ -151,8 +159,10 @@ __all__ = [
     "training_overlap_notes",
     "umap_layout",
     "variants",
+    "verdict_notes",
     "why_no_background",
     "why_no_flanks",
     "why_no_method",
     "why_no_training",
+    "without_pattern",
 ]

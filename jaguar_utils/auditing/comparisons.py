@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaguar_utils.auditing.verdicts import OVER_FOREGROUND, Row, above_chance
-from jaguar_utils.measure.statistics import holm, paired_difference
+from jaguar_utils.measure.statistics import holm, linearised, paired_difference
 from jaguar_utils.photos.collection import Photos
 
 FORMAT = 1
@@ -24,10 +24,13 @@ OVER_PHOTOS = ("mirror_similarity", "mirror_calibrated")  # these count each pho
 COLUMNS = ["model_a", "model_b", "protocol", "quantity", "difference", "low", "high", "p", "p_adjusted", "higher"]
 
 
-def _parts(values: pd.DataFrame, quantity: str, sizes: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _by_animal(values: pd.DataFrame, quantity: str, sizes: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Each animal's value of the quantity, and its weight."""
     values = values.assign(**{"": 1.0}, **{gap: values[gap] / sizes for gap in RATIOS["mirror_calibrated"]})
     top, bottom = RATIOS[quantity]
-    return values[top].dropna(), values[bottom][values[top].notna()]
+    values = values.dropna(subset=top)
+    weights = sizes[values.index] ** int(quantity in OVER_PHOTOS)
+    return linearised(values[top], values[bottom], weights), weights
 
 
 def _can_rank(quantity: str, first: Row, second: Row) -> bool:
@@ -42,12 +45,13 @@ def compare_models(table: pd.DataFrame, identities: pd.DataFrame, photos: Photos
     values = {key: part.set_index("identity") for key, part in identities.groupby(["model", "protocol"])}
     pairs = []
     for (protocol, rows), quantity in product(table.groupby("protocol", sort=False), RATIOS):
-        for a, b in combinations(rows.dropna(subset=quantity).to_dict("records"), 2):
+        measured = rows.dropna(subset=quantity).to_dict("records")
+        animals = {row["model"]: _by_animal(values[row["model"], protocol], quantity, sizes) for row in measured}
+        for a, b in combinations(measured, 2):
             if quantity == "mirror_similarity" and a["score"] != b["score"]:
                 continue
-            first, second = (_parts(values[row["model"], protocol], quantity, sizes) for row in (a, b))
-            weights = sizes[first[0].index] ** int(quantity in OVER_PHOTOS)
-            gap, p = paired_difference(first, second, weights, photos.study.resamples, photos.study.seed)
+            (first, weights), (second, _) = animals[a["model"]], animals[b["model"]]
+            gap, p = paired_difference(first - second, weights, photos.study.resamples, photos.study.seed)
             higher = (a if gap.value > 0 else b)["model"] if _can_rank(quantity, a, b) else ""
             pairs.append((a["model"], b["model"], protocol, quantity, gap.value, gap.low, gap.high, p, np.nan, higher))
     result = pd.DataFrame(pairs, columns=COLUMNS)

@@ -12,7 +12,7 @@ from jaguar_utils.auditing import model_checks, photo_checks, verdicts
 from jaguar_utils.auditing.verdicts import UNDETERMINED, VERDICTS
 from jaguar_utils.imaging.variants import KeyedVariant, blurred_variants, mirrored_silhouette, variants
 from jaguar_utils.measure import laterality
-from jaguar_utils.measure.background import clipped_share, corrected_ratio
+from jaguar_utils.measure.background import clipped_share, corrected_ratio, rank_agreement
 from jaguar_utils.measure.chance import PermutationTest, rank_and_test
 from jaguar_utils.measure.matrix import LazyMatrix, in_one_pass
 from jaguar_utils.measure.neighbours import worst_queries
@@ -28,11 +28,13 @@ from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.runtime.issues import Issue, in_words, note
 from jaguar_utils.runtime.parallel import progress
+from jaguar_utils.runtime.samples import evenly_spaced
 
 Scores = Mapping[str, LazyMatrix]  # by variant
 Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
 
 FORMAT = 2
+AGREEMENT_SAMPLE = 100  # photos
 BACKGROUND = ("bg_silhouette", "inpainted")
 RANKED = (
     "full",
@@ -71,8 +73,8 @@ COLUMNS = _columns("""
     inpainter equalised n_trained_on batch_effect encounters_from n_inferred_sides n_copies
     lead_full± lead_foreground± lead_inpainted± scene_share± outline_share± flip_cost±
     scene_share_from relies_on flank_aware above_chance_full above_chance_foreground above_chance_inpainted
-    animal_pull± scene_pull± cmc_1_stranger_scene± animals_needed map_blurred± pattern_share± flip_cost_blurred
-    n_cropped map_uncropped± cmc_1_uncropped± bg_fg_by_visit scene_share_by_visit needs_dates
+    animal_pull± scene_pull± cmc_1_stranger_scene± animals_needed map_blurred± pattern_share± flip_cost_blurred±
+    blur_agreement n_cropped map_uncropped± cmc_1_uncropped± bg_fg_by_visit scene_share_by_visit needs_dates
 """)
 CONTROL_COLUMNS = _columns("""
     mirror_calibrated_silhouette± map_mosaic± swap_gap± scene_follow_rate± animal_follow_rate±
@@ -114,6 +116,13 @@ def _mirror_measures(scores: Scores, photos: Photos) -> tuple[Columns, dict[str,
         columns["mirror_calibrated_silhouette"] = laterality.mirror_calibrated(table, *draws)
         by_identity["mirror_gap_silhouette"], by_identity["own_gap_silhouette"] = laterality.mirror_by_identity(table)
     return columns, by_identity
+
+
+def _blur_agreement(scores: Scores, photos: Photos) -> float:
+    """How alike the cut-outs are ranked with their pattern and without it."""
+    some = list(evenly_spaced(range(len(photos)), AGREEMENT_SAMPLE))
+    sharp, blurred = ([scores[name][row][some] for row in some] for name in FLIPS)
+    return float(rank_agreement(sharp, blurred, photos.identities[some]).mean())
 
 
 class _Measures:
@@ -182,7 +191,7 @@ class _Measures:
         lead = ranked["foreground"].ap - ranked["foreground"].chance
         self.by_identity.update(flip_loss=sharp, flip_loss_blurred=blurred, flip_lead=lead)
         self.columns["flip_cost"] = clipped_share(sharp - blurred, lead, *self.draws)
-        self.columns["flip_cost_blurred"] = clipped_share(blurred, lead, *self.draws).value
+        self.columns["flip_cost_blurred"] = clipped_share(blurred, lead, *self.draws)
 
     def shares(self) -> None:
         """Each variant's mAP above chance, and how much of a cut-out's is its outline's, pattern's and flank's."""
@@ -308,6 +317,8 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
     }
     mirror_columns, mirror_values = _mirror_measures(scores, photos)
     common = dict.fromkeys(COLUMNS, math.nan) | described | known | _flatten(mirror_columns)
+    if "blurred" in scores:
+        common["blur_agreement"] = _blur_agreement(scores, photos)
     pastes = pastes_of(photos)
 
     def measure(protocol: Protocol, of_scene: Protocol, scene_matches: bool = False) -> Columns:
@@ -356,8 +367,18 @@ class Diagnosis(NamedTuple):
     identities: pd.DataFrame
 
 
-def diagnose(models: Sequence[Model], photos: Photos, controls: bool, silhouettes: bool = False) -> Diagnosis:
-    """`silhouettes` adds the flipped silhouettes to `identities`, without the other controls."""
+def diagnose(models: Sequence[Model], photos: Photos, controls: bool = False, silhouettes: bool = False) -> Diagnosis:
+    """Compute every diagnostic, as `audit` does, for models and photos that are already open.
+
+    Parameters:
+        models, photos: The results of `load_models` and `open_photos`.
+        controls, silhouettes: Whether to add the controls, or of those only the flipped silhouettes.
+    Returns:
+        The `table` of `diagnostics.csv`, its `identities`, the `suspects`, and each model's `worst` queries.
+    Example:
+        >>> diagnose([model], photos).table["protocol"].tolist()
+        ['paper', 'cross_encounter', 'cross_site']
+    """
     judged = verdict_protocol(protocols(photos.table))
     pictures, donors = pictures_shown(photos, controls, silhouettes)
     rows = []

@@ -23,6 +23,7 @@ FLIP_COST = 0.2  # from this, a model knows its flanks
 FLIP_MARGIN = 0.1
 WEAK = 0.15  # a model that is at chance is said to match nothing if its mAP is clearly no further above chance
 PRECISION = 0.1  # the half-width of an interval that `animals_needed` aims at
+SAME_RANKING = 0.8  # Spearman's rho, whose square is about two thirds
 FLIP_BLIND = 0.95  # calibrated mirror similarity
 SHOWN = ("full", "foreground", "inpainted")
 OVER_FOREGROUND = ("bg_fg", "bg_sil_fg", "mirror_query_ratio")
@@ -72,23 +73,30 @@ def relies_on(row: Row) -> str:
     )
     if scene is None and not blind_to_scenes:
         return UNDETERMINED
-    if third(row, "outline_share") == 0:  # so what the blur has left is the coat's colour, or its large patches
+    if row["outline_share_high"] < THIRD:  # so what the blur has left is the coat's colour, or its large patches
         return "coat"
     pattern = third(row, "pattern_share")
-    return UNDETERMINED if pattern is None else ("outline", "mixed", "coat")[pattern]
+    if pattern is None:
+        return UNDETERMINED
+    # Where the outline alone would do, the blur costs nothing even to a model that reads the pattern too.
+    if pattern == 0 and row["blur_agreement"] >= SAME_RANKING:
+        return "outline"
+    return "coat" if pattern == 2 else "mixed"
 
 
 def reads_large_patches(row: Row) -> bool:
-    """Whether a flip costs much even on blurred cut-outs, and not by their outline. Then the blur is no control."""
-    return bool(row["flip_cost_blurred"] >= THIRD and row["outline_share"] < THIRD)
+    """Whether a flip costs much even on blurred cut-outs, and not by their outline. The pattern is then not gone."""
+    return bool(row["flip_cost_blurred"] > 1 / 2 and row["outline_share"] < THIRD)
 
 
 def flank_aware(row: Row) -> str:
     """`yes`, `no` or `undetermined`, from one protocol's figures. A comparison with an empty cell is false."""
     if row["n_identities"] >= MIN_IDENTITIES:
-        if row["flip_cost"] >= FLIP_COST:
-            return "yes" if row["flip_cost_low"] > FLIP_COST - FLIP_MARGIN else UNDETERMINED
-        if row["flip_cost_high"] < FLIP_COST + FLIP_MARGIN and not reads_large_patches(row):
+        if row["flip_cost"] >= FLIP_COST and row["flip_cost_low"] > FLIP_COST - FLIP_MARGIN:
+            return "yes"
+        if reads_large_patches(row):
+            return "yes" if row["flip_cost_blurred_low"] > THIRD and row["outline_share_high"] < THIRD else UNDETERMINED
+        if row["flip_cost"] < FLIP_COST and row["flip_cost_high"] < FLIP_COST + FLIP_MARGIN:
             return "no"
     return "no" if row["mirror_calibrated_low"] >= FLIP_BLIND or fails(row, "foreground") else UNDETERMINED
 
@@ -118,7 +126,7 @@ def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
             failed = "scene" if strict["protocol"] == "cross_site" else "nothing"
             if reliance == "coat":
                 reliance = failed if fails(strict, "foreground") else UNDETERMINED
-            if flanks == "yes":
+            if flanks != "no":
                 flanks = strict["flank_aware"]
     if row["needs_dates"]:
         reliance = UNDETERMINED
@@ -141,8 +149,6 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
         return note("needs_backgrounds")
     if math.isnan(row["map_blurred"]):
         return note("needs_new_export")
-    if of_flanks and reads_large_patches(row) and row["flip_cost_high"] < FLIP_COST + FLIP_MARGIN:
-        return note("large_patches", cost=row["flip_cost_blurred"])
     if (flank_aware if of_flanks else relies_on)(row) != UNDETERMINED:
         row = next(
             strict for strict in stricter if strict["n_identities"] >= MIN_IDENTITIES and not above_chance(strict)
@@ -150,7 +156,7 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
     if not above_chance(row) and (of_flanks or third(row, "scene_share") == 0 or math.isnan(row["scene_share"])):
         needed = _animals_for(row, "lead_foreground", WEAK / 2)
     elif of_flanks:
-        needed = _animals_for(row, "flip_cost", FLIP_MARGIN)
+        needed = _animals_for(row, "flip_cost_blurred" if reads_large_patches(row) else "flip_cost", FLIP_MARGIN)
     else:
         needed = _animals_for(row, "scene_share" if third(row, "scene_share") is None else "pattern_share", PRECISION)
     return note(

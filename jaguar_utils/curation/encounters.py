@@ -21,6 +21,8 @@ from jaguar_utils.measure.matrix import row_blocks
 from jaguar_utils.measure.protocols import label_codes
 from jaguar_utils.runtime.issues import Issue, fault, note, of_kind
 
+FACING_MINUTES = 1
+
 Times = Mapping[int, Timestamp | None]  # by the manifest's `row`
 
 
@@ -30,25 +32,30 @@ def _different_sites(table: pd.DataFrame) -> Links:
 
 
 def _time_links(table: pd.DataFrame, times: Times, minutes: int) -> Links:
-    """Photos that are at most this many minutes apart, or from one day if either has no time."""
+    """Photos that are at most this many minutes apart, or from one day if either has no time.
+
+    Two sites are two encounters, unless a clock shows that they saw the animal at once, as facing cameras do.
+    """
+    apart = _different_sites(table)
     moments = np.array([times[row] for row in table["row"]], dtype="datetime64[s]")
     days = moments.astype("datetime64[D]")
     timed = np.array([isinstance(times[row], datetime) for row in table["row"]])
 
     def links(some: Rows, others: Rows) -> NDArray[np.bool_]:
-        soon = np.abs(moments[some, None] - moments[others]) <= np.timedelta64(minutes, "m")
-        return np.where(np.outer(timed[some], timed[others]), soon, days[some, None] == days[others])
+        limit = np.where(apart(some, others), min(minutes, FACING_MINUTES), minutes).astype("timedelta64[m]")
+        soon = np.abs(moments[some, None] - moments[others]) <= limit
+        same_day = (days[some, None] == days[others]) & ~apart(some, others)
+        return np.where(np.outer(timed[some], timed[others]), soon, same_day)
 
     return links
 
 
 def _encounters(table: pd.DataFrame, links: Links) -> Rows:
-    """Group the photos that a chain of links joins. Only photos of one animal, and not of two sites, are linked."""
-    apart = _different_sites(table)
+    """Group the photos that a chain of links joins. Only photos of one animal are linked."""
 
     def pairs_among(rows: Rows) -> Pairs:
         for block in row_blocks(len(rows), len(rows)):
-            first, second = np.nonzero(links(rows[block], rows) & ~apart(rows[block], rows))
+            first, second = np.nonzero(links(rows[block], rows))
             yield block.start + first, second
 
     return groups.within_animals(table["identity"], pairs_among)

@@ -174,27 +174,21 @@ def weighted_interval(top: pd.Series, bottom: pd.Series, weights: pd.Series, res
     return Estimate(ratio, ratio - down, ratio + up)
 
 
-def paired_difference(
-    first: tuple[pd.Series, pd.Series],
-    second: tuple[pd.Series, pd.Series],
-    weights: pd.Series,
-    resamples: int,
-    seed: int,
-) -> tuple[Estimate, float]:
-    """The difference of two ratios of weighted means over the same identities, and its two-sided p-value.
+def linearised(top: pd.Series, bottom: pd.Series, weights: pd.Series) -> pd.Series:
+    """The delta method: a value for each animal, whose weighted mean and spread are those of the ratio."""
+    ratio = (weights @ top) / (weights @ bottom)
+    return ratio + (top - ratio * bottom) / np.average(bottom, weights=weights)
+
+
+def paired_difference(gaps: pd.Series, weights: pd.Series, resamples: int, seed: int) -> tuple[Estimate, float]:
+    """The weighted mean of each identity's gap between two `linearised` ratios, and its two-sided p-value.
 
     The p-value is Student's, with the standard error that the interval implies. It is never under 2 / 2 ** n, the
     chance that all n identities favour the same one of two equal models.
     """
     from scipy.special import stdtr
 
-    def linearised(top: pd.Series, bottom: pd.Series) -> pd.Series:
-        """The delta method: one value for each animal, whose mean and spread are those of the ratio of the means."""
-        ratio = (weights @ top) / (weights @ bottom)
-        return ratio + (top - ratio * bottom) / np.average(bottom, weights=weights)
-
     n = len(weights)
-    gaps = linearised(*first) - linearised(*second)
     gap = weighted_interval(gaps, pd.Series(1.0, gaps.index), weights, resamples, seed)
     if n < 2:
         return gap, np.nan

@@ -6,6 +6,7 @@ import pandas as pd
 
 from jaguar_utils.auditing.photo_checks import FEW_IDENTITIES
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, UNDETERMINED, Row, relies_on, third, why_undetermined
+from jaguar_utils.present.templating import TEMPLATES, one_paragraph
 from jaguar_utils.runtime.issues import Issue
 
 
@@ -38,6 +39,10 @@ class Verdict:
             return "not clear"
         return word if self.certain else {"yes": "probably", "no": "probably not"}[word]
 
+    def says(self, macro: str) -> str:
+        """The sentences on its `reliance`, its `flanks` or the further `evidence`."""
+        return one_paragraph(getattr(TEMPLATES.get_template("verdict.txt").module, macro)(self))
+
     def why_undetermined(self, verdict: str) -> Issue:
         return why_undetermined(self.row, [self.site] if self.site else [], verdict)
 
@@ -52,3 +57,21 @@ def describe_verdicts(table: pd.DataFrame) -> list[Verdict]:
         enough = site and site["n_identities"] >= MIN_IDENTITIES
         described.append(Verdict(by_protocol.get("cross_encounter", paper), paper, site if enough else None))
     return described
+
+
+def verdict_notes(table: pd.DataFrame) -> list[str]:
+    """Put each model's two verdicts into words, as the report does.
+
+    Parameters:
+        table: The result of `audit`, or the `table` of `diagnose`.
+    Returns:
+        For each model, one paragraph on what it goes by, and one on whether it knows its flanks.
+    Example:
+        >>> verdict_notes(table)[0]
+        '... 4 animals with two encounters are too few to tell what it goes by. About ... would do.'
+    """
+    return [
+        f"{verdict.row['model']}: {verdict.says(question)}"
+        for verdict in describe_verdicts(table)
+        for question in ("reliance", "flanks")
+    ]

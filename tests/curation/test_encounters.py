@@ -87,9 +87,11 @@ def test_an_emptied_cell_of_an_earlier_inference_gets_a_name_of_its_own(manifest
     assert groups(photos_of(manifest).table) == true
 
 
-def test_two_sites_are_two_encounters_even_at_one_time(manifest):
-    edit(manifest, lambda table: table.assign(encounter="", date="2024-06-01 10:00"))
-    assert len(groups(photos_of(manifest).table)) == 8
+@pytest.mark.parametrize(("first", "second", "number"), [("", "", 8), ("10:00", "10:05", 8), ("10:00", "10:01", 4)])
+def test_two_sites_are_two_encounters_unless_their_cameras_face_each_other(manifest, first, second, number):
+    dates = [f"2024-06-01 {time}" for time in (first, second) for _ in range(4)] * 4
+    edit(manifest, lambda table: table.assign(encounter="", date=dates))
+    assert len(groups(photos_of(manifest).table)) == number
 
 
 def test_day_and_month_matter_only_where_they_change_the_encounters(manifest):

@@ -8,6 +8,3 @@ needs_dates: >-
   the answer depends on which. Give each photo a `date` or an `encounter`.
 needs_backgrounds: What it goes by cannot be tested on blank backgrounds. Use the photos as they were taken.
 needs_new_export: A verdict needs pictures that this export lacks. Run `jaguar export` again, and embed its pictures.
-large_patches: >-
-  A flip takes away {{ cost | percent }} even when the coat is blurred, and the outline does not explain that. It may read
-  large patches that differ between the flanks, or only the light, and this test cannot tell which.
