@@ -29,6 +29,7 @@ from jaguar_utils.photos.collection import Photos
 TARGET = 0.91
 MIN_GIVEN = 0.25  # an interval that is withheld in more of the sets has no truth to speak of, and is not scored
 WIDTH, RESAMPLES, SEEDS = 16, 1000, 3
+STUDY = lab.load_study(resamples=RESAMPLES)
 RATIO = ("inpainted", "foreground")
 Vectors = NDArray[np.float64]
 
@@ -58,8 +59,10 @@ def labels(case: Case, animals: int) -> pd.DataFrame:
     sizes = [4 * (animals - 1)] + [4] * (animals - 1) if case.dominant else [8 if case.burst else 4] * animals
     animal = np.arange(animals).repeat(sizes)
     encounter = np.arange(len(animal)) // 2
-    table = pd.DataFrame("", index=range(len(animal)), columns=[*READ, "copy_of"])
-    table = table.assign(identity=animal, side=np.array(["left", "right"])[encounter % 2], blank_background=False)
+    table = pd.DataFrame("", index=range(len(animal)), columns=[*READ, "copy_of", "visit"])
+    table = table.assign(
+        name=table.index, identity=animal, side=np.array(["left", "right"])[encounter % 2], blank_background=False
+    )
     return table.assign(encounter=encounter) if case.burst else table
 
 
@@ -80,7 +83,11 @@ def draw(case: Case, table: pd.DataFrame, ease: Vectors, rng: np.random.Generato
         return kept * vectors + np.sqrt(1 - kept**2) * part(1)
 
     coat, scene, outline = part(1), part(0.6), part(0.5)
+    blurred = 0.6 * coat + 0.8 * part(0.3)
+    pastes = diagnostics.pastes_of(Photos(STUDY, Manifest(Path()), table, (), ()))
     return {
+        **{"blurred": blurred, "blurred_mirror": 0.9 * blurred + 0.4 * part(0)},
+        "pasted": np.hstack([coat[pastes.animal], scene[pastes.scene]]),
         **{"foreground": coat, "mirror": flipped(coat), "silhouette": outline, "mirrored_silhouette": flipped(outline)},
         **{"inpainted": scene, "bg_silhouette": np.hstack([scene, outline / 2]), "mosaic": scene + part(0) / 2},
         "full": np.hstack([coat, scene]),
@@ -113,7 +120,7 @@ def cosine(queries: Vectors, gallery: Vectors) -> Any:
 def one_set(case: Case, animals: int, number: int) -> list[dict[str, Any]]:
     """The audit's rows for one simulated set."""
     rng, table = np.random.default_rng([CASES.index(case), animals, number]), labels(case, animals)
-    photos = Photos(lab.load_study(resamples=RESAMPLES, seed=number), Manifest(Path()), table, (), ())
+    photos = Photos(STUDY, Manifest(Path()), table, (), ())
     donors, ease = lab.draw_donors(verdict_protocol(lab.protocols(table)), number), rng.gamma(4, 0.25, animals)
     vectors = draw(case, table, ease, rng, donors)
     scores = {name: cosine(vectors[name], vectors[diagnostics.GALLERIES.get(name, name)]) for name in vectors}
@@ -131,17 +138,16 @@ def truths(sets: pd.DataFrame) -> dict[str, float]:
         "bg_fg": mean["map_inpainted"] / mean["map_foreground"],
         "bg_sil_fg": mean["map_bg_silhouette"] / mean["map_foreground"],
         "bg_fg_corrected": scene / animal,
-        "scene_share_from_leads": scene / (scene + animal),
+        "scene_share": mean["scene_pull"] / (mean["scene_pull"] + mean["animal_pull"]),
+        "pattern_share": 1 - mean["lead_blurred"] / animal,
     }
 
 
 def hits(sets: pd.DataFrame) -> list[dict[str, Any]]:
     """For each interval, how often these sets give it, and how often it holds the truth."""
-    for source, end in product(("leads", "swap"), ("", "_low", "_high")):
-        sets[f"scene_share_from_{source}{end}"] = sets[f"scene_share{end}"].where(sets["scene_share_from"] == source)
     found = []
     for name, truth in truths(sets).items():
-        if f"{name}_low" in sets and name != "scene_share":
+        if f"{name}_low" in sets:
             low, high = sets[[f"{name}_low", f"{name}_high"]].dropna().to_numpy().T
             if len(low) >= MIN_GIVEN * len(sets):
                 found.append({"interval": name, "given": len(low), "held": np.sum((low <= truth) & (truth <= high))})
@@ -152,7 +158,7 @@ def coverage(rows: pd.DataFrame) -> pd.DataFrame:
     """The share of intervals that hold the truth, for each interval, kind and size, over all protocols."""
     found = []
     for (kind, _, animals, _), sets in rows.groupby(["kind", "signal", "animals", "protocol"], sort=False):
-        found += [{"kind": kind, "animals": animals} | row for row in hits(sets.copy())]
+        found += [{"kind": kind, "animals": animals} | row for row in hits(sets)]
     total = pd.DataFrame(found).groupby(["interval", "kind", "animals"], sort=False).sum()
     return total.assign(coverage=total["held"] / total["given"]).reset_index()
 

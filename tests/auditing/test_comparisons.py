@@ -17,7 +17,7 @@ def test_a_difference_of_means_is_no_bolder_than_the_paired_t_test_and_agrees_wi
     rng = np.random.default_rng(seed)
     hard = pd.Series(rng.uniform(0, 0.8, 20))
     first, second = hard + rng.normal(0.03, 0.05, 20), hard + rng.normal(0, 0.05, 20)
-    found, p = paired_difference((first, ONES), (second, ONES), ONES, 2000, 0)
+    found, p = paired_difference(first - second, ONES, 2000, 0)
     oracle = stats.ttest_rel(first, second)
     assert found.value == pytest.approx((first - second).mean())
     assert oracle.pvalue - 1e-9 <= p <= max(3 * oracle.pvalue, 0.02)
@@ -27,8 +27,8 @@ def test_a_difference_of_means_is_no_bolder_than_the_paired_t_test_and_agrees_wi
 
 def test_equal_models_and_a_handful_of_animals_give_no_winner():
     values = pd.Series(np.linspace(0.1, 0.5, 20))
-    assert paired_difference((values, ONES), (values, ONES), ONES, 100, 0)[1] == 1
-    assert paired_difference((values[:5] + 0.3, ONES[:5]), (values[:5], ONES[:5]), ONES[:5], 100, 0)[1] == 2 / 2**5
+    assert paired_difference(0 * values, ONES, 100, 0)[1] == 1
+    assert paired_difference(0.3 * ONES[:5], ONES[:5], 100, 0)[1] == 2 / 2**5
 
 
 def test_holm_s_method_on_a_worked_example():

@@ -1,73 +1,105 @@
-import runpy
-
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from verdict_rows import AT_CHANCE, COAT, HIGH, LOW, MIDDLE, NONE, row
 
-from helpers import ROOT, edit, write_photos
+from helpers import edit, photos_of, write_photos
 from jaguar_utils import lab
-from jaguar_utils.auditing import diagnostics
-from jaguar_utils.auditing.verdicts import flank_aware, relies_on
-from jaguar_utils.present.verdict_text import describe_verdicts
+from jaguar_utils.auditing.verdicts import VERDICTS, why_undetermined
+from jaguar_utils.models.callables import callable_model
 
-
-def row(identities=20, **estimates):
-    found = dict.fromkeys(diagnostics.COLUMNS, np.nan) | {"n_identities": identities}
-    leads = dict.fromkeys(("lead_full", "lead_foreground", "lead_inpainted"), (0, -0.02, 0.02))
-    for name, numbers in (leads | estimates).items():
-        found |= lab.Estimate(*numbers).columns(name)
-    return found
-
-
-LOW, MIDDLE, HIGH, SMALL_ANIMAL = (0.1, 0, 0.4), (0.5, 0.2, 0.6), (0.8, 0.6, 1), (0.1, 0, 0.7)
+UNSURE = (0.05, -0.1, 0.2)
 
 
 @pytest.mark.parametrize(
-    ("given", "verdict"),
+    ("figures", "verdict"),
     [
-        (row(scene_share=LOW, outline_share=LOW), "coat"),
-        (row(scene_share=LOW, outline_share=HIGH), "outline"),
-        (row(scene_share=LOW, outline_share=MIDDLE), "mixed"),
-        (row(scene_share=LOW, outline_share=SMALL_ANIMAL), "undetermined"),
-        (row(scene_share=LOW), "undetermined"),
-        (row(scene_share=MIDDLE), "mixed"),
-        (row(scene_share=HIGH), "scene"),
-        (row(scene_share=SMALL_ANIMAL, outline_share=LOW), "undetermined"),
-        (row(4, scene_share=HIGH), "undetermined"),
-        (row(), "nothing"),
-        (row(lead_foreground=(0.02, -0.02, 0.06)), "undetermined"),
+        (COAT, "coat"),
+        (COAT | {"scene_share": (0.32, 0.17, 0.47)}, "coat"),
+        (COAT | {"scene_share": (0.2, 0, 0.55)}, "undetermined"),
+        (COAT | {"pattern_share": MIDDLE}, "mixed"),
+        (COAT | {"pattern_share": LOW}, "outline"),
+        (COAT | {"pattern_share": LOW, "blur_agreement": 0.4}, "mixed"),
+        (COAT | {"pattern_share": LOW, "outline_share": LOW}, "coat"),
+        (COAT | {"pattern_share": (0.5, 0.1, 0.9)}, "undetermined"),
+        (COAT | {"n_identities": 4}, "undetermined"),
+        ({"scene_share": MIDDLE}, "mixed"),
+        ({"scene_share": HIGH}, "scene"),
+        ({"pattern_share": HIGH}, "undetermined"),
+        ({"pattern_share": HIGH, "lead_full": NONE, "lead_inpainted": NONE}, "coat"),
+        (AT_CHANCE, "nothing"),
+        (AT_CHANCE | {"lead_foreground": UNSURE}, "undetermined"),
     ],
 )
-def test_the_rules_of_reliance(given, verdict):
-    assert relies_on(given) == verdict
+def test_the_rules_of_reliance(figures, verdict):
+    assert row(**figures)["relies_on"] == verdict
 
 
 @pytest.mark.parametrize(
-    ("given", "verdict"),
+    ("figures", "verdict"),
     [
-        (row(flip_cost=HIGH, outline_share=LOW), "yes"),
-        (row(flip_cost=HIGH, outline_share=MIDDLE), "undetermined"),
-        (row(4, flip_cost=HIGH, outline_share=LOW), "undetermined"),
-        (row(flip_cost=(0.1, 0, 0.3), mirror_calibrated=HIGH), "no"),
-        (row(flip_cost=(0.1, 0, 0.3), mirror_calibrated=LOW), "undetermined"),
-        (row(flip_cost=LOW, mirror_calibrated=HIGH), "undetermined"),
-        (row(2, mirror_calibrated=(1, 1, 1)), "no"),
-        (row(mirror_calibrated=(0, 0, 0)), "undetermined"),
+        ({"flip_cost": HIGH}, "yes"),
+        ({"flip_cost": HIGH, "n_identities": 4}, "undetermined"),
+        ({"flip_cost": (0.24, 0.01, 0.47)}, "undetermined"),
+        ({"flip_cost": (0.1, 0, 0.2)}, "no"),
+        ({"flip_cost": (0.1, 0, 0.4)}, "undetermined"),
+        ({"flip_cost": LOW, "flip_cost_blurred": HIGH}, "no"),
+        ({"flip_cost": LOW, "flip_cost_blurred": HIGH, "outline_share": LOW}, "yes"),
+        ({"mirror_calibrated": (1, 1, 1), "n_identities": 2}, "no"),
+        (AT_CHANCE, "no"),
     ],
 )
-def test_the_rules_of_laterality(given, verdict):
-    assert flank_aware(given) == verdict
+def test_the_rules_of_laterality(figures, verdict):
+    assert row(**figures)["flank_aware"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("at_a_new_site", "verdicts"),
+    [
+        (COAT, ["coat", "yes"]),
+        (AT_CHANCE, ["scene", "no"]),
+        (AT_CHANCE | {"lead_foreground": UNSURE}, ["undetermined", "undetermined"]),
+        (AT_CHANCE | {"n_identities": 2}, ["coat", "yes"]),
+        (COAT | {"scene_share": MIDDLE}, ["mixed", "yes"]),
+    ],
+)
+def test_the_strictest_protocol_that_has_enough_animals_decides(at_a_new_site, verdicts):
+    judged = row(row(protocol="cross_site", **at_a_new_site), **COAT)
+    assert [judged[name] for name in VERDICTS] == verdicts
+
+
+SHARES = ("scene_share", "pattern_share", "outline_share", "flip_cost")
+
+
+@given(st.lists(st.floats(0, 1), min_size=4, max_size=4), st.floats(0, 0.5))
+def test_a_verdict_is_undetermined_only_for_lack_of_animals_and_as_many_as_it_asks_for_decide_it(values, reach):
+    def judged(animals):
+        margin = reach * np.sqrt(20 / animals)
+        shares = {name: (value, value - margin, value + margin) for name, value in zip(SHARES, values, strict=True)}
+        return row(n_identities=animals, **shares)
+
+    for name in VERDICTS:
+        if judged(20)[name] == "undetermined":
+            needed = why_undetermined(judged(20), [], name).values["needed"]
+            assert judged(needed + 1)[name] != "undetermined"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [3, 4])
-def test_planted_models_get_their_verdicts(seed):
-    table = runpy.run_path(ROOT / "benchmarks/verdicts.py")["judged"](seed, controls=False)
-    # The demo's scenes tell so little across encounters that the rules may give no answer there.
-    excused = (table["model"] == "scene reader") & (table["protocol"] == "cross_encounter") & ~table["wrong"]
-    assert len(table) == 9
-    assert table.loc[~table["right"] & ~excused, ["model", "relies_on", "flank_aware"]].to_numpy().tolist() == []
+def test_the_simulator_s_planted_models_get_their_verdicts():
+    planted = lab.planted_models()
+    del planted["coat and scene reader"]
+    photos = lab.open_photos(lab.load_study("demo", seed=3, inpainter="telea"))
+    table = lab.diagnose(list(planted.values()), photos).table.query("protocol == 'paper'")
+    assert table.set_index("model")[list(VERDICTS)].T.to_dict("list") == {
+        "coat reader": ["coat", "yes"],
+        "scene reader": ["scene", "no"],
+        "outline reader": ["outline", "no"],
+        "flip-blind reader": ["coat", "no"],
+        "noise": ["nothing", "no"],
+    }
 
 
 def seen(frames):
@@ -89,18 +121,17 @@ def coat_or_else_scene(frames):
     return np.hstack([coat(frames) * has_coat, scene(frames) * ~has_coat])
 
 
-@pytest.mark.parametrize("controls", [False, True])
-def test_holding_identity_is_told_from_being_relied_on(quick_audit, tmp_path, controls):
+def test_holding_identity_is_told_from_being_relied_on(quick_audit, tmp_path):
     manifest = write_photos(tmp_path / "home", animals=6, encounters=6, burst=1, scene="animal")
     edit(manifest, lambda table: table.drop(columns="site"))
-    table = quick_audit(manifest, {"scene": scene, "either": coat_or_else_scene}, controls=controls)
+    table = quick_audit(manifest, {"scene": scene, "either": coat_or_else_scene}, controls=True)
     table = table.query("protocol == 'cross_encounter'")
     assert table["map_inpainted"].min() > 0.9
-    assert table["relies_on"].tolist() == ["scene", "coat" if controls else "undetermined"]
-    assert set(table["scene_share_from"]) == {"swap" if controls else "leads"}
-    if controls:
-        assert table[["scene_follow_rate", "animal_follow_rate"]].to_numpy() == pytest.approx(np.eye(2), abs=0.2)
-        assert table["swap_gap"].iloc[0] > 0.7 and table["swap_gap"].iloc[1] == 0
+    assert table["relies_on"].tolist() == ["scene", "coat"]
+    assert table["scene_share"].tolist() == pytest.approx([1, 0], abs=0.1)
+    assert table[["scene_follow_rate", "animal_follow_rate"]].to_numpy() == pytest.approx(np.eye(2), abs=0.2)
+    assert table["swap_gap"].iloc[0] > 0.7 and table["swap_gap"].iloc[1] == 0
+    assert table["cmc_1_pasted_back"].tolist() == table["cmc_1_full"].tolist()
 
 
 @pytest.mark.parametrize("sided", [True, False])
@@ -126,10 +157,15 @@ def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(quick_audi
 
     table = quick_audit(manifest, {"facing": facing, "coat": middle}).query("protocol == 'cross_encounter'")
     assert table["mirror_query_ratio"].max() < 0.5
-    assert table["flank_aware"].tolist() == ["undetermined", "yes"]
+    assert table["flank_aware"].tolist() == ["no", "yes"]
 
 
-def test_a_model_that_only_finds_bursts_is_said_to_find_them_by_their_scene(quick_audit, tmp_path):
+def test_a_model_that_only_finds_bursts_cannot_match_and_gets_no_suspects(tmp_path):
     manifest = write_photos(tmp_path / "bursts", animals=12, encounters=2)
-    (found,) = describe_verdicts(quick_audit(manifest, {"mine": scene}))
-    assert found.reliance[0].startswith("With all photos, bursts included, it relies on the background. With bursts")
+    photos = photos_of(manifest, frame_size=96, resamples=200, inpainter="telea")
+    diagnosis = lab.diagnose([callable_model("mine", scene, 96)], photos)
+    assert diagnosis.table["relies_on"].tolist() == ["scene", "nothing"]
+    assert diagnosis.suspects.empty
+    said = lab.verdict_notes(diagnosis.table)[0]
+    assert "cannot match these animals across encounters" in said
+    assert "the background alone finds the right animal 100% of the time" in said

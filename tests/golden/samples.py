@@ -44,6 +44,7 @@ from jaguar_utils.imaging.dinov2 import load_dinov2
 from jaguar_utils.imaging.facing import describe_facing
 from jaguar_utils.imaging.frames import IMAGENET
 from jaguar_utils.imaging.inpaint import INPAINTERS
+from jaguar_utils.imaging.variants import blurred_variants
 from jaguar_utils.manifest.inline_masks import inline_mask_file
 from jaguar_utils.models.architectures import LOADERS
 from jaguar_utils.models.base import Features
@@ -53,6 +54,7 @@ from jaguar_utils.models.networks import network_model
 from jaguar_utils.models.registry import MODELS, UNTRAINED
 from jaguar_utils.photos.auto_masks import detect_animals, segment_photo
 from jaguar_utils.photos.frame_stats import frame_stats
+from jaguar_utils.photos.pastes import describe_light
 from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.present import thesis
 from jaguar_utils.present.mask_sheet import cards
@@ -246,10 +248,17 @@ def variants(folder):
             every = {name: lab.Pictures(shown, make) for name, make in lab.variants(shown.study).items()}
             every["mosaic"] = lab.mosaics(shown)
             every["sham"], every["swap"] = lab.sham_holes(shown, [2, 0, 0]), lab.background_swaps(shown, [2, 0, 1])
+            every["pasted"] = lab.pasted_pictures(shown, [0, 1, 2], [2, 0, 1])
+            every |= {name: lab.Pictures(shown, make) for name, make in blurred_variants(shown.study).items()}
             for name, pictures in every.items():
                 yield label + name, joined(pictures[index] for index in range(3))
                 assert pictures.digests == [store.digest(pictures[index]) for index in range(3)]
         yield "wide dilation", lab.variants(photos.study.replace(dilation=50))["inpainted"](frame(0))
+
+
+@sample("light")
+def light(folder):
+    yield from describe_light(frame(0)).items()
 
 
 def segmented(name, save, folder):

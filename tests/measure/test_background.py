@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from helpers import sklearn_map
-from jaguar_utils.measure.background import bounded_scene_share, clipped_share, corrected_ratio, rank_agreement
+from jaguar_utils.measure.background import clipped_share, corrected_ratio, rank_agreement
 from jaguar_utils.measure.chance import PermutationTest, permutation_test, shuffled_identities
 from jaguar_utils.measure.protocols import Protocol, protocols
 from jaguar_utils.measure.swaps import draw_donors, swap_table
@@ -75,20 +75,6 @@ def test_agreement_is_scipy_s_rho_among_other_animals():
     rho = [spearmanr(first[q, WHO[q] != WHO], second[q, WHO[q] != WHO]).statistic for q in range(120)]
     assert rank_agreement(first, second, WHO).tolist() == pytest.approx(pd.Series(rho).groupby(WHO).mean().tolist())
     assert rank_agreement(first, np.ones((120, 120)), WHO).tolist() == [0] * 10
-
-
-@pytest.mark.parametrize(
-    ("above_chance", "expected"),
-    [
-        ((0.4, 0.4, 0), (0, 0, 0)),
-        ((0.4, 0, 0.4), (1, 1, 1)),
-        ((0.4, 0.4, 0.4), (0.5, 0, 1)),
-        ((0.4, 0.3, 0.2), (0.4, 0.25, 0.5)),
-    ],
-)
-def test_without_a_swap_the_scene_s_share_is_only_bounded(above_chance, expected):
-    found = bounded_scene_share(*(pd.Series([value] * 10) for value in above_chance), 100)
-    assert (found.value, found.low, found.high) == pytest.approx(expected)
 
 
 def test_a_share_of_noise_is_withheld():
@@ -173,3 +159,37 @@ def test_nan_on_the_diagonal_changes_no_null():
     expected = permutation_test(scores, protocol)
     np.fill_diagonal(scores, np.nan)
     np.testing.assert_allclose(permutation_test(scores, protocol).shuffled_maps, expected.shuffled_maps)
+
+
+@pytest.mark.parametrize("name", ["paper", "cross_encounter"])
+def test_the_null_of_the_top_match_equals_scoring_each_shuffle_afresh(name):
+    protocol = protocols(LABELS.iloc[:36])[name]
+    scores = np.random.default_rng(2).integers(40, size=(36, 36))
+
+    def afresh(who):
+        hits = {}
+        for query, own in enumerate(who):
+            ranked = (who != own) | (protocol.groups != protocol.groups[query])
+            if own in who[ranked]:
+                top = scores[query, ranked] == scores[query, ranked].max()
+                hits.setdefault(own, []).append((who[ranked][top] == own).all())
+        return np.mean([np.mean(theirs) for theirs in hits.values()])
+
+    test = permutation_test(scores, protocol, permutations=10).top_match
+    assert test.observed.mean() == pytest.approx(afresh(protocol.codes))
+    assert test.shuffled_maps == pytest.approx([afresh(who) for who in shuffled_identities(protocol, 10, 0)])
+
+
+def test_a_matcher_whose_only_signal_is_its_top_match_is_above_chance():
+    """Every second query has one sure match. Its animal's other photos come last, so mAP is under chance."""
+    scores = np.random.default_rng(0).random((144, 144)) - np.equal.outer(ANIMAL, ANIMAL)
+    queries = np.arange(0, 144, 2)
+    scores[queries, 12 * ANIMAL[queries] + (queries + 6) % 12] = 9
+    test = permutation_test(scores, protocols(LABELS)["cross_encounter"])
+    assert (test.p > 0.05, test.clear(1000)) == (True, True)
+
+
+def test_noise_is_seldom_above_chance():
+    protocol = protocols(LABELS.iloc[:72])["cross_encounter"]
+    tests = [permutation_test(scores_from(ENCOUNTER[:72], 1, seed), protocol) for seed in range(60)]
+    assert sum(test.clear(300) for test in tests) <= 2

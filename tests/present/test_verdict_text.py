@@ -1,109 +1,64 @@
-import numpy as np
+import re
+
 import pandas as pd
 import pytest
+from verdict_rows import AT_CHANCE, COAT, HIGH, LOW, MIDDLE, row
 
-from jaguar_utils import lab
-from jaguar_utils.auditing import diagnostics
-from jaguar_utils.auditing.verdicts import flank_aware, relies_on
 from jaguar_utils.present.verdict_text import describe_verdicts
 
-LOW, MIDDLE, HIGH, NONE = (0.1, 0, 0.2), (0.5, 0.4, 0.6), (0.8, 0.7, 0.9), (0, -0.02, 0.02)
-SWAPPED = {"swap_gap": LOW, "scene_share_from": "swap", "swap_near_rate": 0}
-COAT, SCENE = {"scene_share": LOW, "outline_share": LOW}, {"scene_share": HIGH}
+FAILS_AT_SITES = row(protocol="cross_site", **AT_CHANCE)
+MIXED_AT_SITES = row(protocol="cross_site", scene_share=MIDDLE)
+CASES = {
+    "coat": ([], COAT, "coat"),
+    "outline": ([], COAT | {"pattern_share": LOW}, "outline"),
+    "pattern and outline": ([], COAT | {"pattern_share": MIDDLE}, "mixed"),
+    "large patches": ([], COAT | {"pattern_share": LOW, "outline_share": LOW, "flip_cost_blurred": HIGH}, "coat"),
+    "animal and scene": ([], {"scene_share": MIDDLE}, "both"),
+    "mixed at a new site": ([MIXED_AT_SITES], COAT, "both"),
+    "scene": ([], {"scene_share": HIGH}, "scene"),
+    "a camera's light": ([FAILS_AT_SITES], COAT, "place"),
+    "at chance": ([], AT_CHANCE, "nothing"),
+    "few animals": ([], {"n_identities": 3}, "undetermined"),
+    "no dates": ([], COAT | {"needs_dates": True, "bg_fg": 0.2, "bg_fg_by_visit": 1.4}, "undetermined"),
+    "blank": ([], {"lead_inpainted": ()}, "undetermined"),
+    "old export": ([], {"map_blurred": ()}, "undetermined"),
+}
 
 
-def row(**given):
-    """A row of `diagnostics.csv`. A tuple is a value with its interval."""
-    found = dict.fromkeys(diagnostics.COLUMNS, np.nan)
-    usual = {"model": "mine", "protocol": "cross_encounter", "n_identities": 20, "scene_share_from": "leads"}
-    above_chance = {"lead_full": MIDDLE, "lead_foreground": LOW, "lead_inpainted": LOW}
-    for name, value in (usual | above_chance | given).items():
-        found |= lab.Estimate(*value).columns(name) if isinstance(value, tuple) else {name: value}
-    found |= {f"above_chance_{name}": found[f"lead_{name}_low"] > 0 for name in ("full", "foreground", "inpainted")}
-    return found | {"relies_on": relies_on(found), "flank_aware": flank_aware(found)}
+def described(*stricter, **figures):
+    judged = row(*stricter, **figures)
+    table = pd.DataFrame([judged, *stricter, row(protocol="paper")]).drop_duplicates("protocol")
+    (verdict,) = describe_verdicts(table)
+    return verdict
 
 
-def described(*rows, encounters_from="given"):
-    table = pd.DataFrame([*rows, rows[0] | {"protocol": "paper"}]).drop_duplicates("protocol")
-    (found,) = describe_verdicts(table.assign(encounters_from=encounters_from))
-    assert "nan" not in " ".join([*found.reliance, *found.flanks, *found.caveats])
-    return found
+@pytest.mark.parametrize(("stricter", "figures", "cue"), CASES.values(), ids=CASES)
+def test_each_verdict_has_its_cue_and_whole_sentences(stricter, figures, cue):
+    verdict = described(*stricter, **figures)
+    assert verdict.cue == cue
+    for part in ("reliance", "flanks", "evidence"):
+        assert not re.search(r"nan|not measured| [.,]|[^.]$", verdict.says(part))
 
 
-@pytest.mark.parametrize(
-    ("scene", "outline", "headline"),
-    [
-        (LOW, LOW, "It relies on the coat."),
-        (LOW, HIGH, "It relies on the outline."),
-        (HIGH, LOW, "It relies on the background."),
-        (LOW, MIDDLE, "It relies on both the coat and the outline."),
-        (MIDDLE, LOW, "It relies on both the coat and the background."),
-        (MIDDLE, MIDDLE, "It relies on the coat, outline and background."),
-        (MIDDLE, HIGH, "It relies on both the outline and the background."),
-        (MIDDLE, (0.1, 0, 0.9), "It relies on both the animal and the background."),
-        (MIDDLE, (), "It relies on both the animal and the background."),
-    ],
-)
-def test_the_headline_names_what_the_model_uses(scene, outline, headline):
-    said = described(row(scene_share=scene, outline_share=outline)).reliance
-    assert (said[0], said[-1]) == (headline, "With 20 animals, the 95% intervals allow no other verdict.")
+def test_no_two_verdicts_are_said_alike():
+    assert len({described(*stricter, **figures).says("reliance") for stricter, figures, _ in CASES.values()}) == len(
+        CASES
+    )
 
 
-@pytest.mark.parametrize(
-    ("given", "reason"),
-    [
-        ({"n_identities": 8}, "of its mAP above chance on cut-outs."),  # the limits say that they are few
-        ({"outline_share": (0.1, 0, 0.4)}, "it could instead rely on both the coat and the outline."),
-        ({"scene_share": (0.1, 0, 0.4)}, "it could instead rely on both the animal and the background."),
-    ],
-)
-def test_an_uncertain_verdict_says_so_in_its_first_sentence_and_then_why(given, reason):
-    headline, *rest = described(row(**COAT | given)).reliance
-    assert headline == "It probably relies on the coat."
-    assert reason in rest[-1]
+def test_the_figure_and_its_interval_come_before_the_word():
+    verdict = described(**COAT)
+    assert re.search(r"10% \[0%, 25%\].*80% \[65%, 95%\].* the coat\.$", verdict.says("reliance"))
+    assert re.search(r"80% \[65%, 95%\].* can tell", verdict.says("flanks"))
 
 
-@pytest.mark.parametrize(
-    ("given", "sentence"),
-    [
-        (COAT | {"n_identities": 4}, "A verdict needs at least 5 animals"),
-        ({"lead_inpainted": ()}, "not clear what it relies on. The backgrounds are blank."),
-        (dict.fromkeys(("lead_full", "lead_foreground", "lead_inpainted"), NONE), "at most 0.020 above chance"),
-        ({"swap_gap": LOW}, "The background swap was too imprecise to give an answer."),
-        (COAT | {"swap_gap": LOW}, "too imprecise to confirm the verdict"),
-        (COAT | {"lead_full": NONE}, "On whole photos it is not clearly above chance"),
-        (COAT | {"bg_fg_corrected": MIDDLE}, "the corrected BG/FG is 0.50"),
-        (SCENE | SWAPPED, "Another animal's background takes away 80% [70%, 90%] of its mAP above chance."),
-        (SCENE | SWAPPED | {"swap_gap": HIGH, "swap_near_rate": 0.5}, "50% of the animals' own backgrounds"),
-        (SCENE | {"lead_inpainted": HIGH, "map_inpainted": 0.9, "map_mosaic": LOW}, "falls from 0.90 to 0.10"),
-        (COAT | {"flip_cost": HIGH}, "It can tell the left flank from the right."),
-        (COAT | {"flip_cost": LOW, "mirror_calibrated": HIGH}, "It cannot tell the left flank from the right."),
-        ({"flip_cost": HIGH, "outline_share": HIGH}, "turns the outline round, which could explain the loss."),
-    ],
-)
-def test_the_evidence_and_what_weakens_it_are_given(given, sentence):
-    found = described(row(**given))
-    assert sentence in " ".join([*found.reliance, *found.flanks, *found.caveats])
+def test_both_readings_of_undated_photos_are_given():
+    assert re.search("0.20 .* 1.40", described(**CASES["no dates"][1]).says("evidence"))
 
 
-def test_a_protocol_that_disagrees_is_named_in_words_and_only_once():
-    paper, sites = row(protocol="paper", **SCENE), row(protocol="cross_site", flip_cost=HIGH, **COAT | SWAPPED)
-    found = described(row(**COAT | SWAPPED), paper | {"swap_gap": 0}, sites)
-    assert found.caveats == ["With all photos, bursts included, it relies on the background."]
-    assert found.flanks[-1] == "Across sites, it can tell the left flank from the right."
-    assert "bursts left out" not in str(described(row(), paper, encounters_from="appearance"))
-
-
-@pytest.mark.parametrize(
-    ("given", "encounters_from"),
-    [
-        ({}, "appearance"),
-        ({"protocol": "paper"}, ""),
-        ({"n_copies": 10, "n_queries": 100}, "given"),
-        ({"batch_effect": 0.5}, "given"),
-    ],
-)
-def test_less_information_never_gives_a_certain_verdict(given, encounters_from):
-    found = described(row(**COAT | SWAPPED | given, flip_cost=HIGH), encounters_from=encounters_from)
-    assert all("probably" in said for said in (found.reliance[0], found.flanks[0], found.knows_flanks))
-    assert "allow no other verdict" not in " ".join(found.reliance)
+@pytest.mark.parametrize("weakness", [{"encounters_from": "appearance"}, {"protocol": "paper"}, {"n_identities": 8}])
+def test_less_information_never_gives_a_certain_verdict(weakness):
+    for figures, hedged in ((COAT, False), (COAT | weakness, True)):
+        verdict = described(**figures)
+        said = verdict.says("reliance"), verdict.says("flanks"), verdict.knows_flanks
+        assert ["probably" in text for text in said] == [hedged] * 3
