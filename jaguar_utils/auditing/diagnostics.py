@@ -73,7 +73,7 @@ COLUMNS = _columns("""
     inpainter equalised n_trained_on batch_effect encounters_from n_inferred_sides n_copies
     lead_full± lead_foreground± lead_inpainted± scene_share± outline_share± flip_cost±
     scene_share_from relies_on flank_aware above_chance_full above_chance_foreground above_chance_inpainted
-    animal_pull± scene_pull± cmc_1_stranger_scene± animals_needed map_blurred± pattern_share± flip_cost_blurred±
+    animal_pull± scene_pull± cmc_1_stranger_scene± animals_needed map_blurred± pattern_share± flip_loss±
     blur_agreement n_cropped map_uncropped± cmc_1_uncropped± bg_fg_by_visit scene_share_by_visit needs_dates
 """)
 CONTROL_COLUMNS = _columns("""
@@ -191,7 +191,7 @@ class _Measures:
         lead = ranked["foreground"].ap - ranked["foreground"].chance
         self.by_identity.update(flip_loss=sharp, flip_loss_blurred=blurred, flip_lead=lead)
         self.columns["flip_cost"] = clipped_share(sharp - blurred, lead, *self.draws)
-        self.columns["flip_cost_blurred"] = clipped_share(blurred, lead, *self.draws)
+        self.columns["flip_loss"] = clipped_share(sharp, lead, *self.draws)
 
     def shares(self) -> None:
         """Each variant's mAP above chance, and how much of a cut-out's is its outline's, pattern's and flank's."""
@@ -291,11 +291,13 @@ def pictures_shown(
 
 def _scores(model: Model, pictures: Mapping[str, Pictures]) -> tuple[Scores, Columns]:
     """Each variant's scores, and the columns that describe the model itself."""
-    names = progress(pictures, f"{model.name}, all variants", unit="variant")
+    has_newer = all(model.can_embed(pictures[name]) for name in pictures if name in NEWER)
+    wanted = [name for name in pictures if has_newer or name not in NEWER]
+    names = progress(wanted, f"{model.name}, all variants", unit="variant")
     features = {name: model.embed(pictures[name]) for name in names}
     scores = {name: model.score(features[name], features[GALLERIES.get(name, name)]) for name in features}
     model_checks.refuse_tied(model, features)
-    return scores, {"batch_effect": model_checks.batch_effect(model, pictures["full"], features["full"])}
+    return scores, {"batch_effect": features["full"].batch_effect}
 
 
 def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors | None, **known: Any) -> list[Columns]:

@@ -10,7 +10,6 @@ from jaguar_utils.measure.matrix import iter_rows
 from jaguar_utils.models.base import MAX_BATCH_EFFECT, Features, Model
 from jaguar_utils.models.loading import missing_models
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue, note, warning
 from jaguar_utils.runtime.model_names import split_label
@@ -43,11 +42,6 @@ def refuse_tied(model: Model, features: Mapping[str, Features]) -> None:
     else:
         return
     raise UserError(f"The model {model.name!r} {problem}. {fix}")
-
-
-def batch_effect(model: Model, pictures: Pictures, features: Features) -> float:
-    """How far a function's vectors move in another batch. It is NaN for any other model."""
-    return features.batch_effect
 
 
 def unstable_batches(model: str, effect: float) -> Iterator[Issue]:

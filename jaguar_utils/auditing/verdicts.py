@@ -20,8 +20,8 @@ MIN_IDENTITIES = 5
 THIRD = 1 / 3
 MARGIN = 1 / 6  # how far an interval may reach past its value's third: to the middle of the next one
 FLIP_COST = 0.2  # from this, a model knows its flanks
-FLIP_MARGIN = 0.1
-WEAK = 0.15  # a model that is at chance is said to match nothing if its mAP is clearly no further above chance
+FLIP_LEAST, FLIP_MOST = 0.1, 0.3  # how far its interval may reach for a yes, and for a no
+WEAK = 0.25  # a model that is at chance is said to match nothing if its mAP is clearly no further above chance
 PRECISION = 0.1  # the half-width of an interval that `animals_needed` aims at
 SAME_RANKING = 0.8  # Spearman's rho, whose square is about two thirds
 FLIP_BLIND = 0.95  # calibrated mirror similarity
@@ -85,18 +85,18 @@ def relies_on(row: Row) -> str:
 
 
 def reads_large_patches(row: Row) -> bool:
-    """Whether a flip costs much even on blurred cut-outs, and not by their outline. The pattern is then not gone."""
-    return bool(row["flip_cost_blurred"] > 1 / 2 and row["outline_share"] < THIRD)
+    """Whether a flip costs much that neither the outline nor what the blur removes is shown to explain."""
+    return bool(row["flip_loss"] > 1 / 2 and row["outline_share"] < THIRD and not row["flip_cost_low"] > FLIP_LEAST)
 
 
 def flank_aware(row: Row) -> str:
     """`yes`, `no` or `undetermined`, from one protocol's figures. A comparison with an empty cell is false."""
     if row["n_identities"] >= MIN_IDENTITIES:
-        if row["flip_cost"] >= FLIP_COST and row["flip_cost_low"] > FLIP_COST - FLIP_MARGIN:
+        if row["flip_cost"] >= FLIP_COST and row["flip_cost_low"] > FLIP_LEAST:
             return "yes"
         if reads_large_patches(row):
-            return "yes" if row["flip_cost_blurred_low"] > THIRD and row["outline_share_high"] < THIRD else UNDETERMINED
-        if row["flip_cost"] < FLIP_COST and row["flip_cost_high"] < FLIP_COST + FLIP_MARGIN:
+            return "yes" if row["flip_loss_low"] > THIRD and row["outline_share_high"] < THIRD else UNDETERMINED
+        if row["flip_cost"] < FLIP_COST and row["flip_cost_high"] < FLIP_MOST:
             return "no"
     return "no" if row["mirror_calibrated_low"] >= FLIP_BLIND or fails(row, "foreground") else UNDETERMINED
 
@@ -105,6 +105,8 @@ def readings_differ(row: Row, by_visit: Row) -> bool:
     """Whether the verdict would be another if photos that look alike were separate visits to one camera."""
     if relies_on(row) == "nothing":
         return can_match(by_visit)
+    if row["n_identities"] < MIN_IDENTITIES:
+        return bool(by_visit["n_identities"] >= MIN_IDENTITIES)
     return bool(
         by_visit["scene_share_low"] > row["scene_share"] and third(row, "scene_share") != third(by_visit, "scene_share")
     )
@@ -143,7 +145,7 @@ def _animals_for(row: Row, name: str, margin: float) -> int:
 def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
     """What `relies_on` or `flank_aware` lacks. As a rule that is animals, and then it says how many."""
     of_flanks = verdict == "flank_aware"
-    if row["needs_dates"] and not of_flanks:
+    if row["needs_dates"]:
         return note("needs_dates")
     if math.isnan(row["lead_inpainted"]) and not of_flanks:
         return note("needs_backgrounds")
@@ -156,7 +158,7 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
     if not above_chance(row) and (of_flanks or third(row, "scene_share") == 0 or math.isnan(row["scene_share"])):
         needed = _animals_for(row, "lead_foreground", WEAK / 2)
     elif of_flanks:
-        needed = _animals_for(row, "flip_cost_blurred" if reads_large_patches(row) else "flip_cost", FLIP_MARGIN)
+        needed = _animals_for(row, "flip_loss" if reads_large_patches(row) else "flip_cost", PRECISION)
     else:
         needed = _animals_for(row, "scene_share" if third(row, "scene_share") is None else "pattern_share", PRECISION)
     return note(

@@ -20,6 +20,7 @@ from jaguar_utils.runtime.issues import Issue, fault, note
 COPY_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
 FRAME_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
 MIN_COLOUR = 0.6  # the likeness of two copies' coats, and of their scenes
+SAME_VIEW = 0.997  # the correlation of two copies' thumbnails
 VISIT = ["encounter", "encounter_source", "site", "visit"]
 
 
@@ -66,7 +67,11 @@ def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
     originals = np.where(originals < len(table), originals, table.index)
     # A hash is blind to colour, and the same for all plain pictures.
     likeness = [np.einsum("ij,ij->i", part, part[originals], dtype=np.float32) for part in (looks.coat, looks.scene)]
-    return np.where(np.min(likeness, axis=0) > MIN_COLOUR, originals, table.index)
+    # Nor does it see the small changes between two visits to a fixed camera.
+    views = looks.view - looks.view.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float32)
+    views /= np.sqrt((views**2).sum(axis=(1, 2, 3), keepdims=True)).clip(min=1)
+    same_view = np.max([(views * view[originals]).sum(axis=(1, 2, 3)) for view in (views, views[:, :, ::-1])], axis=0)
+    return np.where((np.min(likeness, axis=0) > MIN_COLOUR) & (same_view > SAME_VIEW), originals, table.index)
 
 
 def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> tuple[pd.DataFrame, list[Issue]]:

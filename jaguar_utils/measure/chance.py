@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, in_one_pass, sorted_block
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, Step, as_ranked, in_one_pass, sorted_block
 from jaguar_utils.measure.protocols import UNKNOWN, Protocol
 from jaguar_utils.measure.retrieval import Ranking, ranking_step
 from jaguar_utils.measure.statistics import RESAMPLES, TAILS, Estimate, mean_interval, resampled_means
@@ -94,7 +94,7 @@ def _null_step(protocol: Protocol, shuffled: NDArray[np.intp], seed: int) -> Ste
     draws = np.random.default_rng([seed, 4]).random(shuffled.shape[::-1], np.float32)
 
     def step(scores: LazyMatrix, block: slice) -> NDArray[np.float64]:
-        rows, ordered = sorted_block(scores, block, np.zeros((1, len(groups)), bool))
+        rows, ordered = sorted_block(as_ranked(scores, protocol.exclude), block, np.zeros((1, len(groups)), bool))
         if np.isnan(ordered[:, -1]).any():  # where a pair is never ranked, as on the diagonal
             rows = np.where(np.isnan(rows), -np.inf, rows)
             ordered = np.sort(rows)

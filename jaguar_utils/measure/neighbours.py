@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaguar_utils.measure.hashes import bits_between, close_pairs, packed
-from jaguar_utils.measure.matrix import Matrix, iter_rows
+from jaguar_utils.measure.matrix import Matrix, as_ranked, iter_rows
 from jaguar_utils.measure.retrieval import average_precision, identity_codes
 
 
@@ -30,7 +30,9 @@ def hard_cases(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = N
     n = len(codes)
     excluded = repeat(np.zeros(n, bool), n) if exclude is None else iter_rows(exclude, n, "exclude")
     cases = []
-    for query, (row, leaves) in enumerate(zip(iter_rows(scores, n, "scores"), excluded, strict=True)):
+    for query, (row, leaves) in enumerate(
+        zip(iter_rows(as_ranked(scores, exclude), n, "scores"), excluded, strict=True)
+    ):
         ranked = np.logical_not(leaves) & (np.arange(n) != query)
         matches = np.flatnonzero(ranked & (codes == codes[query]))
         others = np.flatnonzero(ranked & (codes != codes[query]))

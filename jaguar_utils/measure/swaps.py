@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.measure.matrix import LazyMatrix, Matrix, iter_rows
+from jaguar_utils.measure.matrix import LazyMatrix, Matrix, as_ranked, iter_rows
 from jaguar_utils.measure.protocols import UNKNOWN, Protocol, may_share
 from jaguar_utils.measure.retrieval import average_precision, chance_precision, per_identity
 
@@ -95,8 +95,9 @@ def swap_table(own: Matrix, stranger: Matrix, protocol: Protocol, donors: Donors
     exclude = _exclude_with_donors(protocol, donors.own, donors.stranger)
     follows = np.full((3, n), np.nan)
     # For the top match, each animal loses one group. With the own donor's too, the query's would lose two.
-    excluded = iter_rows(_exclude_with_donors(protocol, donors.stranger), n, "exclude")
-    for query, (row, leaves) in enumerate(zip(iter_rows(stranger, n, "stranger"), excluded, strict=True)):
+    excluded = _exclude_with_donors(protocol, donors.stranger)
+    rows = iter_rows(as_ranked(stranger, excluded), n, "stranger")
+    for query, (row, leaves) in enumerate(zip(rows, iter_rows(excluded, n, "exclude"), strict=True)):
         scene, animal = (codes[~leaves] == codes[photo] for photo in (donors.stranger[query], query))
         if scene.any() and animal.any():
             top = row[~leaves] == row[~leaves].max()

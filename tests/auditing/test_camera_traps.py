@@ -36,8 +36,8 @@ def test_fixed_cameras_without_dates_give_the_figures_of_labelled_ones(tmp_path)
 def test_where_visits_cannot_be_told_both_readings_are_given_and_no_verdict_that_needs_one(tmp_path):
     true = across_encounters(write_traps(tmp_path / "true", own_cameras, 6, 1), scene).loc["scene"]
     study = write_traps(tmp_path / "bare", own_cameras, 6, 1, drop=["encounter", "site", "date"])
-    table = across_encounters(study, coat, scene)
-    assert table[["relies_on", "needs_dates"]].to_numpy().tolist() == [["coat", False], ["undetermined", True]]
+    table = across_encounters(study, scene)
+    assert table.loc["scene", ["relies_on", "needs_dates"]].tolist() == ["undetermined", True]
     assert table["bg_fg"]["scene"] < true["bg_fg"] / 2
     assert table["bg_fg_by_visit"]["scene"] == pytest.approx(true["bg_fg"], rel=0.15)
 

@@ -12,7 +12,11 @@ CASES = {
     "coat": ([], COAT, "coat"),
     "outline": ([], COAT | {"pattern_share": LOW}, "outline"),
     "pattern and outline": ([], COAT | {"pattern_share": MIDDLE}, "mixed"),
-    "large patches": ([], COAT | {"pattern_share": LOW, "outline_share": LOW, "flip_cost_blurred": HIGH}, "coat"),
+    "large patches": (
+        [],
+        COAT | {"pattern_share": LOW, "outline_share": LOW, "flip_loss": HIGH, "flip_cost": LOW},
+        "coat",
+    ),
     "animal and scene": ([], {"scene_share": MIDDLE}, "both"),
     "mixed at a new site": ([MIXED_AT_SITES], COAT, "both"),
     "scene": ([], {"scene_share": HIGH}, "scene"),
@@ -41,9 +45,8 @@ def test_each_verdict_has_its_cue_and_whole_sentences(stricter, figures, cue):
 
 
 def test_no_two_verdicts_are_said_alike():
-    assert len({described(*stricter, **figures).says("reliance") for stricter, figures, _ in CASES.values()}) == len(
-        CASES
-    )
+    said = {described(*stricter, **figures).says("reliance") for stricter, figures, _ in CASES.values()}
+    assert len(said) == len(CASES)
 
 
 def test_the_figure_and_its_interval_come_before_the_word():

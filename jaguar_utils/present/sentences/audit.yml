@@ -71,8 +71,8 @@ trained_on_photos: >-
   scores are too high. Use other photos.
 other_equalise: "{{ model }} was trained with `equalise: {{ equalised | lower }}`. Test it with the same setting."
 batch_effect: >-
-  {{ model }} gives a picture another vector when it is in another batch, so its figures are unreliable. Turn off dropout
-  and other randomness, and take no mean or norm over a batch: call .eval().
+  {{ model }} gives a picture another vector when it is in another batch, so it was given one picture at a time. If it
+  should not do that, call .eval(), take no mean or norm over a batch, and audit it again.
 mixed_precision: Mixed precision was requested, which can change the figures slightly.
 
 # One row of diagnostics.csv

@@ -4,7 +4,7 @@ needs_animals: >-
   {{ "is" if animals == 1 else "are" }} too few to tell {{ "whether it knows its flanks" if of_flanks else "what it goes by" }}.
   About {{ needed | thousands }} would do.
 needs_dates: >-
-  These photos cannot tell what it goes by. Some look alike, and may be bursts or separate visits to a fixed camera, and
+  These photos cannot tell. Some look alike, and may be bursts or separate visits to a fixed camera, and
   the answer depends on which. Give each photo a `date` or an `encounter`.
 needs_backgrounds: What it goes by cannot be tested on blank backgrounds. Use the photos as they were taken.
 needs_new_export: A verdict needs pictures that this export lacks. Run `jaguar export` again, and embed its pictures.
