@@ -68,7 +68,7 @@ def audit(
         models: A list, or a dictionary that labels them. Each is a name, a file such as `best.pth:resnet18`, a folder,
             a torch module, or a function from whole frames, RGB uint8 (n, 448, 448, 3), to vectors (n, d). If none
             is given, a study's own `models` are used.
-        inpainter: What fills the hole where the animal was (telea).
+        inpainter: What fills the hole where the animal was (patches).
         controls: Whether to add the columns that cost extra passes, such as the background swap.
         split: Use only the photos with this `split`, or "all" (the test photos if there are training photos too).
         seed, device, precision: The seed of everything random (0); cpu, cuda or mps (auto); mixed for a GPU (full).

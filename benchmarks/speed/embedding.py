@@ -14,7 +14,7 @@ from benchmarks.speed.harness import Bench, afresh, timed
 from benchmarks.speed.sets import paper_sized
 from jaguar_utils import lab
 from jaguar_utils.photos import source as photo_source
-from jaguar_utils.photos.decoding import decode
+from jaguar_utils.photos.decoding import read_photo
 from jaguar_utils.runtime.parallel import cores
 from jaguar_utils.study.loading import study_from_data
 
@@ -118,7 +118,7 @@ def _added(manifest: Path, store: Path) -> dict[str, float]:
     study, found = study_from_data(manifest, models=["thumbnail", *NETWORKS]), dict[str, float]()
     first, *later = lab.load_models(study)
     _embed(lab.open_photos(study), first)
-    with mock.patch.object(photo_source, "decode", wraps=decode) as decoding:
+    with mock.patch.object(photo_source, "read_photo", wraps=read_photo) as decoding:
         photos = lab.open_photos(study)
         for model in later:
             model.batching()  # loads the network

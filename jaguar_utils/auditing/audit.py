@@ -11,9 +11,9 @@ from jaguar_utils.auditing.comparisons import compare_models
 from jaguar_utils.curation.opening import open_photos
 from jaguar_utils.models.base import Model
 from jaguar_utils.models.callables import FrameFunction, callable_model
+from jaguar_utils.models.exported import with_export_settings
 from jaguar_utils.models.loading import load_models
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.photos.locating import with_scored_split
 from jaguar_utils.photos.validation import too_few
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import recording_revisions
@@ -43,11 +43,11 @@ class Audit:
         return "swap_gap" in self.table
 
 
-def _open_side(study: Study, side: str | None) -> Photos:
+def open_side(study: Study, side: str | None) -> Photos:
     """The study's photos, or only those that are known or inferred to show this side."""
     if side is not None and side.casefold() not in ("left", "right"):
         raise UserError(f"side is {side!r}, but it must be left or right.")
-    photos = open_photos(with_scored_split(study))
+    photos = open_photos(study)
     if side is None:
         return photos
     chosen = photos.take(photos.table["side"] == side.casefold())
@@ -80,7 +80,7 @@ def run_audit(
                 sources[models[-1].name] = split_label(names[label])[1]
         if len(sources) < len(models):
             raise UserError("Two models have the same name. Give each only once, or label them, as in a=sift.")
-        photos = _open_side(study, side)
+        photos = open_side(with_export_settings(study, models), side)
         table, worst, suspects, identities = diagnostics.diagnose(models, photos, controls)
 
     issues = photo_checks.check_photos(photos)

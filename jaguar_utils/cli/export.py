@@ -21,14 +21,14 @@ def command(
 ) -> None:
     """Write every picture that an audit would embed, for a model that runs elsewhere."""
     from jaguar_utils.auditing import preflight
-    from jaguar_utils.auditing.audit import _open_side
+    from jaguar_utils.auditing.audit import open_side
     from jaguar_utils.auditing.diagnostics import pictures_shown
     from jaguar_utils.models.exported import LIST, export_pictures, is_unfinished
 
     study = study_of(data, **settings)
     preflight.require(study, "photos", "checkpoints", "inpainter")
     with new_folder(out, resume=is_unfinished(out)):
-        photos = _open_side(study, side)
+        photos = open_side(study, side)
         number = export_pictures(photos, pictures_shown(photos, controls)[0], out)
     print_notes([], photos.manifest.skipped)
     words = [data, "--models", out / "mine.npy"]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 DATA = "A folder of animals' folders, a table, COCO JSON, Camtrap DP, Kaggle's folder, hf:OWNER/NAME or a study."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA)]
-Controls = Annotated[bool, typer.Option("--controls", help="Add a background swap, a mosaic and more.")]
+Controls = Annotated[bool, typer.Option("--controls", help="Add a second background swap, a mosaic and more.")]
 REHEARSE = "Try every stage and model on a few photos, and time them."
 Rehearse = Annotated[bool, typer.Option("--rehearse", help=REHEARSE)]
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]

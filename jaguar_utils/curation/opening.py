@@ -17,7 +17,7 @@ from jaguar_utils.photos.auto_masks import listed_detections
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.frame_stats import blank_backgrounds
 from jaguar_utils.photos.inspection import InspectedPhoto, inspect_rows
-from jaguar_utils.photos.locating import study_manifest
+from jaguar_utils.photos.locating import study_manifest, with_scored_split
 from jaguar_utils.photos.validation import measurable_rows, too_few, without_faults
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue, note
@@ -133,6 +133,7 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
         >>> open_photos(study).table["identity"].value_counts().to_dict()
         {'cat0': 8, 'cat1': 8, 'cat2': 8, 'cat3': 8}
     """
+    study = with_scored_split(study)
     manifest = study_manifest(study)
     if not (labels_suffice and manifest.labels_only):
         return read_photos(study, manifest)

@@ -14,7 +14,7 @@ from jaguar_utils.manifest.cells import PICTURES
 from jaguar_utils.manifest.file_search import walk
 from jaguar_utils.runtime.archives import ARCHIVES, UnusableFileError, download, unpack
 from jaguar_utils.runtime.errors import DISK_FULL, UserError, count, first_few
-from jaguar_utils.runtime.files import check_writable, file_digest
+from jaguar_utils.runtime.files import check_writable, file_digest, move
 from jaguar_utils.runtime.parallel import announce
 from jaguar_utils.runtime.store_size import in_units
 
@@ -79,7 +79,7 @@ def _move(files: Path, place: Path) -> None:
     """Put these in the place of what an earlier run made from the same file."""
     shutil.rmtree(place, ignore_errors=True)
     place.parent.mkdir(exist_ok=True)
-    files.rename(place)
+    move(files, place)
 
 
 def _unpack_beside(archive: Path, folder: Path) -> None:

@@ -1,17 +1,17 @@
 """What to do next, worked out from an audit's results, each step with commands to paste."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaguar_utils.auditing import photo_checks
 from jaguar_utils.auditing.audit import Audit
-from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, above_chance
-from jaguar_utils.manifest.names import MOST
+from jaguar_utils.auditing.verdicts import THIRD, above_chance
+from jaguar_utils.photos.locating import EVERY_SPLIT
 from jaguar_utils.present.answers import Answers
 from jaguar_utils.runtime.errors import count, listed
 from jaguar_utils.runtime.issues import Issue, in_words, of_kind
+from jaguar_utils.runtime.shell import command_line
 
 SETTINGS = "audit-settings.yml"
 SUSPECT = 2.0  # the score, in standard deviations, from which a label is worth a look
@@ -54,7 +54,7 @@ class Commands:
         return (self.shown / candidate).as_posix()
 
     def run(self, command: str, *words: str) -> str:
-        return shlex.join(["jaguar", command, (self.shown / SETTINGS).as_posix(), *words])
+        return command_line("jaguar", command, (self.shown / SETTINGS).as_posix(), *words)
 
     def again(self, *words: str, out: str = "") -> str:
         """Repeat the audit, with these options too. A function that was given in Python must come from a file."""
@@ -88,8 +88,10 @@ def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
             "manifest, give each photo an `encounter` or a `date`. Five animals need two encounters each.",
             [commands.again()],
         )
-    doubtful = int((audit.suspects["score"] >= SUSPECT).sum())
-    if doubtful and any(above_chance(row, "full") for row in answers.paper):
+    elif any(row["needs_dates"] for row in answers.rows):
+        why = "Looks alone cannot tell a burst from a fixed camera here. Give each photo a `date` or an `encounter`."
+        yield Advice("Date the photos", why, [commands.again()])
+    if doubtful := int((audit.suspects["score"] >= SUSPECT).sum()):
         yield Advice(
             "Check some labels",
             f"The models find another animal much closer than the labelled one in {count(doubtful, 'photo')}. That may "
@@ -102,46 +104,31 @@ def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
 
 def _try_a_matcher(answers: Answers, commands: Commands) -> Iterator[Advice]:
     if "sift" not in answers.audit.sources.values():
-        few = answers.paper[0]["n_identities"] < photo_checks.FEW_IDENTITIES
+        few = answers.rows[0]["n_identities"] < photo_checks.FEW_IDENTITIES
         excuse = " With so few animals, even a good one may not be." if few else ""
         yield Advice(
             "Try a pattern matcher",
-            f"No model is clearly better than chance, even with bursts.{excuse} If one is yours, check how its "
+            f"No model is clearly better than chance, {answers.setting}.{excuse} If one is yours, check how its "
             "pictures are prepared. `sift` needs no training, and shows whether the coats can be told apart.",
             [commands.again("--models", "sift", out=commands.unused("sift"))],
         )
 
 
-def _add_controls(answers: Answers, commands: Commands) -> Iterator[Advice]:
-    audit = answers.audit
-    unsure = [verdict.row for verdict in answers.verdicts if not verdict.certain or not verdict.cue]
-    names = [row["model"] for row in unsure if above_chance(row, "inpainted")]
-    if names and not audit.controls and unsure[0]["n_identities"] >= MIN_IDENTITIES:
-        why = (
-            f"It is not certain how much the background counts for {listed(names)} when the animal is in view. The "
-            "controls paste each animal into another's background, and see which the model follows."
-        )
-        if any(source.endswith(".npy") for source in audit.sources.values()):
-            why += " Exported vectors need `jaguar export --controls` first."
-        yield Advice("Swap the backgrounds", why, [commands.again("--controls")])
-
-
 def _train(answers: Answers, commands: Commands) -> Iterator[Advice]:
     networks = [row for row in answers.rows if row["kind"] in ("pretrained", "supplied")]
-    leaning = [row for row in networks if row["relies_on"] not in ("coat", "outline")]
-    steps = {}
-    if names := [row["model"] for row in leaning if above_chance(row, "inpainted")]:
-        steps["train on cut-outs"] = f"The background gives the animal away to {listed(names)}, so train without it."
-    if names := [row["model"] for row in networks if row["flank_aware"] != "yes" and row["mirror_calibrated"] > MOST]:
-        steps["turn flips off"] = (
-            f"To {listed(names)}, a mirror image looks much like the photo itself. Training with flips teaches that. "
-            "In your own code, remove `RandomHorizontalFlip` (in timm, set `hflip=0`)."
-        )
-    if steps:
-        every_split = ["--split", ""] if answers.audit.photos.study.split else []
+    reasons = []
+    if names := [row["model"] for row in networks if row["scene_share"] >= THIRD or row["relies_on"] == "scene"]:
+        reasons.append(f"The background counts for much with {listed(names)}.")
+    blind = [row for row in networks if row["flank_aware"] == "no"]
+    if blind:
+        reasons.append(f"A flip of the pattern means little to {listed(row['model'] for row in blind)}.")
+    if any(row["kind"] == "supplied" for row in blind):
+        reasons.append("If you train with flips, remove `RandomHorizontalFlip` (in timm, set `hflip=0`).")
+    if reasons:
+        every_split = ["--split", EVERY_SPLIT] if answers.audit.photos.study.split else []
         command = commands.run("train", *every_split, "--method", "recommended", "--out", commands.unused("trained"))
         how = "This command trains a model on cut-outs and swapped backgrounds, with mirror images as other animals."
-        yield Advice(", and ".join(steps).capitalize(), " ".join([*steps.values(), how]), [command])
+        yield Advice("Train a model on these animals", " ".join([*reasons, how]), [command])
 
 
 def _match_within_a_flank(answers: Answers, commands: Commands) -> Iterator[Advice]:
@@ -158,6 +145,6 @@ def _match_within_a_flank(answers: Answers, commands: Commands) -> Iterator[Advi
 
 def advise(answers: Answers, commands: Commands) -> list[Advice]:
     """Faults in the input come first, since they may change everything else."""
-    works = any(above_chance(row, variant) for row in answers.paper for variant in ("full", "foreground"))
-    rules = [_add_controls, _train, _match_within_a_flank] if works else [_try_a_matcher]
+    works = any(above_chance(row, variant) for row in answers.rows for variant in ("full", "foreground"))
+    rules = [_train, _match_within_a_flank] if works else [_try_a_matcher]
     return [step for rule in (_about_the_photos, *rules) for step in rule(answers, commands)]

@@ -70,6 +70,8 @@ class Answers:
         if self.protocol != "paper":
             guessed = self.audit.photos.encounters_from == "appearance"
             table["Fewer bursts" if guessed else "No bursts"] = column(self.rows, "cmc_1_full", "full")
+        if self.audit.photos.cropped:
+            table["Uncropped"] = [*(f"{row['cmc_1_uncropped']:.0%}".replace("nan%", "") for row in self.rows), ""]
         table["Animal alone"] = column(self.rows, "cmc_1", "foreground")
         table["Knows its flanks"] = [*(verdict.knows_flanks for verdict in self.verdicts), ""]
         return pd.DataFrame(table)

@@ -104,7 +104,9 @@ def write_masks(photos: Photos, folder: Path) -> pd.DataFrame:
             Image.fromarray(mask).convert("L").save(temporary)
 
     # The list comes first, since it tells the folder reader that this folder is not an animal.
-    write_together({folder / "masks.csv": to_csv(listed.assign(mask=pd.Series(names), shown_as=shown.table["name"]))})
+    digests = in_parallel(PhotoSource.drawing, photos.sources, "Reading masks")
+    table = listed.assign(mask=pd.Series(names), shown_as=shown.table["name"], digest=pd.Series(digests))
+    write_together({folder / "masks.csv": to_csv(table)})
     in_parallel(write, range(len(photos)), "Writing masks")
     write_together({folder / "masks.html": contact_sheet(shown, listed)})
     return listed

@@ -148,6 +148,8 @@ def page_names(study: Study, given: object = None, models: Iterable[str] = ()) -
 
     `given` is the path that the study was made from, if that is known.
     """
+    if study.show_places:
+        return PageNames({})
     manifest = read_rows(study, None)
     table = pd.concat([part.table for part in manifest.parts])
     animals = set(table["identity"])

@@ -9,14 +9,15 @@ from markupsafe import Markup
 
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.photo_checks import doubtful_labels
-from jaguar_utils.auditing.verdicts import above_chance, without_meaningless
+from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.curation.appearance import describe_frame
 from jaguar_utils.imaging.frames import Picture
-from jaguar_utils.imaging.variants import variants
+from jaguar_utils.imaging.variants import blurred_variants, variants
 from jaguar_utils.photos.collection import Photos
+from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.present import tables
 from jaguar_utils.present.advice import Commands, advise
-from jaguar_utils.present.answers import Answers, percent
+from jaguar_utils.present.answers import Answers
 from jaguar_utils.present.mask_sheet import LARGE, cards
 from jaguar_utils.present.notes import data_summary
 from jaguar_utils.present.photo_plots import brightening, thumbnail
@@ -86,7 +87,12 @@ def _example(photos: Photos, masks: pd.DataFrame) -> tuple[str, dict[str, str]]:
 
     index = min(order[len(order) // 2 :][-EXAMPLES:], key=unclear)
     frame = photos.frame(index)
-    shown = {name: _card(photos, index, name, make(frame)) for name, make in variants(photos.study).items()}
+    made = variants(photos.study) | blurred_variants(photos.study)
+    shown = {name: _card(photos, index, name, make(frame)) for name, make in made.items()}
+    shown["uncropped"] = _card(photos.uncropped, index, "")
+    if photos.has_backgrounds:
+        stranger = next(row for row in reversed(masks.index) if photos.identities[row] != photos.identities[index])
+        shown["pasted"] = _card(photos, index, "", pasted_pictures(photos, [index], [stranger])[0])
     return shown["full"]["name"], {name: card["src"] for name, card in shown.items()}
 
 
@@ -136,6 +142,4 @@ def render_report(
         versions={name: metadata.version(name) for name in ("jaguar-utils", "torch", "timm", "transformers")},
         html=html,
         differences=lambda protocol, quantity: _differences(audit, protocol, quantity),
-        above_chance=above_chance,
-        percent=percent,
     )

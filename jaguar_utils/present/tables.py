@@ -12,7 +12,7 @@ from jaguar_utils.present.style import BASELINE_MARK
 AT_CHANCE = "at chance"
 CLASSES = {"model": " class=name", "verdict": " class=verdict", "answer": " class=verdict"}
 PLAIN_HEADINGS = {  # for a reader who has not met the names of the variants
-    "map_full": "whole photo",
+    "map_full": "animal and background",
     "map_foreground": "animal alone",
     "map_inpainted": "background alone",
     "map_bg_silhouette": "background + silhouette",

@@ -22,7 +22,11 @@ PLOTS = {"bg_fg": (model_plots.bg_fg_bars, "bg_fg"), "mirror": (model_plots.mirr
 TABLES = {
     "retrieval": (
         "Top-match rate and identity-balanced mAP",
-        {"cmc_1_full": "Top match, whole photo", "map_full": "mAP, whole photo", "map_foreground": "mAP, animal alone"},
+        {
+            "cmc_1_full": "Top match, with background",
+            "map_full": "mAP, with background",
+            "map_foreground": "mAP, animal alone",
+        },
     ),
     "background": (
         "mAP on the animal alone (FG) and on the inpainted background (BG)",

@@ -200,6 +200,7 @@ class BookSettings(Settings):
     credit: str = ""
     note: str = ""
     segment_sample: Integer = Field(12, ge=0)
+    show_places: bool = False
     compare_to_paper: bool = False
     parallel_chapters: bool = False
 

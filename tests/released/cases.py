@@ -20,10 +20,16 @@ SMALL_STUDY = """
 data: photos/manifest.csv
 exclude: [0-0-1.png, 0-1-1.png, 1-0-1.png]
 resamples: 200
+inpainter: telea
 infer_sides: false
 check_masks: false
 device: cpu
 """
+# The changelog says that these have a new meaning, or rest on something that has.
+REDEFINED = [
+    *(f"{name}{end}" for name in ("scene_share", "flip_cost") for end in ("", "_low", "_high")),
+    *("scene_share_from", "relies_on", "flank_aware", "notes", "format_version"),
+]
 TRAINING = ("--epochs", 3, "--banner-bottom", "12.5%", "--device", "cpu")
 
 
@@ -71,7 +77,7 @@ def assert_same_table(found, released, tolerance, ignore=(), name="table"):
     changed = {
         column: (found[column].tolist(), released[column].tolist())
         for column in released
-        if column not in ignore and not _same_column(found[column], released[column], tolerance)
+        if column not in (*ignore, *REDEFINED) and not _same_column(found[column], released[column], tolerance)
     }
     assert not changed, "\n".join(f"{name}: {column} is {new}, not {old}" for column, (new, old) in changed.items())
 
@@ -80,18 +86,18 @@ def assert_same_but_for_intervals(found, released, tolerance):
     """The intervals of 44912af were too narrow. So they need only be in the same cells, and verdicts may differ."""
     ends = [column for column in released if column.endswith(("_low", "_high")) and column in found]
     found, released = (table.assign(**{end: table[end].isna() for end in ends}) for table in (found, released))
-    assert_same_table(found, released, tolerance, ignore=["notes", "relies_on", "flank_aware"])
+    assert_same_table(found, released, tolerance)
 
 
 def audit_hand_made(jaguar, folder):
-    words = "--models", HAND_MADE, "--controls", "--out", folder / "audit"
+    words = "--models", HAND_MADE, "--inpainter", "telea", "--controls", "--out", folder / "audit"
     succeed(jaguar, "audit", folder / "photos/manifest.csv", *words)
     return read_table(folder / "audit/diagnostics.csv")
 
 
 def audit_in_python(data, model, **options):
     """The table as it would be read from a file."""
-    return parse_table(audit(data, [model], **options).to_csv(index=False, float_format="%.6g"))
+    return parse_table(audit(data, [model], inpainter="telea", **options).to_csv(index=False, float_format="%.6g"))
 
 
 def audit_corrected_masks(folder):

@@ -30,10 +30,10 @@ def test_an_audit_with_controls_gives_the_same_table(jaguar, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_defaults_of_audit_in_python_give_the_same_table(manifest):
+def test_an_audit_in_python_gives_the_same_table(manifest):
     released = read_table(FIRST / "diagnostics.csv").query("model == 'thumbnail'")
     released = released[list(read_table(FIRST / "diagnostics-masks.csv"))]  # the columns without controls
-    found = audit(manifest, ["thumbnail"])
+    found = audit(manifest, ["thumbnail"], "telea")
     assert_same_but_for_intervals(cases.parse_table(found.to_csv(index=False)), released, ROUNDING)
     assert found.attrs.keys() >= {"notes", "skipped"}
 

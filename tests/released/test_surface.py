@@ -12,6 +12,7 @@ from helpers import ROOT
 RELEASED = recorded_surface()
 # The changelog says what to write in place of each.
 REMOVED = ("dot_plot", "grouped_line_plot", "histogram", "histograms", "line_plot", "scatter_plot")
+NEW_DEFAULTS = {"inpainter": "patches", "banner_top": "auto", "banner_bottom": "auto"}
 FUNCTIONS = {name: old for name, old in RELEASED["functions"].items() if name.rpartition(".")[2] not in REMOVED}
 
 
@@ -71,7 +72,7 @@ def test_returned_objects_keep_their_attributes_methods_and_columns(tmp_path):
 
 
 def test_settings_keep_their_defaults(tmp_path):
-    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == RELEASED["defaults"]
+    assert among(surface.default_settings(tmp_path), RELEASED["defaults"]) == RELEASED["defaults"] | NEW_DEFAULTS
 
 
 def test_a_study_with_every_setting_opens_with_the_same_values(tmp_path):

@@ -83,4 +83,4 @@ no_calibrated_mirror: "Calibrated mirror similarity is empty: a cut-out is no cl
 no_follow_rates: "The follow rates are empty: no swapped photo can match both its animal and its background's."
 
 # The audit's folder
-file_kept: "{{ file }} may be your own work, so it is not replaced. For a new one, move it and run again."
+file_kept: "{{ file }} is your own, so it stays. This audit's list is {{ new }}."
