@@ -27,7 +27,7 @@ def warm_steps(request, tmp_path_factory, monkeypatch):
     location = store.location
 
     def shared_location(step, key, suffix=".npz"):
-        if step in ("tokens", "facing", "figures"):
+        if step in ("tokens", "facing", "figures", "fills", "light", "appearance"):
             return tmp_path_factory.getbasetemp() / f"warm/{step}/{key}{suffix}"
         return location(step, key, suffix)
 

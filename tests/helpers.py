@@ -36,6 +36,8 @@ def write_photos(folder, animals=4, encounters=4, burst=2, scene="encounter"):
     rows = []
     for animal, encounter, frame in np.ndindex(animals, encounters, burst):
         backdrop = blocks(1, animal, encounter if scene == "encounter" else 0)
+        if scene == "animal":  # the light changes a little, or two visits would be copies
+            backdrop = backdrop - 25 + blocks(3, animal, encounter) // 6
         photo = np.where(body()[..., None], blocks(2, animal, encounter % 2, size=4), backdrop)
         grain = np.random.default_rng([animal, encounter, frame]).integers(0, 12, photo.shape, dtype=np.uint8)
         name = f"{animal}-{encounter}-{frame}.png"

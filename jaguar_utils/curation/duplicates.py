@@ -68,9 +68,10 @@ def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
     # A hash is blind to colour, and the same for all plain pictures.
     likeness = [np.einsum("ij,ij->i", part, part[originals], dtype=np.float32) for part in (looks.coat, looks.scene)]
     # Nor does it see the small changes between two visits to a fixed camera.
-    views = looks.view - looks.view.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float32)
-    views /= np.sqrt((views**2).sum(axis=(1, 2, 3), keepdims=True)).clip(min=1)
-    same_view = np.max([(views * view[originals]).sum(axis=(1, 2, 3)) for view in (views, views[:, :, ::-1])], axis=0)
+    views = looks.view.mean(axis=3, dtype=np.float32)
+    views -= views.mean(axis=(1, 2), keepdims=True)
+    views /= np.linalg.norm(views, axis=(1, 2), keepdims=True).clip(min=1)
+    same_view = np.max([(views * view[originals]).sum(axis=(1, 2)) for view in (views, views[..., ::-1])], axis=0)
     return np.where((np.min(likeness, axis=0) > MIN_COLOUR) & (same_view > SAME_VIEW), originals, table.index)
 
 

@@ -61,10 +61,10 @@ class PermutationTest:
         """Whether mAP or the top match is clearly above chance, both among the shuffles and among resamples of animals.
 
         Every verdict, mark and sentence that says "above chance" rests on this. A matcher's signal may lie in its
-        first ranks alone, where mAP dilutes it. The two tests share the level of 1%.
+        first ranks alone, where mAP dilutes it. As the second chance to pass, the top match has half the level.
         """
-        tests = filter(None, [self, self.top_match])
-        return any(test.p <= LEVEL / 2 and clearly_positive(test.excess, resamples, seed) for test in tests)
+        tests = (self, LEVEL), (self.top_match, LEVEL / 2)
+        return any(test and test.p <= level and clearly_positive(test.excess, resamples, seed) for test, level in tests)
 
 
 def shuffled_identities(protocol: Protocol, permutations: int, seed: int) -> NDArray[np.intp]:

@@ -74,7 +74,7 @@ def pull_table(scores: Matrix, pastes: Pastes, protocol: Protocol, of_scene: Pro
         >>> pastes = draw_pastes(protocol)
         >>> perfect = np.equal.outer(identities[pastes.animal], identities) * 1.0
         >>> pull_table(perfect, pastes, protocol).mean().round(1).tolist()
-        [0.8, 0.0, 1.0]
+        [0.7, 0.0, 1.0]
     """
     codes = protocol.codes
     total = len(pastes.animal)

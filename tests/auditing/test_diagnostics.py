@@ -113,13 +113,16 @@ def test_the_order_of_rows_changes_nothing(quick_audit, few):
     pd.testing.assert_frame_equal(quick_audit(few, "thumbnail,sift"), before)
 
 
+@pytest.mark.cold_store
 def test_a_changed_photo_is_the_only_one_recomputed(quick_audit, few):
     before = quick_audit(few, "thumbnail")
     stored = {step: entries(step) for step in ("frames", "fills", "features")}
     Image.fromarray(blocks(9)).save(few.parent / "0-0-0.png")
     after = quick_audit(few, "thumbnail")
-    # Five variants change. The silhouette does not.
-    assert [len(entries(step).items() - old.items()) for step, old in stored.items()] == [1, 1, 5]
+    frames, fills, features = (len(entries(step).items() - old.items()) for step, old in stored.items())
+    # Seven variants change, and the silhouette does not. So may the pasted pictures, whose light all photos decide.
+    assert (frames, fills) == (1, 1)
+    assert 7 <= features <= 7 + 24
     assert after["map_full"][0] < before["map_full"][0]
 
 

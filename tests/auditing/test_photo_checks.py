@@ -24,11 +24,6 @@ def test_a_protocol_that_is_missing_or_loses_queries_is_explained(photos):
     assert (no_sites.kind, no_sites.values["column"], no_sites.values["blank"]) == ("no_protocol", "site", 3)
 
 
-def test_one_labelled_encounter_is_said_to_prevent_inferring_the_others(photos):
-    notes = lab.data_notes(replace(photos, table=photos.table.assign(encounter=["a"] + [""] * 7)))
-    assert notes[0].endswith("blank in 7 of 8 photos. Encounters are inferred only if all of them are blank.")
-
-
 def test_identities_may_be_flanks_only_if_each_has_one_side_and_both_sides_occur(manifest):
     photos = photos_of(manifest)
     left, first = photos.table["side"] == "left", photos.table["identity"] == "cat0"

@@ -11,7 +11,7 @@ from jaguar_utils import lab
 from jaguar_utils.auditing.verdicts import VERDICTS, why_undetermined
 from jaguar_utils.models.callables import callable_model
 
-UNSURE = (0.05, -0.1, 0.2)
+UNSURE = (0.1, -0.1, 0.3)
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,8 @@ def test_a_chapter_is_committed_clean_and_spells_out_its_experiment(notebook):
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     assert "%pip install" in cells[0].source
-    assert not any(re.search(r"\baudit|diagnostics", cell.source.replace("the diagnostics", "")) for cell in code)
+    calls_audit = any(re.search(r"\baudit\(", cell.source) for cell in code)
+    assert calls_audit == (notebook.stem == "validity")  # where the audit itself is what is tested
     text = "\n".join(cell.source for cell in cells)
     assert "model_copy" not in text  # which checks no value
     assert [name for name in re.findall(r"\blab\.(\w+)", text) if name not in lab.__all__] == []

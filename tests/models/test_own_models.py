@@ -102,8 +102,8 @@ def test_vectors_that_do_not_belong_to_these_pictures_are_refused(jaguar, folder
         with pytest.raises(ValueError, match=message):
             audit("study.yml", name, **arguments)
     for wrong, message in (
-        (vectors[1:], "has 88 rows"),
-        (vectors.ravel(), r"\(88, d\)"),
+        (vectors[1:], "has 148 rows"),
+        (vectors.ravel(), r"\(148, d\)"),
         (vectors * np.nan, "NaN"),
         (np.random.default_rng(0).permutation(vectors), "do not belong"),
         (vectors[::-1], "do not belong"),
@@ -137,7 +137,7 @@ def test_an_export_that_was_cut_short_is_finished_by_the_same_command(jaguar, fo
     for name in ("pictures/0009999.png", f"pictures/.{'a' * 32}.png", "notes.txt"):  # as a kill leaves, and the user's
         Path("export", name).write_text("left")
     assert jaguar("export", "study.yml", "--out", "export")[0] == 0
-    assert (len(embed_export(colours)), Path("export/notes.txt").read_text()) == (88, "left")
+    assert (len(embed_export(colours)), Path("export/notes.txt").read_text()) == (148, "left")
 
 
 @pytest.mark.slow

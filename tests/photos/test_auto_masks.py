@@ -23,6 +23,7 @@ from jaguar_utils.runtime.files import file_digest
 SIZE = 400, 200
 BOXES = {"Ana/1.png": (40, 20, 60, 30), "Ana/2.png": (300, 150, 80, 40), "Bo/1.png": (200, 100, 40, 60)}
 RED = 255, 0, 0
+ANIMALS = "{identity}"  # two folders alone could be anything
 
 
 def shares(box):
@@ -61,18 +62,20 @@ def results(folder, names=BOXES, **info):
 
 
 def test_megadetector_s_box_guides_the_mask_and_the_frame_is_cropped_to_the_animal(wide, jaguar):
-    photos = photos_of(wide, detections=results(wide), detector="none")
+    photos = photos_of(wide, layout=ANIMALS, detections=results(wide), detector="none")
     for index, (x, y, width, height) in enumerate(BOXES.values()):
         assert cv2.boundingRect(read_mask(photos.sources[index].mask).astype("uint8")) == (x, y, width, height)
         assert photos.frame(index).mask.mean() == pytest.approx(1 / 1.4**2, abs=0.04)
     assert (
-        photos_of(wide, detections=results(wide), detector="none", crop_to_animal=False).frame(0).mask.shape
+        photos_of(wide, layout=ANIMALS, detections=results(wide), detector="none", crop_to_animal=False)
+        .frame(0)
+        .mask.shape
         == SIZE[::-1]
     )
 
     # Masks that are written out and given back unchanged give the same frames.
-    assert jaguar("masks", wide, "--detections", results(wide), "--out", wide / "out")[0] == 0
-    again = photos_of(wide, masks=wide / "out")
+    assert jaguar("masks", wide, "--layout", ANIMALS, "--detections", results(wide), "--out", wide / "out")[0] == 0
+    again = photos_of(wide, layout=ANIMALS, masks=wide / "out")
     assert all(np.array_equal(again.frame(index).rgb, photos.frame(index).rgb) for index in range(3))
 
 
@@ -84,15 +87,15 @@ def test_only_a_mask_that_was_painted_counts_as_replaced(wide, jaguar, tmp_path,
         image.save(wide / name)
     file = results(wide)
     file.write_text(file.read_text().replace('"conf": 0.7', '"conf": 0.5'))
-    before, folder = photos_of(wide, detections=file), tmp_path / "masks"
-    assert jaguar("masks", wide, "--detections", file, "--out", folder)[0] == 0
+    before, folder = photos_of(wide, layout=ANIMALS, detections=file), tmp_path / "masks"
+    assert jaguar("masks", wide, "--layout", ANIMALS, "--detections", file, "--out", folder)[0] == 0
     listed = pd.read_csv(folder / "masks.csv", dtype=str).drop(columns="digest", errors="ignore")
     if digests:
         listed["digest"] = [before.sources[before.find(name)].drawing() for name in listed["name"]]
     listed.to_csv(folder / "masks.csv", index=False)
 
     Image.open(folder / "Ana/1.png").convert("RGBA").save(folder / "Ana/1.png")
-    after = photos_of(wide, masks=folder)
+    after = photos_of(wide, layout=ANIMALS, masks=folder)
     pd.testing.assert_frame_equal(after.table.drop(columns="replacement"), before.table.drop(columns="replacement"))
     assert after.table["flags"].tolist() == ["unsure detection"] * 3
     assert all(np.array_equal(after.frame(index).rgb, before.frame(index).rgb) for index in range(3))
@@ -100,14 +103,18 @@ def test_only_a_mask_that_was_painted_counts_as_replaced(wide, jaguar, tmp_path,
     painted = Image.open(folder / "Bo/1.png")
     painted.putpixel((220, 130), 0)
     painted.save(folder / "Bo/1.png")
-    assert photos_of(wide, masks=folder).table["mask_source"].tolist() == ["sam-vit-base", "sam-vit-base", "replaced"]
+    assert photos_of(wide, layout=ANIMALS, masks=folder).table["mask_source"].tolist() == [
+        "sam-vit-base",
+        "sam-vit-base",
+        "replaced",
+    ]
 
 
 def test_the_detector_takes_over_where_megadetector_has_nothing_and_a_namesake_s_box_is_not_used(wide, monkeypatch):
     asked = []
     monkeypatch.setattr(detect, "load_detector", lambda *_: None)
     monkeypatch.setattr(auto_masks, "detect_animals", lambda source, detector: asked.append(source.photo) or [])
-    photos = photos_of(wide, detections=results(wide, ["Ana/1.png", "Ana/2.png"]), keep_undetected=True)
+    photos = photos_of(wide, layout=ANIMALS, detections=results(wide, ["Ana/1.png", "Ana/2.png"]), keep_undetected=True)
     assert asked == [wide / "Bo/1.png"]
     assert ["no animal detected" in flags for flags in photos.table["flags"]] == [False, False, True]
 
@@ -118,38 +125,42 @@ def test_a_photo_with_no_animal_is_left_out_until_its_mask_is_painted(wide, jagu
     monkeypatch.setattr(detect, "load_detector", lambda *_: None)
     monkeypatch.setattr(auto_masks, "detect_animals", lambda source, detector: [])
     given = "--detections", results(wide)
-    status, printed = jaguar("audit", wide, *given, "--models", "thumbnail", "--out", tmp_path / "audit")
+    status, printed = jaguar(
+        "audit", wide, "--layout", ANIMALS, *given, "--models", "thumbnail", "--out", tmp_path / "audit"
+    )
     assert (status, "1 photo showed no animal" in printed) == (0, True)
     assert "Bo/2.png" not in (tmp_path / "audit/photos.csv").read_text()
     assert all("Bo/2.png" in (tmp_path / "audit" / page).read_text() for page in ("report.html", "masks.html"))
 
     # Giving back the written masks must not bring it in.
-    assert jaguar("masks", wide, *given, "--out", tmp_path / "masks")[0] == 0
-    assert [name for name, _ in photos_of(wide, masks=tmp_path / "masks").undetected] == ["Bo/2.png"]
+    assert jaguar("masks", wide, "--layout", ANIMALS, *given, "--out", tmp_path / "masks")[0] == 0
+    assert [name for name, _ in photos_of(wide, layout=ANIMALS, masks=tmp_path / "masks").undetected] == ["Bo/2.png"]
     Image.open(tmp_path / "masks/Bo/1.png").rotate(180).save(tmp_path / "masks/Bo/2.png")
-    assert len(photos_of(wide, masks=tmp_path / "masks")) == 4
+    assert len(photos_of(wide, layout=ANIMALS, masks=tmp_path / "masks")) == 4
     # A detector that finds nothing anywhere does not know the species.
-    assert photos_of(wide).table["flags"].str.contains("no animal detected").tolist() == [True] * 4
+    assert photos_of(wide, layout=ANIMALS).table["flags"].str.contains("no animal detected").tolist() == [True] * 4
 
 
 def test_a_mask_that_fills_little_of_the_detector_s_box_is_flagged(wide, monkeypatch):
     monkeypatch.setitem(BOXES, "Ana/1.png", (40, 20, 120, 30))
-    photos = photos_of(wide, detections=results(wide), detector="none")
+    photos = photos_of(wide, layout=ANIMALS, detections=results(wide), detector="none")
     assert photos.table["flags"].tolist() == ["does not fit the box", "", ""]
 
 
 @pytest.mark.parametrize("called", ["unidentified animal", "snow leopard"])
 def test_an_animal_that_a_classifier_has_renamed_still_counts(wide, called):
     file = results(wide, detection_categories={"1": called, "2": "person"})
-    assert [source.cropped for source in photos_of(wide, detections=file, detector="none").sources] == [True] * 3
+    assert [source.cropped for source in photos_of(wide, layout=ANIMALS, detections=file, detector="none").sources] == [
+        True
+    ] * 3
 
 
 def test_a_results_file_that_cannot_be_meant_is_refused(wide):
     with pytest.raises(UserError, match="no `detections` of an animal"):
-        photos_of(wide, detections=results(wide, detection_categories={"1": "vehicle"}))
+        photos_of(wide, layout=ANIMALS, detections=results(wide, detection_categories={"1": "vehicle"}))
     (file := results(wide)).write_text(file.read_text().replace(".png", ".jpg"))
     with pytest.raises(UserError, match="lists none of these photos"):
-        photos_of(wide, detections=file)
+        photos_of(wide, layout=ANIMALS, detections=file)
 
 
 def test_the_large_sure_animal_is_chosen_and_a_second_one_is_flagged():
@@ -206,7 +217,9 @@ def assert_same_frames(before, after):
 
 def test_a_split_s_manifest_gives_the_same_cropped_frames(study, tmp_path):
     split_manifest(lab.split_photos(lab.load_study(study))).to_csv(tmp_path / "split.csv", index=False)
-    assert_same_frames(lab.open_photos(lab.load_study(study)), photos_of(tmp_path / "split.csv", banner_top="10%"))
+    assert_same_frames(
+        lab.open_photos(lab.load_study(study)), photos_of(tmp_path / "split.csv", banner_top="10%", split="all")
+    )
 
 
 @pytest.mark.slow

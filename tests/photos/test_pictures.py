@@ -32,7 +32,7 @@ def test_a_swap_keeps_the_animal_and_takes_the_donor_s_emptied_scene(manifest):
     photos = photos_of(manifest)
     swapped = lab.background_swaps(photos, np.arange(len(photos))[::-1])[0]
     np.testing.assert_array_equal(swapped[body()], photos.frame(0).rgb[body()])
-    np.testing.assert_array_equal(swapped[~body()], lab.inpaint(photos.frame(-1), "telea", 5)[~body()])
+    np.testing.assert_array_equal(swapped[~body()], lab.inpaint(photos.frame(-1), "patches", 5)[~body()])
 
 
 def test_a_sham_hole_is_filled_as_well_as_the_real_one(manifest, monkeypatch):

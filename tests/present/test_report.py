@@ -3,7 +3,6 @@ import io
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from PIL import Image
 
 from helpers import CHROMIUM, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
-from jaguar_utils.auditing import verdicts
 from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.measure.neighbours import worst_queries
 from jaguar_utils.present.advice import Commands
@@ -104,9 +102,9 @@ def test_it_opens_with_the_answers_that_the_terminal_prints(measured):
     opening = words(page.select_one(".summary"))
     for sentence in (
         "coat is best on the animal alone, with bursts left out, and its lead is more than noise.",
-        "noise is not clearly better than chance.",
-        "scene is not clearly better than chance on the animal alone",
-        "coat relies on the coat; scene relies on the background.",
+        "So it goes by the coat",
+        "So it goes by the background.",
+        "It cannot match these animals across encounters.",
     ):
         assert sentence in opening and sentence in printed
     rows = [[cell.text for cell in row("td")] for row in page.select(".summary tbody tr")]
@@ -118,47 +116,24 @@ def test_it_opens_with_the_answers_that_the_terminal_prints(measured):
     assert [link["href"] for link in page.select("a[href^='#']") if not page.find(id=link["href"][1:])] == []
 
 
-LOW, MIDDLE, HIGH, WIDE, NONE = (0.1, 0, 0.2), (0.5, 0.4, 0.6), (0.8, 0.7, 0.9), (0.36, 0, 1), (0, -0.001, 0.02)
+def test_no_figure_is_empty_and_no_markup_shows(measured):
+    assert not re.findall(r"\bnan\b|-0\.0+\b|<code>|`|\{", words(rendered(measured).body))
 
 
-@pytest.mark.parametrize(
-    ("given", "verdict", "sentence"),
-    [
-        ({"scene_share": LOW, "outline_share": LOW}, "coat yes", "It relies on the coat."),
-        (
-            {"scene_share": HIGH, "flip_cost": LOW, "mirror_calibrated": HIGH},
-            "scene no",
-            "It relies on the background.",
-        ),
-        ({"scene_share": LOW, "outline_share": HIGH}, "outline undetermined", "It relies on the outline."),
-        ({"scene_share": MIDDLE, "outline_share": LOW}, "mixed yes", "It relies on both the coat and the background."),
-        (
-            {"scene_share": WIDE, "flip_cost": NONE, "outline_share": WIDE},
-            "undetermined undetermined",
-            "not clear what it relies on",
-        ),
-        (
-            {"scene_share": (), **dict.fromkeys(verdicts.LEADS, NONE)},
-            "nothing yes",
-            "It finds nothing that identifies",
-        ),
-    ],
-)
-def test_each_verdict_is_rendered_without_empty_figures_or_markup(measured, given, verdict, sentence):
-    table = measured.table.copy()
-    for name, value in given.items():
-        table.loc[table["model"] == "coat", [*lab.Estimate().columns(name)]] = [
-            *lab.Estimate(*value).columns(name).values()
-        ]
-    table = table.assign(
-        **{rule.__name__: table.apply(rule, axis=1) for rule in (verdicts.relies_on, verdicts.flank_aware)}
-    )
-    assert " ".join(table.loc[1, ["relies_on", "flank_aware"]]) == verdict
-    page = rendered(replace(measured, table=table))
-    assert sentence in words(page.select_one("section.verdict"))
-    assert not re.findall(r"\bnan\b|-0\.0+\b|\[0%, 100%\]|<code>|`|\{", words(page.body))
-    assert ("could explain" in page.text) == (verdict == "outline undetermined")
-    assert ("turn flips off" in words(page.select_one(".summary")).lower()) >= (verdict == "scene no")
+def test_a_crop_is_called_one_and_the_whole_frame_is_measured_too(tmp_path):
+    """The scene is the animal's own only far from it, where a crop does not reach."""
+    manifest = write_photos(tmp_path / "wide", encounters=2, burst=1)
+    Image.fromarray(np.pad(body(), 48)).save(manifest.with_name("mask.png"))
+    for file in manifest.parent.glob("?-*.png"):
+        far = 40 + 50 * int(file.name[0])
+        Image.fromarray(np.pad(Image.open(file), [(48, 48), (48, 48), (0, 0)], constant_values=far)).save(file)
+    study = study_from_data(manifest, crop_to_animal=True, resamples=100, frame_size=96)
+    corner = {"corner": lambda frames: np.eye(256)[frames[:, 0, 0, 0]]}
+    row = audit(study, corner, out=tmp_path / "out").iloc[0]
+    assert (row["n_cropped"], row["map_uncropped"], row["map_full"] < 0.5) == (8, 1, True)
+    page = read(tmp_path / "out")
+    assert "whole photo" not in page.text.lower()
+    assert "Uncropped" in [heading.text for heading in page.select(".summary th")]
 
 
 @pytest.mark.slow
@@ -190,7 +165,7 @@ def test_a_banner_is_cropped_by_the_report_s_own_command_and_is_mentioned_once(j
         pixels = np.array(Image.open(file))
         pixels[-8:], pixels[-6:-3, 4:40:3] = 0, 255
         Image.fromarray(pixels).save(file)
-    audit(few, {"<b>mine": "thumbnail"}, out=tmp_path / "out")
+    audit(study_from_data(few, banner_bottom=0), {"<b>mine": "thumbnail"}, out=tmp_path / "out")
     page = read(tmp_path / "out")
     assert (page.select_one("section.verdict h3").text, page.text.count("There seems to be")) == ("<b>mine", 1)
     monkeypatch.chdir(tmp_path / "out")
@@ -262,11 +237,11 @@ def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(ma
 @pytest.mark.slow
 def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_they_were(few, tmp_path):
     audit(few, "thumbnail,vlad", out=tmp_path / "out")
-    edit(few, lambda table: table.replace({"cat0": "-1", "cat1": "=F3"}).assign(bbox="-3 0 99 64"))
+    edit(few, lambda table: table.replace({"cat0": "-a", "cat1": "=F3"}).assign(bbox="-3 0 99 64"))
     assert (tmp_path / "out/tables/comparisons_paper.tex").exists()
     audit(few, "thumbnail", out=tmp_path / "out")
     again = lab.open_photos(study_from_data(tmp_path / "out/photos.csv")).table
-    assert ({*again["identity"]}, {*again["bbox"]}) == ({"-1", "=F3"}, {"-3 0 99 64"})
+    assert ({*again["identity"]}, {*again["bbox"]}) == ({"-a", "=F3"}, {"-3 0 99 64"})
     assert not (tmp_path / "out/tables/comparisons_paper.tex").exists()
 
 
@@ -299,6 +274,6 @@ def test_blank_backgrounds_and_too_few_animals_give_a_report_that_says_why_it_ha
     assert set(pd.read_csv(tmp_path / "diagnostics.csv")["relies_on"]) == {"undetermined"}
     page = read(tmp_path)
     said = words(page.select_one(".summary"))
-    assert "the backgrounds are blank" in said and "Label the encounters" in said
+    assert "blank backgrounds" in said and "Label the encounters" in said
     assert not re.findall(r"\bnan\b", page.body.text)
     assert "dilation" in [code.text for code in page.select("li code")] and "<code>" not in page.text

@@ -59,13 +59,9 @@ def test_the_tables_compile_with_no_package_and_fit_the_page(out):
 
 def test_the_methods_state_and_cite_only_what_was_used(out):
     text, cited = (out / "methods.md").read_text("utf-8"), parse_file(out / "references.bib").entries
-    assert (
-        {*re.findall(r"@(\w+)", text)}
-        == {*cited}
-        == {"ruedatoicen2026", "telea2004", "lowe2004", "vlfeat", "oquab2023"}
-    )
+    assert {*re.findall(r"@(\w+)", text)} == {*cited} == {"ruedatoicen2026", "lowe2004", "vlfeat", "oquab2023"}
     assert all(said in text for said in ("12 photos of 3 animals", "5% at the top", "paired differences"))
-    assert not re.findall("sam2|sam-vit|model-labelled|inferred|encounter|site|pasted|Holm|FLUX", text)
+    assert not re.findall("sam2|sam-vit|model-labelled|inferred|encounter|site|As a control|Holm|FLUX", text)
 
 
 def test_a_character_that_no_font_has_is_not_drawn_as_a_box(monkeypatch):

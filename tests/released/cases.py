@@ -66,12 +66,15 @@ def tolerances(table, usual):
 
 def _same_column(found, released, tolerance):
     if is_numeric_dtype(found) and is_numeric_dtype(released):
-        return np.allclose(found.to_numpy(float), released.to_numpy(float), tolerance, tolerance, equal_nan=True)
+        # A model whose top matches are above chance now gets ratios that it did not.
+        return (
+            np.isclose(found.to_numpy(float), released.to_numpy(float), tolerance, tolerance) | released.isna()
+        ).all()
     return found.astype(object).fillna("").tolist() == released.astype(object).fillna("").tolist()
 
 
 def assert_same_table(found, released, tolerance, ignore=(), name="table"):
-    """Every released column is still there, with the same numbers, text and empty cells unless it is in `ignore`."""
+    """Every released column is still there, with the same numbers and text unless it is in `ignore`."""
     assert [column for column in released if column not in found] == [], f"{name} has lost columns"
     assert len(found) == len(released), f"{name} has another number of rows"
     changed = {

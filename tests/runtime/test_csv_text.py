@@ -10,7 +10,7 @@ from tiny_backbone import save_tiny_backbone
 from helpers import edit, photos_of, sorted_into_folders
 from jaguar_utils.runtime.csv_text import to_csv, unescape
 
-NAMES = {"cat0": "-0", "cat1": "'-0", "cat2": "=1+1", "cat3": "''@x"}
+NAMES = {"cat0": "-a", "cat1": "'-0", "cat2": "=1+1", "cat3": "''@x"}
 
 
 @given(st.lists(st.text("'=+-@\t0a,\"", min_size=1), min_size=1))

@@ -44,7 +44,7 @@ def test_the_audit_that_train_suggests_runs(train, jaguar, backbone):
 
 def test_a_model_knows_the_photos_that_it_has_learned_from(divided, split_of, tmp_path):
     lab.train(split_of(divided, tune="head", epochs=1, copies=0)).save(folder := tmp_path / "mine")
-    photos = photos_of(divided, models=[folder, f"shortlist:{folder}+sift", "thumbnail"])
+    photos = photos_of(divided, split="all", models=[folder, f"shortlist:{folder}+sift", "thumbnail"])
     notes = [" ".join(lab.training_overlap_notes(photos, model)) for model in lab.load_models(photos.study)]
     assert ["trained or validated on 48 of these 64 photos" in note for note in notes] == [True, True, False]
 
