@@ -92,6 +92,8 @@ def reads_large_patches(row: Row) -> bool:
 def flank_aware(row: Row) -> str:
     """`yes`, `no` or `undetermined`, from one protocol's figures. A comparison with an empty cell is false."""
     if row["n_identities"] >= MIN_IDENTITIES:
+        if row["flip_loss"] < FLIP_COST and row["flip_loss_high"] < FLIP_MOST:  # of which the cost is only a part
+            return "no"
         if row["flip_cost"] >= FLIP_COST and row["flip_cost_low"] > FLIP_LEAST:
             return "yes"
         if reads_large_patches(row):

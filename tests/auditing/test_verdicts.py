@@ -46,6 +46,7 @@ def test_the_rules_of_reliance(figures, verdict):
         ({"flip_cost": (0.24, 0.01, 0.47)}, "undetermined"),
         ({"flip_cost": (0.1, 0, 0.2)}, "no"),
         ({"flip_cost": (0.1, 0, 0.4)}, "undetermined"),
+        ({"flip_cost": (0.1, 0, 0.4), "flip_loss": LOW}, "no"),
         ({"flip_cost": LOW, "flip_loss": HIGH}, "no"),
         ({"flip_cost": LOW, "flip_loss": HIGH, "outline_share": LOW}, "yes"),
         ({"mirror_calibrated": (1, 1, 1), "n_identities": 2}, "no"),
