@@ -223,7 +223,8 @@ class _Measures:
             both = table["animal_pull"] + table["scene_pull"]
             columns["scene_share"] = clipped_share(table["scene_pull"], both, *self.draws)
             columns["scene_share_from"] = "swap"
-            columns["animals_needed"] = animals_needed(table["scene_pull"], both, verdicts.PRECISION)
+            if len(table) >= verdicts.MIN_IDENTITIES:
+                columns["animals_needed"] = animals_needed(table["scene_pull"], both, verdicts.PRECISION)
 
     def swap(self, donors: Donors) -> None:
         """What the background swap shows."""

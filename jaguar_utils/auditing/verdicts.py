@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaguar_utils.runtime.issues import Issue, note
@@ -73,7 +74,9 @@ def relies_on(row: Row) -> str:
     )
     if scene is None and not blind_to_scenes:
         return UNDETERMINED
-    if row["outline_share_high"] < THIRD:  # so what the blur has left is the coat's colour, or its large patches
+    # A coarse pattern outlasts the blur. Any sign of one will do, if the outline is known to give little.
+    some_pattern = row["pattern_share_low"] > 0 or row["blur_agreement"] < SAME_RANKING or reads_large_patches(row)
+    if some_pattern and row["outline_share_high"] < THIRD:
         return "coat"
     pattern = third(row, "pattern_share")
     if pattern is None:
@@ -85,8 +88,8 @@ def relies_on(row: Row) -> str:
 
 
 def reads_large_patches(row: Row) -> bool:
-    """Whether a flip costs much that neither the outline nor what the blur removes is shown to explain."""
-    return bool(row["flip_loss"] > 1 / 2 and row["outline_share"] < THIRD and not row["flip_cost_low"] > FLIP_LEAST)
+    """Whether a flip costs much that neither the outline nor the fine pattern explains. The blur is then no control."""
+    return bool(row["flip_loss"] > 1 / 2 and row["outline_share"] < THIRD and row["flip_cost"] < FLIP_COST)
 
 
 def flank_aware(row: Row) -> str:
@@ -96,9 +99,7 @@ def flank_aware(row: Row) -> str:
             return "no"
         if row["flip_cost"] >= FLIP_COST and row["flip_cost_low"] > FLIP_LEAST:
             return "yes"
-        if reads_large_patches(row):
-            return "yes" if row["flip_loss_low"] > THIRD and row["outline_share_high"] < THIRD else UNDETERMINED
-        if row["flip_cost"] < FLIP_COST and row["flip_cost_high"] < FLIP_MOST:
+        if row["flip_cost"] < FLIP_COST and row["flip_cost_high"] < FLIP_MOST and not reads_large_patches(row):
             return "no"
     return "no" if row["mirror_calibrated_low"] >= FLIP_BLIND or fails(row, "foreground") else UNDETERMINED
 
@@ -109,9 +110,8 @@ def readings_differ(row: Row, by_visit: Row) -> bool:
         return can_match(by_visit)
     if row["n_identities"] < MIN_IDENTITIES:
         return bool(by_visit["n_identities"] >= MIN_IDENTITIES)
-    return bool(
-        by_visit["scene_share_low"] > row["scene_share"] and third(row, "scene_share") != third(by_visit, "scene_share")
-    )
+    more_scene = by_visit["scene_share_low"] > np.nan_to_num(row["scene_share"])
+    return bool(more_scene and (third(row, "scene_share") or 0) != third(by_visit, "scene_share"))
 
 
 def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
@@ -124,12 +124,14 @@ def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
     for strict in stricter:
         if strict["n_identities"] < MIN_IDENTITIES:
             continue
-        if reliance == "coat" and strict["relies_on"] in ("scene", "mixed"):
+        at_sites = strict["protocol"] == "cross_site"
+        if reliance == "coat" and third(strict, "scene_share"):
             reliance = strict["relies_on"]
+        if at_sites and reliance in ("coat", "outline", "mixed") and fails(strict, "foreground"):
+            reliance = "scene"
         if not above_chance(strict):
-            failed = "scene" if strict["protocol"] == "cross_site" else "nothing"
             if reliance == "coat":
-                reliance = failed if fails(strict, "foreground") else UNDETERMINED
+                reliance = "nothing" if fails(strict, "foreground") else UNDETERMINED
             if flanks != "no":
                 flanks = strict["flank_aware"]
     if row["needs_dates"]:
@@ -153,6 +155,8 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
         return note("needs_backgrounds")
     if math.isnan(row["map_blurred"]):
         return note("needs_new_export")
+    if of_flanks and reads_large_patches(row):
+        return note("large_patches", loss=row["flip_loss"])
     if (flank_aware if of_flanks else relies_on)(row) != UNDETERMINED:
         row = next(
             strict for strict in stricter if strict["n_identities"] >= MIN_IDENTITIES and not above_chance(strict)
@@ -160,7 +164,9 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
     if not above_chance(row) and (of_flanks or third(row, "scene_share") == 0 or math.isnan(row["scene_share"])):
         needed = _animals_for(row, "lead_foreground", WEAK / 2)
     elif of_flanks:
-        needed = _animals_for(row, "flip_loss" if reads_large_patches(row) else "flip_cost", PRECISION)
+        needed = _animals_for(row, "flip_cost", PRECISION)
+    elif third(row, "scene_share") is None and row["animals_needed"] > row["n_identities"]:
+        needed = int(row["animals_needed"])
     else:
         needed = _animals_for(row, "scene_share" if third(row, "scene_share") is None else "pattern_share", PRECISION)
     return note(

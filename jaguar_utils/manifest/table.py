@@ -16,9 +16,9 @@ FILE_COLUMNS = ("path", "mask", "plate")
 SOURCES = {"side": "side_source", "encounter": "encounter_source"}  # for each label, the column that says one of:
 GIVEN, INFERRED = "given", "inferred"
 LINKED = "linked"  # only for `encounter`: these photos are of one encounter, and others may yet be found to join them
-READ = (*COLUMNS, *SOURCES.values())
+GUESSES = ("inferred_visit", "inferred_camera")  # for photos without dates: see `infer_encounters`
+READ = (*COLUMNS, *GUESSES, *SOURCES.values())
 BY_DATE = "inferred-by-date-"  # starts the name of an encounter whose photos are all dated, also in `photos.csv`
-CAMERA = "inferred-camera-"  # and that of a site that was inferred
 PARTS = {  # what each value of `split` means for training
     **dict.fromkeys(("train", "training", "database"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),

@@ -18,6 +18,7 @@ from jaguar_utils.manifest.table import (
     COLUMNS,
     FILE_COLUMNS,
     GIVEN,
+    GUESSES,
     INFERRED,
     LINKED,
     READ,
@@ -50,7 +51,7 @@ def _upright_box(cells: dict[str, str]) -> str:
 def _clean_row(cells: dict[str, str]) -> dict[str, str]:
     """One row in its standard form. A cell that cannot be read raises a `UserError`."""
     row = {}
-    for name in (*COLUMNS, "species"):
+    for name in (*COLUMNS, *GUESSES, "species"):
         text = cells.get(name, "")
         if name not in REQUIRED and text.casefold() in BLANK:
             text = ""

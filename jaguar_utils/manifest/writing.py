@@ -8,7 +8,7 @@ import pandas as pd
 from jaguar_utils.manifest.cells import box_text, parse_box
 from jaguar_utils.manifest.file_search import as_text
 from jaguar_utils.manifest.inline_masks import names_a_file
-from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, GIVEN, SOURCES, Manifest
+from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, GIVEN, GUESSES, SOURCES, Manifest
 from jaguar_utils.runtime.files import relative_path
 
 FIRST = ("path", "identity", "split", "fold")
@@ -30,4 +30,6 @@ def manifest_rows(manifest: Manifest, folder: Path | None, columns: Sequence[str
     table["bbox"] = [box and box_text(parse_box(box), decimals=8) for box in table["bbox"]]
     # A label counts as given unless its source says otherwise.
     sources = [source for name, source in SOURCES.items() if ((table[source] == GIVEN) != (table[name] != "")).any()]
-    return table[[name for name in dict.fromkeys([*FIRST, *COLUMNS, *sources]) if name in table and table[name].any()]]
+    return table[
+        [name for name in dict.fromkeys([*FIRST, *COLUMNS, *sources, *GUESSES]) if name in table and table[name].any()]
+    ]

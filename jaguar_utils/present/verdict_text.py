@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from jaguar_utils.auditing.photo_checks import FEW_IDENTITIES
-from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, UNDETERMINED, Row, relies_on, third, why_undetermined
+from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, UNDETERMINED, Row, fails, relies_on, third, why_undetermined
 from jaguar_utils.present.templating import TEMPLATES, one_paragraph
 from jaguar_utils.runtime.issues import Issue
 
@@ -22,9 +22,10 @@ class Verdict:
     def cue(self) -> str:
         """`relies_on`, but `place` for a model whose cut-outs fail at a new site, and `both` for animal and scene."""
         word = self.row["relies_on"]
-        if word == "scene" and relies_on(self.row) == "coat":
+        overruled = word != relies_on(self.row)
+        if word == "scene" and overruled and self.site and fails(self.site, "foreground"):
             return "place"
-        return "both" if word == "mixed" and (third(self.row, "scene_share") or relies_on(self.row) == "coat") else word
+        return "both" if word == "mixed" and (overruled or third(self.row, "scene_share")) else word
 
     @property
     def certain(self) -> bool:

@@ -8,3 +8,6 @@ needs_dates: >-
   the answer depends on which. Give each photo a `date` or an `encounter`.
 needs_backgrounds: What it goes by cannot be tested on blank backgrounds. Use the photos as they were taken.
 needs_new_export: A verdict needs pictures that this export lacks. Run `jaguar export` again, and embed its pictures.
+large_patches: >-
+  A flip takes away {{ loss | percent }} in all, but nearly as much on a blurred animal. It may read large patches that
+  differ between the flanks, or only the light, and this test cannot tell which.
