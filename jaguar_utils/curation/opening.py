@@ -26,7 +26,6 @@ from jaguar_utils.study.settings import Study
 NO_FINDINGS = {
     "side_flag": "",
     "copy_of": "",
-    "visit": "",
     "mask_agreement": np.nan,
 }  # the columns that curation fills in
 
@@ -127,8 +126,8 @@ def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:
         labels_suffice: Whether Kaggle's list of labels may be opened without its photos, only to count them.
     Returns:
         `Photos`, with `identities`, `frame(i)` and `notes`. Their `table` has the manifest's columns, and `name`,
-        `mask_source`, `flags`, `mask_agreement`, `blank_background`, `side_source`, `encounter_source`, `side_flag`,
-        `copy_of` and `visit`.
+        `mask_source`, `flags`, `mask_agreement`, `blank_background`, `side_source`, `encounter_source`, `side_flag`
+        and `copy_of`.
     Example:
         >>> open_photos(study).table["identity"].value_counts().to_dict()
         {'cat0': 8, 'cat1': 8, 'cat2': 8, 'cat3': 8}
