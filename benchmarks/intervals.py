@@ -59,7 +59,7 @@ def labels(case: Case, animals: int) -> pd.DataFrame:
     sizes = [4 * (animals - 1)] + [4] * (animals - 1) if case.dominant else [8 if case.burst else 4] * animals
     animal = np.arange(animals).repeat(sizes)
     encounter = np.arange(len(animal)) // 2
-    table = pd.DataFrame("", index=range(len(animal)), columns=[*READ, "copy_of", "visit"])
+    table = pd.DataFrame("", index=range(len(animal)), columns=[*READ, "copy_of"])
     table = table.assign(
         name=table.index, identity=animal, side=np.array(["left", "right"])[encounter % 2], blank_background=False
     )

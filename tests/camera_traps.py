@@ -10,16 +10,16 @@ BODY = np.hypot(*np.mgrid[:SIZE, :SIZE] - SIZE / 2) < 18
 STUDY = "data: manifest.csv\nframe_size: 64\nresamples: 300\ninpainter: telea\ndilation: 2"
 
 
-def write_traps(folder, camera_of, visits=4, burst=2, pattern=1.0, pose=0.6, flash=0.0, drop=(), seed=0):
-    """Ten animals. `camera_of(animal, visit)` numbers the camera, whose `flash` falls unevenly on the animal."""
+def write_traps(folder, camera_of, visits=4, burst=2, pattern=1.0, pose=0.6, flash=0.0, drop=(), animals=10):
+    """`camera_of(animal, visit)` numbers the camera, whose `flash` falls unevenly on the animal."""
 
     def field(cells, *key):
-        values = np.random.default_rng([seed, *key]).normal(size=(cells, cells, 3))
+        values = np.random.default_rng([0, *key]).normal(size=(cells, cells, 3))
         return cv2.resize(values, (SIZE, SIZE), interpolation=cv2.INTER_LINEAR)
 
     folder.mkdir()
     rows = []
-    for animal, visit, frame in np.ndindex(10, visits, burst):
+    for animal, visit, frame in np.ndindex(animals, visits, burst):
         camera = camera_of(animal, visit)
         scene = 128 + 25 * field(8, 1, camera) + 30 * field(1, 2, camera) + 5 * field(8, 3, animal, visit)
         coat = 128 + 35 * (pattern * field(32, 4, animal) + pose * field(32, 5, animal, visit))
@@ -46,6 +46,10 @@ def _unit(values):
 
 
 def coat(frames):
+    return _unit(np.diff(frames[:, 22:42, 22:42].astype(float), n=2, axis=1))
+
+
+def light(frames):
     return _unit(frames[:, 22:42, 22:42])
 
 

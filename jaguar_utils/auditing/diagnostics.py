@@ -343,8 +343,8 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
             rows[name] = measure(protocol, judged, verdicts.can_match(rows[judged.name]))
         else:
             rows[name] = measure(protocol, protocol)
-    if judged.name == "cross_encounter" and photos.table["visit"].any():
-        visits = replace(judged, groups=label_codes(photos.table["visit"]))
+    if photos.encounters_from == "appearance" and judged.name != "paper" and photos.table["inferred_visit"].any():
+        visits = replace(judged, groups=label_codes(photos.table["inferred_visit"]))
         other = measure(visits, visits)
         row = rows[judged.name]
         row.update(bg_fg_by_visit=other["bg_fg"], scene_share_by_visit=other["scene_share"])

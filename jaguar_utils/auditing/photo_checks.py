@@ -14,7 +14,7 @@ from jaguar_utils.auditing.verdicts import MIN_IDENTITIES
 from jaguar_utils.imaging import masks
 from jaguar_utils.manifest.table import INFERRED
 from jaguar_utils.measure.matrix import Matrix
-from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, protocols, verdict_protocol
+from jaguar_utils.measure.protocols import GROUPED_BY, Protocol, group_labels, protocols, verdict_protocol
 from jaguar_utils.measure.retrieval import chance_precision
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.inspection import NONE, SUPPLIED
@@ -79,7 +79,7 @@ def protocol_limits(photos: Photos) -> Iterator[Issue]:
     available = protocols(table)
     for name in ("paper", *GROUPED_BY):
         column = GROUPED_BY.get(name)
-        blank = int((table[column] == "").sum()) if column else 0
+        blank = int((group_labels(table, column) == "").sum()) if column else 0
         setting = name, photos.encounters_from
         if name not in available:
             yield note("no_protocol", setting=setting, column=column, blank=blank, total=len(table))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jaguar_utils.curation import groups
 from jaguar_utils.curation.appearance import Appearance
 from jaguar_utils.curation.groups import Rows
-from jaguar_utils.manifest.table import Manifest
+from jaguar_utils.manifest.table import GUESSES, Manifest
 from jaguar_utils.measure.hashes import close_pairs
 from jaguar_utils.measure.protocols import copy_labels
 from jaguar_utils.photos.collection import Photos
@@ -21,7 +21,7 @@ COPY_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPE
 FRAME_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
 MIN_COLOUR = 0.6  # the likeness of two copies' coats, and of their scenes
 SAME_VIEW = 0.997  # the correlation of two copies' thumbnails
-VISIT = ["encounter", "encounter_source", "site", "visit"]
+VISIT = ["encounter", "encounter_source", "site", *GUESSES]
 
 
 def contradictions(manifest: Manifest, inspected: Inspected) -> Iterator[Issue]:
@@ -78,7 +78,7 @@ def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
 def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> tuple[pd.DataFrame, list[Issue]]:
     """Add the column `copy_of`, which keeps a copy from matching its original under any protocol.
 
-    A copy cannot be from another encounter or site, so it also gets its original's.
+    A copy cannot be from another encounter or site, so those that it links become one.
     """
     animals = table["identity"].to_numpy()
     rows = table["row"].to_numpy()
@@ -91,9 +91,12 @@ def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> t
     copies = groups.merged(_first_listed(table, looks.pixels, animals), np.where(renamed, table.index, alike))
     originals = np.where(renamed, alike, _first_listed(table, copies))
 
-    in_order = np.argsort(rows)
-    shared = table[VISIT].replace("", None).iloc[in_order].groupby(copies[in_order]).transform("first").fillna("")
     copied = originals != table.index
+    encounters = (table["identity"] + "\n" + table["encounter"]).where(table["encounter"] != "", "")
+    visits = groups.merged(copies, groups.by_label(encounters))
+    joined = table[VISIT][np.isin(visits, visits[copied & ~renamed])].replace("", None)
+    shared = table[VISIT].copy()
+    shared.update(joined.groupby(visits[joined.index]).transform("first"))
     issues = []
     for found in (copied & ~renamed, renamed):
         if pairs := sorted(zip(rows[found], rows[originals[found]], strict=True)):

@@ -16,7 +16,7 @@ from jaguar_utils.curation.groups import Pairs, Rows
 from jaguar_utils.curation.look_alikes import Links
 from jaguar_utils.curation.visits import Visits, find_visits
 from jaguar_utils.manifest.dates import Dates, Timestamp
-from jaguar_utils.manifest.table import BY_DATE, CAMERA, INFERRED, LINKED, Manifest
+from jaguar_utils.manifest.table import BY_DATE, INFERRED, LINKED, Manifest
 from jaguar_utils.measure.matrix import row_blocks
 from jaguar_utils.measure.protocols import label_codes
 from jaguar_utils.runtime.issues import Issue, fault, note, of_kind
@@ -116,10 +116,10 @@ def infer_encounters(
 ) -> tuple[pd.DataFrame, list[Issue]]:
     """The table with an encounter for each photo, and notes that say how they were found.
 
-    Photos without dates that look alike may be a visit or a camera. Where `find_visits` can tell, the cameras become
-    sites. Where it cannot, they count as one encounter, and the column `visit` holds the other reading.
+    Photos without dates that look alike may be a visit or a camera. Where `find_visits` can tell, `inferred_camera`
+    stands in for a missing site. Where it cannot, they are one encounter, and `inferred_visit` is the other reading.
     """
-    table = table.assign(date=table["row"].map(dates.texts))
+    table = table.assign(date=table["row"].map(dates.texts), inferred_visit="")
     times = dates.readings[0]
     dated = np.array([times[row] is not None for row in table["row"]])
     blank = unsettled(table)
@@ -138,11 +138,11 @@ def infer_encounters(
         visits = find_visits(table["identity"], alike, looks) if looks.masked else Visits(alike)
         by_visit = groups.merged(encounters, runs, _unless_barred(table, visits.grouping, barred))
         encounters = groups.merged(encounters, alike) if visits.cameras is None else by_visit
-        if visits.cameras is not None and not table["site"].any():
-            table["site"] = [f"{CAMERA}{number + 1}" for number in pd.factorize(visits.cameras)[0]]
+        if visits.cameras is not None and not table["site"].any() and (blank & ~dated).mean() > 0.5:
+            table["inferred_camera"] = (pd.factorize(visits.cameras)[0] + 1).astype(str)
             issues.append(note("cameras_inferred"))
         if (by_visit != encounters).any():
-            table["visit"] = _names(table, by_visit, dated)
+            table["inferred_visit"] = _names(table, by_visit, dated)
 
     names = _names(table, encounters, dated)
     found = note(

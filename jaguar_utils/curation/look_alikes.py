@@ -94,7 +94,7 @@ class Colours:
         return np.where(grey[some, None] == grey[others], margins, NEVER)
 
 
-def _batches(identities: pd.Series, looks: Appearance) -> Iterator[Rows]:
+def batches(identities: pd.Series, looks: Appearance) -> Iterator[Rows]:
     """Each animal's photos. Very many are cut into parts by the colours in which they differ most, to save memory."""
     for rows in groups.photos_by_animal(identities):
         if len(rows) > MAX_CLUSTERED:
@@ -111,7 +111,7 @@ def colour_clusters(identities: pd.Series, colours: Colours, barred: Links) -> R
 
     grouping = np.arange(len(identities))
     pairs = alike = 0
-    for rows in _batches(identities, colours.looks):
+    for rows in batches(identities, colours.looks):
         margins = np.where(barred(rows, rows), NEVER, colours.margins(rows, rows))[np.triu_indices(len(rows), 1)]
         clusters = fcluster(linkage(3 - margins, "average"), 3, "distance")  # no margin is above 3
         grouping[rows] = rows[groups.by_label(clusters)]

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from jaguar_utils.curation import groups
 from jaguar_utils.curation.appearance import Appearance
 from jaguar_utils.curation.groups import Rows
+from jaguar_utils.curation.look_alikes import batches
 
-NEIGHBOURS = 30  # of its animal's later photos, with which each photo is compared
+NEIGHBOURS = 15  # each photo is paired with as many of its animal's nearest in light, and as many others
 MIN_PAIRS = 20
 SAME_POSE = 0.01  # the share of the pairs from two different scenes whose poses are as alike as a burst's
 STILL = 0.8  # the correlation of two scenes, cell by cell, from which the camera has not moved
@@ -28,24 +29,29 @@ class Visits:
     cameras: Rows | None = None
 
 
-def _pairs(identities: pd.Series, alike: Rows) -> tuple[Rows, Rows]:
-    """Pairs of one animal's photos. Where it has many, those that look alike and are listed together come first."""
-    order = np.lexsort([alike, pd.factorize(identities)[0]])
-    first = np.concatenate([order[:-step] for step in range(1, NEIGHBOURS + 1)])
-    second = np.concatenate([order[step:] for step in range(1, NEIGHBOURS + 1)])
-    animals = identities.to_numpy()
-    same_animal = animals[first] == animals[second]
-    return first[same_animal], second[same_animal]
+def _compare(rows: Rows, looks: Appearance) -> pd.DataFrame:
+    """Pairs of these photos: how far they differ in pose and in light, in grey levels, and how their scenes line up."""
+    from sklearn.metrics import euclidean_distances
 
+    shown = looks.open_cells[rows, ..., None].repeat(3, axis=3).astype(float)
+    scenes = looks.view[rows] * shown
+    centred = scenes - shown * scenes.sum(axis=(1, 2), keepdims=True) / shown.sum(axis=(1, 2), keepdims=True).clip(
+        min=1
+    )
+    shown, scenes, centred, poses = (part.reshape(len(rows), -1) for part in (shown, scenes, centred, looks.pose[rows]))
+    # Each sum is over the cells that show scenery in both photos.
+    squares = scenes**2 @ shown.T
+    spread = centred**2 @ shown.T
+    light = np.sqrt((squares + squares.T - 2 * scenes @ scenes.T) / (shown @ shown.T).clip(min=1))
+    alignment = centred @ centred.T / np.sqrt(spread * spread.T).clip(min=1)
+    pose = euclidean_distances(poses.astype(float)) / np.sqrt(poses.shape[1])
 
-def _compare(looks: Appearance, first: int, second: int) -> tuple[float, float, float]:
-    """How far two photos differ in pose and in light, in grey levels, and how well their scenes line up."""
-    pose = np.abs(looks.pose[first].astype(float) - looks.pose[second]).mean()
-    scenes = looks.view[[first, second]][:, looks.open_cells[first] & looks.open_cells[second]].astype(float)
-    if not scenes.size:
-        return pose, np.nan, 0
-    one, other = (scenes - scenes.mean(axis=1, keepdims=True)).reshape(2, -1)
-    return pose, np.abs(scenes[0] - scenes[1]).mean(), one @ other / (np.sqrt((one @ one) * (other @ other)) or 1)
+    places = np.arange(len(rows))
+    paired = (places[:, None] - places) % len(rows) <= NEIGHBOURS
+    np.put_along_axis(paired, np.argsort(light)[:, : NEIGHBOURS + 1], True, axis=1)
+    pairs = np.nonzero(np.triu(paired | paired.T, 1))
+    measures = {"pose": pose[pairs], "light": light[pairs], "alignment": alignment[pairs]}
+    return pd.DataFrame({"first": rows[pairs[0]], "second": rows[pairs[1]], **measures})
 
 
 def _limit_in_a_gap(differences: pd.Series) -> float:
@@ -67,8 +73,10 @@ def find_visits(identities: pd.Series, alike: Rows, looks: Appearance) -> Visits
     That is sure if scenes that line up fall into two classes, by light or by pose, and most photos have a partner in
     the further class. Otherwise two look-alikes are one visit if their poses are nearer than in different scenes.
     """
-    first, second = _pairs(identities, alike)
-    pose, light, alignment = np.reshape([_compare(looks, *pair) for pair in zip(first, second, strict=True)], (-1, 3)).T
+    compared = [_compare(rows, looks) for rows in batches(identities, looks)]
+    if not compared:
+        return Visits(alike)
+    first, second, pose, light, alignment = (column.to_numpy() for _, column in pd.concat(compared).items())
     still = alignment > STILL
     within = alike[first] == alike[second]
 

@@ -123,6 +123,15 @@ def copy_labels(labels: pd.DataFrame) -> pd.Series:
     return labels["copy_of"].where(labels["copy_of"] != "", labels["name"])
 
 
+def group_labels(labels: pd.DataFrame, column: str) -> pd.Series:
+    """The encounters or the sites. If no site is given, fixed cameras that were inferred stand in."""
+    return (
+        labels.get("inferred_camera", labels[column])
+        if column == "site" and not labels[column].any()
+        else labels[column]
+    )
+
+
 def verdict_protocol(available: Mapping[str, Protocol]) -> Protocol:
     """Choose the protocol that a verdict uses: across encounters, if the photos allow it."""
     return available.get("cross_encounter", available["paper"])
@@ -145,5 +154,7 @@ def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:
     identities = labels["identity"].to_numpy(dtype=object)
     photos = label_codes(copy_labels(labels)) if "copy_of" in labels else np.arange(len(labels))
     candidates = [Protocol("paper", identities, photos)]
-    candidates += [Protocol(name, identities, label_codes(labels[column])) for name, column in GROUPED_BY.items()]
+    candidates += [
+        Protocol(name, identities, label_codes(group_labels(labels, column))) for name, column in GROUPED_BY.items()
+    ]
     return {protocol.name: protocol for protocol in candidates if len(protocol.queries)}

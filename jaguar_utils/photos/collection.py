@@ -15,7 +15,7 @@ from jaguar_utils.imaging.segment import Segmenter
 from jaguar_utils.manifest.cells import box_text
 from jaguar_utils.manifest.corrections import PhotoIndex
 from jaguar_utils.manifest.dates import standard_dates
-from jaguar_utils.manifest.table import BY_DATE, GIVEN, INFERRED, Manifest
+from jaguar_utils.manifest.table import BY_DATE, GIVEN, GUESSES, INFERRED, Manifest
 from jaguar_utils.manifest.writing import manifest_rows
 from jaguar_utils.photos.auto_masks import find_animals, segment_photo
 from jaguar_utils.photos.inspection import inspect_rows
@@ -187,7 +187,7 @@ class Photos:
     def as_read(self, folder: Path) -> pd.DataFrame:
         """What `jaguar check` writes. Labels guessed from looks are left out, since masks may yet improve them."""
         table = self.table.copy()
-        labels = ["encounter", "encounter_source", "site"]
+        labels = ["encounter", "encounter_source", *GUESSES]
         table[labels] = table[labels].mask(self.guessed_encounters, self.manifest.table[labels], axis=0)
         with suppress(UserError):  # the dates are then kept as they were written
             standard = table["row"].map(standard_dates(self.manifest))

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from camera_traps import both, coat, own_cameras, scene, write_traps
+from camera_traps import both, coat, light, own_cameras, scene, write_traps
 
 from jaguar_utils import audit, lab
 
@@ -17,8 +17,15 @@ def test_visits_to_a_fixed_camera_are_told_apart_without_dates(tmp_path, camera_
     true = pd.read_csv(write_traps(tmp_path / "true", camera_of, pose=pose).with_name("manifest.csv"))
     study = write_traps(tmp_path / "bare", camera_of, pose=pose, drop=["encounter", "site", "date"])
     found = lab.open_photos(lab.load_study(study)).table.set_index("path").loc[true["path"]]
-    for label in ("encounter", "site"):
-        assert pd.factorize(found[label])[0].tolist() == pd.factorize(true[label])[0].tolist()
+    for inferred, label in {"encounter": "encounter", "inferred_camera": "site"}.items():
+        assert pd.factorize(found[inferred])[0].tolist() == pd.factorize(true[label])[0].tolist()
+
+
+def test_the_visits_of_a_much_photographed_animal_stay_whole(tmp_path):
+    study = write_traps(tmp_path / "bare", own_cameras, 40, drop=["encounter", "site", "date"], animals=3)
+    assert set(
+        lab.open_photos(lab.load_study(study, check_masks=False, infer_sides=False)).table["encounter"].value_counts()
+    ) == {2}
 
 
 @pytest.mark.slow
@@ -36,7 +43,8 @@ def test_fixed_cameras_without_dates_give_the_figures_of_labelled_ones(tmp_path)
 def test_where_visits_cannot_be_told_both_readings_are_given_and_no_verdict_that_needs_one(tmp_path):
     true = across_encounters(write_traps(tmp_path / "true", own_cameras, 6, 1), scene).loc["scene"]
     study = write_traps(tmp_path / "bare", own_cameras, 6, 1, drop=["encounter", "site", "date"])
-    table = across_encounters(study, scene)
+    audit(study, scene, out=tmp_path / "out")
+    table = across_encounters(lab.load_study(study, data=tmp_path / "out/photos.csv"), scene)  # which keeps both
     assert table.loc["scene", ["relies_on", "needs_dates"]].tolist() == ["undetermined", True]
     assert table["bg_fg"]["scene"] < true["bg_fg"] / 2
     assert table["bg_fg_by_visit"]["scene"] == pytest.approx(true["bg_fg"], rel=0.15)
@@ -45,7 +53,7 @@ def test_where_visits_cannot_be_told_both_readings_are_given_and_no_verdict_that
 @pytest.mark.slow
 def test_a_camera_s_own_light_is_no_coat(tmp_path):
     study = write_traps(tmp_path / "flash", lambda animal, visit: (animal + visit // 3) % 10, 4, 1, 0, flash=0.3)
-    table = audit(study, coat).set_index("protocol")
+    table = audit(study, light).set_index("protocol")
     assert table["above_chance_foreground"].tolist() == [True, True, False]
     assert table["relies_on"].tolist() == ["scene", "scene", "nothing"]
     assert set(table["flank_aware"]) == {"no"}

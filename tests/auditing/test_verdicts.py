@@ -8,7 +8,7 @@ from verdict_rows import AT_CHANCE, COAT, HIGH, LOW, MIDDLE, NONE, row
 
 from helpers import edit, photos_of, write_photos
 from jaguar_utils import lab
-from jaguar_utils.auditing.verdicts import VERDICTS, why_undetermined
+from jaguar_utils.auditing.verdicts import VERDICTS, readings_differ, why_undetermined
 from jaguar_utils.models.callables import callable_model
 
 UNSURE = (0.1, -0.1, 0.3)
@@ -23,7 +23,8 @@ UNSURE = (0.1, -0.1, 0.3)
         (COAT | {"pattern_share": MIDDLE}, "mixed"),
         (COAT | {"pattern_share": LOW}, "outline"),
         (COAT | {"pattern_share": LOW, "blur_agreement": 0.4}, "mixed"),
-        (COAT | {"pattern_share": LOW, "outline_share": LOW}, "coat"),
+        (COAT | {"pattern_share": LOW, "outline_share": LOW}, "outline"),
+        (COAT | {"pattern_share": LOW, "outline_share": LOW, "flip_cost": LOW, "flip_loss": HIGH}, "coat"),
         (COAT | {"pattern_share": (0.5, 0.1, 0.9)}, "undetermined"),
         (COAT | {"n_identities": 4}, "undetermined"),
         ({"scene_share": MIDDLE}, "mixed"),
@@ -48,7 +49,7 @@ def test_the_rules_of_reliance(figures, verdict):
         ({"flip_cost": (0.1, 0, 0.4)}, "undetermined"),
         ({"flip_cost": (0.1, 0, 0.4), "flip_loss": LOW}, "no"),
         ({"flip_cost": LOW, "flip_loss": HIGH}, "no"),
-        ({"flip_cost": LOW, "flip_loss": HIGH, "outline_share": LOW}, "yes"),
+        ({"flip_cost": LOW, "flip_loss": HIGH, "outline_share": LOW}, "undetermined"),
         ({"mirror_calibrated": (1, 1, 1), "n_identities": 2}, "no"),
         (AT_CHANCE, "no"),
     ],
@@ -70,6 +71,11 @@ def test_the_rules_of_laterality(figures, verdict):
 def test_the_strictest_protocol_that_has_enough_animals_decides(at_a_new_site, verdicts):
     judged = row(row(protocol="cross_site", **at_a_new_site), **COAT)
     assert [judged[name] for name in VERDICTS] == verdicts
+
+
+def test_a_scene_that_shows_only_under_the_second_reading_withholds_the_verdict():
+    blind_to_scenes = row(pattern_share=HIGH, lead_full=NONE, lead_inpainted=NONE)
+    assert [readings_differ(blind_to_scenes, row(scene_share=share)) for share in (LOW, HIGH)] == [False, True]
 
 
 SHARES = ("scene_share", "pattern_share", "outline_share", "flip_cost")

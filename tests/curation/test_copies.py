@@ -61,3 +61,10 @@ def test_two_animals_in_one_photo_are_no_copies(manifest):
     Image.fromarray(np.indices((64, 96))[1] < 20).save(manifest.with_name("other.png"))
     edit(manifest, lambda table: pd.concat([table, table.head(1).assign(identity="cat1", mask="other.png")]))
     assert copies(photos_of(manifest)) == {}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_copy_joins_the_two_encounters_whichever_is_listed_first(manifest, order):
+    shutil.copy(manifest.with_name("0-0-0.png"), manifest.with_name("0-2-0.png"))
+    table = photos_of(edit(manifest, lambda table: table[::order])).table
+    assert table["encounter"].tolist()[:8] == ["e0-0", "e0-0", "e0-1", "e0-1", "e0-0", "e0-0", "e0-3", "e0-3"]

@@ -42,5 +42,5 @@ one_photo_two_animals: >-
   there. Leave the wrong one out. {{ "If it shows both, give each a bbox." if has_boxes }}
 copies: >-
   {% if renamed %}Probably copies of a photo that has another identity, so one of the two labels is wrong:
-  {%- else %}Copies of an earlier photo, which do not count as its match, and take its encounter and site:{% endif %}
+  {%- else %}Copies of an earlier photo, which do not count as its match, and count as of its encounter and site:{% endif %}
   {{ first_few(places) }}.
