@@ -46,7 +46,8 @@ def _unit(values):
 
 
 def coat(frames):
-    return _unit(np.diff(frames[:, 22:42, 22:42].astype(float), n=2, axis=1))
+    edges = np.diff(frames[:, 22:42, 22:42].astype(float), axis=1)
+    return _unit(edges * (np.abs(edges) > 15))
 
 
 def light(frames):

@@ -13,7 +13,6 @@ from PIL import Image
 from helpers import ROOT, blank_backgrounds, body, edit
 from jaguar_utils import audit, lab
 from jaguar_utils.auditing.audit import run_audit
-from jaguar_utils.auditing.diagnostics import diagnose
 from jaguar_utils.book.chapters import declared_parameters
 from jaguar_utils.present.records import Records
 
@@ -53,6 +52,8 @@ SHARED = {
     "fills.agreement": (2, 1, "kind"),
     "reliance.swap": (2, 3, "kind swap_gap* scene_follow_rate* animal_follow_rate*"),
     "reliance.occlusion": (2, 1, "kind"),
+    "verdict.relies_on": (1, 3, "n_identities scene_share* pattern_share* relies_on"),
+    "verdict.flank_aware": (1, 3, "n_identities flip_cost* flank_aware"),
     "validity.parts": (5, 1, "kind bg_fg*"),
     "validity.mirrors": (2, 1, "kind mirror_calibrated* mirror_calibrated_silhouette*"),
 }  # fmt: skip
@@ -60,11 +61,11 @@ SHARED = {
 RENAMED = {
     "inpainting.margins": ("background == 'margin 5'", "map", "map_inpainted"),
     "embedding.retrieval": ("", "map", "map_foreground"),
-    "fills.order": ("", "telea", "bg_fg"),
+    "fills.order": ("", "patches", "bg_fg"),
     "fills.margins": ("margin == 5", "map", "map_inpainted"),
     "validity.parts": ("", "sum", "bg_fg"),
 }
-OF_THE_FIRST_MODEL = ("embedding.retrieval", "fills.margins")
+OF_THE_FIRST_MODEL = ("embedding.retrieval", "fills.margins", "verdict.relies_on", "verdict.flank_aware")
 
 
 def expanded(columns):
@@ -188,24 +189,14 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
 
 
 @pytest.mark.slow
-def test_the_verdict_by_hand_is_the_audit_s(jaguar, undrawn, tmp_path, monkeypatch):
-    readers, verdicts = lab.planted_models(), set()
-    study = tmp_path / "study.yml"
-    study.write_text("extends: demo\nmodels: thumbnail\nresamples: 500\ninfer_sides: false")
-    photos = lab.open_photos(lab.load_study(study))
-    for name in ("coat reader", "scene reader", "flip-blind reader"):
-        monkeypatch.setattr(lab, "load_models", lambda settings, name=name: [readers[name]])
-        tables = run(jaguar, "verdict", study, tmp_path / name)
-        (row,) = (
-            diagnose([readers[name]], photos, False).table.query("protocol == 'cross_encounter'").to_dict("records")
-        )
-        shares = ("scene_share", "outline_share", "flip_cost", "mirror_calibrated")
-        expected = [[row[share + end] for end in ("", "_low", "_high")] for share in shares]
-        np.testing.assert_allclose(tables["shares"].iloc[:, 1:], expected, atol=1e-5)
-        found = tuple(tables[column]["then"].iloc[-1] for column in ("relies_on", "flank_aware"))
-        assert found == (row["relies_on"], row["flank_aware"])
-        verdicts.add(found)
-    assert len(verdicts) == 3
+def test_the_shares_by_hand_are_the_audit_s(jaguar, undrawn, manifest, tmp_path):
+    (study := manifest.with_name("study.yml")).write_text("data: manifest.csv\nmodels: thumbnail\nresamples: 200")
+    by_hand = run(jaguar, "verdict", study, tmp_path / "out")["shares"].set_index("quantity")
+    row = audit(study).iloc[1]
+    assert len(by_hand.dropna()) == 5
+    for quantity, estimate in by_hand.iterrows():
+        columns = list(lab.Estimate().columns(quantity.replace(" ", "_")))
+        assert estimate.tolist() == pytest.approx(row[columns].tolist(), abs=1e-5)
 
 
 @pytest.mark.slow
