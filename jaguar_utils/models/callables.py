@@ -45,14 +45,16 @@ class FunctionModel(Model):
         effect = self._movement(pictures, features, copies=2)  # some sound functions cannot take a batch of one
         if effect > ROUNDING:
             try:
-                features = Model.embed(replace(self, batching=partial(Batching, 1)), pictures)
-                if self._movement(pictures, features, copies=1) > MAX_BATCH_EFFECT:
+                singly = Model.embed(replace(self, batching=partial(Batching, 1)), pictures)
+                if self._movement(pictures, singly, copies=1) > MAX_BATCH_EFFECT:
                     raise ValueError("it gave two different answers")
+                features = singly
             except Exception as error:
-                raise UserError(
-                    f"The model {self.name!r} gives a picture another vector in another batch, and one picture at a "
-                    f"time does not help ({one_line(error)}). Call .eval(), and use no random flips or crops."
-                ) from error
+                if effect > MAX_BATCH_EFFECT:  # less may be only rounding, as in half precision
+                    raise UserError(
+                        f"The model {self.name!r} gives a picture another vector in another batch, and one picture at "
+                        f"a time does not help ({one_line(error)}). Call .eval(), and use no random flips or crops."
+                    ) from error
         return replace(features, batch_effect=effect)
 
 

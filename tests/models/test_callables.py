@@ -8,7 +8,7 @@ from torchvision import transforms
 
 from helpers import photos_of
 from jaguar_utils import audit, lab
-from jaguar_utils.models.callables import callable_model
+from jaguar_utils.models.callables import ROUNDING, callable_model
 
 RNG = np.random.default_rng(0)
 
@@ -102,6 +102,15 @@ def test_even_a_slight_batch_effect_is_prevented_and_a_sound_function_keeps_its_
     vectors = model.embed(pictures).values
     assert (1 in sizes) == (weight > 0)
     np.testing.assert_array_equal(vectors, [model.extract([pictures[index]])[0] for index in range(16)])
+
+
+def test_a_function_that_rounds_coarsely_need_not_take_a_batch_of_one(few_photos):
+    def rounding(frames):
+        vectors = (colours(frames) * np.random.default_rng(len(frames)).normal(1, 5e-4, 192)).squeeze()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    features = callable_model("mine", rounding, 448).embed(lab.Pictures(photos_of(few_photos), lambda frame: frame.rgb))
+    assert (len(features.values), ROUNDING < features.batch_effect < 0.01) == (16, True)
 
 
 def test_a_module_that_normalises_by_its_batch_is_given_one_picture_at_a_time(few_photos):
