@@ -171,10 +171,13 @@ def page_names(study: Study, given: object = None, models: Iterable[str] = ()) -
 
     files = [path for column in FILE_COLUMNS for path in table[column][names_a_file(table[column])]]
     files += map(str, filter(None, [study.detections, study.calibration, study.masks]))
-    weights = local_weights(*study.models, *models, study.inpainter, study.training.backbone, study.leaky_backbone)
+    entries = *study.models, *models
+    weights = local_weights(*entries, study.inpainter, study.training.backbone, study.leaky_backbone)
     shown |= _numbered("file", files, plain_end)
     shown |= _numbered("photo", table["name"], plain_end)
-    shown |= _numbered("model", [*weights, *map(str, study.checkpoints.values())], plain_end)
+    given_labels = {split_label(entry)[0] for entry in entries}  # which the user chose for pages to show
+    numbered = _numbered("model", [*weights, *map(str, study.checkpoints.values())], plain_end)
+    shown |= {name: numbered[name] for name in numbered if name not in given_labels}
 
     # A study that has been given no name has that of its file, or of a folder.
     file_name = Path(given).stem if isinstance(given, str | Path) else study.name

@@ -148,6 +148,14 @@ def test_a_label_that_is_a_number_or_one_of_our_words_does_not_spoil_a_sentence(
     assert names.hide(f"{sentence}, at Rio Negro and in /srv/cats/x.") == f"{sentence}, at #1 and in …"
 
 
+def test_a_model_s_label_is_shown_and_its_path_is_not(manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("runs/v2", "lynxnet", "Zanzibar"):
+        Path(folder).mkdir(parents=True)
+    names = page_names(study_from_data(manifest, models="v2=runs/v2,lynxnet=./lynxnet,./Zanzibar"))
+    assert names.hide(["v2", "lynxnet", "runs/v2", "Zanzibar"]) == ["v2", "lynxnet", "model #1", "model #3"]
+
+
 def test_a_station_is_hidden_even_if_only_unidentified_photos_are_from_it(tmp_path):
     stations = ["Zanzibar", "Bahia", "Bahia", "Cerro", "Cerro", "Cerro"]
     paths = [f"{station}__2024-06-0{day + 1}__10-00-00.jpg" for day, station in enumerate(stations)]
