@@ -18,7 +18,7 @@ from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.measure.matrix import LazyMatrix, row_blocks
 from jaguar_utils.models.base import Columns, Features, Kind, Model
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.photos.locating import study_manifest
+from jaguar_utils.photos.locating import study_manifest, with_scored_split
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime.errors import UserError, count, problems_of
 from jaguar_utils.study.reading import ReadSettings
@@ -195,6 +195,8 @@ def calibrate(stages: Stages, photos: Photos) -> Join:
 
 def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
     """The rows of `study.calibration`, or else those outside `study.split`, without the animals that are scored."""
+    if not study.competition:  # which has no split to score, and may not be downloaded yet
+        study = with_scored_split(study)
     if study.calibration:  # what the study says about its own files does not hold for another manifest
         source = study.replace(
             data=study.calibration, split=None, simulation=None, exclude=(), masks=None, **dict(ReadSettings())

@@ -165,6 +165,12 @@ def test_scored_identities_never_enter_the_calibration(split, named, monkeypatch
     assert not np.array_equal(scores(FUSION, photos), before)
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_the_calibration_leaves_out_the_split_that_is_scored_by_default(split, named):
+    photos = two_stage.calibration_photos(study_from_data(split, calibration=split if named else None))
+    assert set(photos.identities) == {"cat2", "cat3", "cat4"}
+
+
 def test_a_fusion_refuses_its_calibration_animals_under_any_name(split):
     model = load_model(FUSION, study_from_data(split, split="test"))
     with pytest.raises(UserError, match="photo of 'cat2', and is also being scored"):
@@ -176,7 +182,7 @@ def test_a_fusion_refuses_its_calibration_animals_under_any_name(split):
 
 def test_a_fusion_with_nothing_to_calibrate_on_says_so(split, monkeypatch):
     assert missing(FUSION, study_from_data(split, split="test")) == missing(SHORTLIST, study_from_data(split)) == ""
-    for settings in ({}, {"split": "train"}, {"calibration": split}):
+    for settings in ({"split": "all"}, {"split": "train"}, {"split": "all", "calibration": split}):
         assert "under `calibration`" in missing(FUSION, study_from_data(split, **settings))
         with pytest.raises(UserError, match="under `calibration`"):
             load_model(FUSION, study_from_data(split, **settings))
