@@ -32,7 +32,9 @@ def _option(kind: Any, text: str, *flags: str, **more: Any) -> Any:
 
 
 OPTIONS = {
-    "split": _option(str, "Use only the rows whose `split` is this. '' means all, whatever a study says."),
+    "split": _option(
+        str, "The rows to use, such as `test` or `all`. By default, those held out of training are scored."
+    ),
     "columns": _option(list[str], "Which column is which, as in identity=unique_name,site=trap_id.", metavar="PAIRS"),
     "layout": _option(str, 'Which folder is which, as in "{site}/{identity}".'),
     "unidentified": _option(list[str], "More labels that mean no identity, with commas.", metavar="LABELS"),

@@ -13,7 +13,7 @@ from jaguar_utils.manifest.identities import require_individuals
 from jaguar_utils.manifest.inline_masks import is_inline_mask
 from jaguar_utils.manifest.keypoints import parse_keypoints
 from jaguar_utils.manifest.names import names_the_animal
-from jaguar_utils.manifest.table import COLUMNS, FILE_COLUMNS, LINKED, READ, REQUIRED, Manifest
+from jaguar_utils.manifest.table import COLUMNS, CONFIRMED, FILE_COLUMNS, LINKED, READ, REQUIRED, Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.issues import Issue, fault, note
 from jaguar_utils.study.reading import ReadSettings
@@ -40,6 +40,7 @@ ALIASES = {
     "site": ("station", "station_id", "site_id", "trap_id", "location_id", "locationid"),
     "date": ("datetimeoriginal", "datetime", "date_time", "timestamp"),
     "theta": ("theta",),
+    CONFIRMED: (CONFIRMED,),
     "keypoints": ("keypoints",),
 }
 FOLDERS = ("relativepath", "relative_path", "directory", "folder")
@@ -214,4 +215,5 @@ def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool =
             table["identity"] = table["identity"].replace("NA", "")
     may_be_corners = len(places.get("bbox", ())) == 1 and "bbox" not in told and "theta" not in places
     box_column = header[places["bbox"][0]] if may_be_corners else ""
-    return replace(raw, table=table, box_column=box_column).with_issues(issues)
+    species_column = header[places["species"][0]] if "species" in places.keys() - told else ""
+    return replace(raw, table=table, box_column=box_column, species_column=species_column).with_issues(issues)

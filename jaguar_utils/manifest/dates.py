@@ -11,7 +11,6 @@ from dateutil import parser
 
 from jaguar_utils.manifest.cells import BLANK
 from jaguar_utils.manifest.headers import read_header
-from jaguar_utils.manifest.names import A_DATE, stems
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue, fault, note
@@ -88,13 +87,13 @@ def iso_moments(texts: Iterable[str]) -> pd.Series:
     return pd.to_datetime(pd.Series(texts, dtype="str"), format="ISO8601", utc=True, errors="coerce")
 
 
-def is_a_programs_clock(texts: Iterable[str], identities: Iterable[str], places: list[str] | str = "") -> bool:
-    """Whether these are the times of an upload or an export: at one place, most animals pass by without a pause."""
-    table = pd.DataFrame({"when": iso_moments(texts), "identity": list(identities), "place": places})
-    table = table.dropna().sort_values(["place", "when"])
-    runs = (~(table.groupby("place")["when"].diff() <= PAUSE)).cumsum()
+def is_a_programs_clock(texts: Iterable[str], identities: Iterable[str]) -> bool:
+    """Whether these are the times of an upload or an export: most animals pass without a pause, and never return."""
+    table = pd.DataFrame({"when": iso_moments(texts), "identity": list(identities)}).dropna().sort_values("when")
+    runs = (table["when"].diff() > PAUSE).cumsum()
     animals = table["identity"].groupby(runs).transform("nunique")
-    return bool((animals > max(table["identity"].nunique() / 2, 1)).mean() > 0.5)
+    days = table["when"].dt.date.groupby(table["identity"]).transform("nunique")
+    return bool(((animals > max(table["identity"].nunique() / 2, 1)) & (days == 1)).mean() > 0.5)
 
 
 def _date_in_name(path: str, with_time: bool) -> str:
@@ -130,9 +129,7 @@ def _fill_dates(manifest: Manifest) -> tuple[dict[int, str], list[Issue]]:
     filled_from = {"EXIF": [], "their file names": list[int]()}
     in_names = dates_in_names(table["path"].tolist())
     times = [text if " " in text else "" for text in in_names]
-    before_date = stems(table["path"]).str.replace(f"{A_DATE}.*", "", case=False, regex=True)
-    places = [start.replace(animal, "") for start, animal in zip(before_date, table["identity"], strict=True)]
-    uploaded = is_a_programs_clock(times, table["identity"], places)
+    uploaded = is_a_programs_clock(times, table["identity"])
     for photo, in_name in zip(table.itertuples(), in_names, strict=True):
         texts[photo.row] = photo.date
         if photo.date:

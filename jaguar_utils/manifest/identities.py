@@ -24,8 +24,9 @@ NOT_INDIVIDUALS = {
 }
 MOST = 2 / 3
 FIRST_ANIMAL, LAST_ANIMAL = "n01314388", "n02665250"  # among WordNet's synsets
-IN_A_LIST = r"[|;,&+/]| and "
-FILLER = r"0{4,}|9{3,}"  # as a number may be written where there is none
+IN_A_LIST = r"[|;,&+]| and "
+BETWEEN_WORDS = r"[\s?/]|[_-](?!\d)"  # 12-1 is a cub of 12
+FILLER = r"0{4,}|9{3,}"  # as a number may be written where there is none, unless its neighbours are like it
 
 
 @cache
@@ -91,22 +92,26 @@ def _doubts(labels: pd.Series) -> Iterator[tuple[str, str]]:
     """Each label that may not be one animal, and why."""
     sizes = labels.value_counts()
     names = set(labels)
+    numbers = pd.to_numeric(labels, errors="coerce")
     if len(names) > 2 and sizes.iloc[0] >= max(3 * sizes.iloc[1], len(labels) / 10, 8):
         yield sizes.index[0], "common"
     for name in sorted(names):
-        words = _parts(name, r"[\s_?-]")
+        words = _parts(name, BETWEEN_WORDS)
         if _parts(name, IN_A_LIST) & names or (words and words <= names):
             yield name, "joined"
-        elif re.fullmatch(FILLER, name):
+        elif re.fullmatch(FILLER, name) and sizes[name] > 2 * (abs(numbers - float(name)) == 1).sum():
             yield name, "filler"
 
 
-def without_identity(table: pd.DataFrame, settings: ReadSettings) -> tuple[pd.Series, list[Issue]]:
+def without_identity(
+    table: pd.DataFrame, settings: ReadSettings, confirmed: Iterable[str] = ()
+) -> tuple[pd.Series, list[Issue]]:
     """Which rows name no single animal. A label that may or may not be one is a fault, until the user says which."""
     labels = table["identity"]
     names = set(labels)
-    open_names = {name for name in names if not _is_among(name, settings.identified)}
-    nobody = {name for name in open_names if _is_nobody(name, names) or _is_among(name, settings.unidentified)}
+    open_names = {name for name in names if not _is_among(name, settings.identified)} - set(filter(None, confirmed))
+    nobody = {name for name in open_names if _is_nobody(name, names)}
+    nobody |= {name for name in names if _is_among(name, settings.unidentified)}
     unknown = labels.isin(nobody)
     issues = []
     if nobody:

@@ -1,6 +1,7 @@
 """What paths say: a layout of folders, a station and a time in a file's name, and which files are copies of one."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from operator import contains
 from pathlib import PurePosixPath
@@ -11,9 +12,20 @@ from jaguar_utils.manifest.identities import PLACES, TWO_GROUPS, why_not_individ
 from jaguar_utils.runtime.errors import UserError
 
 # Anything that starts like a date. camtrapR writes Station__Camera__2024-06-01__10-46-59(1).JPG.
-A_DATE = r"(?<!\d)(?:199\d|20\d\d)(?:[01]\d[0-3]\d(?!\d{7})|[-_.][01]?\d[-_.][0-3]?\d)[^a-z]*(?:T\d[^a-z]*)?"
+A_DAY = r"(?<!\d)(?:199\d|20\d\d)(?:[01]\d[0-3]\d(?!\d{7})|[-_.][01]?\d[-_.][0-3]?\d)"
+A_DATE = rf"{A_DAY}[^a-z]*(?:T\d[^a-z]*)?"
 STATION = r"(station|stn|site|trap|loc(ation)?)[ _-]?([a-z]?\d+[a-z]?|[a-z])"
-NO_STATION = r"(img|dsc[a-z]?|pxl|vid|mov|pict?|photo|image|frame|screenshot|whatsapp.*)[ _-]*\d*|left|right|l|r"
+NAMES_NOTHING = (
+    r"(img|dsc[a-z]?|pxl|vid|mov|pict?|photo|image|frame|screenshot|whatsapp.*)[ _-]*\d*"
+    r"|(left|right)[ _-]?(flank|side)?|l|r"
+)
+# The words by which one animal's photos may be sorted.
+SORTING = re.compile(
+    r"(trip|visit|day|night|session|enc(ounter)?|e|event|burst|clip|video|seq(uence)?|survey|season|card|cam(era)?"
+    r"|station|site|raw|jpe?g|originals?|crop(s|ped)?|images?|photos?|best|others?|new|old|train|test|val|dcim)?"
+    r"[\d _.-]*|\d{3}\w{5}",
+    re.IGNORECASE,
+)
 # What a program adds to the name of a photo that it has changed. Roboflow writes IMG_0001_JPG.rf.HASH.jpg.
 CHANGED = r"\.rf\..*|(?<=\d{3})(?:[._](?:jpe?g|png)\b|[ ._-]+(?:jpe?g_|png_|aug|flip|mirror|rot|copy|crop|edit))[^/]*$"
 
@@ -59,27 +71,28 @@ def stems(paths: pd.Series) -> pd.Series:
     return paths.map(lambda path: PurePosixPath(path).stem).astype("str")
 
 
-def _possible_stations(paths: pd.Series) -> list[pd.Series]:
-    """The parts of names with a date: any that is called a station, the text before the date, and then each word."""
+def _possible_stations(paths: pd.Series, identities: pd.Series) -> Iterator[pd.Series]:
+    """The parts of names with a date: any that is called a station, the text before the date, and then other words.
+
+    Such a word must be shown to be a place: an animal's photos of one day share it, unlike `head` or `edited`.
+    """
     names = stems(paths)
-    undated = names.str.replace(A_DATE, "__", n=1, case=False, regex=True)
-    names = undated.where(undated != names, "")
-    called = names.str.extract(f"(?<![a-z])({STATION})(?![a-z])", flags=re.IGNORECASE)[0]
-    first = names.str.split("__").str[0].str.strip(" _-")
-    words = names.str.strip(" _-").str.split("_+", expand=True)
-    places = [
-        words[number].str.strip(" -")
-        for number in words
-        if words[number].str.contains(r"^\D.{2}", na=False).mean() > 0.5
-        and why_not_individuals(words[number].dropna()) in ("", PLACES, TWO_GROUPS)
-    ]
-    return [part.fillna("") for part in (called, first, *places)]
+    days = identities + names.str.extract(f"({A_DAY})")[0]
+    names = names.str.replace(A_DATE, "__", n=1, case=False, regex=True).mask(days.isna(), "")
+    yield names.str.extract(f"(?<![a-z])({STATION})(?![a-z])", flags=re.IGNORECASE)[0]
+    yield names.str.split("__").str[0]
+    for _, words in names.str.strip(" _-").str.split("_+", expand=True).items():
+        shared = words.groupby(days).transform("nunique")[days.duplicated()] == 1
+        wordy = words.str.contains(r"^\D.{2}", na=False) & ~words.str.fullmatch(SORTING, na=False)
+        kind = why_not_individuals(words.dropna())
+        if shared.mean() > 0.9 and wordy.mean() > 0.5 and kind in ("", PLACES, TWO_GROUPS):
+            yield words
 
 
 def stations_in_names(paths: pd.Series, identities: pd.Series) -> pd.Series | str:
     """Each photo's station, if nearly all the names hold one, and else "". A station sees several animals."""
-    for part in _possible_stations(paths):
-        stations = part.mask(part.str.fullmatch(NO_STATION, case=False), "")
+    for part in _possible_stations(paths, identities):
+        stations = part.fillna("").str.strip(" _-").replace(f"(?i)^({NAMES_NOTHING})$", "", regex=True)
         known = stations != ""
         if known.mean() < 0.9 or stations.nunique() < 2:
             continue

@@ -22,8 +22,14 @@ BY_DATE = "inferred-by-date-"  # starts the name of an encounter whose photos ar
 PARTS = {  # what each value of `split` means for training
     **dict.fromkeys(("train", "training", "database"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "query"), "test"),
+    **dict.fromkeys(("test", "testing", "query", "probe", "gallery"), "test"),
 }
+CONFIRMED = "confirmed_identity"  # a column of labels that are each one animal, however they look
+
+
+def split_names(split: str) -> list[str]:
+    """The setting `split` may name several, as in `query,gallery`."""
+    return [name.strip() for name in split.casefold().split(",")]
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Manifest:
     sizes: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # the size at which each row was annotated
     unclear: Mapping[tuple[int, str], Issue] = field(default_factory=dict)  # by row and column: why no file was chosen
     box_column: str = ""  # the one column that the boxes came from, if nothing says that they are not corners
+    species_column: str = ""  # the column of species, if nothing says that it tells namesakes apart
     photos_available: Mapping[str, int] = field(default_factory=dict)  # of each animal, if only some were chosen
 
     @property

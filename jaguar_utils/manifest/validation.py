@@ -16,6 +16,7 @@ from jaguar_utils.manifest.keypoints import keypoints_text, parse_keypoints
 from jaguar_utils.manifest.names import copies_by_name, in_layout, names_the_animal, settled_layout, stations_in_names
 from jaguar_utils.manifest.table import (
     COLUMNS,
+    CONFIRMED,
     FILE_COLUMNS,
     GIVEN,
     GUESSES,
@@ -25,6 +26,7 @@ from jaguar_utils.manifest.table import (
     REQUIRED,
     SOURCES,
     Manifest,
+    split_names,
 )
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.issues import Issue, fault, note
@@ -118,23 +120,24 @@ def _spelling_faults(table: pd.DataFrame, manifest: Manifest) -> Iterator[Issue]
 
 def _rows_of_split(table: pd.DataFrame, split: str, file: Path) -> pd.DataFrame:
     splits = sorted(set(table["split"]) - {""})
-    if split.casefold() not in splits:
-        fix = choices(split, splits) if splits else "Add a `split` column, or ask for no split."
-        raise UserError(f"{file}: no row has the split {split!r}. {fix}")
-    return table[table["split"] == split.casefold()]
+    for name in sorted(set(split_names(split)) - set(splits)):
+        fix = choices(name, splits) if splits else "Add a `split` column, or ask for no split."
+        raise UserError(f"{file}: no row has the split {name!r}. {fix}")
+    return table[table["split"].isin(split_names(split))]
 
 
-def _apart_by_species(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Issue]]:
-    """Programs let each species have its own names, so one name in two species is two animals."""
+def _apart_by_species(table: pd.DataFrame, doubtful_column: str) -> list[Issue]:
+    """Give namesakes in two species each its own name. But a person's own column may have two words for one species."""
     species = table.pop("species").str.capitalize()
-    shared = species.mask(species == "").groupby(table["identity"]).transform("nunique") > 1
-    shared &= table["identity"] != ""
-    if not shared.any():
-        return table, []
-    issue = note("names_in_two_species", table["row"][shared], names=sorted(set(table["identity"][shared])))
-    return table.assign(identity=table["identity"].mask(shared, (species + " " + table["identity"]).str.strip())), [
-        issue
-    ]
+    labels = table["identity"]
+    shared = (species.mask(species == "").groupby(labels).transform("nunique") > 1) & (labels != "")
+    names = sorted(set(labels[shared]))
+    if not names:
+        return []
+    if doubtful_column:
+        return [fault("species_in_doubt", names=names, species=sorted(set(species[shared])), title=doubtful_column)]
+    table.loc[shared, "identity"] = (species + " " + labels).str.strip()
+    return [note("names_in_two_species", table["row"][shared], names=names)]
 
 
 def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manifest:
@@ -160,16 +163,20 @@ def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manife
         table.loc[rectangular, "mask"] = ""
         issues.append(note("rectangles_are_boxes", table["row"][rectangular]))
 
+    # Labels are judged among all the rows, so that each split gets the same reading.
+    unknown, identity_issues = without_identity(table, settings, raw.table.get(CONFIRMED, ()))
+    table.loc[unknown, "identity"] = ""
+    issues += identity_issues + _apart_by_species(table, raw.species_column)
+
     if split and len(table):
         total = len(table)
         table = _rows_of_split(table, split, raw.file)
         issues.append(note("one_split", split=split, used=len(table), total=total))
 
-    unknown, identity_issues = without_identity(table, settings)
-    table, species_issues = _apart_by_species(table.assign(identity=table["identity"].mask(unknown, "")))
+    unknown = table["identity"] == ""
     held_out = table[unknown & (table["split"] != "")].sort_values(SORT_ORDER, ignore_index=True)
     table = table[~unknown]
-    issues += [*identity_issues, *species_issues, *_spelling_faults(table, raw)]
+    issues += _spelling_faults(table, raw)
     unlabelled = replace(raw, table=held_out, issues=(), unlabelled=None) if len(held_out) else None
     table = table.sort_values(SORT_ORDER, ignore_index=True)
     return replace(raw, table=table, unlabelled=raw.unlabelled if raw.kaggle else unlabelled).with_issues(issues)

@@ -12,7 +12,7 @@ from jaguar_utils.manifest.corrections import apply_corrections
 from jaguar_utils.manifest.file_search import resolve_paths
 from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.manifest.sampling import choose_photos
-from jaguar_utils.manifest.table import PARTS, Manifest
+from jaguar_utils.manifest.table import PARTS, Manifest, split_names
 from jaguar_utils.photos.annotations import fit_annotations
 from jaguar_utils.photos.validation import too_few
 from jaguar_utils.runtime import store
@@ -57,17 +57,17 @@ def with_scored_split(study: Study) -> Study:
     manifest = read_rows(study, None)
     table = manifest.table
     parts = parts_of(table["split"])
-    held_out = [split for part in ("test", "validation") for split in sorted(set(table["split"][parts == part]))]
-    if "train" not in set(parts) or not held_out:
+    held_out = parts == ("test" if "test" in set(parts) else "validation")
+    if "train" not in set(parts) or not held_out.any():
         return study
-    shortage = too_few(table["identity"][table["split"] == held_out[0]])
+    scored = held_out | (table["split"] == "database")  # a gallery, which is there for its queries to be matched with
+    split = ",".join(sorted(set(table["split"][scored])))
+    shortage = too_few(table["identity"][scored])
     if not shortage:
-        return study.replace(split=held_out[0])
-    if "database" in set(table["split"]):  # a gallery, which is there for its queries to be matched with
-        return study
+        return study.replace(split=split)
     manifest.raise_faults()
     raise UserError(
-        f"{manifest.file}: its split {held_out[0]!r} {shortage} To score the training photos too, add --split all "
+        f"{manifest.file}: its split {split!r} {shortage} To score the training photos too, add --split all "
         "(in a study, `split: all`). A model that was trained on them will then score too high."
     )
 
@@ -80,12 +80,12 @@ def study_manifest(study: DataSettings, with_training_side: bool = False) -> Man
     store.check()
     split = None if str(study.split).casefold() == EVERY_SPLIT else study.split
     manifest = read_rows(study, split)
-    scored = (split or "").casefold()
-    adding = with_training_side and PARTS.get(scored) == "test"
-    whole = read_rows(study, None) if scored and (study.exclude or study.masks or adding) else manifest
+    scored = split_names(split or "")
+    adding = with_training_side and "test" in map(PARTS.get, scored)
+    whole = read_rows(study, None) if split and (study.exclude or study.masks or adding) else manifest
     if adding:
         splits = whole.table["split"]
-        manifest = whole.take((splits == scored) | parts_of(splits).isin(["train", "validation"]))
+        manifest = whole.take(splits.isin(scored) | parts_of(splits).isin(["train", "validation"]))
     if study.photos_per_animal:
         manifest = choose_photos(manifest, study.photos_per_animal, study.seed)
     if study.exclude or study.masks:

@@ -32,8 +32,10 @@ def check_empty(folder: Path) -> None:
 def _framing(split: Split) -> str:
     """The text of a study of `split.csv`. Empty if the default settings frame the photos as in training."""
     study = split.known.study
+    if study.drawn_on:  # the boxes and masks are written upright, and need not be asked about again
+        study = study.replace(drawn_on="upright")
     usual = Study.model_validate({"name": study.name, "data": study.data})
-    changed = [name for name in FRAMING if getattr(study, name) != getattr(usual, name)]
+    changed = [name for name in (*FRAMING, "drawn_on") if getattr(study, name) != getattr(usual, name)]
     return f"data: {SPLIT}\n{study.as_yaml(['version', 'name', 'credit', *changed])}" if changed else ""
 
 

@@ -8,7 +8,8 @@ from helpers import edit, rows_by_kind, write_photos
 from jaguar_utils import lab
 from jaguar_utils.curation.splits import NoSplitError, split_manifest
 from jaguar_utils.curation.splitter import divide
-from jaguar_utils.photos.locating import with_scored_split
+from jaguar_utils.photos.locating import study_manifest, with_scored_split
+from jaguar_utils.present.model_folder import _framing
 from jaguar_utils.study.loading import study_from_data
 
 pytestmark = pytest.mark.usefixtures("shared_store")
@@ -157,8 +158,9 @@ def test_an_empty_split_is_in_no_part_unless_only_the_test_rows_are_marked(ten):
         (["train", "test"], "All", ""),
         (["", "test"], None, "test"),
         (["train", "val"], None, "val"),
-        (["database", "query"], None, "query"),
-        (["database"] * 7 + ["query"], None, None),
+        (["database", "query"], None, "database,query"),
+        (["database"] * 7 + ["query"], None, "database,query"),
+        (["train", "val", "query", "gallery"], None, "gallery,query"),
         (["fold1", "fold2"], None, None),
         (["train", ""], None, None),
     ],
@@ -166,6 +168,24 @@ def test_an_empty_split_is_in_no_part_unless_only_the_test_rows_are_marked(ten):
 def test_the_rows_that_were_held_out_of_training_are_scored(manifest, names, given, scored):
     edit(manifest, lambda table: table.assign(split=names * (32 // len(names))))
     assert with_scored_split(study_from_data(manifest, split=given)).split == scored
+
+
+@pytest.mark.parametrize(
+    ("names", "scored", "tested"),
+    [(["train"] * 60 + ["query", "gallery"] * 20, 40, 40), (["database"] * 60 + ["query"] * 40, 100, 40)],
+)
+def test_queries_are_scored_with_their_gallery_and_never_trained_on(ten, names, scored, tested):
+    study = with_scored_split(study_from_data(edit(ten, lambda table: table.assign(split=names))))
+    (file := ten.with_name("study.yml")).write_text(study.as_yaml(["data", "split"]))
+    study = lab.load_study(file)
+    split = lab.split_photos(study)
+    assert (len(study_manifest(study).table), len(split.known), len(split.test_rows.table)) == (scored, 60, tested)
+
+
+def test_a_model_s_study_says_that_its_split_s_boxes_are_upright(ten):
+    split = lab.split_photos(study_from_data(ten, drawn_on="stored"))
+    (file := ten.with_name("study.yml")).write_text(_framing(split))
+    assert lab.load_study(file).drawn_on == "upright"
 
 
 def test_a_test_side_that_cannot_be_matched_alone_is_a_question(manifest):

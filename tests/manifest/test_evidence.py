@@ -3,6 +3,7 @@
 import re
 import shlex
 from datetime import datetime, timedelta
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -13,6 +14,8 @@ from jaguar_utils.manifest.dates import dates_in_names, read_dates
 from jaguar_utils.manifest.file_search import resolve_paths
 from jaguar_utils.manifest.names import copies_by_name, stations_in_names
 from jaguar_utils.manifest.reading import read_manifest
+from jaguar_utils.manifest.table import READ
+from jaguar_utils.manifest.writing import manifest_rows
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study.reading import ReadSettings
 
@@ -66,6 +69,17 @@ def test_folders_that_nothing_speaks_against_are_animals(tmp_path, pattern):
     assert read(folder(tmp_path, pattern))["identity"].tolist() == ANIMALS
 
 
+@pytest.mark.parametrize(
+    "pattern", ["0{v}_{n}", "201{v}_{n}", "{animal}_enc{v}_{n}", "e{v}_f{n}", "visit{v}_left_{n}", "{letter}_{n}"]
+)
+def test_an_animal_s_files_may_count_its_visits(tmp_path, pattern):
+    for animal, visit, frame in product(ANIMALS[:12:4], range(5), range(2)):
+        name = pattern.format(animal=animal, v=visit, letter="abcde"[visit], n=frame)
+        (tmp_path / animal).mkdir(exist_ok=True)
+        Image.new("L", (8, 8)).save(tmp_path / animal / f"{name}.png")
+    assert read(tmp_path)["identity"].value_counts().to_dict() == dict.fromkeys(ANIMALS[:12], 10)
+
+
 def test_two_animals_need_one_flag(tmp_path):
     assert answered(folder(tmp_path, "{site}/IMG_{n}"))["identity"].tolist() == SITES
 
@@ -107,6 +121,7 @@ def test_outlines_beside_the_photos_are_asked_about(tmp_path):
         (["-1", "0000"], read),
         (["9999", "9999"], answered),
         (["Ixa Nube", "Tiko, cub"], answered),
+        (["Ixa/Nube", "Tiko-Yara"], answered),
         (["to sort"] * 9, answered),
     ],
 )
@@ -114,6 +129,45 @@ def test_labels_of_nobody_or_of_several_are_left_out(tmp_path, labels, reader):
     identities = ["Ixa", "Nube", "Tiko", "Yara"] * 2
     paths = [f"{number:04}.jpg" for number in range(8 + len(labels))]
     assert reader(table(tmp_path, path=paths, identity=identities + labels))["identity"].tolist() == identities
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [str(number) for number in range(990, 1010)],
+        [f"{number:04}" for number in range(10)],
+        ["F1", "F1/1", "F1/2", "M3"],
+        ["1", "2", "12", "12-1", "12_2"],
+    ],
+)
+def test_a_catalogue_s_numbers_and_cubs_are_animals(tmp_path, names):
+    assert set(read(table(tmp_path, path=range(2 * len(names)), identity=names * 2))["identity"]) == set(names)
+
+
+def test_a_slash_between_two_animals_numbers_is_a_question(tmp_path):
+    manifest = read_manifest(table(tmp_path, identity=["1", "2", "12", "12/1"] * 4))
+    assert (len(manifest.table), manifest.faults[0].values["doubts"]) == (16, {"12/1": "joined"})
+
+
+def test_a_filler_is_asked_about_if_it_has_far_more_photos_than_its_neighbour(tmp_path):
+    file = table(tmp_path, identity=["0000"] * 6 + ["0001"] * 2 + ["0002", "0003"] * 4)
+    assert read_manifest(file).faults[0].values["doubts"] == {"0000": "filler"}
+
+
+def test_a_split_s_labels_are_judged_among_all_the_rows(tmp_path):
+    identities = ["Ixa"] * 9 + ANIMALS[4:8:2] + ["Tiko"] * 2 + ANIMALS
+    file = table(tmp_path, path=range(29), identity=identities, split=["test"] * 13 + ["train"] * 16)
+    manifest = read_manifest(file, "test")
+    assert (len(manifest.table), manifest.faults) == (13, [])
+
+
+@pytest.mark.parametrize("columns", [(), READ])
+def test_a_manifest_that_we_wrote_is_not_asked_about_again(tmp_path, columns):
+    file = table(tmp_path, identity=["999", "junk", "Ixa", "Nube"] * 4)
+    manifest = read_manifest(file, None, ReadSettings(identified="999,junk"))
+    manifest_rows(manifest, tmp_path, columns).to_csv(file, index=False)
+    assert read(file)["identity"].tolist() == ["999", "junk", "Ixa", "Nube"] * 4
+    assert len(read(file, unidentified="999")) == 12
 
 
 def test_a_much_photographed_animal_needs_one_flag_and_the_competition_s_spread_none(tmp_path):
@@ -126,10 +180,11 @@ def test_a_much_photographed_animal_needs_one_flag_and_the_competition_s_spread_
     assert len(read(sized(90, 20, 13), identified="J0")) == 123
 
 
-def test_one_name_in_two_species_is_two_animals(tmp_path):
+def test_one_name_in_two_species_is_asked_about(tmp_path):
     file = table(tmp_path, species=["ocelot"] * 2 + ["Jaguar", "jaguar"] * 7)
-    assert read(file)["identity"].tolist() == ["Ocelot Ixa"] * 2 + ["Jaguar Ixa"] * 2 + ANIMALS[4:]
+    assert answered(file)["identity"].tolist() == ["Ocelot Ixa"] * 2 + ["Jaguar Ixa"] * 2 + ANIMALS[4:]
     assert read(file, columns="species=none")["identity"].tolist() == ANIMALS
+    assert read(table(tmp_path, species=["ocelot"] * 4 + ["jaguar"] * 12))["identity"].tolist() == ANIMALS
 
 
 @pytest.mark.parametrize(
@@ -179,16 +234,20 @@ def test_a_labelling_tool_s_own_folder_does_not_hide_the_photos(tmp_path, patter
     ("pattern", "sites"),
     [
         ("01__Station0{code}__Camera2__2012-7-22__1-53-20({n})", ["Station04"] * 2 + ["Station05"] * 2),
-        ("{animal}_{site}_2024-06-01_{n}", SITES[:4]),
-        ("20240601_104659_{site}_{n}", SITES[:4]),
+        ("{animal}_{site}_2024-06-0{code}_{n}", SITES[:4]),
+        ("2024060{code}_104659_{site}_{n}", SITES[:4]),
+        ("{animal}_2024-06-0{code}_{part}", []),
+        ("{animal}_2024-06-{day}_{part}", []),
+        ("{animal}_2024-06-0{code}_enc{code}_{n}", []),
+        ("{side}Flank_2024-06-0{code}_{n}", []),
         ("20240601_104659_{code}", []),
         ("{animal}_{side}_20240601_{n}", []),
     ],
 )
 def test_a_station_is_read_wherever_it_stands(pattern, sites):
     names = [
-        pattern.format(animal=animal, site=site, side=side, code=len(site), n=number) + ".jpg"
-        for number, (animal, site, side) in enumerate(zip(ANIMALS, SITES, SIDES, strict=True))
+        f"{pattern}.jpg".format(animal=animal, site=site, side=side, code=len(site), n=n, day=10 + n, part=part)
+        for n, (animal, site, side, part) in enumerate(zip(ANIMALS, SITES, SIDES, ["head", "body"] * 8, strict=True))
     ]
     assert list(stations_in_names(pd.Series(names), pd.Series(ANIMALS))) == sites * 4
 
@@ -207,13 +266,15 @@ def test_a_time_may_lack_its_zeros_and_agouti_s_is_that_of_the_upload():
     assert dates_in_names(names) == ["2012-07-02 01:53:05", "2012-12-22", ""]
 
 
-@pytest.mark.parametrize(("apart", "kind"), [(40, "upload_times"), (4000, "dates_filled")])
-def test_times_at_which_all_the_animals_pass_without_a_pause_are_no_camera_s(tmp_path, apart, kind):
-    times = [datetime(2024, 6, 1) + timedelta(seconds=apart * number) for number in range(16)]
+@pytest.mark.parametrize(
+    ("apart", "days", "kind"), [(40, 1, "upload_times"), (4000, 1, "dates_filled"), (40, 2, "dates_filled")]
+)
+def test_times_at_which_all_the_animals_pass_once_without_a_pause_are_no_camera_s(tmp_path, apart, days, kind):
+    times = [datetime(2024, 6, 1) + timedelta(number % days, apart * number) for number in range(16)]
     paths = [f"{animal}_{time:%Y%m%d_%H%M%S}.jpg" for animal, time in zip(ANIMALS, times, strict=True)]
     dates = read_dates(read_manifest(table(tmp_path, path=paths)))
     assert list(rows_by_kind(dates.issues)) == [kind]
-    assert list(dates.readings[0].values()) == (times if kind == "dates_filled" else [None] * 16)
+    assert [dates.readings[0][row] for row in range(2, 18)] == (times if kind == "dates_filled" else [None] * 16)
 
 
 @pytest.mark.parametrize(

@@ -174,4 +174,5 @@ def convert(data: Path, settings: ReadSettings) -> Manifest | None:
         lost=int((~observations["mediaid"].isin(["", *media["mediaid"]])).sum()),
     )
     raw = Manifest(file, table, (issue,), places=dict("observation " + joined["observationid"]))
-    return _with_boxes(standard_columns(raw, settings, users_header=False), joined[BOX])
+    raw = standard_columns(raw, settings, users_header=False)
+    return _with_boxes(replace(raw, species_column=""), joined[BOX])

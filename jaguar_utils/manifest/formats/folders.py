@@ -14,7 +14,7 @@ from jaguar_utils.manifest.file_search import NOT_PHOTOS, OUTPUT_MARKERS, as_tex
 from jaguar_utils.manifest.formats.spreadsheet import WORKBOOKS
 from jaguar_utils.manifest.identities import PLACES, TWO_GROUPS, why_not_individuals
 from jaguar_utils.manifest.keywords import keyword_table
-from jaguar_utils.manifest.names import A_DATE, in_layout, names_the_animal, stems
+from jaguar_utils.manifest.names import A_DATE, NAMES_NOTHING, SORTING, in_layout, names_the_animal, stems
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.runtime.errors import UserError, first_few
 from jaguar_utils.runtime.files import MAX_PHOTOS, check_count
@@ -28,13 +28,7 @@ NOT_ANIMALS = re.compile(
     r"|masks|plates|dcim|left|right",
     re.IGNORECASE,
 )
-# The names of folders in which one animal's photos may be sorted.
-SORTING = re.compile(
-    r"(trip|visit|day|night|session|enc(ounter)?|e|event|burst|clip|video|seq(uence)?|survey|season|card|cam(era)?"
-    r"|station|site|raw|jpe?g|originals?|crop(s|ped)?|images?|photos?|best|others?|new|old|train|test|val|dcim)?"
-    r"[\d _.-]*|\d{3}\w{5}",
-    re.IGNORECASE,
-)
+NO_NAME = rf".*\d.*|..?|{NAMES_NOTHING}"
 TAG_SAMPLE = 200
 IDENTITY_GROUP = r"individuals?|identity|id|(individual|animal)_?(id|name)s?"
 NOT_FROM_KEYWORDS = r"^(?!(path|mask|plate|date|bbox|split|origin)$)"  # a group of this name means something else
@@ -126,9 +120,11 @@ def _require_animals(photos: list[PurePosixPath], table: pd.DataFrame, folders: 
         why = "holds no manifest.csv, and no subfolder with photos"
     fixes = []
     for flag, labels in sorted(rivals.items(), key=lambda rival: (rival[1].nunique() < 3, (rival[1] == "").sum())):
-        dated = "layout" in flag and stems(table["path"]).str.contains(A_DATE).all()  # as after a station
+        # In an animal's folder, names hold a station before a date, and visits or years such as e1 and 2016.
+        dated = stems(table["path"]).str.contains(A_DATE).all()
+        usual = "layout" in flag and (dated or labels.str.fullmatch(NO_NAME, case=False).mean() > 0.5)
         scattered = (folders.groupby(labels).transform("nunique") > 1).mean() > 1 / 3
-        if not why and scattered and not dated and labels.nunique() > 2:
+        if not why and scattered and not usual and labels.nunique() > 2:
             why = f"its subfolders ({first_few(animals, 3)}) may not be the animals"
         fixes.append(f"If the animals are {first_few(sorted(set(labels) - {''}), 3)}, add {flag}.")
     if inner := {path.parts[1] for path in photos if len(path.parts) > 2 and not parse_side(path.parts[1])}:

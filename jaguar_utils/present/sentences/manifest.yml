@@ -71,6 +71,10 @@ doubtful_identities: >-
   {%- endif %} {% endfor -%}
   If that means an unknown animal, or several, add --unidentified "{{ labels }}". If it is one animal, add
   --identified "{{ labels }}".
+species_in_doubt: >-
+  `{{ title }}` gives more than one species ({{ first_few(species | select, 3) }}) for
+  {{ first_few(names | map("quoted"), 3) }}. If one name means a different animal in each species, add
+  --columns species={{ title }}. If each name is one animal, add --columns species=none.
 names_in_two_species: >-
   Read as a different animal in each species: {{ first_few(names | map("quoted"), 5) }}. If the species are only
   misspelt, add --columns species=none.
@@ -84,8 +88,8 @@ rectangles_are_boxes: "Read as boxes and not as masks, because they are rectangl
 # Dates
 dates_filled: The dates of {{ photos }} come from {{ source }}.
 upload_times: >-
-  The times in the files' names are not read: most animals follow each other within minutes, as in an upload. If the
-  times are right, give them in a manifest's `date` column.
+  The times in the files' names are not read: most animals follow each other within minutes and never return, as in
+  an upload. If the times are right, give them in a manifest's `date` column.
 unreadable_date: >-
   date is {{ text | quoted }}, which cannot be read. Write dates as 2024-06-01 10:46:59, or set
   `infer_encounters: false`.
@@ -102,7 +106,9 @@ file_elsewhere: >-
   {{ animal | quoted }} or the one written. Write its whole path.
 
 # The study's choice of rows
-one_split: "Only the split {{ split | quoted }} is used: {{ used | thousands }} of {{ count(total, 'row') }}."
+one_split: >-
+  {{ "Only the" if used < total else "The" }} split {{ split | quoted }} is used: {{ used | thousands }} of
+  {{ count(total, "row") }}.
 photos_chosen: >-
   At most {{ most | thousands }} photos of each animal are used, chosen at random
   {%- if spread %}, spread over its {{ spread | join("s and ") | replace("side", "flank") }}s{% endif %}:
