@@ -104,7 +104,8 @@ def write_results(audit: Audit, folder: Path, data: object = None, show_places: 
     photo_list = next(spare_names) if PHOTOS in manifests else PHOTOS
     notes = [note("file_kept", file=folder / PHOTOS, new=photo_list)] if PHOTOS in manifests else []
 
-    names = PageNames({}) if show_places else page_names(audit.photos.study, data, audit.sources.values())
+    entries = [source if label == source else f"{label}={source}" for label, source in audit.sources.items() if source]
+    names = PageNames({}) if show_places else page_names(audit.photos.study, data, entries)
     shown = _for_pages(audit, names)
     texts = {name: to_csv(table) for name, table in _tables(audit, photo_list).items()}
     texts[SETTINGS] = _settings(audit, shown.photos.study.name)

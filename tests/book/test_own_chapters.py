@@ -27,7 +27,7 @@ def tables(jaguar, tmp_path, no_kernel):
 def test_the_fills_are_set_against_the_plates_and_only_the_cheat_echoes_the_coat(tables):
     found = tables("fills")
     paper = found["errors"].iloc[0]
-    assert paper["map_plates"] + paper["telea"] == pytest.approx(found["controls"]["map_inpainted"][0], abs=1e-5)
+    assert paper["map_plates"] + paper["patches"] == pytest.approx(found["controls"]["map_inpainted"][0], abs=1e-5)
     assert found["traces"].query("echo > 0.1")["fill"].tolist() == ["leaky"]
 
 
@@ -40,8 +40,12 @@ def test_a_chosen_pair_is_looked_into_and_a_mistyped_one_is_refused(tables, tmp_
     assert (status, "'nobody.png'" in printed) == (2, True)
 
 
-def test_both_dials_are_turned(tables):
+def test_both_dials_are_turned_and_the_shares_rise_with_the_planted_ones(tables):
     found = tables("validity")
+    assert found["mixtures"]["wrong"].sum() == 0
+    for _, rows in found["mixtures"].groupby(["cue", "photos"]):
+        assert rows["share"].diff().min() > -0.05
+        assert rows["share"].iloc[-1] - rows["share"].iloc[0] > 0.5
     for name, columns in json.loads((ROOT / "tests/released/44912af/tables.json").read_bytes())["validity"].items():
         assert set(found[name]) >= set(columns), name
     scene, flank = (found[f"{dial}_dial"].set_index("model") for dial in ("scene", "flank"))
