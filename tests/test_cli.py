@@ -55,7 +55,8 @@ def test_audit_writes_the_function_s_table_and_a_report_that_needs_no_network_an
     name = "<script>$^$.png"
     (few.parent / "0-0-0.png").rename(few.parent / name)
     edit(few, lambda table: table.replace({"0-0-0.png": name, "cat0": "$^$"}).assign(encounter=table["identity"]))
-    status, printed = jaguar("audit", few, "--models", "thumbnail,sift", "--out", tmp_path / "out", "--controls")
+    flags = "--controls", "--show-places"
+    status, printed = jaguar("audit", few, "--models", "thumbnail,sift", "--out", tmp_path / "out", *flags)
     assert (status, (tmp_path / "out/masks.html").exists()) == (0, True)
     written, returned = pd.read_csv(tmp_path / "out/diagnostics.csv"), audit(few, "thumbnail,sift", controls=True)
     pd.testing.assert_frame_equal(written.drop(columns="notes"), returned.drop(columns="notes"), check_dtype=False)

@@ -134,6 +134,7 @@ def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
                 reliance = "nothing" if fails(strict, "foreground") else UNDETERMINED
             if flanks != "no":
                 flanks = strict["flank_aware"]
+            break
     if row["needs_dates"]:
         reliance = UNDETERMINED
     return {"relies_on": reliance, "flank_aware": flanks}

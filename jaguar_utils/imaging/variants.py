@@ -7,6 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask, equalise
 from jaguar_utils.imaging.inpaint import InpainterSettings, inpaint, load_inpainter
@@ -17,6 +18,7 @@ from jaguar_utils.runtime.settings import Integer
 Variant = Callable[[Frame], Picture]
 VARIANTS = store.Step("variants", 1, ("numpy", "pillow", store.OPENCV))
 BLUR = 0.1  # the deviation of the blur that removes a pattern, as a share of the root of the mask's area
+TRACE = 2.2  # times the variance between two blurs. A random pattern leaves a quarter of that
 TILES = 14  # along each side of a mosaic
 
 
@@ -65,6 +67,16 @@ def mirrored_silhouette(frame: Frame) -> Picture:
     return cv2.flip(silhouette(frame), 1)
 
 
+def _blurred_coat(frame: Frame, deviation: float) -> NDArray[np.float32]:
+    """The colours of the mask's pixels, (n, 3), each a Gaussian mean over the mask alone."""
+    zoom = min(1, 3 / max(deviation, 1))  # a wide blur needs few pixels
+    weighted = np.dstack([foreground(frame), frame.mask]).astype(np.float32)
+    small = cv2.resize(weighted, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    small = cv2.GaussianBlur(small, (0, 0), max(zoom * deviation, 1))
+    smooth = cv2.resize(small, frame.mask.shape[::-1])[frame.mask]
+    return smooth[:, :3] / smooth[:, 3:]
+
+
 def without_pattern(frame: Frame) -> Frame:
     """Blur the animal within its mask until its pattern is gone. Its outline, colour and shading stay.
 
@@ -76,14 +88,17 @@ def without_pattern(frame: Frame) -> Frame:
         >>> bool(without_pattern(frame).rgb[frame.mask].std() < frame.rgb[frame.mask].std() / 2)
         True
     """
+    if not frame.mask.any():
+        return frame
     deviation = BLUR * np.sqrt(frame.mask.sum())
-    zoom = min(1, 3 / max(deviation, 1))  # so wide a blur needs few pixels
-    weighted = np.dstack([foreground(frame), frame.mask]).astype(np.float32)
-    small = cv2.resize(weighted, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    small = cv2.GaussianBlur(small, (0, 0), max(zoom * deviation, 1))
-    smooth = cv2.resize(small, frame.mask.shape[::-1])[frame.mask]
+    smooth = _blurred_coat(frame, deviation)
+    colour = smooth.mean(axis=0)
+    shading = smooth - colour
+    # Any blur leaves a faint trace of a pattern, which a model can amplify. A finer blur shows how large it is.
+    trace = TRACE * np.mean((_blurred_coat(frame, deviation / 2) - smooth) ** 2)
+    kept = np.sqrt(max(0, 1 - trace / max(np.mean(shading**2), 1e-6)))
     rgb = frame.rgb.copy()
-    rgb[frame.mask] = np.rint(smooth[:, :3] / smooth[:, 3:]).clip(0, 255)
+    rgb[frame.mask] = np.rint(colour + kept * shading).clip(0, 255)
     return Frame(rgb, frame.mask)
 
 
@@ -128,7 +143,9 @@ def blurred_variants(study: VariantSettings) -> dict[str, Variant]:
     sharp = variants(study)
 
     def blurred(name: str) -> Variant:
-        return KeyedVariant(lambda frame: sharp[name](without_pattern(frame)), lambda: (name, study.equalise, BLUR))
+        return KeyedVariant(
+            lambda frame: sharp[name](without_pattern(frame)), lambda: (name, study.equalise, BLUR, TRACE)
+        )
 
     return {"blurred": blurred("foreground"), "blurred_mirror": blurred("mirror")}
 

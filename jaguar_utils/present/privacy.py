@@ -175,13 +175,20 @@ def page_names(study: Study, given: object = None, models: Iterable[str] = ()) -
     weights = local_weights(*entries, study.inpainter, study.training.backbone, study.leaky_backbone)
     shown |= _numbered("file", files, plain_end)
     shown |= _numbered("photo", table["name"], plain_end)
-    given_labels = {split_label(entry)[0] for entry in entries}  # which the user chose for pages to show
+    given_labels = {
+        *study.checkpoints,
+        *(split_label(entry)[0] for entry in entries),
+    }  # which the user chose for pages to show
     numbered = _numbered("model", [*weights, *map(str, study.checkpoints.values())], plain_end)
     shown |= {name: numbered[name] for name in numbered if name not in given_labels}
 
     # A study that has been given no name has that of its file, or of a folder.
     file_name = Path(given).stem if isinstance(given, str | Path) else study.name
-    borrowed = "/" in study.name or study.name in (*study.data.resolve().parts, file_name, project().name)
+    borrowed = study.name.endswith(f"/{study.data.name}") or study.name in (
+        *study.data.resolve().parts,
+        file_name,
+        project().name,
+    )
     if borrowed and not is_plain(study.name) and not is_download(study.data):
         shown[f"Study: {study.name}"] = "Study: unnamed"
     return PageNames({name: other for name, other in shown.items() if name != other and _may_be_a_place(name)})

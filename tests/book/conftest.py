@@ -24,6 +24,7 @@ name: <i>tiny</i> $^$
 models: {MODELS}
 control_models: colour-histogram, thumbnail
 resamples: 100
+inpainter: telea
 segment_sample: 0
 training: {{backbone: net, epochs: 2, copies: 1}}
 methods: arcface:2, antisymmetry:1, lorentz:2

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from helpers import ROOT, blank_backgrounds, body, edit
+from helpers import ROOT, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.book.chapters import declared_parameters
@@ -61,7 +61,7 @@ SHARED = {
 RENAMED = {
     "inpainting.margins": ("background == 'margin 5'", "map", "map_inpainted"),
     "embedding.retrieval": ("", "map", "map_foreground"),
-    "fills.order": ("", "patches", "bg_fg"),
+    "fills.order": ("", "telea", "bg_fg"),
     "fills.margins": ("margin == 5", "map", "map_inpainted"),
     "validity.parts": ("", "sum", "bg_fg"),
 }
@@ -189,7 +189,8 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
 
 
 @pytest.mark.slow
-def test_the_shares_by_hand_are_the_audit_s(jaguar, undrawn, manifest, tmp_path):
+def test_the_shares_by_hand_are_the_audit_s(jaguar, undrawn, tmp_path):
+    manifest = write_photos(tmp_path / "photos", animals=6)
     (study := manifest.with_name("study.yml")).write_text("data: manifest.csv\nmodels: thumbnail\nresamples: 200")
     by_hand = run(jaguar, "verdict", study, tmp_path / "out")["shares"].set_index("quantity")
     row = audit(study).iloc[1]

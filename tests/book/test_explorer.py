@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from helpers import CHROMIUM
 from jaguar_utils import lab
+from jaguar_utils.present.privacy import page_names
 
 # Where the plot's frame is on the screen, and which part of the plane it shows. The points are not asked for.
 FRAME = """() => {
@@ -51,7 +52,8 @@ def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(tiny_book, m
     settings = lab.load_study(tiny_book.study)
     model, photos = lab.load_models(settings)[0], lab.open_photos(settings)
     cut_outs = lab.Pictures(photos, lab.variants(settings)["foreground"])
-    features, names = model.embed(cut_outs), photos.table["name"].tolist()
+    features = model.embed(cut_outs)
+    names = page_names(settings).hide(photos.table["name"].tolist())
     points = lab.umap_layout(model.score(features, features), settings.seed)
     originals = np.array([small(Image.fromarray(cut_outs[index])) for index in range(len(photos))])
 

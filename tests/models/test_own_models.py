@@ -84,7 +84,7 @@ def test_one_set_of_weights_gives_one_table_in_every_form(jaguar, folder):
 @pytest.mark.slow
 def test_the_command_that_export_prints_audits_its_vectors_like_the_function(jaguar, folder):
     printed = jaguar("export", "study.yml", "--out", "export", "--banner-top", "5%", "--side", "left")[1]
-    assert embed_export(colours).shape[0] == 6 * 6 + REPEATS
+    assert embed_export(colours).shape[0] == 8 * 6 + 3 * 12 + REPEATS
     command = next(line for line in printed.splitlines() if line.startswith("  jaguar audit"))
     assert jaguar(*shlex.split(command)[1:])[0] == 0
     expected = run_audit(lab.load_study("study.yml", banner_top="5%"), False, {"mine": colours}, "left").table

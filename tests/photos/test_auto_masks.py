@@ -229,4 +229,6 @@ def test_a_trained_model_s_folder_gives_the_frames_that_it_was_trained_on(study,
     net = save_tiny_backbone(tmp_path / "net")
     status, said = jaguar("train", study, "--backbone", net, "--tune", "head", "--epochs", 1, "--out", tmp_path / "m")
     assert (status, f"jaguar audit {tmp_path}/m/study.yml" in said) == (0, True)
-    assert_same_frames(*(lab.open_photos(lab.load_study(file)) for file in (study, tmp_path / "m/study.yml")))
+    assert_same_frames(
+        *(lab.open_photos(lab.load_study(file, split="all")) for file in (study, tmp_path / "m/study.yml"))
+    )

@@ -48,7 +48,9 @@ def test_the_records_are_of_these_photos():
 @pytest.mark.slow
 @needs_photos
 def test_a_sample_is_recomputed_with_scikit_learn():
-    study = study_from_data(DATA / "nyala/manifest.csv", models="resnet18, thumbnail", infer_sides=False)
+    study = study_from_data(
+        DATA / "nyala/manifest.csv", models="resnet18, thumbnail", inpainter="telea", infer_sides=False
+    )
     photos, found = lab.open_photos(study), lab.recorded_results()
     same, burst = (np.equal.outer(*[photos.table[name].to_numpy(object)] * 2) for name in ("identity", "encounter"))
     for model in lab.load_models(study):

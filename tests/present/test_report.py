@@ -60,8 +60,8 @@ def test_it_opens_on_a_phone_with_no_network_nothing_is_cut_off_and_a_name_stays
         page.on("request", lambda request: requests.append(request.url))
         page.goto(mailed.as_uri())
         assert (events, requests, page.locator("script").count()) == ([], [mailed.as_uri()], 0)
-        best = page.locator(".summary p", has_text="The best model").bounding_box()
-        assert best["y"] + best["height"] < 750
+        verdicts = page.locator(".summary ul").bounding_box()
+        assert verdicts["y"] + verdicts["height"] < 750
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert SCRIPT in page.inner_text("body")
@@ -237,11 +237,11 @@ def test_the_photos_that_were_used_are_a_manifest_that_gives_the_same_results(ma
 @pytest.mark.slow
 def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_they_were(few, tmp_path):
     audit(few, "thumbnail,vlad", out=tmp_path / "out")
-    edit(few, lambda table: table.replace({"cat0": "-a", "cat1": "=F3"}).assign(bbox="-3 0 99 64"))
+    edit(few, lambda table: table.replace({"cat0": "-a", "cat1": "=F3"}).assign(bbox="-1 0 97 64"))
     assert (tmp_path / "out/tables/comparisons_paper.tex").exists()
     audit(few, "thumbnail", out=tmp_path / "out")
     again = lab.open_photos(study_from_data(tmp_path / "out/photos.csv")).table
-    assert ({*again["identity"]}, {*again["bbox"]}) == ({"-a", "=F3"}, {"-3 0 99 64"})
+    assert ({*again["identity"]}, {*again["bbox"]}) == ({"-a", "=F3"}, {"-1 0 97 64"})
     assert not (tmp_path / "out/tables/comparisons_paper.tex").exists()
 
 

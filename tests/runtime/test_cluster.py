@@ -54,7 +54,7 @@ def closed_port():
 def elsewhere(monkeypatch, tmp_path):
     """Makes this process unable to decode a photo or to load a network, until the function that it gives is called."""
     with monkeypatch.context() as patch:
-        patch.setattr(photo_source, "decode", None)
+        patch.setattr(photo_source, "read_photo", None)
         patch.setattr(devices, "_lock", None)
 
         def here_again():
@@ -224,13 +224,14 @@ def test_a_study_file_may_name_only_a_scheduler_nearby(tmp_path, address, nearby
 
 @pytest.mark.slow
 @pytest.mark.real_dinov2
-def test_a_repeated_audit_loads_neither_torch_nor_dask_and_makes_no_picture(manifest, tmp_path, jaguar):
+def test_a_repeated_audit_loads_neither_torch_nor_dask_and_makes_only_its_example_picture(manifest, tmp_path, jaguar):
     network = save_tiny_backbone(tmp_path / "tiny")
     words = ["audit", manifest, "--models", network, "--controls", "--out", tmp_path / "out"]
     assert jaguar(*words)[0] == 0
     code = """import atexit, sys
 from jaguar_utils import cli, lab
-lab.Pictures.__getitem__ = None
+make = lab.Pictures.__getitem__
+lab.Pictures.__getitem__ = lambda pictures, index: make(pictures, index) if len(pictures) == 1 else 1 / 0
 atexit.register(lambda: print({"torch", "dask", "distributed"} & {*sys.modules}))
 cli.main()"""
     again = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
