@@ -23,7 +23,7 @@ def row(*stricter, **given):
         "chance_cmc_1": 0.05,
         **dict.fromkeys(("lead_full", "lead_foreground", "lead_inpainted", "cmc_1_full", "cmc_1_inpainted"), MIDDLE),
         "map_blurred": LOW,
-        "outline_share": MIDDLE,
+        "outline_share": (0.4, 0.3, 0.5),
         "blur_agreement": 0.9,
     }
     cells = dict.fromkeys(diagnostics.COLUMNS, np.nan)

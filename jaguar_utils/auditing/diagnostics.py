@@ -329,7 +329,9 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
         measures.retrieval()
         measures.shares()
         if "pasted" in scores:
-            measures.pulls(pastes, of_scene, scene_matches or verdicts.can_match(common | _flatten(measures.columns)))
+            measures.pulls(
+                pastes, of_scene, scene_matches or verdicts.matches_in_scenes(common | _flatten(measures.columns))
+            )
         if donors:
             measures.swap(donors)
         return common | _flatten(measures.columns) | {"by_identity": pd.DataFrame(measures.by_identity | mirror_values)}
@@ -340,7 +342,7 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
     for name, protocol in progress(available.items(), f"{model.name}, measuring", unit="protocol"):
         # An animal that comes to a new site meets the resident's photos from that site.
         if name == "cross_site":
-            rows[name] = measure(protocol, judged, verdicts.can_match(rows[judged.name]))
+            rows[name] = measure(protocol, judged, verdicts.matches_in_scenes(rows[judged.name]))
         else:
             rows[name] = measure(protocol, protocol)
     if photos.encounters_from == "appearance" and judged.name != "paper" and photos.table["inferred_visit"].any():

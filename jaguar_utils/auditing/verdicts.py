@@ -46,6 +46,11 @@ def can_match(row: Row) -> bool:
     return any(above_chance(row, variant) for variant in SHOWN)
 
 
+def matches_in_scenes(row: Row) -> bool:
+    """Whether a pasted picture can show anything. It cannot for a model that works only on cut-outs."""
+    return above_chance(row, "full") or above_chance(row, "inpainted")
+
+
 def fails(row: Row, *variants: str) -> bool:
     """Whether it is at chance on these variants, with enough animals to say that it is at best little better."""
     weak = not any(above_chance(row, variant) or row[f"lead_{variant}_high"] > WEAK for variant in variants)
@@ -84,7 +89,7 @@ def relies_on(row: Row) -> str:
     # Where the outline alone would do, the blur costs nothing even to a model that reads the pattern too.
     if pattern == 0 and row["blur_agreement"] >= SAME_RANKING:
         return "outline"
-    return "coat" if pattern == 2 else "mixed"
+    return "coat" if pattern == 2 and not row["outline_share"] >= 1 / 2 else "mixed"
 
 
 def reads_large_patches(row: Row) -> bool:

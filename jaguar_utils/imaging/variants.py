@@ -18,7 +18,7 @@ from jaguar_utils.runtime.settings import Integer
 Variant = Callable[[Frame], Picture]
 VARIANTS = store.Step("variants", 1, ("numpy", "pillow", store.OPENCV))
 BLUR = 0.1  # the deviation of the blur that removes a pattern, as a share of the root of the mask's area
-TRACE = 2.2  # times the variance between two blurs. A random pattern leaves a quarter of that
+TRACE = 0.75  # what a blur leaves of a random pattern, as a share of its difference from a blur half as wide
 TILES = 14  # along each side of a mosaic
 
 
@@ -94,11 +94,16 @@ def without_pattern(frame: Frame) -> Frame:
     smooth = _blurred_coat(frame, deviation)
     colour = smooth.mean(axis=0)
     shading = smooth - colour
-    # Any blur leaves a faint trace of a pattern, which a model can amplify. A finer blur shows how large it is.
-    trace = TRACE * np.mean((_blurred_coat(frame, deviation / 2) - smooth) ** 2)
-    kept = np.sqrt(max(0, 1 - trace / max(np.mean(shading**2), 1e-6)))
+    # Any blur leaves a faint trace of a pattern, which a model can amplify. A finer blur shows how large it is. It is
+    # replaced by a random one, since a model that is shown no trace at all may simply fall back on the outline.
+    trace = TRACE * np.sqrt(np.mean((_blurred_coat(frame, deviation / 2) - smooth) ** 2))
+    kept = np.sqrt(max(0, 1 - 4 * trace**2 / max(np.mean(shading**2), 1e-6)))
+    grain = np.random.default_rng(int(store.digest(foreground(frame)), 16)).integers(256, size=frame.mask.shape)
+    noise = _blurred_coat(Frame(np.dstack([grain.astype(np.uint8)] * 3), frame.mask), deviation)
     rgb = frame.rgb.copy()
-    rgb[frame.mask] = np.rint(colour + kept * shading).clip(0, 255)
+    rgb[frame.mask] = np.rint(colour + kept * shading + trace * (noise - noise.mean()) / (noise.std() or 1)).clip(
+        0, 255
+    )
     return Frame(rgb, frame.mask)
 
 

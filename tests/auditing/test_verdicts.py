@@ -21,6 +21,7 @@ UNSURE = (0.1, -0.1, 0.3)
         (COAT | {"scene_share": (0.32, 0.17, 0.47)}, "coat"),
         (COAT | {"scene_share": (0.2, 0, 0.55)}, "undetermined"),
         (COAT | {"pattern_share": MIDDLE}, "mixed"),
+        (COAT | {"outline_share": HIGH}, "mixed"),
         (COAT | {"pattern_share": LOW}, "outline"),
         (COAT | {"pattern_share": LOW, "blur_agreement": 0.4}, "mixed"),
         (COAT | {"pattern_share": LOW, "outline_share": LOW}, "outline"),
@@ -98,7 +99,7 @@ def test_a_verdict_is_undetermined_only_for_lack_of_animals_and_as_many_as_it_as
 def test_the_simulator_s_planted_models_get_their_verdicts():
     planted = lab.planted_models()
     del planted["coat and scene reader"]
-    photos = lab.open_photos(lab.load_study("demo", seed=3, inpainter="telea"))
+    photos = lab.open_photos(lab.load_study("demo", seed=3, inpainter="telea", resamples=1000))
     table = lab.diagnose(list(planted.values()), photos).table.query("protocol == 'paper'")
     assert table.set_index("model")[list(VERDICTS)].T.to_dict("list") == {
         "coat reader": ["coat", "yes"],
