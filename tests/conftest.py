@@ -22,7 +22,7 @@ def empty_store(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def warm_steps(request, tmp_path_factory, monkeypatch):
     """Most tests have the same photos. So they share these steps' results, as a user's second run would."""
-    if request.path.parent.name in ("golden", "runtime") or request.node.get_closest_marker("cold_store"):
+    if request.path.parent.name in ("golden", "runtime", "imaging") or request.node.get_closest_marker("cold_store"):
         return
     location = store.location
 

@@ -75,6 +75,7 @@ def test_an_argument_wins_over_the_study_even_if_it_equals_the_default(tmp_path,
     assert [getattr(call.args[0], name) for call in run.call_args_list] == [default, written, written]
 
 
+@pytest.mark.slow
 def test_seed_0_gives_the_table_of_seed_0_whatever_the_study_says(few):
     (file := few.with_name("study.yml")).write_text("data: manifest.csv\nseed: 7")
     given, kept = audit(file, "thumbnail", seed=0), audit(file, "thumbnail")
@@ -82,6 +83,7 @@ def test_seed_0_gives_the_table_of_seed_0_whatever_the_study_says(few):
     assert not given.equals(kept)
 
 
+@pytest.mark.slow
 def test_a_changed_study_is_audited_as_its_file_would_be(manifest):
     (file := manifest.with_name("study.yml")).write_text("data: manifest.csv\nresamples: 100")
     changed = audit(lab.load_study(file).replace(dilation=20, seed=7), "thumbnail", seed=0)

@@ -13,6 +13,7 @@ def across_encounters(study, *models):
 
 @pytest.mark.parametrize("camera_of", [own_cameras, lambda animal, visit: animal], ids=["two cameras", "one"])
 @pytest.mark.parametrize("pose", [0, 0.6], ids=["only the light changes", "the pose too"])
+@pytest.mark.slow
 def test_visits_to_a_fixed_camera_are_told_apart_without_dates(tmp_path, camera_of, pose):
     true = pd.read_csv(write_traps(tmp_path / "true", camera_of, pose=pose).with_name("manifest.csv"))
     study = write_traps(tmp_path / "bare", camera_of, pose=pose, drop=["encounter", "site", "date"])
@@ -21,6 +22,7 @@ def test_visits_to_a_fixed_camera_are_told_apart_without_dates(tmp_path, camera_
         assert pd.factorize(found[inferred])[0].tolist() == pd.factorize(true[label])[0].tolist()
 
 
+@pytest.mark.slow
 def test_the_visits_of_a_much_photographed_animal_stay_whole(tmp_path):
     study = write_traps(tmp_path / "bare", own_cameras, 40, drop=["encounter", "site", "date"], animals=3)
     assert set(

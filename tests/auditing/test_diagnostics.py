@@ -83,6 +83,7 @@ def test_a_scene_that_belongs_to_the_animal_is_told_from_one_that_belongs_to_the
     assert abs(bursts.loc["cross_encounter", "bg_fg_corrected"]) < 0.15
 
 
+@pytest.mark.slow
 def test_a_pattern_reader_is_told_from_a_model_that_is_blind_to_flips(rows, manifest):
     reader, blind = (rows(manifest, embed, controls=True).loc["paper"] for embed in (pixels, flip_blind))
     assert abs(reader["mirror_calibrated"]) < 0.2
@@ -99,6 +100,7 @@ def test_what_the_labels_cannot_give_is_empty_with_the_reason(rows, manifest):
     assert any("no results with bursts left out" in note for note in table.attrs["notes"])
 
 
+@pytest.mark.slow
 def test_blank_backgrounds_give_laterality_and_no_ratio(rows, few):
     before, after = rows(few).loc["paper"], rows(blank_backgrounds(few)).loc["paper"]
     assert after[["map_inpainted", "bg_fg", "bg_sil_fg", "bg_fg_corrected"]].isna().all()
@@ -114,6 +116,7 @@ def test_the_order_of_rows_changes_nothing(quick_audit, few):
 
 
 @pytest.mark.cold_store
+@pytest.mark.slow
 def test_a_changed_photo_is_the_only_one_recomputed(quick_audit, few):
     before = quick_audit(few, "thumbnail")
     stored = {step: entries(step) for step in ("frames", "fills", "features")}

@@ -139,6 +139,7 @@ def test_the_key_follows_the_weights_and_not_their_place_or_the_device(flux, cop
     assert (fill(copy) != fill(flux)).any()
 
 
+@pytest.mark.slow
 def test_a_stored_fill_needs_no_torch(flux):
     code = f"""
 import sys, numpy as np

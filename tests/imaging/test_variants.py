@@ -49,6 +49,7 @@ def test_a_variant_that_is_not_a_picture_is_refused(manifest):
         Pictures(photos_of(manifest), lambda frame: frame.rgb / 255)[0]
 
 
+@pytest.mark.slow
 def test_a_stored_digest_is_always_that_of_the_picture_s_pixels(manifest):
     """One store serves every setting in turn, so a key that left one out would give the earlier digest."""
     edit(manifest, lambda table: table.iloc[[0, 1, 8]])

@@ -41,6 +41,7 @@ def test_a_module_gets_what_torchvision_would_give_it_and_is_left_as_it_was(few_
     assert found[1] == pytest.approx(expected.detach().numpy(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_functions_modules_and_names_go_together(quick_study):
     def means(frames):
         return torch.tensor(frames, dtype=torch.float32, requires_grad=True).mean(dim=(1, 2))
@@ -77,6 +78,7 @@ def test_a_broken_model_is_named(few_photos, model, message):
         audit(few_photos, {"mine": model})
 
 
+@pytest.mark.slow
 def test_a_model_that_ties_on_cut_outs_alone_is_measured(few_photos):
     row = audit(few_photos, {"corner": lambda frames: frames[:, 0, 0] + 1.0}).iloc[0]
     assert (row["lead_foreground"], row["batch_effect"]) == pytest.approx((0, 0), abs=0.02)
@@ -87,6 +89,7 @@ def mixing(frames, weight=4):
     return (colours(frames) + weight * np.abs(colours(frames)).mean(0)).squeeze()
 
 
+@pytest.mark.slow
 def test_a_function_that_mixes_its_batch_gets_the_figures_of_one_picture_at_a_time(quick_study):
     models = {"mixing": lambda f: mixing(f[:, ::-1]), "alone": lambda frames: [mixing(f[None, ::-1]) for f in frames]}
     table = audit(quick_study.replace(frame_size=448), models).set_index("model")

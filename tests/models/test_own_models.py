@@ -91,6 +91,7 @@ def test_the_command_that_export_prints_audits_its_vectors_like_the_function(jag
     assert pd.read_csv("audit/diagnostics.csv")["bg_fg"].tolist() == pytest.approx(expected["bg_fg"].tolist(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_vectors_that_do_not_belong_to_these_pictures_are_refused(jaguar, folder):
     jaguar("export", "study.yml", "--out", "export")
     vectors, name = embed_export(colours), "export/mine.npy"

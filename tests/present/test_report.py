@@ -120,6 +120,7 @@ def test_no_figure_is_empty_and_no_markup_shows(measured):
     assert not re.findall(r"\bnan\b|-0\.0+\b|<code>|`|\{", words(rendered(measured).body))
 
 
+@pytest.mark.slow
 def test_a_crop_is_called_one_and_the_whole_frame_is_measured_too(tmp_path):
     """The scene is the animal's own only far from it, where a crop does not reach."""
     manifest = write_photos(tmp_path / "wide", encounters=2, burst=1)

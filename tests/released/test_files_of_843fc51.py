@@ -17,6 +17,7 @@ from jaguar_utils.present import records
 ROUNDING = 1e-5
 
 
+@pytest.mark.slow
 def test_a_trained_model_that_reranks_gives_the_same_table(tmp_path, monkeypatch):
     shortlist = two_stage.shortlist  # that release drew it before any photo had left the ranking
     monkeypatch.setattr(two_stage, "shortlist", lambda scores, own, length, *_: shortlist(scores, own, length))
@@ -52,6 +53,7 @@ def test_a_record_gives_the_same_estimate(tmp_path, monkeypatch):
     assert cases.recorded_ratio() == pytest.approx(json.loads((SECOND / "record.json").read_bytes()))
 
 
+@pytest.mark.slow
 def test_a_new_audit_replaces_every_file_of_the_folder_and_gives_the_same_tables(jaguar, tmp_path):
     folder = unpack(tmp_path, SECOND / "audit.tar.xz") / "audit"
     released = {name: read_table(folder / name) for name in ("diagnostics.csv", "identities.csv", "comparisons.csv")}

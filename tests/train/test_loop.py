@@ -108,6 +108,7 @@ def test_the_model_that_is_saved_is_the_one_that_validated_best(divided, split_o
     assert again == pytest.approx(trained.history["validation_map"][1], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_last_of_the_best_epochs_is_kept(divided, split_of, monkeypatch):
     validations = iter([0.2, 0.7, 0.7, 0.5])
     monkeypatch.setattr(loop.TrainingLoop, "_validate", lambda *_: next(validations))

@@ -42,6 +42,7 @@ def test_the_audit_that_train_suggests_runs(train, jaguar, backbone):
     assert set(pd.read_csv("audit/diagnostics.csv")["model"]) == {"./my model", str(backbone)}
 
 
+@pytest.mark.slow
 def test_a_model_knows_the_photos_that_it_has_learned_from(divided, split_of, tmp_path):
     lab.train(split_of(divided, tune="head", epochs=1, copies=0)).save(folder := tmp_path / "mine")
     photos = photos_of(divided, split="all", models=[folder, f"shortlist:{folder}+sift", "thumbnail"])

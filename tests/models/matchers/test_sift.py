@@ -30,6 +30,7 @@ def test_sift_finds_nothing_in_another_pattern_a_mirror_image_or_a_blank(other):
     assert score(pattern(0), other) < 0.01
 
 
+@pytest.mark.slow
 def test_stored_matches_equal_fresh_ones_and_a_new_photo_costs_only_its_own(manifest, monkeypatch):
     match, calls = sift.match, []
     monkeypatch.setattr(sift, "match", lambda *pair: calls.append(1) or match(*pair))
