@@ -167,14 +167,15 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
         row = next(
             strict for strict in stricter if strict["n_identities"] >= MIN_IDENTITIES and not above_chance(strict)
         )
+    question = "flanks" if of_flanks else "pattern" if third(row, "scene_share") == 0 and above_chance(row) else "scene"
     if not above_chance(row) and (of_flanks or third(row, "scene_share") == 0 or math.isnan(row["scene_share"])):
         needed = _animals_for(row, "lead_foreground", WEAK / 2)
+    elif question == "scene" and row["animals_needed"] > row["n_identities"]:
+        needed = int(row["animals_needed"])
     elif of_flanks:
         needed = _animals_for(row, "flip_cost", PRECISION)
-    elif third(row, "scene_share") is None and row["animals_needed"] > row["n_identities"]:
-        needed = int(row["animals_needed"])
     else:
-        needed = _animals_for(row, "scene_share" if third(row, "scene_share") is None else "pattern_share", PRECISION)
+        needed = _animals_for(row, f"{question}_share", MARGIN)
     return note(
-        "needs_animals", of_flanks=of_flanks, animals=row["n_identities"], needed=needed, protocol=row["protocol"]
+        "needs_animals", question=question, animals=row["n_identities"], needed=needed, protocol=row["protocol"]
     )

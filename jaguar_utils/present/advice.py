@@ -7,7 +7,7 @@ from pathlib import Path
 from jaguar_utils.auditing import photo_checks
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import THIRD, above_chance
-from jaguar_utils.photos.locating import EVERY_SPLIT
+from jaguar_utils.photos.validation import too_few
 from jaguar_utils.present.answers import Answers
 from jaguar_utils.runtime.errors import count, listed
 from jaguar_utils.runtime.issues import Issue, in_words, of_kind
@@ -95,8 +95,8 @@ def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
         yield Advice(
             "Check some labels",
             f"The models find another animal much closer than the labelled one in {count(doubtful, 'photo')}. That may "
-            "be the models' mistake and not yours, above all if they are weak. Correct any that are wrong, and audit "
-            "again.",
+            "be the models' mistake and not yours, above all if they are weak. Correct any that are wrong in your own "
+            "manifest or folders, and audit again.",
             [commands.again()],
             link=("#labels", "See them beside both animals"),
         )
@@ -118,15 +118,14 @@ def _train(answers: Answers, commands: Commands) -> Iterator[Advice]:
     networks = [row for row in answers.rows if row["kind"] in ("pretrained", "supplied")]
     reasons = []
     if names := [row["model"] for row in networks if row["scene_share"] >= THIRD or row["relies_on"] == "scene"]:
-        reasons.append(f"The background counts for much with {listed(names)}.")
+        reasons.append(f"The background or the place counts for much with {listed(names)}.")
     blind = [row for row in networks if row["flank_aware"] == "no"]
     if blind:
         reasons.append(f"A flip of the pattern means little to {listed(row['model'] for row in blind)}.")
     if any(row["kind"] == "supplied" for row in blind):
         reasons.append("If you train with flips, remove `RandomHorizontalFlip` (in timm, set `hflip=0`).")
     if reasons:
-        every_split = ["--split", EVERY_SPLIT] if answers.audit.photos.study.split else []
-        command = commands.run("train", *every_split, "--method", "recommended", "--out", commands.unused("trained"))
+        command = commands.run("train", "--method", "recommended", "--out", commands.unused("trained"))
         how = "This command trains a model on cut-outs and swapped backgrounds, with mirror images as other animals."
         yield Advice("Train a model on these animals", " ".join([*reasons, how]), [command])
 
@@ -134,12 +133,14 @@ def _train(answers: Answers, commands: Commands) -> Iterator[Advice]:
 def _match_within_a_flank(answers: Answers, commands: Commands) -> Iterator[Advice]:
     best = max(answers.rows, key=lambda row: row["map_foreground"])
     same = best["map_same_flank"]
+    table = answers.audit.photos.table
+    sides = [side for side in ("left", "right") if not too_few(table["identity"][table["side"] == side])]
     if above_chance(best) and best["map_opposite_flank_high"] < same:
         yield Advice(
             "Match within a flank",
             f"The mAP of {best['model']} is {same:.2f} within a flank, and {best['map_opposite_flank']:.2f} from one "
             "to the other. Keep a catalogue for each side. These commands test each side alone.",
-            [commands.again("--side", side, out=commands.unused(side)) for side in ("left", "right")],
+            [commands.again("--side", side, out=commands.unused(side)) for side in sides],
         )
 
 

@@ -70,6 +70,8 @@ class Answers:
         if self.protocol != "paper":
             guessed = self.audit.photos.encounters_from == "appearance"
             table["Fewer bursts" if guessed else "No bursts"] = column(self.rows, "cmc_1_full", "full")
+        if sites := [verdict.site for verdict in self.verdicts if verdict.site]:
+            table["New site"] = column(sites, "cmc_1_full", "full")
         if self.audit.photos.cropped:
             table["Uncropped"] = [*(f"{row['cmc_1_uncropped']:.0%}".replace("nan%", "") for row in self.rows), ""]
         table["Animal alone"] = column(self.rows, "cmc_1", "foreground")

@@ -34,6 +34,7 @@ HIDDEN = "…"
 PLAIN = """img imag image images dsc dscf dscn pict pic photo photos pxl rcnx frame crop copy mask masks left right
 leftphoto rightphoto train training test val fold split manifest data demo study book audit out output results my mine
 own new old best last final model net weights trained checkpoint epoch step export embed"""
+MAX_CODE = 1  # letter, as in `a03_v1.png`. Two may be a station, as in `CT9`
 NUMBER = re.compile(r"\W*|.|\d{1,4}(\.\d{1,3})?")  # a label that says nothing, and that a result may equal
 ABSOLUTE = re.compile(r"(?<![\w.:/<])(…|~|[A-Za-z]:|/[^\s/]+)[/\\][^\s'\"<]*")
 START, END = r"(?<![^\W_])", r"(?![^\W_])"  # of a name in a text: next to no letter or digit
@@ -102,9 +103,10 @@ def _words(text: str) -> set[str]:
 
 
 def is_plain(path: str, more_words: Collection[str] = ()) -> bool:
-    """Whether a path has only `PLAIN` words and these, and no decimal number, which may be a latitude."""
+    """Whether a path has only `PLAIN` words, these and short codes, and no decimal number, which may be a latitude."""
     stem = re.sub(r"\.[A-Za-z]\w*$", "", path)
-    return _words(stem).difference(more_words) <= set(PLAIN.split()) and not re.search(r"\d[.,]\d", stem)
+    words = {word for word in _words(stem).difference(more_words) if len(word) > MAX_CODE}
+    return words <= set(PLAIN.split()) and not re.search(r"\d[.,]\d", stem)
 
 
 @cache
@@ -167,7 +169,7 @@ def page_names(study: Study, given: object = None, models: Iterable[str] = ()) -
         inner = takewhile(harmless_folders.__contains__, reversed(path.parent.parts))
         end = "/".join(reversed([path.name, *inner]))
         names_a_site = sites.intersection(re.findall(r"[^\W_]+", path.name)) or by_label.hide(end) != end
-        return end if is_plain(path.name, in_identities) and not names_a_site else ""
+        return end if (path.suffix == ".py" or is_plain(path.name, in_identities)) and not names_a_site else ""
 
     files = [path for column in FILE_COLUMNS for path in table[column][names_a_file(table[column])]]
     files += map(str, filter(None, [study.detections, study.calibration, study.masks]))

@@ -12,7 +12,7 @@ from jaguar_utils.auditing.photo_checks import doubtful_labels
 from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.curation.appearance import describe_frame
 from jaguar_utils.imaging.frames import Picture
-from jaguar_utils.imaging.variants import blurred_variants, variants
+from jaguar_utils.imaging.variants import bg_silhouette, blurred_variants, variants
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.present import tables
@@ -91,7 +91,8 @@ def _example(photos: Photos, masks: pd.DataFrame) -> tuple[str, dict[str, str]]:
     shown = {name: _card(photos, index, name, make(frame)) for name, make in made.items()}
     shown["uncropped"] = _card(photos.uncropped, index, "")
     if photos.has_backgrounds:
-        stranger = next(row for row in reversed(masks.index) if photos.identities[row] != photos.identities[index])
+        others = masks.index[photos.identities[masks.index] != photos.identities[index]]
+        stranger = max(others[-EXAMPLES:], key=lambda row: bg_silhouette(photos.frame(row)).mean())  # much lit scenery
         shown["pasted"] = _card(photos, index, "", pasted_pictures(photos, [index], [stranger])[0])
     return shown["full"]["name"], {name: card["src"] for name, card in shown.items()}
 

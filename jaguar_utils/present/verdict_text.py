@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import pandas as pd
 
 from jaguar_utils.auditing.photo_checks import FEW_IDENTITIES
-from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, UNDETERMINED, Row, fails, relies_on, third, why_undetermined
+from jaguar_utils.auditing.verdicts import (
+    MIN_IDENTITIES,
+    THIRD,
+    UNDETERMINED,
+    Row,
+    fails,
+    relies_on,
+    third,
+    why_undetermined,
+)
 from jaguar_utils.present.templating import TEMPLATES, one_paragraph
 from jaguar_utils.runtime.issues import Issue
 
@@ -31,7 +40,12 @@ class Verdict:
     def certain(self) -> bool:
         """Whether the photos have no weakness that the intervals do not allow for."""
         bursts = self.row["encounters_from"] == "appearance" or self.row["protocol"] == "paper"
-        return not bursts and self.row["n_identities"] >= FEW_IDENTITIES
+        return not (bursts or self.may_be_light) and self.row["n_identities"] >= FEW_IDENTITIES
+
+    @property
+    def may_be_light(self) -> bool:
+        """Whether what it reads on the animal is coarse enough to be a camera's light, with no site to tell."""
+        return self.cue == "coat" and self.row["pattern_share"] < THIRD and not self.site
 
     @property
     def knows_flanks(self) -> str:

@@ -153,7 +153,7 @@ def test_a_model_s_label_is_shown_and_its_path_is_not(manifest, tmp_path, monkey
     for folder in ("runs/v2", "lynxnet", "Zanzibar"):
         Path(folder).mkdir(parents=True)
     names = page_names(study_from_data(manifest, models="v2=runs/v2,lynxnet=./lynxnet,./Zanzibar"))
-    assert names.hide(["v2", "lynxnet", "runs/v2", "Zanzibar"]) == ["v2", "lynxnet", "model #1", "model #3"]
+    assert names.hide(["v2", "lynxnet", "runs/v2", "Zanzibar"]) == ["v2", "lynxnet", "v2", "model #3"]
 
 
 def test_a_station_is_hidden_even_if_only_unidentified_photos_are_from_it(tmp_path):

@@ -1,7 +1,11 @@
 # Why a verdict is undetermined.
 needs_animals: >-
   {{ count(animals, "animal") }}{{ {"cross_site": " seen at two sites", "cross_encounter": " with two encounters"}.get(protocol, "") }}
-  {{ "is" if animals == 1 else "are" }} too few to tell {{ "whether it knows its flanks" if of_flanks else "what it goes by" }}.
+  {{ "is" if animals == 1 else "are" }} too few to tell {{ {
+    "scene": "what it goes by",
+    "pattern": "whether it goes by the animal's pattern or by its outline and colour",
+    "flanks": "whether it knows its flanks",
+  }[question] }}.
   About {{ needed | thousands }} would do.
 needs_dates: >-
   These photos cannot tell. Some look alike, and may be bursts or separate visits to a fixed camera, and
