@@ -80,7 +80,7 @@ def relies_on(row: Row) -> str:
     if scene is None and not blind_to_scenes:
         return UNDETERMINED
     # A coarse pattern outlasts the blur. Any sign of one will do, if the outline is known to give little.
-    some_pattern = row["pattern_share_low"] > 0 or row["blur_agreement"] < SAME_RANKING or reads_large_patches(row)
+    some_pattern = row["pattern_share_low"] > 0 or row["blur_agreement"] < SAME_RANKING or row["flip_loss_high"] > 1 / 2
     if some_pattern and row["outline_share_high"] < THIRD:
         return "coat"
     pattern = third(row, "pattern_share")

@@ -17,7 +17,7 @@ from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.inspection import Inspected
 from jaguar_utils.runtime.issues import Issue, fault, note
 
-COPY_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
+COPY_BITS = 32  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
 FRAME_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
 MIN_COLOUR = 0.6  # the likeness of two copies' coats, and of their scenes
 SAME_VIEW = 0.997  # the correlation of two copies' thumbnails
@@ -57,22 +57,22 @@ def _near_copies(table: pd.DataFrame, looks: Appearance) -> Rows:
     rows = table["row"].to_numpy()
     visits = table.groupby(["identity", "encounter"]).ngroup().to_numpy()
     originals = np.full(len(table), len(table))
+    # A hash does not see the small changes between two visits to a fixed camera, and these thumbnails do.
+    views = np.vstack([looks.view, looks.view[:, :, ::-1]]).mean(axis=3, dtype=np.float32).reshape(2 * len(table), -1)
+    views -= views.mean(axis=1, keepdims=True)
+    views /= np.linalg.norm(views, axis=1, keepdims=True).clip(min=1)
     hashes = np.vstack([np.hstack([looks.frame_hash, looks.animal_hash]), looks.mirror_hashes])
     for pair in close_pairs(hashes, COPY_BITS):
         flipped, photos = np.divmod(pair, len(table))
         for copy, original in (photos, photos[::-1]):
             apart = (visits[original] != visits[copy]) | (flipped[0] != flipped[1])
             kept = (rows[original] < rows[copy]) & apart
+            kept[kept] = np.vecdot(views[pair[0][kept]], views[pair[1][kept]]) > SAME_VIEW
             np.minimum.at(originals, copy[kept], original[kept])
     originals = np.where(originals < len(table), originals, table.index)
     # A hash is blind to colour, and the same for all plain pictures.
     likeness = [np.einsum("ij,ij->i", part, part[originals], dtype=np.float32) for part in (looks.coat, looks.scene)]
-    # Nor does it see the small changes between two visits to a fixed camera.
-    views = looks.view.mean(axis=3, dtype=np.float32)
-    views -= views.mean(axis=(1, 2), keepdims=True)
-    views /= np.linalg.norm(views, axis=(1, 2), keepdims=True).clip(min=1)
-    same_view = np.max([(views * view[originals]).sum(axis=(1, 2)) for view in (views, views[..., ::-1])], axis=0)
-    return np.where((np.min(likeness, axis=0) > MIN_COLOUR) & (same_view > SAME_VIEW), originals, table.index)
+    return np.where(np.min(likeness, axis=0) > MIN_COLOUR, originals, table.index)
 
 
 def mark_copies(table: pd.DataFrame, looks: Appearance, manifest: Manifest) -> tuple[pd.DataFrame, list[Issue]]:
