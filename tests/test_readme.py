@@ -47,17 +47,13 @@ def test_bg_fg_on_the_tigers_is_the_recorded_one(experiment, model, words):
     assert words.format(bg_fg_without_bursts(experiment, model)) in PROSE
 
 
-def test_the_right_verdicts_are_those_of_the_benchmark():
-    sets = re.search(r"on (\d+) of the demo's sets", ACCURACY)[1]
-    rows = table_under("Planted model", ACCURACY)
-    with_bursts = [int(right) for _, right, _ in rows]
-    without_bursts = [int(right) for _, _, right in rows if right != "not judged"]
-    number = {4: "four", 5: "five"}
+def test_the_verdicts_on_mixtures_are_those_of_the_guide():
+    *words, wrong = pd.DataFrame(table_under("Planted share", ACCURACY)).iloc[:, 2:].astype(int).sum()
+    assert wrong == 0
     assert (
-        f"{number[len(with_bursts)].capitalize()} models with known behaviour get the right verdict on "
-        f"{min(with_bursts)} of {sets} simulated sets. Without bursts, the {number[len(without_bursts)]} that can be "
-        f"judged get it on {min(without_bursts)} or more."
-    ) in PROSE
+        f"{sum(words)} planted mixtures of pattern, scene and outline get no wrong verdict, and {words[-1]} get"
+        in PROSE
+    )
 
 
 def test_the_real_frames_are_those_of_the_benchmark():
