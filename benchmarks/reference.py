@@ -22,7 +22,9 @@ def compare(folder: Path) -> pd.DataFrame:
     """One row a compared value. A value that the audit leaves out has an empty gap, and so is not within tolerance."""
     reference = pd.read_csv(folder / "reference.csv").query("model in @NETWORKS")
     sets = reference["data"].unique()
-    ours = pd.concat(audit(folder / name / "manifest.csv", NETWORKS, controls=True).assign(data=name) for name in sets)
+    ours = pd.concat(
+        audit(folder / name / "manifest.csv", NETWORKS, "telea", controls=True).assign(data=name) for name in sets
+    )
     keys = ["data", "model", "protocol"]
     headline = [*keys, "chance_map", "map_foreground", "map_inpainted", "bg_fg", "bg_fg_corrected", "mirror_calibrated"]
     controls = [*keys, "map_mosaic", "swap_gap", "scene_follow_rate", "scene_share", "relies_on", "flank_aware"]

@@ -17,7 +17,7 @@ from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.inspection import Inspected
 from jaguar_utils.runtime.issues import Issue, fault, note
 
-COPY_BITS = 32  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
+COPY_BITS = 16  # of the 512 in the frame's hash and the animal's. Saving as JPEG or resizing changes fewer
 FRAME_BITS = 32  # of the 256 in a frame's hash. Unrelated photos differ in about 128
 MIN_COLOUR = 0.6  # the likeness of two copies' coats, and of their scenes
 SAME_VIEW = 0.997  # the correlation of two copies' thumbnails
