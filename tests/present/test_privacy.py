@@ -19,7 +19,7 @@ from jaguar_utils.study.loading import study_from_data
 MODEL = "def embed(frames):\n    return frames[:, 4::40, 4::40, 0].reshape(len(frames), -1) - 128.0"
 STUDY = """
 data: Zanzibar list.csv
-models: Zanzibar north/a long way down/model.py:embed, Zanzibar south/a long way down/model.py:embed, Zanzibar.py:embed
+models: Zanzibar north/a long way down/model.py:embed, Zanzibar south/a long way down/model.py:embed, my_reader.py:embed
 exclude: [Zanzibar trap 0-0-1]
 skip_bad: true
 resamples: 20
@@ -47,7 +47,7 @@ def study(tmp_path):
     labels = {name: f"Zanzibar_{name}_" + table[name] for name in ("site", "encounter")}
     table = table.assign(path=paths, **labels).replace({"identity": {"cat0": "Zanzibar_site_s0-0_F3"}})
     table.to_csv(folder / "Zanzibar list.csv", index=False)
-    for name in ("Zanzibar north/a long way down/model.py", "Zanzibar south/a long way down/model.py", "Zanzibar.py"):
+    for name in ("Zanzibar north/a long way down/model.py", "Zanzibar south/a long way down/model.py", "my_reader.py"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(MODEL)
     (folder / "Zanzibar.yml").write_text(STUDY)

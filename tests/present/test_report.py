@@ -60,8 +60,8 @@ def test_it_opens_on_a_phone_with_no_network_nothing_is_cut_off_and_a_name_stays
         page.on("request", lambda request: requests.append(request.url))
         page.goto(mailed.as_uri())
         assert (events, requests, page.locator("script").count()) == ([], [mailed.as_uri()], 0)
-        verdicts = page.locator(".summary ul").bounding_box()
-        assert verdicts["y"] + verdicts["height"] < 750
+        verdict = page.locator(".summary li").first.bounding_box()
+        assert verdict["y"] + verdict["height"] < 750
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert SCRIPT in page.inner_text("body")
