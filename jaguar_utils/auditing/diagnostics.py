@@ -54,7 +54,6 @@ GALLERIES = {
     "mirrored_silhouette": "silhouette",
     **dict.fromkeys(("pasted", "pasted_back", "own_scene", "stranger_scene"), "full"),
 }
-FLIPS = {"foreground": "mirror", "blurred": "blurred_mirror"}
 NEWER = ("blurred", "blurred_mirror", "uncropped", "pasted", "pasted_back")  # exported vectors may do without these
 MIRRORED_SILHOUETTE = KeyedVariant(mirrored_silhouette, lambda: "mirrored_silhouette")
 
@@ -121,7 +120,7 @@ def _mirror_measures(scores: Scores, photos: Photos) -> tuple[Columns, dict[str,
 def _blur_agreement(scores: Scores, photos: Photos) -> float:
     """How alike the cut-outs are ranked with their pattern and without it."""
     some = list(evenly_spaced(range(len(photos)), AGREEMENT_SAMPLE))
-    sharp, blurred = ([scores[name][row][some] for row in some] for name in FLIPS)
+    sharp, blurred = ([scores[name][row][some] for row in some] for name in ("foreground", "blurred"))
     return float(rank_agreement(sharp, blurred, photos.identities[some]).mean())
 
 
@@ -182,13 +181,17 @@ class _Measures:
         Only photos that face the query's way are ranked. Otherwise a model that notices only the direction would lose.
         """
         exclude = self.flanks["same_flank"]
-        if len(self.ranked["same_flank"].ap) < max(verdicts.MIN_IDENTITIES, self.protocol.animals / 2):
+        plain = self.ranked["same_flank"]
+
+        def ranked(name: str) -> Ranking:
+            return Ranking.of(self.scores[name], self.protocol.identities, exclude)
+
+        if len(plain.ap) < max(verdicts.MIN_IDENTITIES, self.protocol.animals / 2):
             exclude = laterality.exclude_far_photos(self.scores["foreground"], self.protocol.exclude)
-        ranked = {
-            name: Ranking.of(self.scores[name], self.protocol.identities, exclude) for name in (*FLIPS, *FLIPS.values())
-        }
-        sharp, blurred = (ranked[plain].ap - ranked[flipped].ap for plain, flipped in FLIPS.items())
-        lead = ranked["foreground"].ap - ranked["foreground"].chance
+            plain = ranked("foreground")
+        sharp = plain.ap - ranked("mirror").ap
+        blurred = ranked("blurred").ap - ranked("blurred_mirror").ap
+        lead = plain.ap - plain.chance
         self.by_identity.update(flip_loss=sharp, flip_loss_blurred=blurred, flip_lead=lead)
         self.columns["flip_cost"] = clipped_share(sharp - blurred, lead, *self.draws)
         self.columns["flip_loss"] = clipped_share(sharp, lead, *self.draws)

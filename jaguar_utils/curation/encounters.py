@@ -123,22 +123,22 @@ def infer_encounters(
     times = dates.readings[0]
     dated = np.array([times[row] is not None for row in table["row"]])
     blank = unsettled(table)
+    guessed = (blank & ~dated).to_numpy()
     by_time = _time_links(table, times, minutes)
     apart = _different_sites(table)
 
     def barred(some: Rows, others: Rows) -> NDArray[np.bool_]:
-        guessed = (blank & ~dated).to_numpy()
         timed_apart = np.outer(dated[some], dated[others]) & ~by_time(some, others)
         return apart(some, others) | timed_apart | ~(guessed[some, None] | guessed[others])
 
     encounters = groups.merged(_encounters(table, by_time), groups.by_label(table["encounter"].where(blank, "")))
     issues = []
-    if (blank & ~dated).any():
+    if guessed.any():
         alike, runs = _look_alikes(table, looks, barred)
         visits = find_visits(table["identity"], alike, looks) if looks.masked else Visits(alike)
         by_visit = groups.merged(encounters, runs, _unless_barred(table, visits.grouping, barred))
         encounters = groups.merged(encounters, alike) if visits.cameras is None else by_visit
-        if visits.cameras is not None and not table["site"].any() and (blank & ~dated).mean() > 0.5:
+        if visits.cameras is not None and not table["site"].any() and guessed.mean() > 0.5:
             table["inferred_camera"] = (pd.factorize(visits.cameras)[0] + 1).astype(str)
             issues.append(note("cameras_inferred"))
         if (by_visit != encounters).any():
@@ -147,7 +147,7 @@ def infer_encounters(
     names = _names(table, encounters, dated)
     found = note(
         "encounters_inferred",
-        table["row"][blank & ~dated],
+        table["row"][guessed],
         total=int(blank.sum()),
         encounters=names[blank].nunique(),
         masked=looks.masked,
