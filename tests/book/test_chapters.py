@@ -224,7 +224,7 @@ def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, 
     for seed in (0, 1):
         words = ["--method", method, "--tune", "head", "--seed", seed, "--out", tmp_path / str(seed)]
         assert jaguar("train", study, *words)[0] == 0
-    (test_set := tmp_path / "test-set.yml").write_text("data: 0/split.csv\nsplit: test\nresamples: 100")
+    (test_set := tmp_path / "test-set.yml").write_text("data: 0/split.csv\nresamples: 100\ninpainter: telea")
     audited = audit(test_set, [study.parent / "net", tmp_path / "0", tmp_path / "1"], controls=True)
     audited = audited.query("protocol == 'cross_encounter'")
 
