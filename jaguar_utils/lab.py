@@ -1,6 +1,7 @@
 """The functions and classes that chapters use. These names are stable, but the modules behind them may move."""
 
 from jaguar_utils.auditing.diagnostics import diagnose
+from jaguar_utils.auditing.explanation import explain
 from jaguar_utils.auditing.fill_artefacts import detect_holes, fill_artefacts
 from jaguar_utils.auditing.keypoint_check import check_keypoints
 from jaguar_utils.auditing.occlusion import occlusion_map
@@ -23,6 +24,7 @@ from jaguar_utils.measure.laterality import (
     mirror_table,
 )
 from jaguar_utils.measure.neighbours import hard_cases, near_duplicates, neighbours_kept
+from jaguar_utils.measure.newcomers import choose_threshold, newcomer_auroc, newcomer_rates, newcomer_table
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.pulls import draw_pastes, pull_table
 from jaguar_utils.measure.retrieval import (
@@ -38,6 +40,7 @@ from jaguar_utils.measure.retrieval import (
 from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval
 from jaguar_utils.measure.suspects import label_margins, label_suspects
 from jaguar_utils.measure.swaps import draw_donors, swap_table
+from jaguar_utils.measure.time_gaps import matches_by_gap
 from jaguar_utils.models.baselines import planted_models
 from jaguar_utils.models.loading import load_models, missing_models
 from jaguar_utils.models.trained import lorentz_points
@@ -45,6 +48,7 @@ from jaguar_utils.photos.frame_stats import perceptual_hash
 from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics, sham_holes
 from jaguar_utils.present.examples import example_photo
+from jaguar_utils.present.explanation_plot import explanation_plot
 from jaguar_utils.present.model_plots import arrow_plot, bg_fg_bars, mirror_bars, model_scatter_plot
 from jaguar_utils.present.notes import (
     data_notes,
@@ -81,6 +85,7 @@ __all__ = [
     "bg_fg_bars",
     "chance_precision",
     "check_keypoints",
+    "choose_threshold",
     "clipped_share",
     "cmc",
     "cmc_by_identity",
@@ -97,6 +102,8 @@ __all__ = [
     "draw_outline",
     "draw_pastes",
     "example_photo",
+    "explain",
+    "explanation_plot",
     "explore_layout",
     "fill_artefacts",
     "flank_bars",
@@ -117,6 +124,7 @@ __all__ = [
     "long_form",
     "lorentz_points",
     "loss_curves",
+    "matches_by_gap",
     "mean_interval",
     "mean_over_seeds",
     "mirror_band",
@@ -131,6 +139,9 @@ __all__ = [
     "mosaics",
     "near_duplicates",
     "neighbours_kept",
+    "newcomer_auroc",
+    "newcomer_rates",
+    "newcomer_table",
     "occlusion_map",
     "one_flank_notes",
     "open_masks",

@@ -29,9 +29,10 @@ class Audit:
     photos: Photos
     table: pd.DataFrame
     issues: list[Issue]
-    worst: dict[str, pd.DataFrame]  # each model's worst queries
+    worst: dict[str, pd.DataFrame]  # each model's most confident mistakes
     suspects: pd.DataFrame  # the photos whose identity may be wrong
     identities: pd.DataFrame  # the values behind `table`, for each model, protocol and identity
+    time_gaps: pd.DataFrame  # how matching decays with time. It is empty without dates
     comparisons: pd.DataFrame
     models: list[Model]
     sources: dict[str, str]  # how each model was written, by its label. "" stands for a function given in Python
@@ -81,7 +82,7 @@ def run_audit(
         if len(sources) < len(models):
             raise UserError("Two models have the same name. Give each only once, or label them, as in a=sift.")
         photos = open_side(with_export_settings(study, models), side)
-        table, worst, suspects, identities = diagnostics.diagnose(models, photos, controls)
+        table, worst, suspects, identities, time_gaps = diagnostics.diagnose(models, photos, controls)
 
     issues = photo_checks.check_photos(photos)
     if names:
@@ -94,4 +95,6 @@ def run_audit(
     if study.precision == "mixed":
         issues.append(note("mixed_precision"))
     comparisons = compare_models(table, identities, photos)
-    return Audit(photos, table, issues, worst, suspects, identities, comparisons, models, sources, side, revisions)
+    return Audit(
+        photos, table, issues, worst, suspects, identities, time_gaps, comparisons, models, sources, side, revisions
+    )

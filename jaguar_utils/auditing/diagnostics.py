@@ -1,4 +1,4 @@
-"""Compute the table of `diagnostics.csv`: mAP on each variant, BG/FG, and the mirror measures."""
+"""Make the table of `diagnostics.csv`: show each model the variants, and measure it under each protocol."""
 
 import math
 import re
@@ -6,47 +6,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaguar_utils.auditing import model_checks, photo_checks, verdicts
+from jaguar_utils.auditing.measures import BACKGROUND, Columns, Measures, Scores, blur_agreement, mirror_measures
 from jaguar_utils.auditing.verdicts import UNDETERMINED, VERDICTS
 from jaguar_utils.imaging.variants import KeyedVariant, blurred_variants, mirrored_silhouette, variants
-from jaguar_utils.measure import laterality
-from jaguar_utils.measure.background import clipped_share, corrected_ratio, rank_agreement
-from jaguar_utils.measure.chance import PermutationTest, rank_and_test
-from jaguar_utils.measure.matrix import LazyMatrix, in_one_pass
-from jaguar_utils.measure.neighbours import worst_queries
-from jaguar_utils.measure.protocols import Protocol, label_codes, protocols, verdict_protocol
-from jaguar_utils.measure.pulls import Pastes, draw_pastes, pull_table
-from jaguar_utils.measure.retrieval import Ranking, ranking_step
-from jaguar_utils.measure.statistics import Estimate, animals_needed, mean_interval, ratio_interval
+from jaguar_utils.measure.neighbours import confident_mistakes
+from jaguar_utils.measure.protocols import Protocol, group_labels, label_codes, protocols, verdict_protocol
+from jaguar_utils.measure.pulls import Pastes, draw_pastes
+from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.measure.suspects import label_margins, label_suspects
-from jaguar_utils.measure.swaps import Donors, draw_donors, swap_table
+from jaguar_utils.measure.swaps import Donors, draw_donors
+from jaguar_utils.measure.time_gaps import matches_by_gap
 from jaguar_utils.models.base import Model
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.photos.pictures import Pictures, background_swaps, mosaics
 from jaguar_utils.runtime.issues import Issue, in_words, note
 from jaguar_utils.runtime.parallel import progress
-from jaguar_utils.runtime.samples import evenly_spaced
-
-Scores = Mapping[str, LazyMatrix]  # by variant
-Columns = dict[str, Any]  # an `Estimate` becomes three columns: its value, `_low` and `_high`
 
 FORMAT = 2
-AGREEMENT_SAMPLE = 100  # photos
-BACKGROUND = ("bg_silhouette", "inpainted")
-RANKED = (
-    "full",
-    "foreground",
-    "silhouette",
-    *BACKGROUND,
-    "blurred",
-    "uncropped",
-    "mosaic",
-    "pasted_back",
-)  # the variants that get an mAP
-TESTED = ("full", "foreground", "silhouette", "inpainted", "blurred")  # those that are also tested against chance
 # The variants that are queried against another variant's gallery.
 GALLERIES = {
     "mirror": "foreground",
@@ -74,22 +55,15 @@ COLUMNS = _columns("""
     scene_share_from relies_on flank_aware above_chance_full above_chance_foreground above_chance_inpainted
     animal_pull± scene_pull± cmc_1_stranger_scene± animals_needed map_blurred± pattern_share± flip_loss±
     blur_agreement n_cropped map_uncropped± cmc_1_uncropped± bg_fg_by_visit scene_share_by_visit needs_dates
+    newcomer_auroc± newcomer_threshold baks± baus± known_as_new± newcomer_same_site± chance_same_site
+    newcomer_auroc_foreground± newcomer_threshold_foreground baks_foreground± baus_foreground±
+    known_as_new_foreground± newcomer_same_site_foreground±
 """)
 CONTROL_COLUMNS = _columns("""
     mirror_calibrated_silhouette± map_mosaic± swap_gap± scene_follow_rate± animal_follow_rate±
     chance_scene_follow swap_near_rate map_pasted_back± cmc_1_pasted_back±
 """)
-
-
-def background_ratios(ap: Mapping[str, pd.Series], resamples: int, seed: int) -> dict[str, Estimate]:
-    """BG/FG: mAP with the animal painted out, divided by mAP on the animal alone. BG+Sil/FG leaves the hole black.
-
-    `ap` holds each variant's AP by identity.
-    """
-    return {
-        "bg_fg": ratio_interval(ap["inpainted"], ap["foreground"], resamples, seed),
-        "bg_sil_fg": ratio_interval(ap["bg_silhouette"], ap["foreground"], resamples, seed),
-    }
+GAP_COLUMNS = _columns("model protocol variant gap n_identities top_match± chance")
 
 
 def _flatten(columns: Columns) -> dict[str, Any]:
@@ -97,150 +71,6 @@ def _flatten(columns: Columns) -> dict[str, Any]:
     for name, value in columns.items():
         row |= value.columns(name) if isinstance(value, Estimate) else {name: value}
     return row
-
-
-def _mirror_measures(scores: Scores, photos: Photos) -> tuple[Columns, dict[str, pd.Series]]:
-    """The columns, and each animal's values behind them. No protocol changes these, since nothing is ranked."""
-    draws = photos.study.resamples, photos.study.seed
-    table = laterality.mirror_table(scores["foreground"], scores["mirror"], photos.identities)
-    columns = {
-        "danger_rate": laterality.danger_rate(table),
-        "mirror_similarity": laterality.mirror_similarity(table, *draws),
-        "mirror_calibrated": laterality.mirror_calibrated(table, *draws),
-    }
-    by_identity = {"mirror_score": table["mirror"].groupby(table["identity"], sort=False).mean()}
-    by_identity["mirror_gap"], by_identity["own_gap"] = laterality.mirror_by_identity(table)
-    if "mirrored_silhouette" in scores:
-        table = laterality.mirror_table(scores["silhouette"], scores["mirrored_silhouette"], photos.identities)
-        columns["mirror_calibrated_silhouette"] = laterality.mirror_calibrated(table, *draws)
-        by_identity["mirror_gap_silhouette"], by_identity["own_gap_silhouette"] = laterality.mirror_by_identity(table)
-    return columns, by_identity
-
-
-def _blur_agreement(scores: Scores, photos: Photos) -> float:
-    """How alike the cut-outs are ranked with their pattern and without it."""
-    some = list(evenly_spaced(range(len(photos)), AGREEMENT_SAMPLE))
-    sharp, blurred = ([scores[name][row][some] for row in some] for name in ("foreground", "blurred"))
-    return float(rank_agreement(sharp, blurred, photos.identities[some]).mean())
-
-
-class _Measures:
-    """One model's figures under one protocol. Each method adds to `columns`, and to the values `by_identity`."""
-
-    def __init__(self, scores: Scores, photos: Photos, protocol: Protocol) -> None:
-        """Rank by each variant's scores, which are computed once for all that they are needed for."""
-        self.scores = scores
-        self.protocol = protocol
-        self.draws = photos.study.resamples, photos.study.seed
-        self.columns: Columns = {"protocol": protocol.name}
-        self.by_identity: dict[str, pd.Series] = {}
-        self.tests: dict[str, PermutationTest] = {}
-        self.ranked: dict[str, Ranking] = {}  # by variant, or for the cut-outs under a rule on flanks, by that rule
-        self.flanks = protocol.flanks(photos.table["side"])
-        further_rules = {"foreground": self.flanks}
-        for name in filter(scores.__contains__, (*RANKED, "mirror")):
-            rules = further_rules.get(name, {})
-            if name in TESTED:
-                self.tests[name], rankings = rank_and_test(
-                    scores[name], protocol, list(rules.values()), photos.study.seed
-                )
-            else:
-                steps = (ranking_step(photos.identities, rule) for rule in (protocol.exclude, *rules.values()))
-                rankings = [
-                    Ranking(photos.identities, ranks) for ranks in in_one_pass(scores[name], len(photos), *steps)
-                ]
-            self.ranked[name] = rankings[0]
-            self.ranked |= zip(rules, rankings[1:], strict=True)
-
-    def retrieval(self) -> None:
-        """mAP and the top match on each variant, and their ratios."""
-        columns = self.columns
-        ap = {name: ranking.ap for name, ranking in self.ranked.items()}
-        columns["n_queries"] = len(self.protocol.queries)
-        columns["n_identities"] = len(ap["full"])
-        columns["chance_map"] = self.protocol.chance
-        columns["chance_cmc_1"] = self.protocol.chance_top_match
-        for name in ap.keys() - {"mirror"}:
-            columns[f"map_{name}"] = mean_interval(ap[name], *self.draws)
-        columns["mirror_query_ratio"] = ratio_interval(ap["mirror"], ap["foreground"], *self.draws)
-        columns |= self.ranked["foreground"].hits((5, 10)).mean().add_prefix("cmc_").to_dict()
-        for name in ap.keys() & {"full", "foreground", "inpainted", "uncropped", "pasted_back"}:
-            column = f"cmc_1_{name}".removesuffix("_foreground")
-            columns[column] = mean_interval(self.ranked[name].hits([1])[1], *self.draws)
-        if "inpainted" in ap:
-            columns |= background_ratios(ap, *self.draws)
-        for name in self.flanks:
-            self.by_identity[f"chance_{name}"] = self.ranked[name].chance
-            columns[f"chance_{name}"] = self.ranked[name].chance.mean()
-        self.by_identity |= {f"ap_{name}": ap[name] for name in sorted(ap)}
-        self.by_identity["chance"] = self.ranked["full"].chance
-
-    def _flip_cost(self) -> None:
-        """What a flipped query loses, beyond what it loses without its pattern, as a share of the mAP above chance.
-
-        Only photos that face the query's way are ranked. Otherwise a model that notices only the direction would lose.
-        """
-        exclude = self.flanks["same_flank"]
-        plain = self.ranked["same_flank"]
-
-        def ranked(name: str) -> Ranking:
-            return Ranking.of(self.scores[name], self.protocol.identities, exclude)
-
-        if len(plain.ap) < max(verdicts.MIN_IDENTITIES, self.protocol.animals / 2):
-            exclude = laterality.exclude_far_photos(self.scores["foreground"], self.protocol.exclude)
-            plain = ranked("foreground")
-        sharp = plain.ap - ranked("mirror").ap
-        blurred = ranked("blurred").ap - ranked("blurred_mirror").ap
-        lead = plain.ap - plain.chance
-        self.by_identity.update(flip_loss=sharp, flip_loss_blurred=blurred, flip_lead=lead)
-        self.columns["flip_cost"] = clipped_share(sharp - blurred, lead, *self.draws)
-        self.columns["flip_loss"] = clipped_share(sharp, lead, *self.draws)
-
-    def shares(self) -> None:
-        """Each variant's mAP above chance, and how much of a cut-out's is its outline's, pattern's and flank's."""
-        columns = self.columns
-        for name, test in self.tests.items():
-            columns[f"lead_{name}"] = test.above_chance(*self.draws)
-            columns[f"above_chance_{name}"] = test.clear(*self.draws)
-            columns[f"null_{name}"] = test.null.mean()
-            self.by_identity[f"null_{name}"] = test.null
-        if not columns["above_chance_foreground"]:
-            return
-        animal = self.tests["foreground"]
-        columns["outline_share"] = clipped_share(self.tests["silhouette"].excess, animal.excess, *self.draws)
-        if scene := self.tests.get("inpainted"):
-            columns["bg_fg_corrected"] = corrected_ratio(scene, animal, *self.draws)
-        if blurred := self.tests.get("blurred"):
-            columns["pattern_share"] = clipped_share(animal.excess - blurred.excess, animal.excess, *self.draws)
-            self._flip_cost()
-
-    def pulls(self, pastes: Pastes, of_scene: Protocol, can_match: bool) -> None:
-        """Animal against scene, in one picture. A share of two pulls that are only noise is left out."""
-        columns = self.columns
-        table = pull_table(self.scores["pasted"], pastes, self.protocol, of_scene)
-        self.by_identity |= dict(table.rename(columns={"top_match": "cmc_1_stranger_scene"}))
-        columns["cmc_1_stranger_scene"] = mean_interval(table["top_match"], *self.draws)
-        for name in ("animal_pull", "scene_pull"):
-            columns[name] = mean_interval(table[name], *self.draws, signed=True)
-        if can_match:
-            both = table["animal_pull"] + table["scene_pull"]
-            columns["scene_share"] = clipped_share(table["scene_pull"], both, *self.draws)
-            columns["scene_share_from"] = "swap"
-            if len(table) >= verdicts.MIN_IDENTITIES:
-                columns["animals_needed"] = animals_needed(table["scene_pull"], both, verdicts.PRECISION)
-
-    def swap(self, donors: Donors) -> None:
-        """What the background swap shows."""
-        columns = self.columns
-        table = swap_table(self.scores["own_scene"], self.scores["stranger_scene"], self.protocol, donors)
-        self.by_identity.update(ap_own_scene=table["own"], ap_stranger_scene=table["stranger"])
-        self.by_identity |= dict(table.filter(like="follows_"))
-        gap = table["own"] - table["stranger"]
-        columns["swap_gap"] = mean_interval(gap, *self.draws, signed=True)
-        columns["swap_near_rate"] = donors.near[self.protocol.queries].mean()
-        columns["chance_scene_follow"] = table["follows_by_chance"].mean()
-        for name in ("scene", "animal"):
-            columns[f"{name}_follow_rate"] = mean_interval(table[f"follows_{name}"].dropna(), *self.draws)
 
 
 def _row_issues(row: Mapping[str, Any], model: Model, photos: Photos, protocol: Protocol) -> Iterator[Issue]:
@@ -321,16 +151,17 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
         "needs_dates": False,
         "format_version": FORMAT,
     }
-    mirror_columns, mirror_values = _mirror_measures(scores, photos)
+    mirror_columns, mirror_values = mirror_measures(scores, photos)
     common = dict.fromkeys(COLUMNS, math.nan) | described | known | _flatten(mirror_columns)
     if "blurred" in scores:
-        common["blur_agreement"] = _blur_agreement(scores, photos)
+        common["blur_agreement"] = blur_agreement(scores, photos)
     pastes = pastes_of(photos)
 
     def measure(protocol: Protocol, of_scene: Protocol, scene_matches: bool = False) -> Columns:
-        measures = _Measures(scores, photos, protocol)
+        measures = Measures(scores, photos, protocol)
         measures.retrieval()
         measures.shares()
+        measures.newcomers(group_labels(photos.table, "site"))
         if "pasted" in scores:
             measures.pulls(
                 pastes, of_scene, scene_matches or verdicts.matches_in_scenes(common | _flatten(measures.columns))
@@ -367,12 +198,13 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
 
 
 class Diagnosis(NamedTuple):
-    """`worst` holds each model's worst queries on whole photos, under the verdict's protocol."""
+    """`worst` holds each model's most confident mistakes on whole photos. It and `time_gaps` leave bursts out."""
 
     table: pd.DataFrame
     worst: dict[str, pd.DataFrame]
     suspects: pd.DataFrame
     identities: pd.DataFrame
+    time_gaps: pd.DataFrame
 
 
 def diagnose(models: Sequence[Model], photos: Photos, controls: bool = False, silhouettes: bool = False) -> Diagnosis:
@@ -382,7 +214,8 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool = False, si
         models, photos: The results of `load_models` and `open_photos`.
         controls, silhouettes: Whether to add the controls, or of those only the flipped silhouettes.
     Returns:
-        The `table` of `diagnostics.csv`, its `identities`, the `suspects`, and each model's `worst` queries.
+        The `table` of `diagnostics.csv`, its `identities`, the `time_gaps` and the `suspects`; and as `worst`, each
+        model's most confident mistakes.
     Example:
         >>> diagnose([model], photos).table["protocol"].tolist()
         ['paper', 'cross_encounter', 'cross_site']
@@ -392,11 +225,17 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool = False, si
     rows = []
     worst = {}
     margins = []
+    days = photos.days
+    time_gaps = []
     for model in models:
         scores, known = _scores(model, pictures)
         measured = measure_scores(model, scores, photos, donors, **known)
         rows += measured
-        worst[model.name] = worst_queries(scores["full"], photos.identities, judged.exclude)
+        worst[model.name] = confident_mistakes(scores["full"], photos.identities, judged.exclude)
+        if not np.isnan(days).all():
+            for variant in ("full", "foreground"):
+                gaps = matches_by_gap(scores[variant], judged, days, photos.study.resamples, photos.study.seed)
+                time_gaps += gaps.assign(model=model.name, protocol=judged.name, variant=variant).to_dict("records")
         # The suspects of a model that cannot match would be noise.
         if any(row["protocol"] == judged.name and verdicts.above_chance(row) for row in measured):
             margins.append(label_margins([scores["full"], scores["foreground"]], photos.identities))
@@ -405,4 +244,5 @@ def diagnose(models: Sequence[Model], photos: Photos, controls: bool = False, si
     table = pd.DataFrame(rows, columns=[*columns, "notes", "format_version"])
     parts = {(row["model"], row["protocol"]): row["by_identity"] for row in rows}
     identities = pd.concat(parts, names=["model", "protocol", "identity"]).reset_index()
-    return Diagnosis(table, worst, label_suspects(margins, photos.identities), identities)
+    suspects = label_suspects(margins, photos.identities)
+    return Diagnosis(table, worst, suspects, identities, pd.DataFrame(time_gaps, columns=GAP_COLUMNS))

@@ -5,7 +5,21 @@ import sys
 
 import typer
 
-from jaguar_utils.cli import audit, check, export, masks, models, new, run, simulate, split, store, submit, train
+from jaguar_utils.cli import (
+    audit,
+    check,
+    explain,
+    export,
+    masks,
+    models,
+    new,
+    run,
+    simulate,
+    split,
+    store,
+    submit,
+    train,
+)
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.runtime.parallel import sleep_when_idle
 
@@ -17,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (check, audit, export, split, new, train, run, simulate, masks, submit, models, store):
+for module in (check, audit, explain, export, split, new, train, run, simulate, masks, submit, models, store):
     # `run` parses its own options.
     settings = {"ignore_unknown_options": module is run}
     app.command(module.__name__.rpartition(".")[2], context_settings=settings)(module.command)

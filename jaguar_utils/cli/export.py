@@ -37,7 +37,8 @@ def command(
         if value is True:
             words.append(flag)
         elif value is not None:
-            words += [flag, value]
+            for entry in value if isinstance(value, list) else [value]:
+                words += [flag, entry]
     print(f"Wrote {count(number, 'picture')}, which {out / LIST} lists. Embed each whole, with no crop and no flip.")
     print(f"Save the vectors in that order, with the shape ({number}, d), as {out / 'mine.npy'}. Then run:\n")
     print(f"  jaguar audit {command_line(*words)}")

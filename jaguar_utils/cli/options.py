@@ -1,7 +1,7 @@
 """The options that change a study's settings, each written once for all the commands that take it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,7 +50,10 @@ OPTIONS = {
         str, "Crop this much off the bottom, as in 8%. By default, auto. 0 keeps the bar.", metavar="SHARE"
     ),
     "masks": _option(Path, "A folder of corrected masks, from `jaguar masks`.", metavar="DIR"),
-    "exclude": _option(str, "Photos to leave out, by name, with commas.", metavar="NAMES"),
+    "exclude": _option(
+        list[str], "Photos to leave out, by name, with commas. A study's own stay out.", metavar="NAMES"
+    ),
+    "relabel": _option(list[str], "Give a photo another identity. Your files are not changed.", metavar="PHOTO=ANIMAL"),
     "species": _option(str, "What the animals are, which sam3 looks for. By default, animal."),
     "segmenter": _option(str, "What makes the masks: a name from `jaguar models`. By default, sam2.1-hiera-tiny."),
     "inpainter": _option(str, "What fills the hole where the animal was. By default, patches."),
@@ -72,14 +75,15 @@ OPTIONS = {
 }
 READ_OPTIONS = ("columns", "layout", "unidentified", "identified", "drawn_on")
 PHOTO_OPTIONS = (*READ_OPTIONS, "skip_bad", "detections", "keep_undetected", "banner_top", "banner_bottom")
-CORRECTIONS = ("masks", "exclude")
+CORRECTIONS = ("masks", "exclude", "relabel")
 TRAINING_OPTIONS = ("method", "backbone", "antisymmetry", "tune", "pictures", "epochs", "learning_rate", "dtype")
 
 
 def with_options(*names: str) -> Callable[[Any], Any]:
     """Give a command these `OPTIONS` in its `**settings`. One that the user does not give is None.
 
-    One that may be given several times, as the answers to several questions are, comes as one text with commas.
+    One of the `READ_OPTIONS` may be given several times, as the answers to several questions are. It comes as one text
+    with commas.
     """
 
     def add(command: Any) -> Any:
@@ -89,7 +93,7 @@ def with_options(*names: str) -> Callable[[Any], Any]:
 
         @wraps(command)
         def joined(*arguments: Any, **given: Any) -> Any:
-            texts = {name: ",".join(given[name]) for name in names if isinstance(given.get(name), list)}
+            texts = {name: ",".join(given[name]) for name in READ_OPTIONS if isinstance(given.get(name), list)}
             return command(*arguments, **given | texts)
 
         joined.__signature__ = inspect.Signature([*parameters, *added])  # type: ignore[attr-defined]
@@ -98,9 +102,21 @@ def with_options(*names: str) -> Callable[[Any], Any]:
     return add
 
 
-def study_of(data: Path, **settings: Any) -> "Study":
-    """The study that a command's arguments describe."""
+def study_of(
+    data: Path, exclude: Sequence[str] | None = None, relabel: Sequence[str] | None = None, **settings: Any
+) -> "Study":
+    """The study that a command's arguments describe. Their corrections add to its own, and may use a page's names."""
     from jaguar_utils.study.loading import study_for
 
     absolute = {name: value.absolute() for name, value in settings.items() if isinstance(value, Path)}
-    return study_for(data, **settings | absolute)
+    study = study_for(data, **settings | absolute)
+    if not (exclude or relabel):
+        return study
+
+    from jaguar_utils.manifest.corrections import split_relabelling
+    from jaguar_utils.present.privacy import private_name
+
+    names = [name for entry in exclude or () for name in (entry.split(",") if "#" in entry else [entry])]
+    excluded = [private_name(name.strip(), data, study) for name in names]
+    labels = ["=".join(private_name(name, data, study) for name in split_relabelling(entry)) for entry in relabel or ()]
+    return study.replace(exclude=[*study.exclude, *excluded], relabel=[*study.relabel, *labels])

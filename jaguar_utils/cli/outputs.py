@@ -1,7 +1,7 @@
 """What a command prints and writes. A place is checked before the work starts, and no user's file is replaced."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,23 @@ def check_manifest_path(out: Path) -> None:
     if out.is_dir() or out.suffix.lower() != ".csv":
         raise UserError(f"{out}: --out must name a file that ends in .csv.")
     check_writable(out.parent)
+
+
+def check_figure_path(out: Path) -> None:
+    """An earlier figure may be replaced, but never a photo."""
+    from PIL import Image
+
+    from jaguar_utils.present.style import SOFTWARE
+
+    if out.is_dir() or out.suffix.lower() != ".png":
+        raise UserError(f"{out}: --out must name a file that ends in .png.")
+    check_writable(out.parent)
+    if not out.exists():
+        return
+    with suppress(OSError), Image.open(out) as image:
+        if image.info.get("Software") == SOFTWARE:
+            return
+    raise UserError(f"{out}: exists already, and would be lost. Delete it, or name another file with --out.")
 
 
 def write_manifest(table: Any, out: Path) -> None:

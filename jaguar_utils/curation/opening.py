@@ -11,6 +11,7 @@ from jaguar_utils.curation.encounters import check_dates, infer_encounters, unse
 from jaguar_utils.curation.flanks import infer_sides
 from jaguar_utils.curation.mask_check import check_masks
 from jaguar_utils.curation.second_look import make_masks
+from jaguar_utils.manifest.corrections import PhotoIndex
 from jaguar_utils.manifest.dates import read_dates
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.photos.auto_masks import listed_detections
@@ -21,8 +22,10 @@ from jaguar_utils.photos.locating import study_manifest, with_scored_split
 from jaguar_utils.photos.validation import measurable_rows, too_few, without_faults
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue, note
+from jaguar_utils.runtime.samples import evenly_spaced
 from jaguar_utils.study.settings import Study
 
+BANNER_SAMPLE = 100  # photos
 NO_FINDINGS = {
     "side_flag": "",
     "copy_of": "",
@@ -116,6 +119,25 @@ def _read_unmeasured(study: Study, parts: list[Manifest], segment: bool) -> Phot
 def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> Photos:
     """Read photos that have no identity, such as those of a submission."""
     return _read_unmeasured(study.replace(keep_undetected=True), [manifest], segment)
+
+
+def open_pair(study: Study, first: str, second: str) -> Photos:
+    """Read two photos by name, from any split, framed as an audit frames them. Only their own masks are made."""
+    manifest = study_manifest(study.replace(split=None, photos_per_animal=None, exclude=()))
+    parts = [manifest] if manifest.kaggle else manifest.parts  # Kaggle's second file numbers its rows anew
+    table = pd.concat([part.table for part in parts], ignore_index=True)
+    table = table.iloc[[PhotoIndex(table).find_one(name) for name in (first, second)]].reset_index(drop=True)
+    if table["row"].duplicated().any():
+        raise UserError(f"{first!r} and {second!r} are the same photo. Name two different ones.")
+    # A banner is found from many photos of one camera, so some others are decoded too.
+    others = manifest.table.iloc[list(evenly_spaced(range(len(manifest.table)), BANNER_SAMPLE))]
+    inspected, issues = inspect_rows(replace(manifest, table=pd.concat([table, others]).drop_duplicates("row")), study)
+    rows = table["row"].tolist()
+    pair = replace(manifest, table=table, issues=tuple(issue for issue in issues if set(issue.rows) & set(rows)))
+    pair.raise_faults()
+    wanted = {row: inspected[row] for row in rows}
+    masked = make_masks(wanted, listed_detections(wanted, study.detections)[0], study.replace(keep_undetected=True))
+    return _collect(study, pair, [masked[row] for row in rows])
 
 
 def open_photos(study: Study, *, labels_suffice: bool = False) -> Photos:

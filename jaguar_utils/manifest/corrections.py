@@ -1,10 +1,12 @@
-"""A study's corrections to its manifest: photos that it excludes, and masks that it replaces."""
+"""A study's corrections to its manifest: photos that it excludes or relabels, and masks that it replaces."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
@@ -12,16 +14,18 @@ import pandas as pd
 from jaguar_utils.manifest.cells import PICTURES, parse_box
 from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.manifest.table import Manifest
-from jaguar_utils.runtime.errors import UserError, raise_any
+from jaguar_utils.manifest.validation import SORT_ORDER
+from jaguar_utils.runtime.errors import UserError, listed, raise_any
 from jaguar_utils.runtime.files import fold_case
 from jaguar_utils.runtime.issues import note
+from jaguar_utils.runtime.settings import at_commas
 
 
 def _parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(fold_case(os.path.normpath(path).replace("\\", "/"))).parts
 
 
-def _box_tags(table: pd.DataFrame) -> list[str]:
+def box_tags(table: pd.DataFrame) -> list[str]:
     """Each row's box as text, if that is needed to tell it from other rows of the same photo, and otherwise empty."""
     boxes = table["bbox"].where(table["name"].duplicated(keep=False), "")
     return [box and "@" + "_".join(f"{number:.0f}" for number in parse_box(box)) for box in boxes]
@@ -32,7 +36,7 @@ def mask_names(table: pd.DataFrame) -> list[str]:
     paths = [PurePosixPath(os.path.normpath(name).replace("\\", "/")) for name in table["name"]]
     shared = len(os.path.commonprefix([path.parts[:-1] for path in paths]))  # noqa: RUF071
     short_paths = [PurePosixPath(*(part for part in path.parts[shared:] if part.strip("./"))) for path in paths]
-    tagged = list(zip(short_paths, _box_tags(table), strict=True))
+    tagged = list(zip(short_paths, box_tags(table), strict=True))
     stems = pd.Series([f"{path.with_suffix('')}{tag}" for path, tag in tagged], dtype="str")
     # Two photos that differ only in their suffix keep it.
     names = stems.mask(stems.str.casefold().duplicated(keep=False), [f"{path}{tag}" for path, tag in tagged])
@@ -54,12 +58,16 @@ class PhotoIndex:
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table
         self.rows: dict[tuple[str, ...], set[int]] = defaultdict(set)
-        for index, name, tag in zip(table.index, table["name"], _box_tags(table), strict=True):
+        for index, name, tag in zip(table.index, table["name"], box_tags(table), strict=True):
             *folders, file = _parts(name)
             for last in {file, PurePosixPath(file).stem}:
                 for start in range(len(folders) + 1):
                     self.rows[(*folders[start:], last)].add(index)
                     self.rows[(*folders[start:], last + tag)].add(index)
+
+    def names_in(self, entry: str) -> list[str]:
+        """Commas divide names, unless they are part of one."""
+        return [entry] if _parts(entry) in self.rows else [name.strip() for name in at_commas(entry)]
 
     def find(self, name: str, what: str, fix: str) -> list[int]:
         rows = sorted(self.rows.get(_parts(name), ()))
@@ -70,6 +78,18 @@ class PhotoIndex:
             raise UserError(f"{what} fits {fit}. {fix}")
         return exact or rows
 
+    def find_one(self, name: str) -> int:
+        """The row of one animal in one photo."""
+        files = [PurePosixPath(path).name for path in self.table["name"]]
+        near = get_close_matches(PurePosixPath(name).name, files, n=1)
+        example = self.table["name"].iloc[files.index(near[0]) if near else 0]
+        rows = self.find(name, repr(name), f"Write its path as the manifest does, such as {example}.")
+        same_photo = self.table.loc[rows]
+        if same_photo["bbox"].nunique() > 1:
+            boxes = listed(name + tag for tag in box_tags(same_photo))
+            raise UserError(f"{name!r} shows several animals. Add the box of the one that you mean: {boxes}.")
+        return rows[0]
+
 
 def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) -> pd.DataFrame:
     """`replacement` and `excluded`, by row and name: a row of Kaggle's pairs brings two photos."""
@@ -78,7 +98,7 @@ def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) ->
     table = pd.concat([part.table for part in whole.parts], ignore_index=True).assign(excluded=False)
     index = PhotoIndex(table)
     problems = []
-    for name in exclude:
+    for name in (name for entry in exclude for name in index.names_in(entry)):
         try:
             rows = index.find(name, f"`exclude` names {name!r}, which", "Write its path as the manifest does.")
             table.loc[rows, "excluded"] = True
@@ -118,3 +138,27 @@ def apply_corrections(manifest: Manifest, whole: Manifest, exclude: Sequence[str
         excluded=tuple(excluded),
         excluded_labelled=len(manifest.table) - len(labelled.table),
     ).with_issues([note("excluded", names=excluded)] if excluded else [])
+
+
+def split_relabelling(entry: str) -> tuple[str, str]:
+    """The photo and the animal of `PHOTO=ANIMAL`. Either may have an `=` of its own."""
+    match = re.fullmatch(r"(.+?\.[A-Za-z]{3,4}(?:@[\d_-]+)?) *=(.+)", entry) or re.fullmatch(r"(.+?)=(.+)", entry)
+    if not match or not match[2].strip():
+        raise UserError(f"`relabel` has {entry!r}. Write the photo, `=` and the right animal, as in IMG_17.JPG=Luna.")
+    return match[1].strip(), match[2].strip()
+
+
+def apply_labels(manifest: Manifest, whole: Manifest, entries: Sequence[str]) -> Manifest:
+    """Give photos the identities in `entries`, of which the last for a photo counts. `whole` has every split."""
+    index = PhotoIndex(whole.table)
+    spellings = {name.casefold(): name for name in whole.table["identity"]}
+    labels = {}
+    for photo, animal in map(split_relabelling, entries):
+        row = whole.table.at[index.find_one(photo), "row"]
+        labels[row] = spellings.get(animal.casefold(), animal)
+    table = manifest.table
+    identities = table["row"].map(labels).fillna(table["identity"]).astype(table["identity"].dtype)
+    changed = identities != table["identity"]
+    new = sorted(set(identities) - set(spellings.values()))
+    relabelled = replace(manifest, table=table.assign(identity=identities).sort_values(SORT_ORDER, ignore_index=True))
+    return relabelled.with_issues([note("relabelled", table["row"][changed], new=new)] if changed.any() else [])

@@ -45,10 +45,12 @@ def hard_cases(scores: Matrix, identities: ArrayLike, exclude: Matrix | None = N
     return pd.DataFrame(cases, columns=columns).sort_values("ap", kind="stable", ignore_index=True)
 
 
-def worst_queries(scores: Matrix, identities: ArrayLike, exclude: Matrix, most: int = 3) -> pd.DataFrame:
-    """The worst of `hard_cases` that are mistakes, one an animal."""
+def confident_mistakes(scores: Matrix, identities: ArrayLike, exclude: Matrix, most: int = 2) -> pd.DataFrame:
+    """Those of `hard_cases` whose top match is wrong, with the highest score first. No two confuse the same animals."""
     cases = hard_cases(scores, identities, exclude).query("wrong_ahead > 0")
-    return cases[~pd.Series(identity_codes(identities)[cases["query"].tolist()]).duplicated().to_numpy()].head(most)
+    cases = cases.sort_values("wrong_score", ascending=False, kind="stable")
+    animals = np.sort(identity_codes(identities)[cases[["query", "wrong"]].to_numpy(int)], axis=1)
+    return cases[~pd.DataFrame(animals).duplicated().to_numpy()].head(most)
 
 
 def near_duplicates(hashes: Sequence[ArrayLike], identities: ArrayLike, limit: float) -> pd.DataFrame:

@@ -56,6 +56,11 @@ class Protocol:
         return self._matrix(lambda queries: _equal(self.codes, queries) & may_share(self.groups, queries))
 
     @property
+    def own_animal(self) -> LazyMatrix:
+        """True where g shows q's animal. Excluding those makes q a newcomer."""
+        return self._matrix(lambda queries: _equal(self.codes, queries))
+
+    @property
     def animals(self) -> int:
         """How many animals can be matched."""
         return len(set(self.codes[self.queries]))

@@ -25,6 +25,8 @@ Kind = Literal["pretrained", "untrained", "hand-made", "supplied"]
 BASELINES = ("untrained", "hand-made")
 Feature = NDArray[Any]  # one picture's vector, or its keypoints
 Extract = Callable[[list[Picture]], Sequence[Feature]]
+# Between two pictures, a row for each matched point: x and y in the first, the same in the second, and its weight.
+MatchedPoints = Callable[[Picture, Picture], NDArray[Any]]
 Columns = Sequence[NDArray[np.intp]]  # for each query, the gallery's columns that it is scored against
 
 
@@ -62,7 +64,8 @@ class Model:
     """Anything that scores pictures against each other. Higher is closer.
 
     `key` covers all that the features depend on besides the picture. A model with no key is never stored.
-    A matcher also has `compare_some`, which scores each query against only the columns that are listed for it.
+    A matcher also has `compare_some`, which scores each query against only the columns that are listed for it,
+    and `matched_points`, whose weights add up to a pair's score.
     `seen` holds the SHA-256 of each photo that it is known to have been trained or chosen on, and
     `equalised` says whether those photos were equalised, if that is known.
     `issues` are notes on what was assumed in loading it, and warnings that its figures may be wrong.
@@ -75,6 +78,7 @@ class Model:
     extract: Extract
     compare: Callable[[Features, Features], LazyMatrix]
     compare_some: Callable[[Features, Features, Columns], list[NDArray[Any]]] | None = None
+    matched_points: MatchedPoints | None = None
     seen: frozenset[str] = frozenset()
     equalised: bool | None = None
     batching: Callable[[], Batching] = Batching

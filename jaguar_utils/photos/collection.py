@@ -71,6 +71,16 @@ class Photos:
         return counts.index.repeat(available).to_numpy(dtype=object)
 
     @property
+    def days(self) -> NDArray[np.float64]:
+        """When each photo was taken, in days. NaN if that is not known, and for all if the dates are ambiguous."""
+        try:
+            dates = self.table["row"].map(standard_dates(self.manifest))
+        except UserError:
+            return np.full(len(self), np.nan)
+        times = pd.to_datetime(dates, format="ISO8601", utc=True)
+        return ((times - times.min()) / pd.Timedelta(days=1)).to_numpy(float)
+
+    @property
     def simulated(self) -> bool:
         return bool((self.table["origin"].str.casefold() == "simulated").any())
 
@@ -163,7 +173,7 @@ class Photos:
 
     def find(self, name: str) -> int:
         """The row of the photo whose path is `name`, or ends with it."""
-        return PhotoIndex(self.table).find(name, repr(name), f"Give a name such as {self.table['name'][0]}.")[0]
+        return PhotoIndex(self.table).find_one(name)
 
     def take(self, rows: ArrayLike) -> "Photos":
         """Some of these photos, by their rows or by a boolean for each."""

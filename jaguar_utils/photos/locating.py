@@ -8,7 +8,7 @@ from jaguar_utils.datasets.hugging_face import fetch_dataset, missing_dataset
 from jaguar_utils.datasets.kaggle import fetch_competition, missing_competition
 from jaguar_utils.datasets.public import missing_public_set, read_public_set
 from jaguar_utils.datasets.simulator.simulation import simulate
-from jaguar_utils.manifest.corrections import apply_corrections
+from jaguar_utils.manifest.corrections import apply_corrections, apply_labels
 from jaguar_utils.manifest.file_search import resolve_paths
 from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.manifest.sampling import choose_photos
@@ -82,7 +82,7 @@ def study_manifest(study: DataSettings, with_training_side: bool = False) -> Man
     manifest = read_rows(study, split)
     scored = split_names(split or "")
     adding = with_training_side and "test" in map(PARTS.get, scored)
-    whole = read_rows(study, None) if split and (study.exclude or study.masks or adding) else manifest
+    whole = read_rows(study, None) if split and (study.exclude or study.masks or study.relabel or adding) else manifest
     if adding:
         splits = whole.table["split"]
         manifest = whole.take(splits.isin(scored) | parts_of(splits).isin(["train", "validation"]))
@@ -90,4 +90,6 @@ def study_manifest(study: DataSettings, with_training_side: bool = False) -> Man
         manifest = choose_photos(manifest, study.photos_per_animal, study.seed)
     if study.exclude or study.masks:
         manifest = apply_corrections(manifest, whole, study.exclude, study.masks)
-    return simulate(manifest, study.simulation, study.seed) if study.simulation else manifest
+    if study.simulation:
+        manifest = simulate(manifest, study.simulation, study.seed)
+    return apply_labels(manifest, whole, study.relabel) if study.relabel else manifest

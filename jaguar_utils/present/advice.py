@@ -1,151 +1,144 @@
-"""What to do next, worked out from an audit's results, each step with commands to paste."""
+"""What to do next, worked out from an audit's results. The words are in `templates/advice.txt`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
-from jaguar_utils.auditing import photo_checks
-from jaguar_utils.auditing.audit import Audit
-from jaguar_utils.auditing.verdicts import THIRD, above_chance
+from jaguar_utils.auditing import photo_checks, trust
+from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, UNDETERMINED, VERDICTS, above_chance
 from jaguar_utils.photos.validation import too_few
 from jaguar_utils.present.answers import Answers
-from jaguar_utils.runtime.errors import count, listed
+from jaguar_utils.present.commands import Commands
+from jaguar_utils.present.templating import TEMPLATES, one_paragraph
+from jaguar_utils.present.verdict_text import Verdict
 from jaguar_utils.runtime.issues import Issue, in_words, of_kind
-from jaguar_utils.runtime.shell import command_line
+from jaguar_utils.runtime.model_names import CODE, VECTORS, model_file
 
-SETTINGS = "audit-settings.yml"
 SUSPECT = 2.0  # the score, in standard deviations, from which a label is worth a look
-PAINT = (
-    "The first command writes each mask as a PNG file. In any image editor, paint the animal white and everything else "
-    "black, and save the file under the same name. The second command audits again with your masks."
-)
+SUSPECTS = 8  # how many the report shows
 
 
 @dataclass(frozen=True)
 class Advice:
-    """`issues` are the audit's findings that this step answers. `link` is an address, and what to call it."""
+    """`kind` names the macro that gives its title and then its text, from the `facts`.
 
-    title: str
-    why: str
-    commands: list[str]
+    `issues` are the audit's findings that it answers, and `first_for` the models whose next step it is.
+    """
+
+    kind: str
+    commands: Sequence[str] = ()
     issues: Sequence[Issue] = ()
-    link: tuple[str, str] | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    first_for: Sequence[str] = ()
+
+    def _words(self) -> list[str]:
+        macro = getattr(TEMPLATES.get_template("advice.txt").module, self.kind)
+        return str(macro(self)).strip().split("\n", maxsplit=1)
+
+    @property
+    def title(self) -> str:
+        return self._words()[0]
 
     @property
     def text(self) -> str:
-        return " ".join([*in_words(self.issues), self.why]).strip()
-
-
-@dataclass(frozen=True)
-class Commands:
-    """Commands that start from the audit's settings. `folder` holds those, and commands call it `shown`."""
-
-    audit: Audit
-    folder: Path
-    shown: Path
-
-    def unused(self, name: str) -> str:
-        """A new folder's path."""
-        candidate = name
-        number = 1
-        while (self.folder / candidate).exists():
-            number += 1
-            candidate = f"{name}-{number}"
-        return (self.shown / candidate).as_posix()
-
-    def run(self, command: str, *words: str) -> str:
-        return command_line("jaguar", command, (self.shown / SETTINGS).as_posix(), *words)
-
-    def again(self, *words: str, out: str = "") -> str:
-        """Repeat the audit, with these options too. A function that was given in Python must come from a file."""
-        options = list(words)
-        if not all(self.audit.sources.values()) and "--models" not in words:
-            options += ["--models", "model.py:embed"]
-        if self.audit.controls and "--controls" not in words:
-            options.append("--controls")
-        if self.audit.side and "--side" not in words:
-            options += ["--side", self.audit.side]
-        return self.run("audit", *options, "--out", out or self.shown.as_posix())
-
-    @property
-    def correct_masks(self) -> list[str]:
-        folder = self.unused("corrected-masks")
-        return [self.run("masks", "--out", folder), self.again("--masks", folder)]
+        return one_paragraph(" ".join([*in_words(self.issues), *self._words()[1:]]))
 
 
 def _about_the_photos(answers: Answers, commands: Commands) -> Iterator[Advice]:
     audit = answers.audit
     if doubts := [*photo_checks.doubtful_masks(audit.photos), *of_kind(audit.issues, "undetected")]:
-        title = "Check the masks" if of_kind(doubts, "masks_unchecked") else "Fix the doubtful masks"
-        yield Advice(title, PAINT, commands.correct_masks, doubts, ("masks.html", "See the masks, doubtful ones first"))
+        yield Advice("masks", commands.correct_masks, doubts)
     for banner in of_kind(audit.issues, "banner_left"):
         options = [word for edge in banner.values["edges"] for word in (f"--banner-{edge}", "auto")]
-        yield Advice("Crop the camera's banner", "", [commands.again(*options)], [banner])
-    if answers.protocol == "paper":
-        yield Advice(
-            "Label the encounters",
-            "Photos of one burst share a background and a pose, so these results are probably too good. In your "
-            "manifest, give each photo an `encounter` or a `date`. Five animals need two encounters each.",
-            [commands.again()],
-        )
-    elif any(row["needs_dates"] for row in answers.rows):
-        why = "Looks alone cannot tell a burst from a fixed camera here. Give each photo a `date` or an `encounter`."
-        yield Advice("Date the photos", why, [commands.again()])
-    if doubtful := int((audit.suspects["score"] >= SUSPECT).sum()):
-        yield Advice(
-            "Check some labels",
-            f"The models find another animal much closer than the labelled one in {count(doubtful, 'photo')}. That may "
-            "be the models' mistake and not yours, above all if they are weak. Correct any that are wrong in your own "
-            "manifest or folders, and audit again.",
-            [commands.again()],
-            link=("#labels", "See them beside both animals"),
-        )
+        yield Advice("banner", [commands.again(*options)], [banner])
+    if (audit.suspects["score"] >= SUSPECT).any():
+        yield Advice("labels", facts={"shown": min(len(audit.suspects), SUSPECTS)})
 
 
-def _try_a_matcher(answers: Answers, commands: Commands) -> Iterator[Advice]:
+def _best_usable(answers: Answers) -> Verdict | None:
+    usable = [verdict for verdict in answers.verdicts if verdict.fitness in trust.USABLE]
+    return max(usable, key=lambda one: (one.fitness == "use", one.row[trust.TOP_MATCH[one.variant]]), default=None)
+
+
+def next_step(verdict: Verdict, answers: Answers) -> str:
+    """The kind of the one thing to do next about this model."""
+    row = verdict.row
+    if row["needs_dates"]:
+        return "dates"
+    if verdict.fitness == "untested":
+        return "encounters" if row["protocol"] == "paper" else "animals"
+    if verdict.fitness in trust.USABLE:
+        if verdict.variant == "foreground":
+            return "cut_outs"
+        return {"untested": "sites", "yes": "threshold", "often": "threshold"}.get(verdict.at_new_site, "known_cameras")
+    if _best_usable(answers):
+        return "other_model"
     if "sift" not in answers.audit.sources.values():
-        few = answers.rows[0]["n_identities"] < photo_checks.FEW_IDENTITIES
-        excuse = " With so few animals, even a good one may not be." if few else ""
-        yield Advice(
-            "Try a pattern matcher",
-            f"No model is clearly better than chance, {answers.setting}.{excuse} If one is yours, check how its "
-            "pictures are prepared. `sift` needs no training, and shows whether the coats can be told apart.",
-            [commands.again("--models", "sift", out=commands.unused("sift"))],
-        )
+        return "matcher"
+    if verdict.fitness == "unclear" or row["n_identities"] < photo_checks.FEW_IDENTITIES:
+        return "animals"
+    return "train" if answers.above_chance("foreground") else "by_eye"
 
 
-def _train(answers: Answers, commands: Commands) -> Iterator[Advice]:
-    networks = [row for row in answers.rows if row["kind"] in ("pretrained", "supplied")]
-    reasons = []
-    if names := [row["model"] for row in networks if row["scene_share"] >= THIRD or row["relies_on"] == "scene"]:
-        reasons.append(f"The background or the place counts for much with {listed(names)}.")
-    blind = [row for row in networks if row["flank_aware"] == "no"]
-    if blind:
-        reasons.append(f"A flip of the pattern means little to {listed(row['model'] for row in blind)}.")
-    if any(row["kind"] == "supplied" for row in blind):
-        reasons.append("If you train with flips, remove `RandomHorizontalFlip` (in timm, set `hflip=0`).")
-    if reasons:
-        command = commands.run("train", "--method", "recommended", "--out", commands.unused("trained"))
-        how = "This command trains a model on cut-outs and swapped backgrounds, with mirror images as other animals."
-        yield Advice("Train a model on these animals", " ".join([*reasons, how]), [command])
+def _animals_wanted(verdicts: Sequence[Verdict]) -> list[int]:
+    """For each verdict that is undetermined for want of animals across encounters, how many would do."""
+    reasons = [one.why_undetermined(name) for one in verdicts for name in VERDICTS if one.row[name] == UNDETERMINED]
+    lacking = [issue.values for issue in of_kind(reasons, "needs_animals")]
+    return [values["needed"] for values in lacking if values["protocol"] == "cross_encounter"]
+
+
+def _step(kind: str, verdicts: Sequence[Verdict], answers: Answers, commands: Commands) -> Advice:
+    """The advice of this kind, which is the next step for these models."""
+    to_run = {
+        "dates": commands.again(),
+        "encounters": commands.again(),
+        "sites": commands.again(),
+        "cut_outs": commands.run("masks", "--out", commands.unused("masks")),
+        "matcher": commands.again("--models", "sift", out=commands.unused("sift")),
+        "train": commands.run("train", "--method", "recommended", "--out", commands.unused("trained")),
+    }
+    animals = answers.rows[0]["n_identities"]
+    wanted = _animals_wanted(verdicts or answers.verdicts)
+    facts = {
+        "verdicts": verdicts,
+        "best": _best_usable(answers),
+        "animals": animals,
+        "needed": max(wanted, default=max(2 * animals, 2 * MIN_IDENTITIES)),
+    }
+    names = [verdict.row["model"] for verdict in verdicts]
+    return Advice(kind, [to_run[kind]] if kind in to_run else [], facts=facts, first_for=names)
+
+
+def _train_without_flips(answers: Answers) -> Iterator[Advice]:
+    """Only for a file of weights. A user who names a checkpoint, or wraps one in a function, may train nothing."""
+    files = {name: model_file(source) for name, source in answers.audit.sources.items()}
+    weights = [name for name, file in files.items() if file and file.suffix not in (CODE, VECTORS)]
+    blind = [row["model"] for row in answers.rows if row["flank_aware"] == "no" and above_chance(row)]
+    if names := [name for name in blind if name in weights]:
+        yield Advice("flips", facts={"models": names})
 
 
 def _match_within_a_flank(answers: Answers, commands: Commands) -> Iterator[Advice]:
     best = max(answers.rows, key=lambda row: row["map_foreground"])
-    same = best["map_same_flank"]
     table = answers.audit.photos.table
     sides = [side for side in ("left", "right") if not too_few(table["identity"][table["side"] == side])]
-    if above_chance(best) and best["map_opposite_flank_high"] < same:
-        yield Advice(
-            "Match within a flank",
-            f"The mAP of {best['model']} is {same:.2f} within a flank, and {best['map_opposite_flank']:.2f} from one "
-            "to the other. Keep a catalogue for each side. These commands test each side alone.",
-            [commands.again("--side", side, out=commands.unused(side)) for side in sides],
-        )
+    if above_chance(best) and best["map_opposite_flank_high"] < best["map_same_flank"]:
+        each_side = [commands.again("--side", side, out=commands.unused(side)) for side in sides]
+        yield Advice("flank", each_side, facts={"row": best})
 
 
 def advise(answers: Answers, commands: Commands) -> list[Advice]:
-    """Faults in the input come first, since they may change everything else."""
-    works = any(above_chance(row, variant) for row in answers.rows for variant in ("full", "foreground"))
-    rules = [_train, _match_within_a_flank] if works else [_try_a_matcher]
-    return [step for rule in (_about_the_photos, *rules) for step in rule(answers, commands)]
+    """Each model's next step comes first, and then whatever else applies."""
+    models_of: dict[str, list[Verdict]] = {}
+    for verdict in answers.verdicts:
+        models_of.setdefault(next_step(verdict, answers), []).append(verdict)
+    if answers.protocol == "paper":
+        models_of.setdefault("encounters", [])
+    elif _animals_wanted(answers.verdicts):
+        models_of.setdefault("animals", [])
+    return [
+        *(_step(kind, verdicts, answers, commands) for kind, verdicts in models_of.items()),
+        *_about_the_photos(answers, commands),
+        *_train_without_flips(answers),
+        *_match_within_a_flank(answers, commands),
+    ]

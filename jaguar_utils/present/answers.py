@@ -26,6 +26,7 @@ def with_short_names(audit: Audit) -> Audit:
         audit,
         table=audit.table.replace({"model": short}),
         comparisons=audit.comparisons.replace(dict.fromkeys(("model_a", "model_b", "higher"), short)),
+        time_gaps=audit.time_gaps.replace({"model": short}),
         issues=list(map(shortened, audit.issues)),
         worst={short[name]: cases for name, cases in audit.worst.items()},
         models=[replace(model, name=short[model.name]) for model in audit.models],

@@ -11,8 +11,8 @@ from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.manifest.table import READ
 from jaguar_utils.photos.locating import EVERY_SPLIT
 from jaguar_utils.present import methods, thesis
-from jaguar_utils.present.advice import SETTINGS, Commands
 from jaguar_utils.present.answers import with_short_names
+from jaguar_utils.present.commands import SETTINGS, Commands
 from jaguar_utils.present.mask_sheet import contact_sheet, rank_masks
 from jaguar_utils.present.privacy import KEY, PageNames, is_plain, page_names
 from jaguar_utils.present.report import render_report
@@ -22,13 +22,14 @@ from jaguar_utils.runtime.model_names import with_paths
 from jaguar_utils.runtime.results import Results
 from jaguar_utils.study.settings import BookSettings, Study, TrainingSettings, is_download
 
-FORMAT = 1  # of `identities.csv`
+FORMAT = 1  # of `identities.csv` and `time_gaps.csv`
 REPORT = "report.html"
 SHEET = "masks.html"
 PHOTOS = "photos.csv"
+GAPS = "time_gaps.csv"
 NAMES = (
     *(REPORT, SHEET, SETTINGS, KEY, "methods.md", "references.bib", *thesis.NAMES),
-    *("diagnostics.csv", "identities.csv", "comparisons.csv", "suspects.csv"),
+    *("diagnostics.csv", "identities.csv", "comparisons.csv", "suspects.csv", GAPS),
 )
 # The other settings are about the book, training or a cluster, and change no audit.
 NOT_RECORDED = {*BookSettings.model_fields, *TrainingSettings.model_fields, "control_models", "scheduler"} - {
@@ -69,18 +70,22 @@ def _tables(audit: Audit, photo_list: str) -> dict[str, pd.DataFrame]:
     names = photos.table["name"].to_numpy()
     used = photos.as_manifest(photos.table, columns=[*READ, "flags", "side_flag", "copy_of"])
     suspects = audit.suspects.assign(path=names[audit.suspects["photo"]], resembles=names[audit.suspects["match"]])
-    return {
+    tables = {
         photo_list: used.rename(columns={"flags": "mask_flag"}),
         "suspects.csv": suspects[["path", "identity", "suggested_identity", "score", "resembles"]],
         "identities.csv": audit.identities.assign(format_version=FORMAT),
         "comparisons.csv": audit.comparisons,
         "diagnostics.csv": audit.table,
     }
+    if len(audit.time_gaps):
+        tables[GAPS] = audit.time_gaps.assign(format_version=FORMAT)
+    return tables
 
 
 def _for_pages(audit: Audit, names: PageNames) -> Audit:
     """All that the pages, figures and LaTeX are given."""
-    parts = {part: getattr(audit, part) for part in ("table", "comparisons", "issues", "worst", "suspects", "sources")}
+    named = "table", "comparisons", "time_gaps", "issues", "worst", "suspects", "sources"
+    parts = {part: getattr(audit, part) for part in named}
     models = [replace(model, name=names.hide(model.name)) for model in audit.models]
     return with_short_names(replace(audit, photos=names.photos(audit.photos), models=models, **names.hide(parts)))
 

@@ -7,10 +7,9 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.manifest.corrections import mask_names
+from jaguar_utils.manifest.corrections import box_tags, mask_names
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.source import PhotoSource
-from jaguar_utils.present.advice import PAINT
 from jaguar_utils.present.photo_plots import brightening, draw_outline, thumbnail
 from jaguar_utils.present.privacy import page_names
 from jaguar_utils.present.templating import render
@@ -18,12 +17,13 @@ from jaguar_utils.runtime import store
 from jaguar_utils.runtime.csv_text import to_csv
 from jaguar_utils.runtime.files import replacing, write_together
 from jaguar_utils.runtime.parallel import in_parallel
+from jaguar_utils.runtime.shell import command_line
 
 MAX_SHOWN = 2000
 MAX_LARGE = 300
 SMALL = 280  # pixels along the longer side of a photo on a page
 LARGE = 640
-THUMBNAILS = store.Step("thumbnails", 2, ("pillow", store.OPENCV))
+THUMBNAILS = store.Step("thumbnails", 3, ("pillow", store.OPENCV))
 
 
 def rank_masks(photos: Photos) -> pd.DataFrame:
@@ -69,10 +69,13 @@ def _card(source: PhotoSource, name: str, flags: str, longest: int) -> dict[str,
 def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
     """Turn rows of `rank_masks` into pictures with captions. The first are large enough to enlarge."""
 
+    tags = box_tags(photos.table)
+
     def card(place: int) -> dict[str, str]:
         index = listed.index[place]
         row = photos.table.loc[index]
-        return _card(photos.sources[index], row["name"], row["flags"], LARGE if place < MAX_LARGE else SMALL)
+        shown = _card(photos.sources[index], row["name"], row["flags"], LARGE if place < MAX_LARGE else SMALL)
+        return shown | {"option": command_line("--exclude", row["name"] + tags[index])}
 
     return in_parallel(card, range(len(listed)), "Drawing masks")
 
@@ -88,7 +91,6 @@ def contact_sheet(photos: Photos, listed: pd.DataFrame, commands: Sequence[str] 
         left_out=[_card(source, name, "left out", LARGE) for name, source in photos.undetected[:MAX_LARGE]],
         commands=commands,
         report=report,
-        paint=PAINT,
     )
 
 

@@ -78,7 +78,7 @@ def _outline(picture: Picture, frame: Frame) -> Picture:
 
 
 def draw_outline(frame: Frame) -> Picture:
-    """Draw a mask's outline on its photo in cyan, which no coat is, and dim everything outside it.
+    """Draw a mask's outline on its photo in cyan, which no coat is, and dim everything outside it, unless it is empty.
 
     Parameters:
         frame: The photo and its mask.
@@ -88,7 +88,8 @@ def draw_outline(frame: Frame) -> Picture:
         >>> draw_outline(frame)[frame.mask][0].tolist()
         [0, 255, 255]
     """
-    return _outline(np.where(frame.mask[..., None], frame.rgb, frame.rgb // 2), frame)
+    bright = frame.mask | ~frame.mask.any()
+    return _outline(np.where(bright[..., None], frame.rgb, frame.rgb // 2), frame)
 
 
 def draw_keypoints(frame: Frame, points: pd.DataFrame) -> Picture:

@@ -16,6 +16,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.manifest.inline_masks import names_a_file
 from jaguar_utils.manifest.table import FILE_COLUMNS
 from jaguar_utils.models.registry import MODELS
@@ -162,6 +163,7 @@ def page_names(study: Study, given: object = None, models: Iterable[str] = ()) -
     shown = {str(root.absolute()): HIDDEN for root in roots if root.name}
     shown |= {label: f"#{number}" for number, label in enumerate(labels, start=1)}
     by_label = PageNames(shown.copy())
+    shown |= {animal: by_label.hide(animal) for animal in sorted(animals)}  # so that the key has them whole
     in_identities = _words(" ".join(map(by_label.hide, animals)))
     harmless_folders = animals | {"left", "right"}
 
@@ -211,6 +213,17 @@ def hiding_in_chapters(names: PageNames, folder: Path) -> Iterator[None]:
 def _read_key(file: str, digest: str) -> PageNames:
     """`digest` only keys the cache."""
     return PageNames(dict(pd.read_csv(file, dtype=str, na_filter=False).map(unescape).to_numpy()))
+
+
+def private_name(shown: str, data: Path, study: Study) -> str:
+    """What a page's `photo #12` stands for, by the key beside the settings in `data`, or among the study's masks."""
+    name, at, box = shown.partition("@")
+    keys = [data.parent / KEY, *([study.masks / "masks.csv"] if study.masks else [])]
+    for key in filter(Path.is_file, keys if "#" in name else []):
+        table = read_table(key, ("name", "shown_as"))
+        if spellings := table["name"][table["shown_as"] == name].tolist():
+            return max(spellings, key=len) + at + box
+    return shown
 
 
 def hide(value: Any) -> Any:

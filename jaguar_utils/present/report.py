@@ -8,24 +8,31 @@ import pandas as pd
 from markupsafe import Markup
 
 from jaguar_utils.auditing.audit import Audit
+from jaguar_utils.auditing.explanation import explain
 from jaguar_utils.auditing.photo_checks import doubtful_labels
 from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.curation.appearance import describe_frame
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.imaging.variants import bg_silhouette, blurred_variants, variants
+from jaguar_utils.manifest.corrections import box_tags
+from jaguar_utils.measure.statistics import Estimate
+from jaguar_utils.models.base import Model
+from jaguar_utils.models.exported import ExportedModel
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.present import tables
-from jaguar_utils.present.advice import Commands, advise
+from jaguar_utils.present.advice import SUSPECTS, advise
 from jaguar_utils.present.answers import Answers
+from jaguar_utils.present.commands import Commands
+from jaguar_utils.present.explanation_plot import draw_explanation, explanation_text
 from jaguar_utils.present.mask_sheet import LARGE, cards
 from jaguar_utils.present.notes import data_summary
 from jaguar_utils.present.photo_plots import brightening, thumbnail
 from jaguar_utils.present.templating import render
+from jaguar_utils.runtime.errors import count
 from jaguar_utils.runtime.issues import of_kind
 
 DOUBTFUL_MASKS = 6
-SUSPECTS = 8
 EXAMPLES = 40  # photos, among which the clearest is chosen
 PAIR_TITLES = {
     "model_a": "first",
@@ -51,27 +58,40 @@ def _card(photos: Photos, index: int, role: str, picture: Picture | None = None)
     return {"src": thumbnail(picture, LARGE), "role": role, "name": name}
 
 
-def _mistake(photos: Photos, case: Any) -> list[Card]:
-    """A query, the first photo of its own animal, and the wrong top match."""
+def _mistake(model: Model, photos: Photos, case: Any) -> dict[str, Any]:
+    """A query, its wrong top match and the first photo of its own animal, with what drove the wrong score."""
     animal, wrong = photos.identities[[case.query, case.wrong]]
-    return [
-        _card(photos, case.query, f"Query: animal “{animal}”"),
-        _card(photos, case.right, f"The same animal, ranked no. {case.wrong_ahead + 1:,}"),
-        _card(photos, case.wrong, f"Top match, wrong: animal “{wrong}”"),
-    ]
+    shown: dict[str, Any] = {
+        "cards": [
+            _card(photos, case.query, f"Query: animal “{animal}”"),
+            _card(photos, case.wrong, f"Top match, wrong: animal “{wrong}”"),
+            _card(photos, case.right, f"The query's animal, ranked no. {case.wrong_ahead + 1:,}"),
+        ]
+    }
+    if not isinstance(model, ExportedModel):
+        explanation = explain(model, photos, case.query, case.wrong)
+        shown.update(src=thumbnail(draw_explanation(explanation), 2 * LARGE), text=explanation_text(explanation))
+    return shown
 
 
-def _suspect(photos: Photos, case: Any) -> list[Card]:
-    """A doubtful photo, the animal that it resembles, and the one that its label names."""
-    same_animal = photos.table.drop(index=case.photo).query("identity == @case.identity")
-    same_side = same_animal.sort_values(
-        "side", key=lambda sides: sides != photos.table["side"][case.photo], kind="stable"
-    )
-    return [
-        _card(photos, case.photo, f"Labelled as animal “{case.identity}” (score {case.score:.1f})"),
-        _card(photos, case.match, f"Looks like animal “{case.suggested_identity}”"),
-        *(_card(photos, index, f"Another photo of “{case.identity}”") for index in same_side.index[:1]),
-    ]
+def _suspect(photos: Photos, case: Any, commands: Commands) -> dict[str, Any]:
+    """A doubtful photo between the animal that its label names and the one that it resembles, and how to settle it."""
+    table = photos.table
+    photo = table.loc[case.photo]
+    own = table[(table["identity"] == case.identity) & (table.index != case.photo)]
+    # A photo of the same burst would share a wrong label, and one of the other flank would show another pattern.
+    unfit = 2 * (own["encounter"] == photo["encounter"]) + (own["side"] != photo["side"])
+    name = photo["name"] + box_tags(table)[case.photo]
+    return {
+        "identity": case.identity,
+        "suggested": case.suggested_identity,
+        "cards": [
+            *(_card(photos, index, f"Another photo of “{case.identity}”") for index in unfit.nsmallest(1).index),
+            _card(photos, case.photo, f"In doubt: labelled “{case.identity}” (score {case.score:.1f})"),
+            _card(photos, case.match, f"A photo of “{case.suggested_identity}”"),
+        ],
+        "relabel": commands.again("--relabel", f"{name}={case.suggested_identity}"),
+    }
 
 
 def _example(photos: Photos, masks: pd.DataFrame) -> tuple[str, dict[str, str]]:
@@ -105,6 +125,17 @@ def _differences(audit: Audit, protocol: str, quantity: str) -> Markup:
     return Markup(tables.to_html(table.rename(columns=PAIR_TITLES), labelled=True)) if len(table) else Markup()
 
 
+def _gap_rows(time_gaps: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
+    """For each model, a row of bars for each gap. The bars call a row's label its `model`."""
+    by_model: dict[str, list[dict[str, Any]]] = {}
+    for (model, gap), variants_at_gap in time_gaps.groupby(["model", "gap"], sort=False):
+        bars: dict[str, Any] = {"model": f"{gap}, {count(variants_at_gap['n_identities'].iloc[0], 'animal')}"}
+        for row in variants_at_gap.to_dict("records"):
+            bars |= Estimate.from_columns(row, "top_match").columns(row["variant"])
+        by_model.setdefault(model, []).append(bars)
+    return by_model
+
+
 def render_report(
     audit: Audit, masks: pd.DataFrame, commands: Commands, files: Sequence[str], photo_list: str = "photos.csv"
 ) -> str:
@@ -129,8 +160,12 @@ def render_report(
         commands=commands,
         by_protocol=by_protocol,
         bg_fg_doubt=of_kind(doubtful_labels(photos, answers.protocol), "encounters_from_appearance"),
-        mistakes={name: [_mistake(photos, case) for case in cases.itertuples()] for name, cases in audit.worst.items()},
-        suspects=[_suspect(photos, case) for case in audit.suspects.head(SUSPECTS).itertuples()],
+        mistakes={
+            model.name: [_mistake(model, photos, case) for case in audit.worst[model.name].itertuples()]
+            for model in audit.models
+        },
+        gap_rows=_gap_rows(audit.time_gaps),
+        suspects=[_suspect(photos, case, commands) for case in audit.suspects.head(SUSPECTS).itertuples()],
         contradicted=[
             _card(photos, row.Index, f"Given as {row.side}, {row.side_flag}") for row in contradicted.itertuples()
         ],

@@ -24,6 +24,7 @@ INK = "#222222"
 SERIES_COLOURS = (BLUE, RED, GREEN, AMBER, GREY, PINK, SKY)
 LINE_STYLES = ("--", ":", "-.")
 BASELINE_MARK = "†"
+SOFTWARE = "jaguar-utils"  # written into each PNG, which tells it from a user's own
 RC: Any = {
     "font.size": 9.5,
     "axes.titlesize": 9.5,
@@ -67,8 +68,8 @@ def save_figure(figure: Figure, note: str, kind: str = "png") -> bytes:
     lines = "\n".join(textwrap.fill(line, 120) for line in hide(note).splitlines())
     stamp = figure.text(0.995, -0.01, lines, ha="right", va="top", size=8, color="#555555")
     make_legible(figure, kind)
-    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    metadata: dict[str, Any] = {"png": {"Software": SOFTWARE}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=150, bbox_inches="tight", facecolor="white", metadata=undated)
+    figure.savefig(buffer, format=kind, dpi=150, bbox_inches="tight", facecolor="white", metadata=metadata[kind])
     stamp.remove()
     return buffer.getvalue()

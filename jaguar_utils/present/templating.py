@@ -8,6 +8,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup, escape
 
+from jaguar_utils.auditing import trust
 from jaguar_utils.auditing.verdicts import above_chance, can_match
 from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.runtime.errors import choices, count, first_few, listed
@@ -63,7 +64,7 @@ TEMPLATES.globals.update(
 TEMPLATES.filters.update(
     quoted=repr, joined=one_paragraph, paragraph=wrapped, thousands="{:,}".format, percent="{:.0%}".format
 )
-TEMPLATES.globals.update(above_chance=above_chance, can_match=can_match, Estimate=Estimate)
+TEMPLATES.globals.update(above_chance=above_chance, can_match=can_match, Estimate=Estimate, trust=trust)
 TEMPLATES.filters["chance"] = chance_percent
 TEMPLATES.tests["measured"] = pd.notna
 TEMPLATES.policies["json.dumps_kwargs"] = {}  # not sorted: Bokeh defines each object where it first comes

@@ -11,8 +11,9 @@ from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, above_chance
 from jaguar_utils.measure.protocols import protocols
 from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.photos.collection import Photos
-from jaguar_utils.present.advice import Commands, advise
+from jaguar_utils.present.advice import advise
 from jaguar_utils.present.answers import Answers, with_short_names
+from jaguar_utils.present.commands import Commands
 from jaguar_utils.present.notes import data_summary
 from jaguar_utils.present.tables import AT_CHANCE
 from jaguar_utils.present.templating import render

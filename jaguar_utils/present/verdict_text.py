@@ -1,9 +1,10 @@
-"""A model's verdict as its sentences need it. They are the macros of `templates/verdict.txt`."""
+"""A model's verdict as its sentences need it. They are the macros of `templates/verdict.txt` and `trust.txt`."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
+from jaguar_utils.auditing import trust
 from jaguar_utils.auditing.photo_checks import FEW_IDENTITIES
 from jaguar_utils.auditing.verdicts import (
     MIN_IDENTITIES,
@@ -17,6 +18,13 @@ from jaguar_utils.auditing.verdicts import (
 )
 from jaguar_utils.present.templating import TEMPLATES, one_paragraph
 from jaguar_utils.runtime.issues import Issue
+
+QUESTIONS = {  # by the macro of `templates/trust.txt` that answers each
+    "another_day": "Recognises them on another day?",
+    "another_camera": "At another camera?",
+    "goes_by": "What does it go by?",
+    "newcomer": "Would it notice a new animal?",
+}
 
 
 @dataclass(frozen=True)
@@ -54,9 +62,33 @@ class Verdict:
             return "not clear"
         return word if self.certain else {"yes": "probably", "no": "probably not"}[word]
 
-    def says(self, macro: str) -> str:
-        """The sentences on its `reliance`, its `flanks` or the further `evidence`."""
-        return one_paragraph(getattr(TEMPLATES.get_template("verdict.txt").module, macro)(self))
+    @property
+    def variant(self) -> str:
+        """The pictures that it is best used on."""
+        return trust.variant_to_use(self.row, self.site)
+
+    @property
+    def fitness(self) -> str:
+        return trust.fitness(self.row, self.site)
+
+    @property
+    def at_new_site(self) -> str:
+        """`recognition` at a new site, or `untested`."""
+        return trust.recognition(self.site, self.variant) if self.site else "untested"
+
+    def says(self, macro: str, template: str = "verdict.txt") -> str:
+        """The sentences on its `reliance`, its `flanks` or the further `evidence`, or those of another template."""
+        return one_paragraph(getattr(TEMPLATES.get_template(template).module, macro)(self))
+
+    @property
+    def headline(self) -> str:
+        """Whether to use it."""
+        return self.says("headline", "trust.txt")
+
+    @property
+    def plain_answers(self) -> dict[str, str]:
+        """By question."""
+        return {question: self.says(macro, "trust.txt") for macro, question in QUESTIONS.items()}
 
     def why_undetermined(self, verdict: str) -> Issue:
         return why_undetermined(self.row, [self.site] if self.site else [], verdict)

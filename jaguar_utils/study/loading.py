@@ -19,7 +19,7 @@ DEFAULT_MODELS = ("resnet18", "dinov2-small")
 # A study that extends another and changes its models or photos does not inherit these, which describe the old ones.
 DEPENDENTS = {
     "models": ("control_models", "note"),
-    "data": ("simulation", "credit", "masks", "exclude", "detections", *READING),
+    "data": ("simulation", "credit", "masks", "exclude", "relabel", "detections", *READING),
 }
 
 

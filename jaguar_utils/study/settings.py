@@ -55,6 +55,10 @@ def _all_as_none(value: Any) -> Any:
     return None if keyword(value) == "all" else value
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _banner(given: Any, as_number: Callable[[Any], float]) -> float | str:
     if keyword(str(given)) == AUTO:
         return AUTO
@@ -102,6 +106,7 @@ class DataSettings(ReadSettings, RunSettings):
     split: str | None = None
     photos_per_animal: Annotated[Annotated[Integer, Field(ge=2)] | None, BeforeValidator(_all_as_none)] = None
     exclude: Names = ()
+    relabel: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     masks: Path | None = None
 
     @model_validator(mode="before")

@@ -15,7 +15,7 @@ from helpers import CHROMIUM, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.measure.neighbours import worst_queries
-from jaguar_utils.present.advice import Commands
+from jaguar_utils.present.commands import Commands
 from jaguar_utils.present.mask_sheet import rank_masks
 from jaguar_utils.present.report import render_report
 from jaguar_utils.present.terminal import summary

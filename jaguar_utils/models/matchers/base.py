@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from jaguar_utils.measure.matrix import LazyMatrix
-from jaguar_utils.models.base import Columns, Extract, Feature, Features, Kind, Model
+from jaguar_utils.models.base import Columns, Extract, Feature, Features, Kind, MatchedPoints, Model
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.parallel import in_parallel, progress
 
@@ -38,7 +38,15 @@ def _stored_scores(key: str, first: str, others: set[str], match: Callable[[str]
     return {other: scores[other] for other in others}
 
 
-def matcher(name: str, kind: Kind, key: str, extract: Extract, match: Match, threaded: bool = False) -> Model:
+def matcher(
+    name: str,
+    kind: Kind,
+    key: str,
+    extract: Extract,
+    match: Match,
+    points: MatchedPoints | None = None,
+    threaded: bool = False,
+) -> Model:
     """A model that scores a pair by `match`. `key` must cover `match` as well as `extract`.
 
     A pair is matched once, in the order of its digests, so its score is the same whichever picture is the query.
@@ -69,4 +77,4 @@ def matcher(name: str, kind: Kind, key: str, extract: Extract, match: Match, thr
         table = np.array(compare_some(queries, gallery, [every_column] * len(queries.digests)))
         return LazyMatrix(table.shape, table.__getitem__)
 
-    return Model(name, kind, "matches", key, extract, compare, compare_some)
+    return Model(name, kind, "matches", key, extract, compare, compare_some, points)

@@ -124,15 +124,18 @@ def _keypoints(detector: Any, picture: Picture) -> Keypoints:
     return rows[_has_texture(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), points)]
 
 
-def _aliked_matches(glue: Any, first: Keypoints, second: Keypoints) -> float:
+def _aliked_matches(glue: Any, first: Keypoints, second: Keypoints) -> NDArray[Any]:
+    """The confident matches, as `MatchedPoints`."""
+
     def inputs(points: Keypoints) -> dict[str, Any]:
         rows = _tensor_for(glue, points)[None]
         return {"keypoints": rows[..., :2], "image_size": rows[:, 0, 2:4], "descriptors": rows[..., 4:]}
 
     if not len(first) or not len(second):
-        return 0.0
-    (confidence,) = glue({"image0": inputs(first), "image1": inputs(second)})["scores"]
-    return float((confidence > MIN_CONFIDENCE).sum())
+        return np.zeros((0, 5))
+    answer = glue({"image0": inputs(first), "image1": inputs(second)})
+    ours, theirs = answer["matches"][0][answer["scores"][0] > MIN_CONFIDENCE].cpu().numpy().T
+    return np.column_stack([first[ours, :2], second[theirs, :2], np.ones(len(ours))])
 
 
 def load_aliked(name: str, settings: ModelSettings) -> Model:
@@ -143,11 +146,14 @@ def load_aliked(name: str, settings: ModelSettings) -> Model:
         with networks() as (detector, _):
             return [_keypoints(detector, picture) for picture in batch]
 
-    def match(first: Keypoints, second: Keypoints) -> float:
+    def matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
         with networks() as (_, glue):
             return _aliked_matches(glue, first, second)
 
-    return matcher(name, kind, key, extract, match)
+    def points(first: Picture, second: Picture) -> NDArray[Any]:
+        return matches(*extract([first, second]))
+
+    return matcher(name, kind, key, extract, lambda first, second: float(len(matches(first, second))), points)
 
 
 def loftr_input(picture: Picture) -> Grey:
@@ -163,18 +169,28 @@ def _build_loftr(file: Path, device: str) -> Any:
     return _load_weights(LoFTR(pretrained=None), file, device, lambda saved: saved["state_dict"])
 
 
-def _loftr_matches(network: Any, first: Grey, second: Grey) -> float:
+def _loftr_matches(network: Any, first: Grey, second: Grey) -> NDArray[Any]:
+    """The confident matches, as `MatchedPoints`."""
     here, there = (_tensor_for(network, grey)[None, None] / 255 for grey in (first, second))
     matches = {name: values.cpu().numpy() for name, values in network({"image0": here, "image1": there}).items()}
     textured = _has_texture(first, matches["keypoints0"]) & _has_texture(second, matches["keypoints1"])
-    return float(np.count_nonzero(textured & (matches["confidence"] > MIN_CONFIDENCE)))
+    points = np.column_stack([matches["keypoints0"], matches["keypoints1"], np.ones(len(textured))])
+    return points[textured & (matches["confidence"] > MIN_CONFIDENCE)]
 
 
 def load_loftr(name: str, settings: ModelSettings) -> Model:
     kind, files, key = LOFTR_WEIGHTS.locate(name, settings)
 
-    def match(first: Grey, second: Grey) -> float:
+    def matches(first: Grey, second: Grey) -> NDArray[Any]:
         with keep_loaded((key, settings.own_device), partial(_build_loftr, files[0], settings.own_device)) as network:
             return _loftr_matches(network, first, second)
 
-    return matcher(name, kind, key, lambda batch: [loftr_input(picture) for picture in batch], match)
+    def extract(batch: list[Picture]) -> list[Grey]:
+        return [loftr_input(picture) for picture in batch]
+
+    def points(first: Picture, second: Picture) -> NDArray[Any]:
+        here, there = extract([first, second])
+        zoom = np.divide([*first.shape[1::-1], *second.shape[1::-1]], [*here.shape[::-1], *there.shape[::-1]])
+        return matches(here, there) * [*zoom, 1]
+
+    return matcher(name, kind, key, extract, lambda first, second: float(len(matches(first, second))), points)

@@ -72,30 +72,44 @@ def _offsets(points: Keypoints) -> NDArray[Any]:
     return (places - places[:, None]) / points[:, 2:3]
 
 
-def match(first: Keypoints, second: Keypoints) -> float:
-    """The share of keypoints with a match that fits one shift and scale, each weighted by how distinctive it is.
-
-    It is 1 for a picture with itself, near 0 for unrelated ones, and the same in either order. A picture with fewer
-    than two keypoints scores 0 with everything, itself included.
-    """
+def _candidates(first: Keypoints, second: Keypoints) -> tuple[Keypoints, Keypoints, NDArray[Any], NDArray[np.bool_]]:
+    """The result of `_ratio_test`, and `fits[a, m]`: whether match m has the shift and scale of match a."""
     if min(len(first), len(second)) < 2:
-        return 0.0
+        return first[:0], second[:0], np.zeros(0), np.zeros((0, 0), bool)
     ours, theirs, weight = _ratio_test(first, second)
-    if not len(ours):
-        return 0.0
     # Each match in turn is the anchor, in a row of its own.
     here = _offsets(ours)
     there = _offsets(theirs)
     zoom = np.log(theirs[:, 2] / ours[:, 2])
     fits = np.abs(here - there) < TOLERANCE_DIAMETERS + TOLERANCE * (np.abs(here) + np.abs(there)) / 2
     fits &= np.abs(zoom - zoom[:, None]) < SCALE_TOLERANCE
-    return float((fits @ weight).max() / np.sqrt(len(first) * len(second)))
+    return ours, theirs, weight, fits
+
+
+def match(first: Keypoints, second: Keypoints) -> float:
+    """The share of keypoints with a match that fits one shift and scale, each weighted by how distinctive it is.
+
+    It is 1 for a picture with itself, near 0 for unrelated ones, and the same in either order. A picture with fewer
+    than two keypoints scores 0 with everything, itself included.
+    """
+    _, _, weight, fits = _candidates(first, second)
+    return float((fits @ weight).max() / np.sqrt(len(first) * len(second))) if len(weight) else 0.0
+
+
+def matched_points(first: Picture, second: Picture, most: int) -> NDArray[Any]:
+    """The matches that `match` counts, as `MatchedPoints`."""
+    here = keypoints(first, most)
+    there = keypoints(second, most)
+    ours, theirs, weight, fits = _candidates(here, there)
+    points = np.column_stack([ours[:, :2], theirs[:, :2], weight / np.sqrt(len(here) * len(there))])
+    return points[fits[(fits @ weight).argmax()]] if len(points) else points
 
 
 def load_sift(name: str, settings: ModelSettings) -> Model:
     key = SIFT.key(settings.sift_keypoints)
     extract = partial(in_parallel, partial(keypoints, most=settings.sift_keypoints), label=name)
-    return matcher(name, "hand-made", key, extract, match, threaded=True)
+    points = partial(matched_points, most=settings.sift_keypoints)
+    return matcher(name, "hand-made", key, extract, match, points, threaded=True)
 
 
 def dead_leaves(seed: int) -> Picture:

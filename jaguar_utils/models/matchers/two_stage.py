@@ -199,7 +199,13 @@ def _calibration_rows(study: Study, exclude_scored: bool = True) -> Manifest:
         study = with_scored_split(study)
     if study.calibration:  # what the study says about its own files does not hold for another manifest
         source = study.replace(
-            data=study.calibration, split=None, simulation=None, exclude=(), masks=None, **dict(ReadSettings())
+            data=study.calibration,
+            split=None,
+            simulation=None,
+            exclude=(),
+            relabel=(),
+            masks=None,
+            **dict(ReadSettings()),
         )
     elif study.split and not study.competition:
         source = study.replace(split=None)
@@ -246,7 +252,7 @@ def join_models(name: str, scheme: str, global_model: Model, matcher: Model, stu
     """Join two models. A fusion reads its calibration photos, and fits its curves, when they are first needed."""
     stages = Stages(global_model, matcher, study.shortlist)
     if scheme == "shortlist":
-        return stages.model(name, "reranked", rerank)
+        return replace(stages.model(name, "reranked", rerank), matched_points=matcher.matched_points)
     photos = cache(partial(calibration_photos, study))
     fusion = cache(lambda: calibrate(stages, photos()))
     return replace(

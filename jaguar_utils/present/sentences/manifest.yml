@@ -114,5 +114,8 @@ photos_chosen: >-
   {%- if spread %}, spread over its {{ spread | join("s and ") | replace("side", "flank") }}s{% endif %}:
   {{ used | thousands }} of {{ count(total, "photo") }}.
 excluded: "Excluded by the study: {{ count(names | length, 'photo') }}."
+relabelled: >-
+  The study gives {{ photos }} another identity than your files do.
+  {% if new %}No other photo is labelled {{ listed(new | map("quoted")) }}, so check the spelling.{% endif %}
 simulator_needs: "{{ column }} is empty, and the simulator needs it. Fill it in."
 simulator_same_name: another row has this file name. Give each photo its own.
