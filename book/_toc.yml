@@ -24,6 +24,7 @@ parts:
     chapters:
       - file: chapters/fills
       - file: chapters/reliance
+      - file: chapters/newcomers
       - file: chapters/verdict
       - file: chapters/validity
   - caption: About the book

@@ -14,7 +14,7 @@ from jaguar_utils.auditing.measures import BACKGROUND, Columns, Measures, Scores
 from jaguar_utils.auditing.verdicts import UNDETERMINED, VERDICTS
 from jaguar_utils.imaging.variants import KeyedVariant, blurred_variants, mirrored_silhouette, variants
 from jaguar_utils.measure.neighbours import confident_mistakes
-from jaguar_utils.measure.protocols import Protocol, group_labels, label_codes, protocols, verdict_protocol
+from jaguar_utils.measure.protocols import Protocol, label_codes, protocols, verdict_protocol
 from jaguar_utils.measure.pulls import Pastes, draw_pastes
 from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.measure.suspects import label_margins, label_suspects
@@ -161,7 +161,7 @@ def measure_scores(model: Model, scores: Scores, photos: Photos, donors: Donors 
         measures = Measures(scores, photos, protocol)
         measures.retrieval()
         measures.shares()
-        measures.newcomers(group_labels(photos.table, "site"))
+        measures.newcomers(photos.sites)
         if "pasted" in scores:
             measures.pulls(
                 pastes, of_scene, scene_matches or verdicts.matches_in_scenes(common | _flatten(measures.columns))

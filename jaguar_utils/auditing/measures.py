@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jaguar_utils.auditing import verdicts
 from jaguar_utils.auditing.trust import SUFFIX
@@ -171,7 +172,7 @@ class Measures:
             if len(table) >= verdicts.MIN_IDENTITIES:
                 columns["animals_needed"] = animals_needed(table["scene_pull"], both, verdicts.PRECISION)
 
-    def newcomers(self, sites: pd.Series) -> None:
+    def newcomers(self, sites: ArrayLike) -> None:
         """Whether a new animal would be noticed, and whom it would be taken for: on whole photos, and on cut-outs."""
         for variant, suffix in SUFFIX.items():
             table = newcomer_table(self.scores[variant], self.protocol, sites)

@@ -17,6 +17,7 @@ from jaguar_utils.manifest.corrections import PhotoIndex
 from jaguar_utils.manifest.dates import standard_dates
 from jaguar_utils.manifest.table import BY_DATE, GIVEN, GUESSES, INFERRED, Manifest
 from jaguar_utils.manifest.writing import manifest_rows
+from jaguar_utils.measure.protocols import group_labels
 from jaguar_utils.photos.auto_masks import find_animals, segment_photo
 from jaguar_utils.photos.inspection import inspect_rows
 from jaguar_utils.photos.source import PhotoSource
@@ -69,6 +70,11 @@ class Photos:
         counts = self.table["identity"].value_counts(sort=False)
         available = [self.manifest.photos_available.get(animal, number) for animal, number in counts.items()]
         return counts.index.repeat(available).to_numpy(dtype=object)
+
+    @property
+    def sites(self) -> NDArray[np.object_]:
+        """Each photo's site, or "". If none is given, fixed cameras that were inferred stand in."""
+        return group_labels(self.table, "site").to_numpy(dtype=object)
 
     @property
     def days(self) -> NDArray[np.float64]:

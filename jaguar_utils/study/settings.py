@@ -164,10 +164,15 @@ class ModelSettings(RunSettings):
             raise ValueError(f"{unknown[0]!r} is not in `models`. {choices(unknown[0], models).removesuffix('.')}")
         return chosen
 
-    def has_controls(self, model: str) -> bool:
-        """Whether the controls that cost extra passes are run on this model. Exported vectors cannot give them."""
+    def can_run(self, model: str) -> bool:
+        """Whether this model can be shown new pictures, as exported vectors cannot."""
         files = {model_label(entry): model_file(split_label(entry)[1]) for entry in self.models}
-        if (file := files.get(model)) and file.suffix == VECTORS:
+        file = files.get(model)
+        return not (file and file.suffix == VECTORS)
+
+    def has_controls(self, model: str) -> bool:
+        """Whether the controls that cost extra passes are run on this model."""
+        if not self.can_run(model):
             return False
         chosen = self.control_models
         return chosen is None or model.casefold() in (model_label(entry).casefold() for entry in chosen)

@@ -33,9 +33,17 @@ SHARED = {
     "frozen_sweep.variants": (
         5, 1, "kind map_full* map_silhouette* map_bg_silhouette* map_inpainted* map_foreground* bg_fg* bg_sil_fg*"
     ),
+    "frozen_sweep.without_bursts": (
+        5, 1, "kind map_full* map_silhouette* map_bg_silhouette* map_inpainted* map_foreground* bg_fg*"
+    ),
     "frozen_sweep.cmc": (5, 1, "kind cmc_1 cmc_5 cmc_10"),
     "frozen_sweep.corrected": (5, 1, "kind null_foreground null_inpainted bg_fg* bg_fg_corrected*"),
-    "frozen_sweep.protocols": (5, 3, "kind chance_map map_foreground* map_inpainted* bg_fg* bg_fg_corrected*"),
+    "frozen_sweep.protocols": (
+        5, 3, "kind chance_map map_full* map_silhouette* map_bg_silhouette* map_foreground* map_inpainted* bg_fg* "
+        "bg_fg_corrected*",
+    ),
+    "newcomers.costs": (5, 1, "kind newcomer_auroc* baks* baus* known_as_new*"),
+    "newcomers.thresholds": (5, 1, "kind newcomer_threshold"),
     "laterality.similarity": (
         5, 1, "kind score mirror_similarity* mirror_calibrated* mirror_calibrated_silhouette* danger_rate"
     ),
@@ -65,6 +73,7 @@ RENAMED = {
     "fills.margins": ("margin == 5", "map", "map_inpainted"),
     "validity.parts": ("", "sum", "bg_fg"),
 }
+ACROSS_ENCOUNTERS = ("frozen_sweep.without_bursts", "newcomers.costs", "newcomers.thresholds")
 OF_THE_FIRST_MODEL = ("embedding.retrieval", "fills.margins", "verdict.relies_on", "verdict.flank_aware")
 
 
@@ -128,7 +137,9 @@ def compare(name, table, audited):
         table = table.rename(columns={ours + end: theirs + end for end in ("", "_low", "_high")})
     if name in OF_THE_FIRST_MODEL:
         table = table.assign(model=audited["model"][0])
-    table = table.assign(protocol=table.get("protocol", "paper"))
+    if "pictures" in table:  # no two of these animals share a site, so those columns are empty
+        table = table.query("pictures == 'whole photos'").drop(columns=table.filter(like="same_site"))
+    table = table.assign(protocol=table.get("protocol", "cross_encounter" if name in ACROSS_ENCOUNTERS else "paper"))
     keys = [key for key in ("model", "protocol") if key in table]
     both = table.merge(audited, on=keys, suffixes=("", " in the audit"))
     columns = set(table) & set(audited) - set(keys)

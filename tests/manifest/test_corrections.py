@@ -110,3 +110,30 @@ def test_a_name_that_fits_two_photos_is_not_guessed_at(manifest):
 def test_a_correction_to_another_split_is_no_mistake(manifest):
     edit(manifest, lambda table: table.assign(split=["train"] * 16 + ["test"] * 16))
     assert photos_of(manifest, split="test", exclude="0-0-0.png, 3-0-0.png").manifest.excluded == ("3-0-0.png",)
+
+
+def test_a_relabelled_photo_is_read_as_if_the_manifest_had_that_label(manifest):
+    photos = photos_of(manifest, relabel=["0-0-0.png=cat1", "0-0-0 = CAT2", "3-0-0.png==1+1"])
+    [issue] = [issue for issue in photos.issues if issue.kind == "relabelled"]
+    assert (len(issue.rows), issue.values["new"]) == (2, ["=1+1"])
+    labels = {"0-0-0.png": "cat2", "3-0-0.png": "=1+1"}
+    edit(manifest, lambda table: table.assign(identity=table["path"].map(labels).fillna(table["identity"])))
+    pd.testing.assert_frame_equal(photos.table, photos_of(manifest).table)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [("0-0-0.png", "IMG_17.JPG=Luna"), ("0-0-0.png= ", "IMG_17.JPG=Luna"), ("9.png=cat0", "fits no photo")],
+)
+def test_a_relabelling_that_names_no_photo_or_no_animal_is_refused(manifest, entry, message):
+    with pytest.raises(ValueError, match=message):
+        photos_of(manifest, relabel=entry)
+
+
+def test_one_of_two_animals_in_a_photo_is_relabelled_by_its_box(manifest):
+    boxed = pd.read_csv(manifest).iloc[[0, 0]].assign(identity=["cat0", "cat1"], bbox=["0 0 48 64", "48 0 48 64"])
+    edit(manifest, lambda table: pd.concat([boxed, table[1:]]))
+    with pytest.raises(ValueError, match=r"0-0-0\.png@0_0_48_64 and 0-0-0\.png@48_0_48_64"):
+        photos_of(manifest, relabel="0-0-0.png=cat2")
+    table = photos_of(manifest, relabel="0-0-0.png@48_0_48_64=cat2").table
+    assert table.query("name == '0-0-0.png'")["identity"].tolist() == ["cat0", "cat2"]

@@ -4,7 +4,8 @@ import numpy as np
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from helpers import body, edit, photos_of
+from helpers import blocks, body, edit, photos_of
+from jaguar_utils import lab
 from jaguar_utils.present.mask_sheet import contact_sheet, rank_masks
 
 
@@ -18,3 +19,8 @@ def test_the_contact_sheet_has_every_mask_and_the_doubtful_first(manifest):
     inverted, ragged = (re.sub(r"\s", "", caption.text) for caption in captions[:2])
     assert (inverted.endswith("probablyinverted3-3-1.png"), ragged.endswith("3-3-0.png")) == (True, True)
     assert len(captions) == 32
+
+
+def test_a_photo_in_which_no_animal_was_found_is_not_dimmed():
+    photo = blocks(0)
+    assert np.array_equal(lab.draw_outline(lab.Frame(photo, np.zeros(photo.shape[:2], bool))), photo)

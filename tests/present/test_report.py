@@ -14,7 +14,7 @@ from PIL import Image
 from helpers import CHROMIUM, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.auditing.audit import run_audit
-from jaguar_utils.measure.neighbours import worst_queries
+from jaguar_utils.measure.neighbours import confident_mistakes
 from jaguar_utils.present.commands import Commands
 from jaguar_utils.present.mask_sheet import rank_masks
 from jaguar_utils.present.report import render_report
@@ -60,7 +60,7 @@ def test_it_opens_on_a_phone_with_no_network_nothing_is_cut_off_and_a_name_stays
         page.on("request", lambda request: requests.append(request.url))
         page.goto(mailed.as_uri())
         assert (events, requests, page.locator("script").count()) == ([], [mailed.as_uri()], 0)
-        verdict = page.locator(".summary li").first.bounding_box()
+        verdict = page.locator(".trust").first.bounding_box()
         assert verdict["y"] + verdict["height"] < 750
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
@@ -71,9 +71,12 @@ def test_it_opens_on_a_phone_with_no_network_nothing_is_cut_off_and_a_name_stays
             )
             <= 390
         )
-        photo = page.locator(".cards img").first
-        widths = [photo.click() or photo.bounding_box()["width"] for _ in range(2)]
-        assert widths[0] == 390 > 2 * widths[1]
+        for photo in (page.locator(".cards button").nth(place) for place in (0, 1)):
+            for close in (photo.click, lambda: page.keyboard.press("Escape")):
+                photo.click()
+                assert photo.bounding_box() == {"x": 0, "y": 0, "width": 390, "height": 750}
+                close()
+                assert photo.bounding_box()["width"] < 390 / 2
 
 
 @pytest.fixture(scope="module")
@@ -99,18 +102,22 @@ def rendered(result):
 
 def test_it_opens_with_the_answers_that_the_terminal_prints(measured):
     page, printed = rendered(measured), " ".join(summary(measured, Path("out"), []).split())
-    opening = words(page.select_one(".summary"))
+    opening = " ".join(map(words, page.select(".trust, .summary")))
     for sentence in (
         "coat is best on the animal alone, with bursts left out, and its lead is more than noise.",
-        "So it goes by the coat",
-        "So it goes by the background.",
-        "It cannot match these animals across encounters.",
+        "coat: Use it. It is untested at a new camera.",
+        "scene: Do not use it: it recognises the place more than the animal.",
+        "Would it notice a new animal? No. It would notice a new place.",
+        "noise: Do not use it: it cannot tell these animals apart.",
+        "What next? Use coat instead.",
     ):
         assert sentence in opening and sentence in printed
     rows = [[cell.text for cell in row("td")] for row in page.select(".summary tbody tr")]
     assert (rows[0], rows[-1]) == (["coat", "100%", "100%", "100%", "yes"], ["by chance", "8%", "8%", "8%", ""])
-    ratios = page.find("h2", id="survives").find_next("table").select("[data-label='BG/FG']")
-    assert [cell.text == "at chance" for cell in ratios] == [False, True, True]
+    to_quote = [words(item) for item in page.find(id="quote").find_next("ul")("li")]
+    assert ["BG/FG is" in text for text in to_quote] == [True, False, False]
+    assert all("The top match is right" in text for text in to_quote)
+    assert [why.b.text for why in page.select(".wide figcaption")] == ["Why they matched"] * 2  # only noise errs
     for table in (*page.select(".chart"), *(table for table in page("table") if table.th.text.lower() == "model")):
         assert [name.text for name in table.select(".model > b, td.name")][:3] == ["coat", "scene", "noise"]
     assert [link["href"] for link in page.select("a[href^='#']") if not page.find(id=link["href"][1:])] == []
@@ -147,11 +154,8 @@ def test_a_mask_is_corrected_by_the_report_s_own_commands(jaguar, manifest, tmp_
     assert pd.read_csv("my audit/diagnostics.csv")["map_foreground"][0] < right["map_foreground"][0]
     write, again = commands_for(read(Path("my audit")), "Fix the doubtful masks")
     sheet = BeautifulSoup(Path("my audit/masks.html").read_bytes(), "html.parser")
-    assert (sheet.a["href"], "0-0-0.png" in sheet.figure.text, shlex.join(again) in sheet.pre.text) == (
-        "report.html",
-        True,
-        True,
-    )
+    assert (sheet.a["href"], sheet.figure.pre.text) == ("report.html", "--exclude 0-0-0.png")
+    assert [shlex.split(box.text)[1:] for box in sheet.select("ol pre")] == [write, again]
     assert jaguar(*write)[0] == 0
     Image.fromarray(body()).save("my audit/corrected-masks/0-0-0.png")
     status, printed = jaguar(*again)
@@ -220,8 +224,38 @@ def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it
     assert first == ["1-0-1.png", "cat3", "cat1", "1-0-0.png"]
     page = read(tmp_path / "out")
     roles = [role.text.split(" (")[0] for role in page.select_one("#labels .cards")("b")]
-    assert roles == ["Labelled as animal “cat3”", "Looks like animal “cat1”", "Another photo of “cat3”"]
+    assert roles == ["Another photo of “cat3”", "In doubt: labelled “cat3”", "A photo of “cat1”"]
     assert "Check some labels" in page.select_one(".summary").text
+    assert set(re.findall(r"(\d+) most doubtful label", page.text)) == {str(len(page.select(".suspect")))}
+
+
+@pytest.mark.slow
+def test_pasted_corrections_add_up_though_the_page_hides_the_names_and_no_file_of_the_user_s_changes(
+    jaguar, manifest, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for file in manifest.parent.glob("?-*.png"):
+        file.rename(file.with_name(f"Lake, it's a=b {file.name}"))
+    edit(
+        manifest,
+        lambda table: table.assign(
+            path="Lake, it's a=b " + table["path"], site="Marsh", identity="Marsh " + table["identity"]
+        ),
+    )
+    truth = pd.read_csv(manifest)["identity"]
+    edit(manifest, lambda table: table.assign(identity=truth.mask(truth.index.isin([1, 9]), "Marsh cat3")))
+    before = manifest.read_bytes()
+    jaguar("audit", "photos", "--models", "thumbnail", "--out", "out")
+    page = read(Path("out"))
+    assert "Lake" not in page.text and "Marsh" not in page.text
+    option = BeautifulSoup(Path("out/masks.html").read_bytes(), "html.parser")("figure")[-1].pre.text
+    first, second = (shlex.split(box.text)[1:] for box in page.select(".suspect pre")[:2])
+    assert (jaguar(*first, *shlex.split(option))[0], jaguar(*second)[0]) == (0, 0)
+    used = pd.read_csv("out/photos.csv")
+    assert len(used) == 31
+    assert (used["identity"].str[-1] == used["path"].str[-9]).all()
+    assert "We corrected the identity of 2 photos." in Path("out/methods.md").read_text("utf-8")
+    assert manifest.read_bytes() == before
 
 
 @pytest.mark.slow
@@ -246,12 +280,12 @@ def test_a_second_audit_replaces_the_first_s_tables_whose_names_read_back_as_the
     assert not (tmp_path / "out/tables/comparisons_paper.tex").exists()
 
 
-def test_the_worst_queries_are_mistakes_and_their_matches_obey_the_protocol():
+def test_the_most_confident_mistakes_come_first_once_each_and_obey_the_protocol():
     labels = pd.DataFrame({"identity": list("aaabbc"), "encounter": list("112345"), "site": ""})
     place = np.array([0, 0.1, 10, 3, 3.5, 1])
     protocol = lab.protocols(labels)["cross_encounter"]
-    found = worst_queries(-np.abs(place[:, None] - place), protocol.identities, protocol.exclude)
-    assert found[["query", "wrong", "right", "wrong_ahead"]].to_numpy().tolist() == [[0, 5, 2, 3]]
+    found = confident_mistakes(-np.abs(place[:, None] - place), protocol.identities, protocol.exclude)
+    assert found[["query", "wrong", "right", "wrong_ahead"]].to_numpy().tolist() == [[1, 5, 2, 3], [2, 4, 1, 3]]
 
 
 @pytest.mark.slow
@@ -274,7 +308,7 @@ def test_blank_backgrounds_and_too_few_animals_give_a_report_that_says_why_it_ha
     assert jaguar("audit", few, "--models", "thumbnail,vlad", "--controls", "--out", tmp_path)[0] == 0
     assert set(pd.read_csv(tmp_path / "diagnostics.csv")["relies_on"]) == {"undetermined"}
     page = read(tmp_path)
-    said = words(page.select_one(".summary"))
-    assert "blank backgrounds" in said and "Label the encounters" in said
+    assert "Label the encounters" in words(page.select_one(".trust"))
+    assert "blank backgrounds" in words(page.select_one(".verdict"))
     assert not re.findall(r"\bnan\b", page.body.text)
     assert "dilation" in [code.text for code in page.select("li code")] and "<code>" not in page.text
