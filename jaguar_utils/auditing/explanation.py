@@ -26,7 +26,7 @@ class Explanation:
     A matcher also has its `points`, as `MatchedPoints`.
     """
 
-    model: str
+    model: Model
     photos: Photos
     score: float
     maps: list[NDArray[np.float64]]
@@ -81,7 +81,7 @@ def explain(
     pair = photos.take([photos.find(photo) if isinstance(photo, str) else photo for photo in (first, second)])
     if not model.matched_points:
         there, back = (occlusion_map(model, pair, query, 1 - query, cells) for query in (0, 1))
-        return Explanation(model.name, pair, there.score, [there.falls, back.falls])
+        return Explanation(model, pair, there.score, [there.falls, back.falls])
 
     pictures = Pictures(pair, variants(pair.study)["full"])
     if pictures.digests[0] <= pictures.digests[1]:  # the order in which a matcher scores them
@@ -90,4 +90,4 @@ def explain(
         points = model.matched_points(pictures[1], pictures[0])[:, [2, 3, 0, 1, 4]]
     weights = points[:, 4]
     maps = [_point_map(pair.frame(0), points[:, :2], weights), _point_map(pair.frame(1), points[:, 2:4], weights)]
-    return Explanation(model.name, pair, float(weights.sum()), maps, points)
+    return Explanation(model, pair, float(weights.sum()), maps, points)

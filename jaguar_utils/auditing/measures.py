@@ -180,6 +180,7 @@ class Measures:
             self.columns[f"newcomer_threshold{suffix}"] = choose_threshold(table)
             at_sites = table.groupby("identity", sort=False)[["same_site", "chance_same_site"]].mean().dropna()
             self.columns["chance_same_site"] = at_sites["chance_same_site"].mean()
+            self.columns["n_sharing_sites"] = len(at_sites)
             rates = dict(newcomer_rates(table, self.draws[1]), newcomer_same_site=at_sites["same_site"])
             for name, values in rates.items():
                 self.by_identity[name + suffix] = values

@@ -1,6 +1,6 @@
 """The rules that say whether to use a model, from its rows of `diagnostics.csv`. The guide states them in words."""
 
-from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, Row, above_chance, fails
+from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, THIRD, Row, above_chance, fails
 
 RELIABLE = 0.8  # of top matches that are right
 USEFUL = 0.5
@@ -22,12 +22,13 @@ def recognition(row: Row, variant: str) -> str:
 
 def prefers_residents(row: Row, variant: str = "full") -> bool:
     """Whether it clearly takes newcomers for the animals of their own site."""
-    return bool(row[f"newcomer_same_site{SUFFIX[variant]}_low"] > row["chance_same_site"])
+    above = row[f"newcomer_same_site{SUFFIX[variant]}_low"] > row["chance_same_site"]
+    return bool(above and row["n_sharing_sites"] >= MIN_IDENTITIES)
 
 
 def uses_the_place(row: Row) -> bool:
     """Whether the background or the camera gives a third or more of its matching."""
-    return bool(row["relies_on"] == "scene" or (row["relies_on"] == "mixed" and row["scene_share"] >= 1 / 3))
+    return bool(row["relies_on"] == "scene" or row["scene_share"] >= THIRD)
 
 
 def variant_to_use(row: Row, site: Row | None) -> str:

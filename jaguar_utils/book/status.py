@@ -32,7 +32,7 @@ from jaguar_utils.runtime.model_names import split_label
 from jaguar_utils.runtime.settings import RunSettings
 
 WEIGHTS = {"pretrained": "real", "supplied": "from a local folder", "untrained": "random", "hand-made": "none"}
-NOT_SHOWN = {"models", "data", "checkpoints", "note", "name", "exclude", "layout", "scheduler"}
+NOT_SHOWN = {"models", "data", "checkpoints", "note", "name", "exclude", "relabel", "layout", "scheduler"}
 
 
 def versions() -> dict[str, str]:

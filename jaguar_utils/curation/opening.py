@@ -25,7 +25,7 @@ from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.runtime.samples import evenly_spaced
 from jaguar_utils.study.settings import Study
 
-BANNER_SAMPLE = 100  # photos
+BANNER_SAMPLE = 40  # photos of the whole set, and of each site of a pair
 NO_FINDINGS = {
     "side_flag": "",
     "copy_of": "",
@@ -122,7 +122,7 @@ def read_unlabelled(study: Study, manifest: Manifest, segment: bool = True) -> P
 
 
 def open_pair(study: Study, first: str, second: str) -> Photos:
-    """Read two photos by name, from any split, framed as an audit frames them. Only their own masks are made."""
+    """Read two photos by name, from any split. Only their own masks are made, so they get no second look."""
     manifest = study_manifest(study.replace(split=None, photos_per_animal=None, exclude=()))
     parts = [manifest] if manifest.kaggle else manifest.parts  # Kaggle's second file numbers its rows anew
     table = pd.concat([part.table for part in parts], ignore_index=True)
@@ -130,7 +130,9 @@ def open_pair(study: Study, first: str, second: str) -> Photos:
     if table["row"].duplicated().any():
         raise UserError(f"{first!r} and {second!r} are the same photo. Name two different ones.")
     # A banner is found from many photos of one camera, so some others are decoded too.
-    others = manifest.table.iloc[list(evenly_spaced(range(len(manifest.table)), BANNER_SAMPLE))]
+    everyone = manifest.table
+    groups = [everyone, *(everyone[everyone["site"] == site] for site in set(table["site"]))]
+    others = pd.concat(evenly_spaced(group, BANNER_SAMPLE) for group in groups)
     inspected, issues = inspect_rows(replace(manifest, table=pd.concat([table, others]).drop_duplicates("row")), study)
     rows = table["row"].tolist()
     pair = replace(manifest, table=table, issues=tuple(issue for issue in issues if set(issue.rows) & set(rows)))

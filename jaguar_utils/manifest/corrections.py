@@ -25,10 +25,9 @@ def _parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(fold_case(os.path.normpath(path).replace("\\", "/"))).parts
 
 
-def box_tags(table: pd.DataFrame) -> list[str]:
-    """Each row's box as text, if that is needed to tell it from other rows of the same photo, and otherwise empty."""
-    boxes = table["bbox"].where(table["name"].duplicated(keep=False), "")
-    return [box and "@" + "_".join(f"{number:.0f}" for number in parse_box(box)) for box in boxes]
+def box_tag(bbox: str) -> str:
+    """What follows a photo's name to tell one of its animals from the others. It is empty if there is no box."""
+    return bbox and "@" + "_".join(f"{number:.0f}" for number in parse_box(bbox))
 
 
 def mask_names(table: pd.DataFrame) -> list[str]:
@@ -36,7 +35,8 @@ def mask_names(table: pd.DataFrame) -> list[str]:
     paths = [PurePosixPath(os.path.normpath(name).replace("\\", "/")) for name in table["name"]]
     shared = len(os.path.commonprefix([path.parts[:-1] for path in paths]))  # noqa: RUF071
     short_paths = [PurePosixPath(*(part for part in path.parts[shared:] if part.strip("./"))) for path in paths]
-    tagged = list(zip(short_paths, box_tags(table), strict=True))
+    boxes = table["bbox"].where(table["name"].duplicated(keep=False), "")
+    tagged = list(zip(short_paths, map(box_tag, boxes), strict=True))
     stems = pd.Series([f"{path.with_suffix('')}{tag}" for path, tag in tagged], dtype="str")
     # Two photos that differ only in their suffix keep it.
     names = stems.mask(stems.str.casefold().duplicated(keep=False), [f"{path}{tag}" for path, tag in tagged])
@@ -58,7 +58,7 @@ class PhotoIndex:
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table
         self.rows: dict[tuple[str, ...], set[int]] = defaultdict(set)
-        for index, name, tag in zip(table.index, table["name"], box_tags(table), strict=True):
+        for index, name, tag in zip(table.index, table["name"], map(box_tag, table["bbox"]), strict=True):
             *folders, file = _parts(name)
             for last in {file, PurePosixPath(file).stem}:
                 for start in range(len(folders) + 1):
@@ -86,7 +86,7 @@ class PhotoIndex:
         rows = self.find(name, repr(name), f"Write its path as the manifest does, such as {example}.")
         same_photo = self.table.loc[rows]
         if same_photo["bbox"].nunique() > 1:
-            boxes = listed(name + tag for tag in box_tags(same_photo))
+            boxes = listed(name + box_tag(bbox) for bbox in same_photo["bbox"])
             raise UserError(f"{name!r} shows several animals. Add the box of the one that you mean: {boxes}.")
         return rows[0]
 

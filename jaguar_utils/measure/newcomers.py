@@ -30,9 +30,10 @@ def newcomer_table(scores: Matrix, protocol: Protocol, sites: ArrayLike | None =
         sites: A label for each photo, empty where it is not known.
     Returns:
         A row for each `query`, with its `identity`. As a known animal, it has the top score `known_score`, and `right`
-        says whether that match shows it. As a newcomer, it has `new_score` and the photo `new_match`. `same_site` says
-        whether that is from its own site, as a random one is by `chance_same_site`. Those two are NaN unless another
-        animal was seen there. A tie counts as if it were broken at random.
+        says whether that match shows it. As a newcomer, it has `new_score`, which `new_tied` photos reach, and the
+        first of them as `new_match`. `same_site` says whether that is from its own site, as a random one is by
+        `chance_same_site`. Those two are NaN unless another animal was seen there. A tie counts as if it were broken
+        at random.
     Example:
         >>> perfect = np.equal.outer(identities, identities) * 1.0
         >>> newcomer_table(perfect, protocol)[["known_score", "right", "new_score"]].mean().tolist()
@@ -53,14 +54,15 @@ def newcomer_table(scores: Matrix, protocol: Protocol, sites: ArrayLike | None =
                 (known_top & own).sum(axis=1) / known_top.sum(axis=1),
                 new_score,
                 new_top.argmax(axis=1),
+                new_top.sum(axis=1),
                 shared * (new_top & residents).sum(axis=1) / new_top.sum(axis=1),
                 shared * residents.sum(axis=1) / (~own).sum(axis=1),
             ]
         )
 
     [results] = in_one_pass(scores, len(site), step)
-    columns = ["known_score", "right", "new_score", "new_match", "same_site", "chance_same_site"]
-    table = pd.DataFrame(results, columns=columns).astype({"new_match": int})
+    columns = ["known_score", "right", "new_score", "new_match", "new_tied", "same_site", "chance_same_site"]
+    table = pd.DataFrame(results, columns=columns).astype({"new_match": int, "new_tied": int})
     table.insert(0, "identity", protocol.identities)
     return table.iloc[protocol.queries].reset_index(names="query")
 

@@ -41,7 +41,7 @@ def matches_by_gap(
     """
     taken = np.asarray(days, float)
     total = len(protocol.codes)
-    rivals = newcomer_table(scores, protocol).set_index("query")["new_score"].to_dict()
+    rivals = newcomer_table(scores, protocol).set_index("query").to_dict("index")
     rows = iter_rows(as_ranked(scores, protocol.exclude), total, "scores")
     records = []
     for query, (row, leaves) in enumerate(zip(rows, iter_rows(protocol.exclude, total, "exclude"), strict=True)):
@@ -49,7 +49,8 @@ def matches_by_gap(
         matches = np.flatnonzero(own & ~leaves & ~np.isnan(taken - taken[query]))
         gaps = np.digitize(np.abs(taken[matches] - taken[query]), list(GAPS.values())) - 1
         for gap in np.unique(gaps):
-            ahead = row[matches[gaps == gap]].astype(float) > rivals[query]
+            lead = row[matches[gaps == gap]].astype(float) - rivals[query]["new_score"]
+            ahead = np.heaviside(lead, 1 / (1 + rivals[query]["new_tied"]))  # a tie is broken at random
             records.append((gap, protocol.codes[query], ahead.mean(), 1 / (1 + total - own.sum())))
     by_animal = pd.DataFrame(records, columns=["gap", "animal", "ahead", "chance"]).groupby(["gap", "animal"]).mean()
     results = [

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaguar_utils.imaging.frames import IMAGENET, Normalisation, Picture, resize
-from jaguar_utils.models.base import MAX_BATCH_EFFECT, Batching, Features, Model, embedding_model, movement
+from jaguar_utils.models.base import MAX_BATCH_EFFECT, Batching, Feature, Features, Model, embedding_model, movement
 from jaguar_utils.models.options import InputOptions, describe_input
 from jaguar_utils.photos.pictures import Pictures
 from jaguar_utils.runtime import store
@@ -40,9 +40,13 @@ class FunctionModel(Model):
             raise UserError(f"The model {self.name!r} gave vectors of different lengths. Make the length fixed.")
         return movement(again, [features.values[index] for index in some], features.unit_vectors)
 
+    def _at_least_two(self, batch: list[Picture]) -> Sequence[Feature]:
+        """Some sound functions cannot take a batch of one."""
+        return self.extract(batch * 2)[:1] if len(batch) == 1 else self.extract(batch)
+
     def embed(self, pictures: Pictures) -> Features:
-        features = super().embed(pictures)
-        effect = self._movement(pictures, features, copies=2)  # some sound functions cannot take a batch of one
+        features = Model.embed(replace(self, extract=self._at_least_two), pictures)
+        effect = self._movement(pictures, features, copies=2)
         if effect > ROUNDING:
             try:
                 singly = Model.embed(replace(self, batching=partial(Batching, 1)), pictures)

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaguar_utils.auditing import photo_checks, trust
 from jaguar_utils.auditing.verdicts import MIN_IDENTITIES, UNDETERMINED, VERDICTS, above_chance
+from jaguar_utils.models.matchers.two_stage import TwoStageModel
 from jaguar_utils.photos.validation import too_few
 from jaguar_utils.present.answers import Answers
 from jaguar_utils.present.commands import Commands
@@ -70,10 +71,12 @@ def next_step(verdict: Verdict, answers: Answers) -> str:
     if verdict.fitness in trust.USABLE:
         if verdict.variant == "foreground":
             return "cut_outs"
-        return {"untested": "sites", "yes": "threshold", "often": "threshold"}.get(verdict.at_new_site, "known_cameras")
+        return {"untested": "sites", "yes": "new_animals", "often": "new_animals"}.get(
+            verdict.at_new_site, "known_cameras"
+        )
     if _best_usable(answers):
         return "other_model"
-    if "sift" not in answers.audit.sources.values():
+    if not any(model.compare_some or isinstance(model, TwoStageModel) for model in answers.audit.models):
         return "matcher"
     if verdict.fitness == "unclear" or row["n_identities"] < photo_checks.FEW_IDENTITIES:
         return "animals"

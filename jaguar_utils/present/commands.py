@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaguar_utils.auditing.audit import Audit
+from jaguar_utils.models.exported import ExportedModel
 from jaguar_utils.runtime.shell import command_line
 
 SETTINGS = "audit-settings.yml"
@@ -29,16 +30,28 @@ class Commands:
     def run(self, command: str, *words: str) -> str:
         return command_line("jaguar", command, (self.shown / SETTINGS).as_posix(), *words)
 
-    def again(self, *words: str, out: str = "") -> str:
-        """Repeat the audit, with these options too. A function that was given in Python must come from a file."""
+    @property
+    def exported(self) -> bool:
+        """Whether any model is a file of vectors."""
+        return any(isinstance(model, ExportedModel) for model in self.audit.models)
+
+    def _with_flags(self, *words: str) -> list[str]:
+        """These options, and those of the audit that are no settings."""
         options = list(words)
-        if not all(self.audit.sources.values()) and "--models" not in words:
-            options += ["--models", "model.py:embed"]
         if self.audit.controls and "--controls" not in words:
             options.append("--controls")
         if self.audit.side and "--side" not in words:
             options += ["--side", self.audit.side]
-        return self.run("audit", *options, "--out", out or self.shown.as_posix())
+        return options
+
+    def again(self, *words: str, out: str = "") -> str:
+        """Repeat the audit, with these options too. A function that was given in Python must come from a file."""
+        if not all(self.audit.sources.values()) and "--models" not in words:
+            words += ("--models", "model.py:embed")
+        return self.run("audit", *self._with_flags(*words), "--out", out or self.shown.as_posix())
+
+    def export(self, *words: str) -> str:
+        return self.run("export", *self._with_flags(*words), "--out", self.unused("export"))
 
     @property
     def correct_masks(self) -> list[str]:

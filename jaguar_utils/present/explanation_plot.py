@@ -72,5 +72,7 @@ def explanation_plot(explanation: Explanation) -> Figure:
         axes.set_axis_off()
     for side, photo in zip(("left", "right"), explanation.photos.table.itertuples(), strict=True):
         above.set_title(f"{shorten(photo.identity)}\n{shorten(photo.name, 40)}", loc=side)
-    below.set_title(textwrap.fill(f"{shorten(explanation.model)}: {explanation_text(explanation)}", 105), loc="left")
+    below.set_title(
+        textwrap.fill(f"{shorten(explanation.model.name)}: {explanation_text(explanation)}", 105), loc="left"
+    )
     return figure

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from jaguar_utils.manifest.corrections import box_tags, mask_names
+from jaguar_utils.manifest.corrections import box_tag, mask_names
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.source import PhotoSource
 from jaguar_utils.present.photo_plots import brightening, draw_outline, thumbnail
@@ -69,13 +69,11 @@ def _card(source: PhotoSource, name: str, flags: str, longest: int) -> dict[str,
 def cards(photos: Photos, listed: pd.DataFrame) -> list[dict[str, str]]:
     """Turn rows of `rank_masks` into pictures with captions. The first are large enough to enlarge."""
 
-    tags = box_tags(photos.table)
-
     def card(place: int) -> dict[str, str]:
         index = listed.index[place]
         row = photos.table.loc[index]
         shown = _card(photos.sources[index], row["name"], row["flags"], LARGE if place < MAX_LARGE else SMALL)
-        return shown | {"option": command_line("--exclude", row["name"] + tags[index])}
+        return shown | {"option": command_line("--exclude", row["name"] + box_tag(row["bbox"]))}
 
     return in_parallel(card, range(len(listed)), "Drawing masks")
 

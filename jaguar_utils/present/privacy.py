@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -161,7 +161,8 @@ def page_names(study: Study, given: object = None, models: Iterable[str] = ()) -
     labels = sorted(filter(_may_be_a_place, sites.union(folders, table["encounter"], table["split"]) - animals))
     roots = manifest.file, manifest.locate(""), Path.cwd(), Path.home(), project(), SHIPPED
     shown = {str(root.absolute()): HIDDEN for root in roots if root.name}
-    shown |= {label: f"#{number}" for number, label in enumerate(labels, start=1)}
+    numbers = (f"#{number}" for number in count(1) if f"#{number}" not in animals)
+    shown |= dict(zip(labels, numbers, strict=False))
     by_label = PageNames(shown.copy())
     shown |= {animal: by_label.hide(animal) for animal in sorted(animals)}  # so that the key has them whole
     in_identities = _words(" ".join(map(by_label.hide, animals)))

@@ -14,10 +14,9 @@ from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.curation.appearance import describe_frame
 from jaguar_utils.imaging.frames import Picture
 from jaguar_utils.imaging.variants import bg_silhouette, blurred_variants, variants
-from jaguar_utils.manifest.corrections import box_tags
+from jaguar_utils.manifest.corrections import box_tag
 from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.models.base import Model
-from jaguar_utils.models.exported import ExportedModel
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.pastes import pasted_pictures
 from jaguar_utils.present import tables
@@ -29,7 +28,7 @@ from jaguar_utils.present.mask_sheet import LARGE, cards
 from jaguar_utils.present.notes import data_summary
 from jaguar_utils.present.photo_plots import brightening, thumbnail
 from jaguar_utils.present.templating import render
-from jaguar_utils.runtime.errors import count
+from jaguar_utils.runtime.errors import UserError, count
 from jaguar_utils.runtime.issues import of_kind
 
 DOUBTFUL_MASKS = 6
@@ -68,10 +67,11 @@ def _mistake(model: Model, photos: Photos, case: Any) -> dict[str, Any]:
             _card(photos, case.right, f"The query's animal, ranked no. {case.wrong_ahead + 1:,}"),
         ]
     }
-    if not isinstance(model, ExportedModel):
+    try:
         explanation = explain(model, photos, case.query, case.wrong)
-        shown.update(src=thumbnail(draw_explanation(explanation), 2 * LARGE), text=explanation_text(explanation))
-    return shown
+    except UserError:  # whose message may name a file. It must not cost the user a finished audit
+        return shown | {"text": "`jaguar explain` says why not."}
+    return shown | {"src": thumbnail(draw_explanation(explanation), 2 * LARGE), "text": explanation_text(explanation)}
 
 
 def _suspect(photos: Photos, case: Any, commands: Commands) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _suspect(photos: Photos, case: Any, commands: Commands) -> dict[str, Any]:
     own = table[(table["identity"] == case.identity) & (table.index != case.photo)]
     # A photo of the same burst would share a wrong label, and one of the other flank would show another pattern.
     unfit = 2 * (own["encounter"] == photo["encounter"]) + (own["side"] != photo["side"])
-    name = photo["name"] + box_tags(table)[case.photo]
+    option = "--relabel", f"{photo['name']}{box_tag(photo['bbox'])}={case.suggested_identity}"
     return {
         "identity": case.identity,
         "suggested": case.suggested_identity,
@@ -90,7 +90,7 @@ def _suspect(photos: Photos, case: Any, commands: Commands) -> dict[str, Any]:
             _card(photos, case.photo, f"In doubt: labelled “{case.identity}” (score {case.score:.1f})"),
             _card(photos, case.match, f"A photo of “{case.suggested_identity}”"),
         ],
-        "relabel": commands.again("--relabel", f"{name}={case.suggested_identity}"),
+        "relabel": commands.export(*option) if commands.exported else commands.again(*option),
     }
 
 

@@ -35,13 +35,13 @@ def test_the_command_says_what_a_planted_reader_reads(jaguar, manifest, tmp_path
 
 
 @pytest.mark.slow
-def test_the_simulator_s_planted_readers_are_explained(manifest):
+def test_the_simulator_s_planted_readers_are_explained():
     photos = lab.open_photos(lab.load_study("demo", photos_per_animal=2))
     for first in range(0, 12, 2):
         coat, scene = (
             lab.explain(lab.planted_models()[f"{name} reader"], photos, first, first + 1) for name in ("coat", "scene")
         )
-        assert not coat.from_animal < 0.9
+        assert coat.from_animal >= 0.9
         assert scene.from_animal <= 0.1
 
 
@@ -58,6 +58,17 @@ def test_a_matcher_s_points_add_up_to_its_score_and_lie_where_the_photos_agree(m
     assert other_day.from_animal > 0.95 > burst.from_animal  # a burst shares its scene too
     assert backwards.points[:, [2, 3, 0, 1, 4]] == pytest.approx(other_day.points)
     assert len(lab.explanation_plot(burst).axes) == 2
+
+
+def test_a_function_that_cannot_take_a_batch_of_one_is_explained(manifest):
+    def embed(frames):
+        vectors = (frames[:, 2:3, :, 0] - 128.0).squeeze()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    assert (
+        lab.explain(embed, photos_of(edit(manifest, lambda table: table.iloc[[0, 1, 8]])), 0, 1, cells=2).from_animal
+        == 0
+    )
 
 
 @pytest.mark.slow

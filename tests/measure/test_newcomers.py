@@ -123,5 +123,7 @@ def test_matching_decays_with_time_only_if_the_coats_drift():
     assert lasting["gap"].tolist() == ["1 to 7 days", "1 to 4 weeks", "1 to 3 months", "3 to 12 months", "over a year"]
     assert (lasting["top_match"].tolist(), lasting["n_identities"].tolist()) == ([1] * 5, [10, 10, 10, 10, 9])
     assert lasting["chance"].tolist() == pytest.approx([1 / 55] * 5)
+    tied = lab.matches_by_gap(np.ones((60, 60)), protocol, days, 50)
+    assert tied["top_match"].tolist() == pytest.approx(tied["chance"].tolist())
     drifting = same & (np.abs(days - days[:, None]) < 91)
-    assert lab.matches_by_gap(drifting * 1.0, protocol, days, 50)["top_match"].tolist() == [1, 1, 1, 0, 0]
+    assert lab.matches_by_gap(drifting - 0.5 * same, protocol, days, 50)["top_match"].tolist() == [1, 1, 1, 0, 0]

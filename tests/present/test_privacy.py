@@ -160,3 +160,8 @@ def test_a_station_is_hidden_even_if_only_unidentified_photos_are_from_it(tmp_pa
     stations = ["Zanzibar", "Bahia", "Bahia", "Cerro", "Cerro", "Cerro"]
     paths = [f"{station}__2024-06-0{day + 1}__10-00-00.jpg" for day, station in enumerate(stations)]
     assert shown(tmp_path, paths, identity=["unknown", *"ababa"]).hide("Zanzibar, Bahia") == "#3, #1"
+
+
+def test_no_site_is_given_a_number_that_is_an_animal_s_name(manifest):
+    edit(manifest, lambda table: table.replace({"cat0": "#1", "cat1": "#3"}))
+    assert not {"#1", "#3"} & set(page_names(study_from_data(manifest)).shown.values())

@@ -106,8 +106,8 @@ def test_it_opens_with_the_answers_that_the_terminal_prints(measured):
     for sentence in (
         "coat is best on the animal alone, with bursts left out, and its lead is more than noise.",
         "coat: Use it. It is untested at a new camera.",
-        "scene: Do not use it: it recognises the place more than the animal.",
-        "Would it notice a new animal? No. It would notice a new place.",
+        "scene: Do not use it: too much of its matching comes from the place.",
+        "Would it notice a new animal? No. The place would mislead it.",
         "noise: Do not use it: it cannot tell these animals apart.",
         "What next? Use coat instead.",
     ):

@@ -55,7 +55,7 @@ def test_each_planted_model_gets_its_answer_and_one_next_step(audited):
         "noise": ("no", "full", "no"),
     }
     first = {kind: step.first_for for kind, step in steps(audited).items() if step.first_for}
-    assert first == {"threshold": ["coat"], "other_model": ["scene", "noise"], "cut_outs": ["both"]}
+    assert first == {"new_animals": ["coat"], "other_model": ["scene", "noise"], "cut_outs": ["both"]}
     assert steps(audited)["other_model"].title == "Use coat instead"
     assert [one.plain_answers["Would it notice a new animal?"][:3] for one in verdicts.values()] == [
         "Yes",
@@ -77,9 +77,19 @@ def test_a_model_is_never_cleared_for_what_the_photos_did_not_test(audited):
         assert (Answers(audit).verdicts[0].fitness, steps(audit)[kind].first_for) == ("untested", ["coat"])
 
 
+def test_a_large_scene_share_is_not_cleared_because_the_animals_are_too_few_for_a_word(audited):
+    doubtful = changed(audited, ["scene"], relies_on="undetermined", scene_share=0.63, scene_share_low=0.44)
+    assert Answers(doubtful).verdicts[0].fitness == "scenery"
+
+
+def test_a_model_that_works_only_on_cut_outs_is_recommended_only_on_them(audited):
+    assert steps(changed(audited, ["both", "noise"]))["other_model"].title == "Use both instead, on cut-outs"
+
+
 def test_with_every_model_at_chance_the_next_step_is_a_matcher_and_then_the_eye(audited):
     assert steps(changed(audited, ["noise"]))["matcher"].first_for == ["noise"]
-    assert steps(changed(audited, ["noise"], sources={"noise": "sift"}))["by_eye"].first_for == ["noise"]
+    with_matcher = replace(changed(audited, ["noise"]), models=lab.load_models(lab.load_study(models="sift")))
+    assert steps(with_matcher)["by_eye"].first_for == ["noise"]
 
 
 @pytest.mark.parametrize(
