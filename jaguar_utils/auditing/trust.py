@@ -35,10 +35,12 @@ def variant_to_use(row: Row, site: Row | None) -> str:
     """`foreground` if cut-outs work, and whole photos either mislead it or are clearly worse. Otherwise `full`."""
     if not above_chance(row) or (site and fails(site, "foreground")):
         return "full"
+    if not above_chance(row, "full"):
+        return "foreground"
     fewer_residents = prefers_residents(row) and row["newcomer_same_site_foreground_high"] < row["newcomer_same_site"]
     misled = uses_the_place(row) or (fewer_residents and row["cmc_1_high"] >= row["cmc_1_full"])
-    worse = not above_chance(row, "full") or row["cmc_1_low"] > row["cmc_1_full"]
-    return "foreground" if misled or worse else "full"
+    worse = row["cmc_1_low"] > row["cmc_1_full"]
+    return "foreground" if row["cmc_1"] >= USEFUL and (misled or worse) else "full"
 
 
 def is_tested(row: Row) -> bool:

@@ -11,7 +11,9 @@ from jaguar_utils.measure.matrix import LazyMatrix, Matrix, row_blocks, sorted_b
 from jaguar_utils.measure.protocols import Protocol, may_share
 from jaguar_utils.measure.retrieval import expected_ap, per_identity
 
-PER_ANIMAL = 12  # pictures
+# Which pictures were drawn is most of the noise in a pull. So there are as many as the audit can afford.
+PER_PHOTO = 2  # pictures
+FEWEST, MOST = 12, 48  # pictures of each animal
 MAX_PICTURES = 2400  # with more animals than this allows, each gets fewer, down to two
 CONTROLS = 16  # the unrelated pictures that show how high an animal's photos come by chance
 
@@ -34,7 +36,7 @@ def draw_pastes(protocol: Protocol, seed: int = 0) -> Pastes:
     Example:
         >>> pastes = draw_pastes(protocol)
         >>> len(pastes.animal), bool((identities[pastes.animal] == identities[pastes.scene]).any())
-        (48, False)
+        (64, False)
     """
     rng = np.random.default_rng([seed, 5])
     queries = protocol.queries
@@ -42,7 +44,8 @@ def draw_pastes(protocol: Protocol, seed: int = 0) -> Pastes:
     number = len(photos_of)
     if number < 2:
         return Pastes(queries[:0], queries[:0])
-    rounds = np.clip(MAX_PICTURES // number, 2, PER_ANIMAL)
+    wanted = np.clip(PER_PHOTO * len(protocol.codes) // number, FEWEST, MOST)
+    rounds = np.clip(MAX_PICTURES // number, 2, wanted)
     order = rng.permutation(number)
     animal, scene = (np.array([np.resize(rng.permutation(photos_of[one]), rounds) for one in order]) for _ in range(2))
     # In each round, every animal takes the scene of the one that stands so many places further on.

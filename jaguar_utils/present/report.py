@@ -81,12 +81,14 @@ def _suspect(photos: Photos, case: Any, commands: Commands) -> dict[str, Any]:
     own = table[(table["identity"] == case.identity) & (table.index != case.photo)]
     # A photo of the same burst would share a wrong label, and one of the other flank would show another pattern.
     unfit = 2 * (own["encounter"] == photo["encounter"]) + (own["side"] != photo["side"])
+    fittest = unfit.nsmallest(EXAMPLES).index
+    clearest = sorted(fittest, key=lambda index: (unfit[index], brightening(photos.frame(index)) is not None))
     option = "--relabel", f"{photo['name']}{box_tag(photo['bbox'])}={case.suggested_identity}"
     return {
         "identity": case.identity,
         "suggested": case.suggested_identity,
         "cards": [
-            *(_card(photos, index, f"Another photo of “{case.identity}”") for index in unfit.nsmallest(1).index),
+            *(_card(photos, index, f"Another photo of “{case.identity}”") for index in clearest[:1]),
             _card(photos, case.photo, f"In doubt: labelled “{case.identity}” (score {case.score:.1f})"),
             _card(photos, case.match, f"A photo of “{case.suggested_identity}”"),
         ],

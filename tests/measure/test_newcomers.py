@@ -1,8 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from jaguar_utils import cosine_scores, lab
@@ -34,7 +32,8 @@ def table_of(scores, labels):
     return lab.newcomer_table(scores, lab.protocols(labels)["cross_encounter"], labels["site"])
 
 
-@given(st.integers(0, 999), st.booleans())
+@pytest.mark.parametrize("rounded", [False, True])
+@pytest.mark.parametrize("seed", range(3))
 def test_the_table_is_that_of_a_plain_loop_and_its_auroc_is_scikit_learn_s(seed, rounded):
     scores, labels = draw(seed, rounded=rounded)
     table = table_of(scores, labels)

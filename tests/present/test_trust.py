@@ -13,6 +13,8 @@ from jaguar_utils.present.advice import advise
 from jaguar_utils.present.answers import Answers
 from jaguar_utils.present.commands import Commands
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("trust")]
+
 
 def noise(frames):
     return [np.random.default_rng(int(frame.sum())).normal(size=8) for frame in frames]
