@@ -94,6 +94,28 @@ def newcomer_auroc(table: pd.DataFrame, resamples: int = RESAMPLES, seed: int = 
     return Estimate(*np.clip([area.value, np.minimum(area.low, with_one_more), area.high], 0, 1).tolist())
 
 
+def _weighted(table: pd.DataFrame) -> NDArray[np.float64]:
+    """For each query: its two top scores, whether the first is right, and a weight that makes all animals equal."""
+    animals, _ = pd.factorize(table["identity"])
+    return np.column_stack(
+        [table["known_score"], table["new_score"], table["right"], 1 / np.bincount(animals)[animals]]
+    )
+
+
+def _threshold(queries: NDArray[np.float64]) -> float:
+    known_score, new_score, right, weights = queries.T
+    levels, places = np.unique([known_score, new_score], return_inverse=True)
+    if len(levels) < 2:
+        return float(levels[0]) if len(levels) else np.nan
+    known, new = places.reshape(2, -1)
+    # What a threshold just above each level would accept rightly, and what it would turn away.
+    right_at = np.bincount(known, weights * right, len(levels))
+    accepted = right_at.sum() - right_at.cumsum()
+    turned_away = np.bincount(new, weights, len(levels)).cumsum()
+    best = (accepted * turned_away)[:-1].round(9).argmax()
+    return float(levels[best : best + 2].mean())
+
+
 def choose_threshold(table: pd.DataFrame) -> float:
     """Choose the top score under which a photo is recorded as a new animal.
 
@@ -106,17 +128,7 @@ def choose_threshold(table: pd.DataFrame) -> float:
         >>> choose_threshold(newcomer_table(np.equal.outer(identities, identities) * 1.0, protocol))
         0.5
     """
-    weights = 1 / table.groupby("identity")["identity"].transform("size")
-    levels, places = np.unique([*table["known_score"], *table["new_score"]], return_inverse=True)
-    if len(levels) < 2:
-        return float(levels[0]) if len(levels) else np.nan
-    known, new = np.split(places, 2)
-    # What a threshold just above each level would accept rightly, and what it would turn away.
-    right = np.bincount(known, weights * table["right"], len(levels))
-    accepted = right.sum() - right.cumsum()
-    turned_away = np.bincount(new, weights, len(levels)).cumsum()
-    best = (accepted * turned_away)[:-1].round(9).argmax()
-    return float(levels[best : best + 2].mean())
+    return _threshold(_weighted(table))
 
 
 def newcomer_rates(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
@@ -134,7 +146,12 @@ def newcomer_rates(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """
     codes, names = pd.factorize(table["identity"])
     folds = (np.random.default_rng([seed, 6]).permutation(len(names)) % FOLDS)[codes]
-    thresholds = np.array([choose_threshold(table[folds != fold]) for fold in range(folds.max() + 1)])[folds]
-    as_new = table["known_score"] < thresholds
-    rates = {"baks": table["right"] * ~as_new, "baus": table["new_score"] < thresholds, "known_as_new": as_new}
-    return pd.DataFrame(rates, dtype=float)[~np.isnan(thresholds)].groupby(table["identity"], sort=False).mean()
+    queries = _weighted(table)
+    thresholds = np.array([_threshold(queries[folds != fold]) for fold in range(folds.max() + 1)])[folds]
+    known_score, new_score, right, _ = queries.T
+    as_new = known_score < thresholds
+    outcomes = {"baks": right * ~as_new, "baus": new_score < thresholds, "known_as_new": as_new}
+    rates = pd.DataFrame(
+        {name: np.bincount(codes, values) / np.bincount(codes) for name, values in outcomes.items()}, names
+    )
+    return rates if len(names) > 1 else rates.iloc[:0]

@@ -1,6 +1,7 @@
 """Animal against scene: paste an animal into another's scene, and see whose photos that one picture pulls up."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,21 @@ def pull_table(scores: Matrix, pastes: Pastes, protocol: Protocol, of_scene: Pro
         scores if isinstance(scores, LazyMatrix) else LazyMatrix((total, len(codes)), np.asarray(scores).__getitem__)
     )
     photos_of = pd.Series(codes).groupby(codes).indices
+    names = pd.unique(protocol.identities)
     cues = {
         "animal_pull": (pastes.animal, protocol.groups),
         "scene_pull": (pastes.scene, (of_scene or protocol).groups),
     }
     controls = np.random.default_rng(0).integers(max(total, 1), size=(total, CONTROLS))
+
+    def allowed(photo: int, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The photos of this photo's animal that may match it."""
+        theirs = photos_of[codes[photo]]
+        return theirs[~may_share(groups, slice(photo, photo + 1))[0, theirs]]
+
+    targets = {
+        cue: [(codes[photo], allowed(photo, groups)) for photo in photos] for cue, (photos, groups) in cues.items()
+    }
     records = []
     top_match = []
     for block in row_blocks(total, len(codes)):
@@ -102,19 +113,16 @@ def pull_table(scores: Matrix, pastes: Pastes, protocol: Protocol, of_scene: Pro
         )
         rows, _ = sorted_block(matrix, block, excluded)
         for picture, row, leaves in zip(range(total)[block], rows, excluded, strict=True):
-            pair = codes[[pastes.animal[picture], pastes.scene[picture]]]
-            rivals = np.sort(row[~np.isin(codes, pair)])
+            pair = codes[pastes.animal[picture]], codes[pastes.scene[picture]]
+            rivals = np.sort(row[(codes != pair[0]) & (codes != pair[1])])
             own = codes[~leaves] == pair[0]
             top_match.append(own[row[~leaves] == row[~leaves].max()].mean() if own.any() else np.nan)
-            for cue, (photos, groups) in cues.items():
-                for target in (picture, *controls[picture]):
-                    theirs = photos_of[codes[photos[target]]]
-                    real = target == picture
-                    if real or codes[theirs[0]] not in pair:
-                        apart = (groups[theirs] != groups[photos[target]]) & (groups[theirs] >= 0)
-                        matches = np.sort(row[theirs[apart & (groups[photos[target]] >= 0)]])
-                        outcome = _outcome(rivals, matches, row[:0] if real else np.sort(row[theirs]))
-                        records.append((cue, protocol.identities[photos[target]], real, *outcome))
+            for cue, target in product(cues, [picture, *controls[picture]]):
+                animal, matches = targets[cue][target]
+                real = target == picture
+                if real or animal not in pair:
+                    not_rivals = row[:0] if real else np.sort(row[photos_of[animal]])
+                    records.append((cue, names[animal], real, *_outcome(rivals, np.sort(row[matches]), not_rivals)))
     table = pd.DataFrame(records, columns=["cue", "identity", "real", "ap", "ranked", "matches"])
     # A control ranks one animal fewer, which the formula for chance makes up for.
     table["excess"] = table["ap"] - expected_ap(table["ranked"].to_numpy(), table["matches"].to_numpy())
