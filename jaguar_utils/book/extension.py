@@ -1,6 +1,7 @@
 """The Sphinx extension that `_config.yml` names as `jaguar_utils.book`."""
 
 import contextlib
+import os
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ def _execute_chapters(app: Any, config: Any) -> None:
         with contextlib.chdir(source.parent):
             banner = build.execute_all(study_path, source / "chapters")
     config.html_theme_options["announcement"] = escape(banner)
+    if repository := os.environ.get("GITHUB_REPOSITORY"):  # set by the workflow that publishes the book
+        config.html_theme_options.update(repository_url=f"https://github.com/{repository}", use_repository_button=True)
 
 
 def _start_pages(app: Any, environment: Any, *changes: object) -> list[str]:
@@ -48,10 +51,9 @@ def _finish_pages(app: Any, error: Exception | None) -> None:
 
 def _mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
     """The study's name at the top of a page would be wrong where the results are recorded ones."""
-    if page in RECORDED_PAGES:
+    has_headlines = page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs
+    if has_headlines or page in RECORDED_PAGES:
         context["theme_announcement"] = escape(f"{Records.credited_label}.")
-    elif page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs:
-        context["theme_announcement"] += " The results on this page are recorded, from real animals."
 
 
 def _drop_repeated_scripts(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:

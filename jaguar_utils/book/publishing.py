@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import nbformat
 from docutils import nodes
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+from sphinx import addnodes
 
 from jaguar_utils.book.chapters import FIGURES, page_records
 from jaguar_utils.present.privacy import hide
@@ -97,7 +99,11 @@ def name_figures(app: Any, doctree: Any) -> None:
             image["alt"] = figure["alt"]
             image["width"] = "100%"  # Sphinx links a picture that has a width to its full size
             cell = image.parent
-            cell.insert(cell.index(image), nodes.raw("", f'<span id="{figure["name"]}"></span>', format="html"))
+            # A block, since an inline anchor would sit at the picture's foot.
+            cell.insert(cell.index(image), nodes.raw("", f'<div id="{figure["name"]}"></div>', format="html"))
+            if number := re.fullmatch(r"fig-(\d+)", figure["name"]):  # the search drops numbers, but not from its index
+                entries = [("single", f"{word} {number[1]}", number[0], "main", None) for word in ("Fig.", "Figure")]
+                cell.append(addnodes.index(entries=entries))
             while cell.parent and cell.get("nb_element") != "cell_code":
                 cell = cell.parent
             cell["ids"].append(f"{figure['name']}-code")

@@ -10,7 +10,7 @@ from jaguar_utils.models.base import BASELINES
 from jaguar_utils.present.style import BASELINE_MARK
 
 AT_CHANCE = "at chance"
-CLASSES = {"model": " class=name", "verdict": " class=verdict", "answer": " class=verdict"}
+CLASSES = {"model": " class=name"}
 PLAIN_HEADINGS = {  # for a reader who has not met the names of the variants
     "map_full": "animal and background",
     "map_foreground": "animal alone",

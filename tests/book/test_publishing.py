@@ -63,7 +63,7 @@ def test_a_figure_gets_its_name_its_text_and_two_anchors(tmp_path):
     assert (image["alt"], cell["ids"], image.parent[0].astext()) == (
         "A plot.",
         ["fig-1-code"],
-        '<span id="fig-1"></span>',
+        '<div id="fig-1"></div>',
     )
 
 
@@ -134,8 +134,13 @@ def test_a_search_finds_a_definition_first_and_no_page_is_wider_than_a_phone(tin
         for name in ("intro", "chapters/frozen_sweep", "figures"):
             page.goto((tiny_book.html / f"{name}.html").as_uri())
             assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
-        verdict = page.locator("td.verdict").first.bounding_box()
-        assert verdict["x"] + verdict["width"] <= 390
+        page.set_viewport_size({"width": 1280, "height": 800})
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(f"{(tiny_book.html / 'search.html').as_uri()}?q=Fig. 3")
+        page.locator("ul.search li a[href$='statistics.html#fig-3']").click()
+        page.wait_for_function("document.querySelector('#fig-3 + a img')?.getBoundingClientRect().top < 200")
+        assert (page.locator("#fig-3 + a img").bounding_box()["y"] > 0, errors) == (True, [])
         browser.close()
 
 

@@ -27,9 +27,11 @@ def test_every_animal_is_pasted_and_lends_equally_often_and_never_to_itself(seed
     sizes = np.random.default_rng(seed).integers(2, 30, 7)
     who = np.arange(7).repeat(sizes)
     pastes = draw_pastes(protocols(pd.DataFrame({"identity": who, "encounter": "", "site": ""}))["paper"], seed)
-    assert np.bincount(who[pastes.animal]).tolist() == np.bincount(who[pastes.scene]).tolist() == [2 * len(who) // 7] * 7
+    assert (
+        np.bincount(who[pastes.animal]).tolist() == np.bincount(who[pastes.scene]).tolist() == [2 * len(who) // 7] * 7
+    )
     assert (who[pastes.animal] != who[pastes.scene]).all()
-    assert len(set(pastes.animal)) == sizes.clip(max=12).sum()
+    assert len(set(pastes.animal)) == sizes.clip(max=2 * len(who) // 7).sum()
 
 
 def test_the_pulls_are_scikit_learn_s_ap_among_everyone_else(monkeypatch):
