@@ -5,7 +5,7 @@ from PIL import Image
 
 from helpers import ROOT, blank_backgrounds, blocks, body, edit, entries, sklearn_map, write_photos
 from jaguar_utils import audit, lab
-from jaguar_utils.auditing import diagnostics
+from jaguar_utils.auditing import diagnostics, measures
 
 
 def pixels(frames):
@@ -34,7 +34,7 @@ def few(tmp_path):
 
 def test_bg_fg_is_a_ratio_of_means_and_not_a_mean_of_ratios():
     ap = pd.DataFrame({"foreground": [1, 0.2], "inpainted": [0.1, 0.2], "bg_silhouette": [0.4, 0.2]})
-    ratios = diagnostics.background_ratios(ap, resamples=100, seed=0)
+    ratios = measures.background_ratios(ap, resamples=100, seed=0)
     assert (ratios["bg_fg"].value, ratios["bg_sil_fg"].value) == pytest.approx((0.25, 0.5))
 
 
@@ -151,4 +151,5 @@ def test_the_corrected_ratio_is_0_with_the_scene_dial_and_rises_with_it():
 def test_the_guide_describes_every_column():
     guide = (ROOT / "book/guide/reference/diagnostics.md").read_text("utf-8")
     names = [name for name in (*diagnostics.COLUMNS, *diagnostics.CONTROL_COLUMNS) if name[-4:] not in ("_low", "high")]
-    assert [name for name in names if f"`{name}`" not in guide] == []
+    stems = {name: name.removesuffix("_foreground") for name in names}  # the guide explains that ending once
+    assert [name for name in names if f"`{name}`" not in guide and f"`{stems[name]}`" not in guide] == []

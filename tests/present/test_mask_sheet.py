@@ -17,7 +17,8 @@ def test_the_contact_sheet_has_every_mask_and_the_doubtful_first(manifest):
     photos = photos_of(manifest)
     captions = BeautifulSoup(contact_sheet(photos, rank_masks(photos)), "html.parser")("figcaption")
     inverted, ragged = (re.sub(r"\s", "", caption.text) for caption in captions[:2])
-    assert (inverted.endswith("probablyinverted3-3-1.png"), ragged.endswith("3-3-0.png")) == (True, True)
+    assert inverted.endswith("probablyinverted3-3-1.png--exclude3-3-1.png")
+    assert ragged.endswith("--exclude3-3-0.png")
     assert len(captions) == 32
 
 
