@@ -55,9 +55,17 @@ def seen_rows(photos: Photos, model: Model) -> list[int]:
     return [row for row, source in sources if source.photo_digest in model.seen]
 
 
+def _full_name(study: Study, model: Model) -> str:
+    """What the study calls a model, without its label and in lower case."""
+    names = dict(map(split_label, study.models))
+    return names.get(model.name, model.name).casefold()
+
+
 def training_overlap(photos: Photos, model: Model) -> Iterator[Issue]:
     if model.seen and (rows := seen_rows(photos, model)):
         yield warning("trained_on_photos", rows, model=model.name, total=len(photos))
+    if photos.study.public_set and "megadescriptor" in _full_name(photos.study, model):
+        yield warning("trained_on_set", model=model.name)  # it learned from both of the public sets
     if model.equalised not in (None, photos.study.equalise):
         yield warning("other_equalise", model=model.name, equalised=model.equalised)
 
@@ -74,6 +82,5 @@ def check_study_models(study: Study, models: Sequence[Model], photos: Photos | N
         causes = missing_models(study.replace(models=absent))
         for name in absent:
             yield note("model_left_out", name=name, causes=causes.get(name, []))
-    names = {label: name.casefold() for label, name in map(split_label, study.models)}
-    if local := [model.name for model in models if names.get(model.name, model.name) in study.checkpoints]:
+    if local := [model.name for model in models if _full_name(study, model) in study.checkpoints]:
         yield note("local_checkpoints", models=local)

@@ -69,6 +69,8 @@ local_checkpoints: "These models come from local folders, so may not have the pu
 trained_on_photos: >-
   {{ model }} was trained or validated on {{ rows | length | thousands }} of these {{ count(total, "photo") }}, so its
   scores are too high. Use other photos.
+trained_on_set: >-
+  {{ model }} rests on MegaDescriptor, which was trained on most of this set's photos. Its scores here are not a test.
 other_equalise: "{{ model }} was trained with `equalise: {{ equalised | lower }}`. Test it with the same setting."
 batch_effect: >-
   {{ model }} gives a picture another vector when it is in another batch, so it was given one picture at a time. If it
