@@ -61,7 +61,8 @@ def occlusion_map(model: Model, photos: Photos, query: int, match: int, cells: i
 
     shown = variants(photos.study)["full"]
     # One picture more than there are regions, in which nothing is hidden.
-    queries = model.embed(Pictures(photos.take([query] * (len(areas) + 1)), shown, hidden))
+    copies = photos.take([query] * (len(areas) + 1))
+    queries = model.embed(Pictures(copies, shown, hidden, lambda region: ("occlusion", cells, region)))
     gallery = model.embed(Pictures(photos.take([match]), shown))
     scores = np.asarray(model.score(queries, gallery), float).ravel()
     falls = (scores[-1] - scores[:-1]).clip(min=0) / areas

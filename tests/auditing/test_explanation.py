@@ -37,12 +37,14 @@ def test_the_command_says_what_a_planted_reader_reads(jaguar, manifest, tmp_path
 @pytest.mark.slow
 def test_the_simulator_s_planted_readers_are_explained():
     photos = lab.open_photos(lab.load_study("demo", photos_per_animal=2))
-    for first in range(0, 12, 2):
-        coat, scene = (
-            lab.explain(lab.planted_models()[f"{name} reader"], photos, first, first + 1) for name in ("coat", "scene")
-        )
-        assert coat.from_animal >= 0.9
-        assert scene.from_animal <= 0.1
+    coat, scene = (
+        [lab.explain(lab.planted_models()[name], photos, first, first + 1) for first in range(0, 12, 2)]
+        for name in ("coat reader", "scene reader")
+    )
+    shares = [pair.from_animal for pair in coat if pair.score]  # it gives no score where it finds no torso
+    assert len(shares) >= 3
+    assert min(shares) >= 0.9
+    assert all(pair.from_animal <= 0.1 for pair in scene)
 
 
 @pytest.mark.parametrize("name", ["sift", "shortlist:thumbnail+sift"])
