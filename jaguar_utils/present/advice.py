@@ -102,6 +102,8 @@ def _step(kind: str, verdicts: Sequence[Verdict], answers: Answers, commands: Co
     }
     animals = answers.rows[0]["n_identities"]
     wanted = _animals_wanted(verdicts or answers.verdicts)
+    if not verdicts:  # no model waits for them, so the hardest question about the weakest one must not set the number
+        wanted = sorted(wanted)[:1]
     facts = {
         "verdicts": verdicts,
         "best": _best_usable(answers),

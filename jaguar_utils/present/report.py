@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.explanation import explain
-from jaguar_utils.auditing.photo_checks import doubtful_labels
+from jaguar_utils.auditing.photo_checks import SERIOUS_FLAGS, doubtful_labels
 from jaguar_utils.auditing.verdicts import without_meaningless
 from jaguar_utils.curation.appearance import describe_frame
 from jaguar_utils.imaging.frames import Picture
@@ -74,24 +74,39 @@ def _mistake(model: Model, photos: Photos, case: Any) -> dict[str, Any]:
     return shown | {"src": thumbnail(draw_explanation(explanation), 2 * LARGE), "text": explanation_text(explanation)}
 
 
-def _suspect(photos: Photos, case: Any, commands: Commands) -> dict[str, Any]:
+def _to_compare(photos: Photos, photo: int, candidates: pd.Index, doubted: pd.Series) -> int:
+    """The candidate that best settles a photo's label. Of equally good ones, the first that needs no brightening."""
+    table = photos.table
+    others = table.loc[candidates]
+    # A photo of the same burst would share a wrong label, and one of the other flank would show another pattern.
+    unfit = 4 * (others["encounter"] == table["encounter"][photo]) + 2 * (others["side"] != table["side"][photo])
+    unfit += others.index.isin(doubted)
+    fittest = unfit.nsmallest(EXAMPLES).index
+    return min(fittest, key=lambda index: (unfit[index], brightening(photos.frame(index)) is not None))
+
+
+def _suspect(photos: Photos, case: Any, doubted: pd.Series, commands: Commands) -> dict[str, Any]:
     """A doubtful photo between the animal that its label names and the one that it resembles, and how to settle it."""
     table = photos.table
     photo = table.loc[case.photo]
-    own = table[(table["identity"] == case.identity) & (table.index != case.photo)]
-    # A photo of the same burst would share a wrong label, and one of the other flank would show another pattern.
-    unfit = 2 * (own["encounter"] == photo["encounter"]) + (own["side"] != photo["side"])
-    fittest = unfit.nsmallest(EXAMPLES).index
-    clearest = sorted(fittest, key=lambda index: (unfit[index], brightening(photos.frame(index)) is not None))
+
+    def beside(candidates: pd.Index, role: str) -> Card:
+        index = _to_compare(photos, case.photo, candidates, doubted)
+        opposite = {photo["side"], table["side"][index]} == {"left", "right"}
+        return _card(photos, index, f"{role} (the other flank)" if opposite else role)
+
+    own = table.index[table["identity"] == case.identity].drop(case.photo)
+    theirs = table.index[table["identity"] == case.suggested_identity].drop(case.match).insert(0, case.match)
     option = "--relabel", f"{photo['name']}{box_tag(photo['bbox'])}={case.suggested_identity}"
     return {
         "identity": case.identity,
         "suggested": case.suggested_identity,
         "cards": [
-            *(_card(photos, index, f"Another photo of “{case.identity}”") for index in clearest[:1]),
+            *([beside(own, f"Another photo of “{case.identity}”")] if len(own) else []),
             _card(photos, case.photo, f"In doubt: labelled “{case.identity}” (score {case.score:.1f})"),
-            _card(photos, case.match, f"A photo of “{case.suggested_identity}”"),
+            beside(theirs, f"A photo of “{case.suggested_identity}”"),
         ],
+        "doubtful_mask": case.photo in photos.flagged(*SERIOUS_FLAGS).index,
         "relabel": commands.export(*option) if commands.exported else commands.again(*option),
     }
 
@@ -148,6 +163,7 @@ def render_report(
     example_name, example = _example(photos, masks)
     by_protocol = dict(iter(without_meaningless(audit.table, tables.AT_CHANCE).groupby("protocol", sort=False)))
     contradicted = photos.table.query("side_flag != ''").head(SUSPECTS)
+    suspects = audit.suspects.head(SUSPECTS)
 
     def html(rows: pd.DataFrame, columns: Sequence[str] | None = None) -> Markup:
         return Markup(tables.to_html(tables.select(rows, ["model", *columns]) if columns else rows, labelled=True))
@@ -167,7 +183,7 @@ def render_report(
             for model in audit.models
         },
         gap_rows=_gap_rows(audit.time_gaps),
-        suspects=[_suspect(photos, case, commands) for case in audit.suspects.head(SUSPECTS).itertuples()],
+        suspects=[_suspect(photos, case, suspects["photo"], commands) for case in suspects.itertuples()],
         contradicted=[
             _card(photos, row.Index, f"Given as {row.side}, {row.side_flag}") for row in contradicted.itertuples()
         ],

@@ -136,11 +136,12 @@ def test_a_search_finds_a_definition_first_and_no_page_is_wider_than_a_phone(tin
             assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
         page.set_viewport_size({"width": 1280, "height": 800})
         errors = []
-        page.on("pageerror", lambda error: errors.append(error))
+        page.on("pageerror", lambda error: errors.append(error.message))
         page.goto(f"{(tiny_book.html / 'search.html').as_uri()}?q=Fig. 3")
         page.locator("ul.search li a[href$='statistics.html#fig-3']").click()
         page.wait_for_function("document.querySelector('#fig-3 + a img')?.getBoundingClientRect().top < 200")
-        assert (page.locator("#fig-3 + a img").bounding_box()["y"] > 0, errors) == (True, [])
+        assert page.locator("#fig-3 + a img").bounding_box()["y"] > 0
+        assert set(errors) <= {"Failed to fetch"}  # Sphinx's excerpts for a search need a server
         browser.close()
 
 

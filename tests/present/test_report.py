@@ -225,6 +225,9 @@ def test_a_wrong_label_heads_the_suspects_and_is_shown_beside_the_animal_that_it
     page = read(tmp_path / "out")
     roles = [role.text.split(" (")[0] for role in page.select_one("#labels .cards")("b")]
     assert roles == ["Another photo of “cat3”", "In doubt: labelled “cat3”", "A photo of “cat1”"]
+    names = [re.search(r"\d-\d-\d", caption.text)[0] for caption in page.select_one("#labels .cards")("figcaption")]
+    labels = pd.read_csv(manifest).set_index("path").loc[[f"{name}.png" for name in names]]
+    assert (labels["side"].nunique(), labels["encounter"].nunique()) == (1, 3)  # one flank, and no burst
     assert "Check some labels" in page.select_one(".summary").text
     assert set(re.findall(r"(\d+) most doubtful label", page.text)) == {str(len(page.select(".suspect")))}
 

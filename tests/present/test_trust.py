@@ -106,3 +106,8 @@ def test_dated_photos_get_their_matches_by_time(audited):
     assert gaps.index.tolist() == ["1 to 3 months", "1 to 4 weeks"]
     assert gaps["coat"].min() > 0.9
     assert gaps.loc["1 to 4 weeks", "scene"] == 0  # visits 20 days apart are to different cameras
+
+
+def test_a_weak_model_s_card_says_if_it_does_clearly_better_on_cut_outs(audited):
+    weak = changed(audited, ["coat"], cmc_1_full=0.17, cmc_1=0.41, cmc_1_low=0.3)
+    assert "On cut-outs it is 41%." in Answers(weak).verdicts[0].plain_answers["Recognises them on another day?"]

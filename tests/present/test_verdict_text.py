@@ -65,3 +65,7 @@ def test_less_information_never_gives_a_certain_verdict(weakness):
         verdict = described(**figures)
         said = verdict.says("reliance"), verdict.says("flanks"), verdict.knows_flanks
         assert ["probably" in text for text in said] == [hedged] * 3
+
+
+def test_a_flip_cost_that_is_clipped_to_nothing_is_not_given_as_an_exact_zero():
+    assert "0%" not in described(**COAT | {"flip_cost": (0, 0, 0)}).says("flanks")
