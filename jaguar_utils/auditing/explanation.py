@@ -49,8 +49,13 @@ class Explanation:
         return float(np.mean([frame.mask.mean() for frame in self.frames]))
 
 
+def nearest_pixels(frame: Frame, places: NDArray[Any]) -> NDArray[np.intp]:
+    """The pixel (x, y) for each of these points, which decides whether it is on the animal."""
+    return np.clip(places.round().astype(int), 0, np.array(frame.mask.shape[::-1]) - 1)
+
+
 def _point_map(frame: Frame, places: NDArray[Any], weights: NDArray[Any]) -> NDArray[np.float64]:
-    x, y = np.clip(places.round().astype(int), 0, np.array(frame.mask.shape[::-1]) - 1).T
+    x, y = nearest_pixels(frame, places).T
     summed = np.zeros(frame.mask.shape)
     np.add.at(summed, (y, x), weights)
     return summed

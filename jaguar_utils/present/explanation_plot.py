@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaguar_utils.auditing.explanation import Explanation
+from jaguar_utils.auditing.explanation import Explanation, nearest_pixels
 from jaguar_utils.imaging.frames import Frame, Picture
 from jaguar_utils.present.photo_plots import brightening, highlight
 from jaguar_utils.present.style import WIDTH, canvas, shorten, styled
@@ -42,8 +42,9 @@ def draw_explanation(explanation: Explanation) -> Picture:
     picture = _side_by_side([highlight(frame, np.zeros((1, 1))) for frame in frames])
     zooms = HEIGHT / len(first.mask), HEIGHT / len(second.mask)
     shift = first.mask.shape[1] * zooms[0] + GAP
-    strongest = np.argsort(-explanation.points[:, 4], kind="stable")[:MAX_LINES]
-    for x, y, other_x, other_y in explanation.points[strongest, :4].astype(int):
+    strongest = explanation.points[np.argsort(-explanation.points[:, 4], kind="stable")[:MAX_LINES]]
+    ends = nearest_pixels(first, strongest[:, :2]), nearest_pixels(second, strongest[:, 2:4])
+    for x, y, other_x, other_y in np.hstack(ends):
         start = round(x * zooms[0]), round(y * zooms[0])
         end = round(other_x * zooms[1] + shift), round(other_y * zooms[1])
         colour = ON_ANIMAL if first.mask[y, x] and second.mask[other_y, other_x] else OFF_ANIMAL

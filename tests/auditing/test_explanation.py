@@ -1,5 +1,6 @@
 import re
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tiny_backbone import save_tiny_backbone
 from helpers import body, edit, photos_of
 from jaguar_utils import lab
 from jaguar_utils.curation.opening import open_pair
+from jaguar_utils.present.explanation_plot import ON_ANIMAL, draw_explanation
 from jaguar_utils.study.loading import study_from_data
 
 MODEL = """
@@ -118,3 +120,13 @@ def test_a_pair_is_framed_as_in_an_audit_whatever_its_split_and_the_other_photos
     pair = open_pair(study_from_data(manifest), "3-0-0", "0-0-0")
     assert len(pair.frame(0).mask) < len(body())
     assert [source.key for source in pair.sources] == [audited.sources[row].key for row in (24, 0)]
+
+
+def test_a_point_at_the_mask_s_edge_is_drawn_as_it_is_counted(manifest):
+    photos = photos_of(manifest, models="sift")
+    y, x = np.argwhere(photos.frame(0).mask)[0] - 0.3
+    points = np.array([[x, y, x, y, 1.0]])
+    matcher = replace(lab.load_models(photos.study)[0], matched_points=lambda first, second: points)
+    explanation = lab.explain(matcher, photos, 0, 1)
+    assert explanation.from_animal == 1
+    assert (draw_explanation(explanation) == ON_ANIMAL).all(axis=2).any()
