@@ -119,6 +119,13 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
         Recipe("transformers", None, 224, IMAGENET, "class token"),
         known_as="dinov2 384x12/14",
     ),
+    "dinov2-base": NetworkSpec(
+        "self-supervised ViT-B/14",
+        "facebook/dinov2-base",
+        APACHE,
+        Recipe("transformers", None, 224, IMAGENET, "class token"),
+        known_as="dinov2 768x12/14",
+    ),
     # timm would average the patches. DINOv3's own code gives the class token.
     "dinov3-small": _timm(
         "self-supervised ViT-S/16", "vit_small_patch16_dinov3.lvd1689m", DINOV3, 256, IMAGENET, "class token"
@@ -161,10 +168,13 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "efficientnetv2-m": _timm(
         "ImageNet EfficientNetV2-M", "tf_efficientnetv2_m.in21k_ft_in1k", APACHE, 480, HALF, "mean"
     ),
+    "efficientnet-b0": _timm("ImageNet EfficientNet-B0", "efficientnet_b0.ra_in1k", APACHE, 224, IMAGENET, "mean"),
+    "convnext-tiny": _timm("ImageNet ConvNeXt-T", "convnext_tiny.fb_in22k_ft_in1k", APACHE, 224, IMAGENET, "mean"),
     "convnext-base": _timm("ImageNet ConvNeXt-B", "convnext_base.fb_in22k_ft_in1k", APACHE, 224, IMAGENET, "mean"),
     "convnextv2-base": _timm(
         "ImageNet ConvNeXt V2-B", "convnextv2_base.fcmae_ft_in22k_in1k", NON_COMMERCIAL, 224, IMAGENET, "mean"
     ),
+    "swin-tiny": _timm("ImageNet Swin-T", "swin_tiny_patch4_window7_224.ms_in1k", "MIT", 224, IMAGENET, "mean"),
     "swin-base": _timm(
         "ImageNet Swin-B", "swin_base_patch4_window7_224.ms_in22k_ft_in1k", "MIT", 224, IMAGENET, "mean"
     ),
