@@ -1,31 +1,26 @@
 format: jb-book
 root: intro
 parts:
-  - caption: Real animals
-    numbered: 1
-    chapters:
-      - file: chapters/other_species
-      - file: chapters/recorded
-  - caption: Experiments
+  - caption: The photos
     numbered: 1
     chapters:
       - file: chapters/data
       - file: chapters/masks
       - file: chapters/inpainting
-      - file: chapters/frozen_sweep
-      - file: chapters/laterality
-      - file: chapters/statistics
-      - file: chapters/embedding
-      - file: chapters/mitigation
-      - file: chapters/rare_animals
-      - file: chapters/hierarchy
-  - caption: Beyond the paper
+  - caption: The paper's two tests
     numbered: 1
     chapters:
-      - file: chapters/fills
-      - file: chapters/reliance
-      - file: chapters/newcomers
+      - file: chapters/frozen_sweep
+      - file: chapters/bursts
+      - file: chapters/laterality
+      - file: chapters/statistics
+  - caption: Trusting a model
+    numbered: 1
+    chapters:
       - file: chapters/verdict
+      - file: chapters/newcomers
+      - file: chapters/mitigation
+      - file: chapters/rare_animals
       - file: chapters/validity
   - caption: About the book
     chapters:

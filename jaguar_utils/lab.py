@@ -1,5 +1,6 @@
 """The functions and classes that chapters use. These names are stable, but the modules behind them may move."""
 
+from jaguar_utils.auditing.comparisons import compare_models
 from jaguar_utils.auditing.diagnostics import diagnose
 from jaguar_utils.auditing.explanation import explain
 from jaguar_utils.auditing.fill_artefacts import detect_holes, fill_artefacts
@@ -64,7 +65,7 @@ from jaguar_utils.present.notes import (
 )
 from jaguar_utils.present.page import Page
 from jaguar_utils.present.photo_plots import draw_keypoints, draw_outline, flank_bars, highlight, picture_grid
-from jaguar_utils.present.records import recorded_results
+from jaguar_utils.present.records import recorded_results, records
 from jaguar_utils.present.seaborn_plots import long_form, render_plot
 from jaguar_utils.present.training_plots import loss_curves, poincare_plot
 from jaguar_utils.present.umap_explorer import explore_layout, layout_plot, umap_layout
@@ -89,6 +90,7 @@ __all__ = [
     "clipped_share",
     "cmc",
     "cmc_by_identity",
+    "compare_models",
     "convex_hull",
     "corrected_ratio",
     "danger_rate",
@@ -159,6 +161,7 @@ __all__ = [
     "rank_agreement",
     "ratio_interval",
     "recorded_results",
+    "records",
     "render_plot",
     "sample_size_notes",
     "sham_holes",

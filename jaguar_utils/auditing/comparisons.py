@@ -40,7 +40,17 @@ def _can_rank(quantity: str, first: Row, second: Row) -> bool:
 
 
 def compare_models(table: pd.DataFrame, identities: pd.DataFrame, photos: Photos) -> pd.DataFrame:
-    """A row for each protocol, quantity and pair of models. `p_adjusted` allows for the number of those pairs."""
+    """Compare each pair of models, animal by animal, as `comparisons.csv` does.
+
+    Parameters:
+        table, identities, photos: The `table` and the `identities` of `diagnose`, and the photos that it was given.
+    Returns:
+        A row for each protocol, quantity and pair of models. `p_adjusted` allows for the number of those pairs.
+    Example:
+        >>> diagnosis = diagnose([model], photos)
+        >>> len(compare_models(diagnosis.table, diagnosis.identities, photos))  # one model makes no pair
+        0
+    """
     sizes = photos.table["identity"].value_counts()
     values = {key: part.set_index("identity") for key, part in identities.groupby(["model", "protocol"])}
     pairs = []

@@ -7,7 +7,7 @@ from typing import Any
 import nbformat
 
 from jaguar_utils.auditing import preflight
-from jaguar_utils.book import chapters, forecast, publishing, status
+from jaguar_utils.book import chapters, forecast, publishing, recording, status
 from jaguar_utils.curation.opening import open_masks, open_photos
 from jaguar_utils.imaging.detect import DETECTOR, load_detector
 from jaguar_utils.imaging.inpaint import load_inpainter
@@ -27,8 +27,6 @@ from jaguar_utils.runtime.issues import warning
 from jaguar_utils.runtime.parallel import announce, cores, from_both_ends
 from jaguar_utils.study.loading import STUDIES, load_study
 from jaguar_utils.study.settings import Study
-
-HEADLINES = "other_species"  # the chapter whose first three findings open the book
 
 
 def _model_key(model: Model, photos: Photos) -> Any:
@@ -71,6 +69,7 @@ def _refresh(notebook: Path, study_path: Path, inputs: str, folder: Path, thread
     announce(f"Executing the chapter {notebook.stem}")
     started = time.perf_counter()
     executed = chapters.execute(notebook, values, results, threads)
+    recording.append_comparison(executed, notebook.stem, settings, chapters.table_texts(executed))
     figures = publishing.publish(executed, notebook.stem)
     if study_path.parent != STUDIES or values.items() <= chapters.declared_parameters(notebook).items():
         # papermill's cell would give a path, or only repeat the one above it.
@@ -107,10 +106,8 @@ def execute_all(study_path: Path, folder: Path) -> str:
         fragments = {
             "this_build.html": status.describe_build(photos, models, executed, revisions),
             "published.html": status.describe_published(photos, executed),
+            "headlines.html": publishing.headlines(executed),
         }
-    if HEADLINES in executed:
-        findings = publishing.findings_list(executed[HEADLINES], f"chapters/{HEADLINES}.html")
-        fragments["headlines.html"] = f'<div class="findings"><ul>{"".join(findings[:3])}</ul></div>'
     for name, html in fragments.items():
         file = folder / name
         if not file.exists() or file.read_bytes() != html.encode():  # Sphinx goes by a file's time

@@ -17,8 +17,7 @@ from nbformat import NotebookNode
 from pydantic import TypeAdapter, ValidationError
 from sphinx_external_toc.parsing import parse_toc_yaml
 
-from jaguar_utils.auditing import preflight
-from jaguar_utils.book import forecast, kernel
+from jaguar_utils.book import kernel
 from jaguar_utils.present.templating import METADATA
 from jaguar_utils.runtime.errors import ChapterError, UserError, choices
 from jaguar_utils.runtime.files import project, read_text
@@ -147,7 +146,7 @@ def results_in(folder: Path, notebook: Path) -> Results:
             and METADATA in (earlier := nbformat.read(folder / notebook.name, 4)).metadata
         ):
             figures = [f"{FIGURES}/{file.name}" for file in folder.glob(f"{FIGURES}/{notebook.stem}-*.png")]
-            results = Results(folder, notebook.stem, [notebook.name, *_tables(earlier, notebook.stem), *figures])
+            results = Results(folder, notebook.stem, [notebook.name, *table_files(earlier, notebook.stem), *figures])
     results.check([notebook.name])
     return results
 
@@ -191,17 +190,11 @@ def execute(notebook: Path, values: dict[str, Any], results: Results, threads: i
     return executed
 
 
-def _tables(executed: NotebookNode, chapter: str) -> dict[str, bytes]:
-    """Each table that the notebook shows, by the name of its file."""
-    return {f"{chapter}.{record['table']}.csv": record["csv"].encode() for _, record in page_records(executed, "table")}
+def table_texts(executed: NotebookNode) -> dict[str, str]:
+    """Each table that the notebook has computed, as CSV, by name. Those that it shows of a record are left out."""
+    return {record["table"]: record["csv"] for _, record in page_records(executed, "table") if "study" not in record}
 
 
-def run(chapter: str, study: str, given: Mapping[str, str], out: Path) -> list[Path]:
-    """Execute one chapter into `out`, and return the notebook and the tables that were written."""
-    notebook = find(chapter)
-    settings, values = resolve_parameters(notebook, study, given)
-    results = results_in(out, notebook)
-    preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
-    forecast.announce_chapter(settings, notebook)
-    executed = execute(notebook, values, results)
-    return save(executed, results, _tables(executed, notebook.stem))
+def table_files(executed: NotebookNode, chapter: str) -> dict[str, bytes]:
+    """The same, by the name of its file."""
+    return {f"{chapter}.{name}.csv": text.encode() for name, text in table_texts(executed).items()}

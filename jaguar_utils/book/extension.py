@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from jaguar_utils.book import build, chapters, publishing, typesetting
-from jaguar_utils.present.records import Records
 from jaguar_utils.runtime.errors import exit_with_message
 from jaguar_utils.runtime.files import write_together
 from jaguar_utils.runtime.parallel import sleep_when_idle
 from jaguar_utils.study.loading import study_file
 
-RECORDED_PAGES = (f"chapters/{build.HEADLINES}", "chapters/recorded", "guide/results/animals")
 UNFINISHED = "unfinished"  # a file that exists while Sphinx writes
 
 
@@ -50,10 +48,12 @@ def _finish_pages(app: Any, error: Exception | None) -> None:
 
 
 def _mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
-    """The study's name at the top of a page would be wrong where the results are recorded ones."""
-    has_headlines = page == app.config.root_doc and RECORDED_PAGES[0] in app.env.found_docs
-    if has_headlines or page in RECORDED_PAGES:
-        context["theme_announcement"] = escape(f"{Records.credited_label}.")
+    """The study's name alone would be wrong at the top of a page that has recorded results."""
+    if 'class="recorded"' in context.get("body", ""):
+        banner = app.config.html_theme_options["announcement"]
+        context["theme_announcement"] = (
+            f"Recorded results are from real tigers and nyala. The rest is this run. {banner}"
+        )
 
 
 def _drop_repeated_scripts(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:

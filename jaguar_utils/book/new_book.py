@@ -15,8 +15,6 @@ STARTER = PACKAGE / "book" / "starter"
 STUDY = "study.yml"
 # These need the simulator or the paper's photos, or they are about other species or about the checkout.
 LEFT_OUT = {
-    "chapters/other_species",
-    "chapters/recorded",
     "chapters/validity",
     "figures",
     "guide/tutorial",
@@ -39,7 +37,9 @@ def _link_or_text(link: re.Match[str]) -> str:
 
 
 def _notebook_text(name: str) -> str:
+    """The chapter without its records, which are of other species."""
     notebook = nbformat.read(SHIPPED / name, 4)
+    notebook.cells = [cell for cell in notebook.cells if "recorded" not in cell.metadata.get("tags", ())]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = LINK.sub(_link_or_text, cell.source)

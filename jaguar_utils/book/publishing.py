@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -19,19 +21,33 @@ from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.files import file_digest
 
 
-def findings_list(executed: NotebookNode, page: str = "") -> list[str]:
-    """What a chapter concluded, as HTML list items. Each links to its figure and its code, if it names a figure."""
-    items = []
-    for _, record in page_records(executed, "findings"):
-        figure = escape(record["figure"])
-        links = f' <a href="{page}#{figure}">Figure</a>, <a href="{page}#{figure}-code">code</a>.' if figure else ""
-        items += [f"<li>{coded(sentence)}{links}</li>" for sentence in record["findings"]]
-    return items
+def _finding(record: Mapping[str, Any], source: str, page: str = "") -> str:
+    """One conclusion, after the `source` that it is about. It links to its figure and its code, if it names one."""
+    text = " ".join(map(coded, record["findings"]))
+    if figure := escape(record["figure"]):
+        text += f' <a href="{page}#{figure}">Figure</a>, <a href="{page}#{figure}-code">code</a>.'
+    return f"<strong>{escape(source)}.</strong> {text}" if source else text
+
+
+def headlines(executed: Mapping[str, NotebookNode]) -> str:
+    """The recorded answers that open the book, under their questions, each with the command that recomputes it."""
+    answers = defaultdict(list)
+    for chapter, notebook in executed.items():
+        for _, record in page_records(notebook, "headline"):
+            if record["headline"] and "study" in record:
+                text = _finding(record, record["study"].capitalize(), f"chapters/{chapter}.html")
+                command = f'<small class="recorded">Recorded by <code>{escape(record["command"])}</code></small>'
+                answers[record["headline"]].append(f"<li>{text} {command}</li>")
+    parts = (f'<p class="rubric">{escape(asked)}</p><ul>{"".join(items)}</ul>' for asked, items in answers.items())
+    return f'<div class="findings">{"".join(parts)}</div>'
 
 
 def _open_with_findings(executed: NotebookNode) -> None:
     """Put the findings in a box under the chapter's title."""
-    items = "".join(findings_list(executed))
+    findings = [record for _, record in page_records(executed, "findings")]
+    own = "This run" if any("study" in record for record in findings) else ""
+    sources = [f"Real {record['study']}" if "study" in record else own for record in findings]
+    items = "".join(f"<li>{text}</li>" for text in map(_finding, findings, sources))
     for index, cell in enumerate(executed.cells):
         if items and cell.cell_type == "markdown" and cell.source.startswith("# "):
             title, _, rest = cell.source.partition("\n")
@@ -101,7 +117,7 @@ def name_figures(app: Any, doctree: Any) -> None:
             cell = image.parent
             # A block, since an inline anchor would sit at the picture's foot.
             cell.insert(cell.index(image), nodes.raw("", f'<div id="{figure["name"]}"></div>', format="html"))
-            if number := re.fullmatch(r"fig-(\d+)", figure["name"]):  # the search drops numbers, but not from its index
+            if number := re.fullmatch(r"fig-(\d+).*", figure["name"]):  # the search finds numbers only in an index
                 entries = [("single", f"{word} {number[1]}", number[0], "main", None) for word in ("Fig.", "Figure")]
                 cell.append(addnodes.index(entries=entries))
             while cell.parent and cell.get("nb_element") != "cell_code":

@@ -192,6 +192,12 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     "aliked": _learned(
         "ALIKED keypoints, matched by LightGlue", learned.load_aliked, learned.ALIKED_WEIGHTS, f"BSD-3-Clause, {APACHE}"
     ),
+    "aliked-mnn": _learned(
+        "ALIKED keypoints, matched as mutual nearest neighbours",
+        learned.load_aliked_mnn,
+        learned.ALIKED_MNN_WEIGHTS,
+        "BSD-3-Clause",
+    ),
     "loftr": _learned("LoFTR, dense matching, outdoor weights", learned.load_loftr, learned.LOFTR_WEIGHTS, APACHE),
     "vlad": ModelSpec("hand-made", "pools local patches of pattern into one vector", sift.load_vlad),
     "colour-histogram": _baseline("counts colours", baselines.colour_histogram),

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.present import paper_values, tables
 from jaguar_utils.present.privacy import hide
-from jaguar_utils.present.records import Records
+from jaguar_utils.present.records import Record, Records
 from jaguar_utils.present.style import BASELINE_MARK, save_figure
 from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.csv_text import to_csv
@@ -39,24 +39,42 @@ class Page:
     """Show sentences, figures and tables in a notebook, labelled with the study that made them.
 
     Parameters:
-        photos: The result of `open_photos`, which knows its study, or that of `recorded_results`.
+        photos: The result of `open_photos`, which knows its study, or one of `records`. What is shown of a record is
+            marked as recorded, with its command.
         label: What to write in place of the study's name, for results that do not come from its photos.
     Example:
         >>> Page(photos).say(f"There are {len(photos)} photos.")
         {...'There are 32 photos.'}
     """
 
-    photos: Photos | Records
+    photos: Photos | Record | Records
     label: str = ""
+
+    @property
+    def _recorded(self) -> dict[str, str]:
+        """The `study` and the `command` of a record, for an output's metadata. Empty for the study in hand."""
+        return {"study": self.photos.study, "command": self.photos.command} if isinstance(self.photos, Record) else {}
+
+    def _named(self, name: str) -> str:
+        """A record's figures and tables stand beside the study's own of the same name."""
+        return f"{name}-{self._recorded['study']}" if name and self._recorded else name
+
+    def _legend(self, caption: str) -> str:
+        command = ' <span class="recorded">Recorded on real {study} by <code>{command}</code></span>.'
+        marks = {name: escape(text) for name, text in self._recorded.items()}
+        return f'<p class="legend">{escape(hide(caption))}{command.format(**marks) if marks else ""}</p>'
 
     def say(self, *sentences: str) -> None:
         """Show computed sentences, each as a paragraph."""
         _show_sentences(hide(sentences))
 
-    def conclude(self, *sentences: str, figure: str = "") -> None:
-        """As `say`, and the book also opens the chapter with them. `figure` names the figure that shows them."""
+    def conclude(self, *sentences: str, figure: str = "", headline: str = "") -> None:
+        """As `say`, and the book also opens the chapter with them. `figure` names the figure that shows them.
+
+        A record's sentences also go on the front page, if a `headline` gives the question that they answer.
+        """
         findings = hide(list(filter(None, sentences)))
-        _show_sentences(findings, findings=findings, figure=figure)
+        _show_sentences(findings, findings=findings, figure=self._named(figure), headline=headline, **self._recorded)
 
     def stop(self, *why: str) -> None:
         """If any reason is not empty, show it and end the chapter here. That does not count as a failure."""
@@ -68,10 +86,9 @@ class Page:
     def figure(self, figure: Figure, caption: str, name: str = "") -> None:
         """Show a figure. The caption is also its alternative text. In the book, `name` names its file and anchor."""
         png = base64.b64encode(save_figure(figure, self.label or self.photos.credited_label)).decode()
-        caption = hide(caption)
-        record = {"alt": caption, "name": re.sub(r"\W+", "-", name)}
-        display({"image/png": png, "text/plain": caption}, raw=True, metadata={METADATA: record})
-        _show(f'<p class="legend">{escape(caption)}</p>', "")
+        record = {"alt": hide(caption), "name": re.sub(r"\W+", "-", self._named(name))}
+        display({"image/png": png, "text/plain": record["alt"]}, raw=True, metadata={METADATA: record})
+        _show(self._legend(caption), "")
 
     def table(self, table: pd.DataFrame, name: str, caption: str, columns: Sequence[str] | None = None) -> None:
         """Show a table, or only its `columns`. `jaguar run` also writes it as CHAPTER.NAME.csv."""
@@ -79,8 +96,15 @@ class Page:
         html = tables.to_html(table)
         if BASELINE_MARK in html:
             caption += f" {BASELINE_MARK} marks a baseline."
-        legend = escape(hide(f"{caption} {self.label or self.photos.label}."))
-        _show(f'{html}<p class="legend">{legend}</p>', table.to_string(index=False), table=name, csv=to_csv(table))
+        self._show_table(table, name, caption, html, table.to_string(index=False))
+
+    def attach(self, table: pd.DataFrame, name: str, caption: str) -> None:
+        """As `table`, for one that is too large to show. The book gives only a link that saves it."""
+        self._show_table(hide(table), name, caption, "", caption)
+
+    def _show_table(self, table: pd.DataFrame, name: str, caption: str, html: str, plain: str) -> None:
+        legend = self._legend(caption if self._recorded else f"{caption} {self.label or self.photos.label}.")
+        _show(html + legend, plain, table=self._named(name), csv=to_csv(table), **self._recorded)
 
     def published(self, **recomputed: paper_values.Value) -> None:
         """Show the paper's values beside this study's, by their keys in `published.csv`. None means not measured."""

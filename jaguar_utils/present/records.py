@@ -1,8 +1,11 @@
-"""Read the results that were recorded on real animals. `results/README.md` gives their format."""
+"""Read the records: what the chapters gave on real animals. The guide's page on them gives their format."""
 
+import io
 import json
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
@@ -11,26 +14,93 @@ from jaguar_utils.runtime.csv_text import unescape
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.files import SHIPPED
 
-FORMAT = 1
+FORMAT = 2
 RESULTS = SHIPPED / "results"
 ABOUT = "about.json"
-IDENTITIES = "identities.csv"
-VERDICTS = "verdicts.csv"
+AUDIT_CHAPTER = "verdict"
+AUDIT_TABLES = ("diagnostics", "identities", "comparisons")  # of that chapter. They keep the audit's file names
+VERDICTS = {1: "verdicts.csv", 2: "diagnostics.csv"}  # by format
+
+
+def table_file(chapter: str, table: str) -> str:
+    return f"{table}.csv" if chapter == AUDIT_CHAPTER and table in AUDIT_TABLES else f"{chapter}.{table}.csv"
+
+
+def parse_table(text: str) -> pd.DataFrame:
+    return pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""], converters={"identity": unescape})
+
+
+def read_about(folder: Path) -> dict[str, Any]:
+    about = json.loads((folder / ABOUT).read_bytes())
+    if (version := about["format_version"]) not in VERDICTS:
+        raise UserError(f"{folder / ABOUT}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
+    return about
+
+
+def _folders() -> list[Path]:
+    return sorted(file.parent for file in RESULTS.glob(f"*/{ABOUT}"))
+
+
+@dataclass(frozen=True)
+class Record:
+    """The `tables` that one chapter gave under a real study, by name, and the `command` that makes them again."""
+
+    study: str
+    chapter: str
+    about: Mapping[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+    command: str
+
+    @property
+    def label(self) -> str:
+        return f"Recorded on real {self.study}, not on the paper's jaguars"
+
+    @property
+    def credited_label(self) -> str:
+        return f"{self.label}.\nPhotos: {self.about['credit']}"
+
+    def only(self, model: str) -> Self:
+        """The record of one model, which takes less time to make again."""
+        tables = {name: table[table["model"] == model] for name, table in self.tables.items() if "model" in table}
+        return replace(self, tables=tables, command=f"{self.command.partition(' -p ')[0]} -p models {model}")
+
+
+def records(chapter: str) -> list[Record]:
+    """Read what a chapter gave under each real study. The records come with the package, and hold no photos.
+
+    Parameters:
+        chapter: The notebook's name.
+    Returns:
+        For each study that has recorded it: the `study`, the chapter's `tables` by name, and the `command` that makes
+        them again. `only(model)` keeps one model's rows. Give a record to `Page` to mark what is drawn from it.
+    Example:
+        >>> [(record.study, len(record.tables["protocols"])) for record in records("data")]
+        [('tigers', 3), ('nyala', 2)]
+    """
+    recorded = []
+    for folder in reversed(_folders()):  # the tigers first, since only they have cameras
+        about = read_about(folder)
+        if run := about.get("chapters", {}).get(chapter):
+            texts = {name: (folder / table_file(chapter, name)).read_text("utf-8") for name in run["tables"]}
+            tables = {name: parse_table(text) for name, text in texts.items()}
+            recorded.append(Record(folder.name, chapter, about, tables, run["command"]))
+    return recorded
 
 
 @dataclass(frozen=True)
 class Records:
-    """`about` has a row for each experiment, `verdicts` for each of its models and protocols, and `identities` for
-    each of their animals. All three name the `experiment`, the `animals` and the `seed` of training.
+    """`about` has a row for each record, `verdicts` for each of its models and protocols, and `identities` for each of
+    their animals. All three name the record as `experiment`, its `animals`, and its `seed`.
     """
 
     about: pd.DataFrame
     verdicts: pd.DataFrame
     identities: pd.DataFrame
     label: ClassVar[str] = "Recorded on real animals, not on the paper's jaguars"
-    credited_label: ClassVar[str] = (
-        f"{label}.\nData: ATRW (Li et al., 2020), Dlamini and van Zyl (2020), StripeSpotter (Lahiri et al., 2011)"
-    )
+
+    @property
+    def credited_label(self) -> str:
+        return f"{self.label}.\nPhotos: {'; '.join(self.about['credit'].unique())}"
 
     def runs(self, animals: str, model: str, *expressions: str, protocol: str = "cross_encounter") -> list[Measurement]:
         """For each seed, the value of one expression for each identity, or of two to divide: for `mean_over_seeds`."""
@@ -47,27 +117,25 @@ class Records:
 
 
 def recorded_results() -> Records:
-    """Read the results on real animals that come with the package. They hold no photos.
+    """Read the recorded audits of the frozen models, with each animal's values, for an analysis of your own.
 
     Returns:
         `Records`: the tables `about`, `verdicts` and `identities`, and `runs(animals, model, *expressions)`. That gives
         what `mean_over_seeds` takes: the mean of one expression in the columns of `identities`, or the ratio of two.
     Example:
         >>> runs = recorded_results().runs("tigers", "sift", "ap_inpainted", "ap_foreground")
-        >>> round(mean_over_seeds(runs).value, 1)  # its BG/FG
-        0.3
+        >>> mean_over_seeds(runs).value < 1  # its BG/FG
+        True
     """
     experiments = []
     verdicts = []
     identities = []
-    for file in sorted(RESULTS.glob(f"*/{ABOUT}")):
-        about = {"experiment": file.parent.name} | json.loads(file.read_bytes())
-        if (version := about["format_version"]) != FORMAT:
-            raise UserError(f"{file}: has format {version}, and this release reads {FORMAT}. Try upgrading.")
+    for folder in _folders():
+        about = {"experiment": folder.name} | read_about(folder)
         labels = {name: about[name] for name in ("experiment", "animals", "seed")}
         experiments.append(about)
-        verdicts.append(pd.read_csv(file.with_name(VERDICTS)).assign(**labels))
-        identities.append(pd.read_csv(file.with_name(IDENTITIES), converters={"identity": unescape}).assign(**labels))
+        for tables, name in ((verdicts, VERDICTS[about["format_version"]]), (identities, "identities.csv")):
+            tables.append(parse_table((folder / name).read_text("utf-8")).copy().assign(**labels))
     return Records(
         about=pd.DataFrame(experiments),
         verdicts=pd.concat(verdicts, ignore_index=True),

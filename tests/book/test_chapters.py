@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from released.cases import moved_tables
 
 from helpers import ROOT, blank_backgrounds, body, edit, write_photos
 from jaguar_utils import audit, lab
-from jaguar_utils.auditing.audit import run_audit
 from jaguar_utils.book.chapters import declared_parameters
-from jaguar_utils.present.records import Records
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-TRAINING = ("mitigation", "rare_animals", "hierarchy")
-RECORDED = ("other_species", "recorded")
+TRAINING = ("mitigation", "rare_animals")
 RELEASED_TABLES = json.loads((ROOT / "tests/released/44912af/tables.json").read_bytes())
-RELEASED_TABLES["rare_animals"] = {name: RELEASED_TABLES["mitigation"].pop(name) for name in ("tiers", "published")}
-SIMULATED_ONLY = {"scene_dial", "flank_dial"}  # test_own_chapters.py checks these
+RELEASED_TABLES = {
+    chapter: {name: columns for (now, name), columns in moved_tables(RELEASED_TABLES).items() if now == chapter}
+    for chapter in (file.stem for file in NOTEBOOKS)
+}
+SIMULATED_ONLY = {"scene_dial", "flank_dial", "errors"}  # test_own_chapters.py checks these
 every_chapter = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda file: file.stem)
 
 # For each table: how many models and protocols it has, and its columns that the audit has too. A `*` adds the interval.
@@ -40,41 +41,45 @@ SHARED = {
     "frozen_sweep.corrected": (5, 1, "kind null_foreground null_inpainted bg_fg* bg_fg_corrected*"),
     "frozen_sweep.protocols": (
         5, 3, "kind chance_map map_full* map_silhouette* map_bg_silhouette* map_foreground* map_inpainted* bg_fg* "
-        "bg_fg_corrected*",
+        "bg_fg_corrected* n_identities above_chance_foreground",
     ),
     "newcomers.costs": (5, 1, "kind newcomer_auroc* baks* baus* known_as_new*"),
     "newcomers.thresholds": (5, 1, "kind newcomer_threshold"),
     "laterality.similarity": (
         5, 1, "kind score mirror_similarity* mirror_calibrated* mirror_calibrated_silhouette* danger_rate"
     ),
-    "laterality.queries": (5, 3, "kind chance_map map_foreground mirror_query_ratio*"),
+    "laterality.queries": (5, 3, "kind chance_map map_foreground above_chance_foreground mirror_query_ratio*"),
     "laterality.flanks": (
         5, 1, "kind map_same_flank* map_cross_flank* map_opposite_flank* "
         "chance_same_flank chance_cross_flank chance_opposite_flank",
     ),
     "statistics.axes": (5, 1, "kind score bg_fg* mirror_similarity* mirror_calibrated*"),
-    "embedding.retrieval": (1, 1, "n_queries chance_map map_foreground*"),
-    "fills.order": (2, 1, "kind bg_fg*"),
-    "fills.controls": (2, 1, "kind map_inpainted* map_mosaic*"),
-    "fills.margins": (1, 1, "map_inpainted*"),
-    "fills.agreement": (2, 1, "kind"),
-    "reliance.swap": (2, 3, "kind swap_gap* scene_follow_rate* animal_follow_rate*"),
-    "reliance.occlusion": (2, 1, "kind"),
-    "verdict.relies_on": (1, 3, "n_identities scene_share* pattern_share* relies_on"),
-    "verdict.flank_aware": (1, 3, "n_identities flip_cost* flank_aware"),
-    "validity.parts": (5, 1, "kind bg_fg*"),
+    "inpainting.order": (2, 1, "kind bg_fg*"),
+    "inpainting.controls": (2, 1, "kind chance_map map_inpainted* map_mosaic*"),
+    "inpainting.agreement": (2, 1, "kind"),
+    "bursts.parts": (5, 1, "kind bg_fg*"),
+    "bursts.shortcut": (5, 2, "kind cmc_1_full cmc_1 chance_cmc_1"),
+    "verdict.swap": (2, 3, "kind swap_gap* scene_follow_rate* animal_follow_rate*"),
+    "verdict.relies_on": (5, 3, "kind n_identities scene_share* pattern_share* relies_on"),
+    "verdict.flank_aware": (5, 3, "kind n_identities flip_cost* flank_aware"),
+    "verdict.verdicts": (5, 1, "kind scene_share* pattern_share* flip_cost* relies_on flank_aware"),
+    "validity.predictors": (5, 1, "kind bg_fg"),
     "validity.mirrors": (2, 1, "kind mirror_calibrated* mirror_calibrated_silhouette*"),
 }  # fmt: skip
 # Where a table names a quantity otherwise: the rows that are meant, its name there, and the audit's name.
 RENAMED = {
-    "inpainting.margins": ("background == 'margin 5'", "map", "map_inpainted"),
-    "embedding.retrieval": ("", "map", "map_foreground"),
-    "fills.order": ("", "telea", "bg_fg"),
-    "fills.margins": ("margin == 5", "map", "map_inpainted"),
-    "validity.parts": ("", "sum", "bg_fg"),
+    "inpainting.margins": ("background == 'margin 5'", {"map": "map_inpainted"}),
+    "inpainting.order": ("", {"telea": "bg_fg"}),
+    "bursts.parts": ("", {"sum": "bg_fg"}),
+    "bursts.shortcut": (
+        "fill == 'black'",
+        {"top_whole": "cmc_1_full", "top_animal": "cmc_1", "chance": "chance_cmc_1"},
+    ),
+    "validity.predictors": ("", {"scene_share": "across encounters, unlike its BG/FG"}),
 }
-ACROSS_ENCOUNTERS = ("frozen_sweep.without_bursts", "newcomers.costs", "newcomers.thresholds")
-OF_THE_FIRST_MODEL = ("embedding.retrieval", "fills.margins", "verdict.relies_on", "verdict.flank_aware")
+ACROSS_ENCOUNTERS = ("frozen_sweep.without_bursts", "newcomers.costs", "newcomers.thresholds", "verdict.verdicts")
+# The first three are the audit's own tables, which a test below compares whole.
+NOT_COMPARED = ("diagnostics", "identities", "comparisons", "shares")
 
 
 def expanded(columns):
@@ -132,11 +137,9 @@ def audited(shared, study, outlines, monkeypatch):
 def compare(name, table, audited):
     """Assert that every column shared with the audit is equal, and return what was compared, as in `SHARED`."""
     if name in RENAMED:
-        rows, ours, theirs = RENAMED[name]
+        rows, names = RENAMED[name]
         table = table.query(rows) if rows else table
-        table = table.rename(columns={ours + end: theirs + end for end in ("", "_low", "_high")})
-    if name in OF_THE_FIRST_MODEL:
-        table = table.assign(model=audited["model"][0])
+        table = table.rename(columns={old + end: names[old] + end for old in names for end in ("", "_low", "_high")})
     if "pictures" in table:  # no two of these animals share a site, so those columns are empty
         table = table.query("pictures == 'whole photos'").drop(columns=table.filter(like="same_site"))
     table = table.assign(protocol=table.get("protocol", "cross_encounter" if name in ACROSS_ENCOUNTERS else "paper"))
@@ -171,7 +174,7 @@ def test_a_chapter_takes_a_study_a_seed_and_a_device(notebook):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("chapters")
-@pytest.mark.parametrize("chapter", sorted({file.stem for file in NOTEBOOKS} | RELEASED_TABLES.keys()))
+@pytest.mark.parametrize("chapter", RELEASED_TABLES)
 def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
     chapter, jaguar, study, audited, undrawn, tmp_path
 ):
@@ -189,8 +192,8 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
     (row,) = re.findall(rf"(?m)^\| `{chapter}` \|.*\|(.*)\|$", guide)
     assert tables.keys() - {"published"} == set(re.findall(r"`(\w+)`", row))
 
-    if chapter not in TRAINING + RECORDED:  # those measure other photos, and have comparisons of their own
-        tables.pop("suspects", None)  # its `score` is not the audit's
+    if chapter not in TRAINING:  # those measure other photos, and have comparisons of their own
+        tables = {name: table for name, table in tables.items() if name not in NOT_COMPARED}
         compared = {f"{chapter}.{name}": compare(f"{chapter}.{name}", table, audited) for name, table in tables.items()}
         assert {name: found for name, found in compared.items() if found[2]} == {
             name: (models, protocols, expanded(columns))
@@ -200,32 +203,29 @@ def test_a_chapter_writes_its_released_tables_and_agrees_with_the_audit(
 
 
 @pytest.mark.slow
-def test_the_shares_by_hand_are_the_audit_s(jaguar, undrawn, tmp_path):
+def test_the_verdict_s_shares_by_hand_and_its_three_tables_are_the_audit_s(jaguar, undrawn, tmp_path):
     manifest = write_photos(tmp_path / "photos", animals=6)
-    (study := manifest.with_name("study.yml")).write_text("data: manifest.csv\nmodels: thumbnail\nresamples: 200")
-    by_hand = run(jaguar, "verdict", study, tmp_path / "out")["shares"].set_index("quantity")
-    row = audit(study).iloc[1]
+    (study := manifest.with_name("study.yml")).write_text("data: .\nmodels: thumbnail, sift\nresamples: 200")
+    tables = run(jaguar, "verdict", study, tmp_path / "out")
+    assert jaguar("audit", study, "--out", tmp_path / "audit")[0] == 0
+    for name in ("diagnostics", "identities", "comparisons"):
+        pd.testing.assert_frame_equal(tables[name], pd.read_csv(tmp_path / f"audit/{name}.csv"))
+    by_hand = tables["shares"].drop(columns="model").set_index("quantity")
     assert len(by_hand.dropna()) == 5
     for quantity, estimate in by_hand.iterrows():
         columns = list(lab.Estimate().columns(quantity.replace(" ", "_")))
-        assert estimate.tolist() == pytest.approx(row[columns].tolist(), abs=1e-5)
+        assert estimate.tolist() == pytest.approx(tables["diagnostics"].iloc[1][columns].tolist(), abs=1e-5)
 
 
 @pytest.mark.slow
-@pytest.mark.xdist_group("chapters")
-def test_the_recorded_tables_give_the_audit_s_own_figures(study, audited):
-    """The records are replaced by those of a small audit, whose table is the answer."""
-    found = run_audit(lab.load_study(study), controls=True).identities.assign(animals="cats", seed=0)
-    cells = [cell.source for cell in nbformat.read(ROOT / "notebooks/recorded.ipynb", 4).cells]
-    names = {"pd": pd, "lab": lab, "records": Records(None, None, found), "draws": (100, 0)}
-    exec(next(cell for cell in cells if cell.startswith("FIGURES")), names)
-    rows = audited[audited["model"].isin(["colour-histogram", "thumbnail"])].dropna(subset="bg_fg_corrected")
-    table = names["measured"](rows[["model", "protocol"]].assign(animals="cats"), names["FIGURES"])
-    assert len(rows) > 1
-    for name in names["FIGURES"]:
-        ends = [""] if name.startswith("mirror") else ["", "_low", "_high"]  # the audit weights those by photos
-        columns = [name + end for end in ends]
-        np.testing.assert_allclose(table[columns], rows[columns], atol=1e-6, err_msg=name)
+def test_ssi_and_cfr_follow_from_the_top_matches_by_their_authors_formulas(jaguar, study, outlines, undrawn, tmp_path):
+    table = run(jaguar, "bursts", study, tmp_path)["shortcut"]
+    success = table.filter(like="top_").sub(table["chance"], axis=0).clip(lower=0)
+    cfr = success[["top_whole", "top_animal"]].min(axis=1) / (1 - table["chance"])
+    ssi = (success[["top_scene", "top_outline"]].max(axis=1) / success["top_whole"]).clip(upper=1)
+    assert table["cfr"].tolist() == pytest.approx(cfr.tolist(), abs=1e-5)
+    assert table["ssi"].dropna().tolist() == pytest.approx(ssi[table["ssi"].notna()].tolist(), abs=1e-5)
+    assert table["ssi"].nunique() > 1
 
 
 @pytest.mark.slow
@@ -264,7 +264,6 @@ def test_a_chapter_makes_do_with_the_least_data(notebook, jaguar, manifest, tmp_
     text = shown(tmp_path / notebook.name)
     caveats = ["No second opinion"] if notebook.stem == "masks" else ["cannot be measured", "only 1 "]
     caveats = ["too few", "ends here"] if notebook.stem in TRAINING else caveats
-    caveats = [] if notebook.stem in RECORDED else caveats
     assert [caveat for caveat in caveats if caveat.casefold() not in text.casefold()] == []
     assert not re.search(r"\bnan\b|Warning|SystemExit", text)
 
@@ -281,10 +280,12 @@ def test_the_chapter_on_training_makes_do_with_blank_scenes_and_no_labels(jaguar
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("chapter", "table"), [("rare_animals", "tiers"), ("hierarchy", "views")])
-def test_a_later_training_chapter_runs_first_on_such_photos(chapter, table, jaguar, manifest, study, tmp_path):
+def test_the_later_training_chapter_runs_first_on_such_photos(jaguar, manifest, study, tmp_path):
     edit(blank_backgrounds(manifest), lambda table: table[["path", "identity", "mask"]])
-    assert len(run(jaguar, chapter, study, tmp_path)[table]) > 1
+    tables = run(jaguar, "rare_animals", study, tmp_path)
+    assert (len(tables["tiers"]), len(tables["views"])) == (3, 2)
+    for rank in (1, 5):  # the best of several right answers is never further down than each alone
+        assert (tables["tiers"][f"cmc_{rank}"] >= tables["tiers"][f"cmc_{rank}_one_match"] - 1e-6).all()
 
 
 @pytest.mark.slow

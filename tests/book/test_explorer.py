@@ -47,7 +47,7 @@ def small(image):
 @pytest.mark.xdist_group("tiny_book")
 @pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
 def test_a_lasso_shows_exactly_the_photos_inside_it_with_no_network(tiny_book, monkeypatch):
-    file, markup, odd_name = tiny_book.html / "chapters/embedding.html", tiny_book.odd_identity, tiny_book.odd_name
+    file, markup, odd_name = tiny_book.html / "chapters/bursts.html", tiny_book.odd_identity, tiny_book.odd_name
     monkeypatch.setenv("JAGUAR_CACHE", tiny_book.store)
     settings = lab.load_study(tiny_book.study)
     model, photos = lab.load_models(settings)[0], lab.open_photos(settings)

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import nbformat
 import pytest
 
-from jaguar_utils.book import build, chapters
+from jaguar_utils.book import build, chapters, running
 from jaguar_utils.book.chapters import declared_parameters, resolve_parameters
 from jaguar_utils.curation.opening import open_photos
 from jaguar_utils.runtime import devices
@@ -79,7 +79,7 @@ def test_earlier_tables_outlast_an_interrupt_and_not_a_failed_run(
     assert Path("runs/mine.one.csv") in before
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("papermill.execute_notebook", Mock(side_effect=KeyboardInterrupt))
-        chapters.run("mine", str(plain_study), {}, Path("runs"))
+        running.run("mine", str(plain_study), {}, Path("runs"))
     assert {file: file.read_bytes() for file in Path("runs").iterdir()} == before
     plain_study.with_name("mask.png").unlink()
     assert jaguar("run", "mine", "--study", plain_study)[0] == 2

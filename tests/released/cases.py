@@ -30,11 +30,30 @@ REDEFINED = [
     *(f"{name}{end}" for name in ("scene_share", "flip_cost") for end in ("", "_low", "_high")),
     *("scene_share_from", "relies_on", "flank_aware", "notes", "format_version"),
 ]
+# The changelog says where each chapter and table has gone. None means that no chapter writes it any more.
+MERGED = {"embedding": "bursts", "fills": "inpainting", "hierarchy": "rare_animals", "reliance": "verdict"}
+MOVED = {
+    "mitigation.tiers": "rare_animals",
+    "mitigation.published": "rare_animals",
+    "validity.parts": "bursts",
+    "validity.power": "statistics",
+    **dict.fromkeys(("embedding.retrieval", "embedding.suspects", "fills.margins", "reliance.occlusion")),
+}
+OF_OLD_RECORDS = ("other_species", "recorded")
 TRAINING = ("--epochs", 3, "--banner-bottom", "12.5%", "--device", "cpu")
 
 
 def recorded_surface():
     return json.loads((SECOND / "surface.json").read_bytes())
+
+
+def moved_tables(released):
+    """The released tables' columns, by the chapter that writes each table now and its name."""
+    return {
+        (MOVED.get(f"{chapter}.{name}", MERGED.get(chapter, chapter)), name): columns
+        for chapter, tables in released.items()
+        for name, columns in tables.items()
+    }
 
 
 def read_table(source):

@@ -2,13 +2,13 @@
 
 import pandas as pd
 import pytest
-from released.cases import SECOND, recorded_surface, succeed, unpack
+from released.cases import OF_OLD_RECORDS, SECOND, recorded_surface, succeed, unpack
 
 from helpers import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released"), pytest.mark.usefixtures("no_kernel")]
 
-TABLES = recorded_surface()["tables"]
+TABLES = {name: tables for name, tables in recorded_surface()["tables"].items() if name not in OF_OLD_RECORDS}
 TABLES["mitigation"].remove("tiers")  # `rare_animals` writes it
 STUDY = """
 data: photos/manifest.csv

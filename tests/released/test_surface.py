@@ -5,7 +5,7 @@ from importlib import import_module
 
 import pytest
 from released import surface
-from released.cases import FIRST, SECOND, recorded_surface, unpack
+from released.cases import FIRST, MERGED, OF_OLD_RECORDS, SECOND, recorded_surface, unpack
 
 from helpers import ROOT
 
@@ -96,7 +96,9 @@ def test_every_model_is_still_listed(jaguar):
     assert set(RELEASED["listed"]["models"]) - set(surface.listed_models(jaguar)) == set()
 
 
-@pytest.mark.parametrize("chapter", RELEASED["notebooks"])
+@pytest.mark.parametrize("chapter", sorted(RELEASED["notebooks"].keys() - {*MERGED, *OF_OLD_RECORDS}))
 def test_a_chapter_keeps_its_parameters(chapter):
     released = RELEASED["notebooks"][chapter]
+    if chapter == "inpainting":  # it has taken in `fills`, and that chapter's default
+        released = released | {"models": None}
     assert among(surface.notebook_parameters(ROOT / f"notebooks/{chapter}.ipynb"), released) == released

@@ -1,4 +1,4 @@
-"""kornia's learned matchers: ALIKED keypoints with LightGlue, and LoFTR."""
+"""kornia's learned matchers: ALIKED keypoints, with LightGlue or as mutual nearest neighbours, and LoFTR."""
 
 import math
 import re
@@ -22,6 +22,7 @@ from jaguar_utils.runtime.errors import UserError, missing_libraries, one_line
 from jaguar_utils.study.settings import ModelSettings
 
 MIN_CONFIDENCE = 0.5  # a pair's score is the number of its matches above this confidence, as in WildFusion
+MIN_SIMILARITY = 0.75  # of two descriptors that are mutual nearest neighbours, as in the demo of ALIKED's authors
 LIBRARIES = ("torch", "kornia", "pillow", store.OPENCV)
 KEYPOINTS = 512  # the most that ALIKED finds in a picture
 CELL = 8  # the pixels across one of LoFTR's cells
@@ -65,6 +66,7 @@ class Weights:
 ALIKED_WEIGHTS = Weights(
     {"kornia/aliked": "aliked-n16.pth", "kornia/lightglue": "aliked_lightglue.pth"}, store.Step("aliked", 1, LIBRARIES)
 )
+ALIKED_MNN_WEIGHTS = Weights({"kornia/aliked": "aliked-n16.pth"}, store.Step("aliked-mnn", 1, LIBRARIES))
 LOFTR_WEIGHTS = Weights({"kornia/loftr": "loftr_outdoor.ckpt"}, store.Step("loftr", 1, LIBRARIES))
 
 
@@ -107,10 +109,16 @@ def _current_names(state: State, network: Any) -> State:
     return {"confidence_thresholds": network.confidence_thresholds, **renamed}
 
 
-def _build_aliked(files: list[Path], device: str) -> tuple[Any, Any]:
-    from kornia.feature import ALIKED, LightGlue
+def _build_detector(file: Path, device: str) -> Any:
+    from kornia.feature import ALIKED
 
-    detector = _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), files[0], device)
+    return _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), file, device)
+
+
+def _build_aliked(files: list[Path], device: str) -> tuple[Any, Any]:
+    from kornia.feature import LightGlue
+
+    detector = _build_detector(files[0], device)
     # kornia prunes keypoints on a CPU and, at this number, not on a GPU. With pruning off, the two work alike.
     glue = LightGlue(None, input_dim=128, width_confidence=-1)
     return detector, _load_weights(glue, files[1], device, partial(_current_names, network=glue))
@@ -154,6 +162,34 @@ def load_aliked(name: str, settings: ModelSettings) -> Model:
         return matches(*extract([first, second]))
 
     return matcher(name, kind, key, extract, lambda first, second: float(len(matches(first, second))), points)
+
+
+def _mutual_matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
+    """The keypoints that are each other's nearest, and alike enough, as `MatchedPoints`."""
+    if not len(first) or not len(second):
+        return np.zeros((0, 5))
+    similarity = first[:, 4:] @ second[:, 4:].T
+    nearest = similarity.argmax(axis=1)
+    best = similarity.max(axis=1)
+    ours = (best >= similarity.max(axis=0)[nearest]) & (best >= MIN_SIMILARITY)
+    return np.column_stack([first[ours, :2], second[nearest[ours], :2], np.ones(ours.sum())])
+
+
+def load_aliked_mnn(name: str, settings: ModelSettings) -> Model:
+    kind, files, key = ALIKED_MNN_WEIGHTS.locate(name, settings)
+    build = partial(_build_detector, files[0], settings.own_device)
+
+    def extract(batch: list[Picture]) -> list[Keypoints]:
+        with keep_loaded((key, settings.own_device), build) as detector:
+            return [_keypoints(detector, picture) for picture in batch]
+
+    def match(first: Keypoints, second: Keypoints) -> float:
+        return float(len(_mutual_matches(first, second)))
+
+    def points(first: Picture, second: Picture) -> NDArray[Any]:
+        return _mutual_matches(*extract([first, second]))
+
+    return matcher(name, kind, key, extract, match, points, threaded=True)
 
 
 def loftr_input(picture: Picture) -> Grey:

@@ -2,6 +2,12 @@
 forecast: |-
   From nothing, {{ work }} takes roughly {{ minutes }} to {{ 2 * minutes }} minutes on {{ count(cores, "core") }}. That includes making {{ count(masks, "mask") }}. Large models take longer.
   Work that is already in the cache is not done again. If you stop it, the same command goes on from there.
+beside_the_record: >-
+  {% if not values %}Nothing could be compared with the record of the {{ record.study }}, which has other models or methods.
+  {% else %}Beside the record of the {{ record.study }}: {{ "miss" if misses else "match" }}.
+  {{ (values - misses) | thousands }} of {{ count(values, "value") }} match, which means that words and counts are equal, and other
+  numbers within {{ tolerance }}.{% endif %}
+  {%- if misses %} The record was made by `{{ record.command }}`, and other settings give other values.{% endif %}
 before_publishing: >-
   The book shows your photos, and a landmark in one can give away a place. If the species is poached, look through them before
   you share it. Sites and telling file names have numbers in it, which book/chapters/page-names.csv explains. Keep that private.

@@ -1,0 +1,43 @@
+"""`jaguar run`: execute one chapter alone, and write its tables."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from jaguar_utils.auditing import preflight
+from jaguar_utils.book import chapters, forecast, recording
+from jaguar_utils.present.recomputed import record_of
+from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.issues import Issue
+from jaguar_utils.runtime.results import Results
+
+COMPARISON = "recorded.csv"
+
+
+def run(
+    chapter: str, study: str, given: Mapping[str, str], out: Path, keep: bool = False
+) -> tuple[list[Path], Issue | None]:
+    """The files that were written, and how they compare with any record. With `keep`, they become the record."""
+    notebook = chapters.find(chapter)
+    name = notebook.stem
+    settings, values = chapters.resolve_parameters(notebook, study, given)
+    if keep and not (settings.public_set and values["study"] == settings.name):
+        raise UserError("Only the studies on public photos, `tigers` and `nyala`, can be recorded.")
+    results = chapters.results_in(out, notebook)
+    comparison = Results(out, "comparison")  # of whichever chapter ran last, since all write the one file
+    if record_of(settings, name):
+        comparison.check([COMPARISON])
+    preflight.require(settings, "photos", "checkpoints")  # the chapter itself checks whatever else it uses
+    forecast.announce_chapter(settings, notebook)
+    if comparison.present:
+        comparison.replace({})  # it would pass for this run's
+
+    executed = chapters.execute(notebook, values, results)
+    summary = recording.append_comparison(executed, name, settings, chapters.table_texts(executed))
+    texts = chapters.table_texts(executed)
+    written = chapters.save(executed, results, chapters.table_files(executed, name))
+    if summary:
+        comparison.replace({COMPARISON: texts[recording.TABLE].encode()})
+        written.append(out / COMPARISON)
+    if keep:
+        recording.keep(name, settings, given, texts)
+    return written, summary
