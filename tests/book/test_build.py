@@ -44,10 +44,12 @@ def test_the_whole_book_builds_without_a_warning_and_needs_no_network(tiny_book)
     for name in CHAPTERS:
         chapter = read(tiny_book.html / f"chapters/{name}.html")
         pictures = chapter.select(".cell_output img")
-        assert len(pictures) >= {"rare_animals": 2, "verdict": 1, "recorded": 0}.get(name, 3), name
+        assert len(pictures) >= 3, name
         assert all(picture["alt"].endswith(".") for picture in pictures)
-        banner = "Recorded" if name in ("other_species", "recorded") else "Study: <i>tiny</i> $^$"
-        assert banner in chapter.select_one(".bd-header-announcement").text
+        banner = chapter.select_one(".bd-header-announcement").text
+        assert banner.startswith("Recorded") and "Study: <i>tiny</i> $^$" in banner
+        assert pictures[0]["src"].endswith("-tigers.png"), name
+        assert chapter.select_one(".recorded code").text.startswith(f"jaguar run {name} --study tigers")
     for file in tiny_book.html.rglob("*.html"):
         tags = read(file).select("script[src], link[rel=stylesheet], img")
         assert not [tag for tag in tags if "//" in (tag.get("src") or tag["href"])], f"{file} needs the network"

@@ -88,7 +88,8 @@ def test_every_chapter_opens_with_a_number_and_offers_its_figures_and_tables(tin
         for picture in article.select(".cell_output img"):
             assert picture["src"] == picture.parent["href"]
             assert Path(picture["src"]).name.startswith(f"{name}-")
-        for table, link in zip(article.select(".results"), article.select("a.save"), strict=True):
+        for table in article.select(".results"):
+            link = table.parent.select_one("a.save")
             saved = pd.read_csv(io.BytesIO(base64.b64decode(link["href"].partition(",")[2])))
             assert (len(saved), link["download"].split(".")[0]) == (len(table.select("tbody tr")), name)
 
@@ -97,9 +98,10 @@ def test_every_chapter_opens_with_a_number_and_offers_its_figures_and_tables(tin
 def test_the_front_page_and_the_figure_map_lead_to_the_figures_themselves(tiny_book):
     front, figures = (read(tiny_book.html / f"{page}.html").select_one("article") for page in ("intro", "figures"))
     results = front.select(".findings li")
-    assert [bool(re.search(r"\[.*\d.*\]", result.text)) for result in results] == [True] * 3
+    assert results[0].select(".recorded code")[0].text == "jaguar run frozen_sweep --study tigers -p models resnet18"
+    assert all(re.search(r"\d", result.text) and result.select(".recorded") for result in results)
     links = [link for result in results for link in result("a")] + figures.select("a[href*='.html#fig-']")
-    assert len(links) == 6 + 10
+    assert len(links) > 10 + 2 * 5
     for link in links + figures.select("a[href*='.html#table-']"):
         page, anchor = link["href"].split("#")
         target = read(tiny_book.html / page).find(id=anchor)
@@ -109,8 +111,6 @@ def test_the_front_page_and_the_figure_map_lead_to_the_figures_themselves(tiny_b
             assert target.select_one("table" if anchor.startswith("table") else "pre"), link
         else:
             assert target.find_next_sibling().img["src"].endswith(f"-{anchor}.png"), link
-    banner = read(tiny_book.html / "chapters/other_species.html").select_one(".bd-header-announcement").text
-    assert ("not on the paper's jaguars" in banner, "tiny" in banner) == (True, False)
 
 
 @in_the_tiny_book
@@ -138,9 +138,9 @@ def test_a_search_finds_a_definition_first_and_no_page_is_wider_than_a_phone(tin
         errors = []
         page.on("pageerror", lambda error: errors.append(error.message))
         page.goto(f"{(tiny_book.html / 'search.html').as_uri()}?q=Fig. 3")
-        page.locator("ul.search li a[href$='statistics.html#fig-3']").click()
-        page.wait_for_function("document.querySelector('#fig-3 + a img')?.getBoundingClientRect().top < 200")
-        assert page.locator("#fig-3 + a img").bounding_box()["y"] > 0
+        page.locator("ul.search li a[href$='statistics.html#fig-3-tigers']").click()
+        page.wait_for_function("document.querySelector('#fig-3-tigers + a img')?.getBoundingClientRect().top < 200")
+        assert page.locator("#fig-3-tigers + a img").bounding_box()["y"] > 0
         assert set(errors) <= {"Failed to fetch"}  # Sphinx's excerpts for a search need a server
         browser.close()
 

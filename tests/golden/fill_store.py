@@ -33,12 +33,15 @@ def prepare(folder):
     inputs.save_loftr(folder)
 
 
+MATCHERS = ("aliked", "aliked-mnn", "loftr")
+
+
 def fill(folder):
     few, backbone = folder / "photos/few.csv", str(folder / "backbone")
     checkpoints = {
         name: folder / name for name in ("detr-resnet-50", "sam-vit-base", "sam3", "flux-fill", "dinov2-small")
     }
-    study = inputs.study(few, checkpoints=checkpoints | {"aliked": folder, "loftr": folder}, inpaint_steps=1)
+    study = inputs.study(few, checkpoints=checkpoints | dict.fromkeys(MATCHERS, folder), inpaint_steps=1)
 
     audit(study.replace(infer_sides=True), [backbone, "sift"], controls=True, device="cpu", out=folder / "report")
     for segmenter in ("sam-vit-base", "sam3"):
@@ -48,7 +51,7 @@ def fill(folder):
     photos = lab.open_photos(study)
     for inpainter in ("patches", "flux-fill"):
         lab.inpaint(photos.frame(0), lab.load_inpainter(study.replace(inpainter=inpainter)), 5)
-    names = ["aliked", "loftr", "vlad", "colour-histogram", "texture-histogram", "gradient-histogram", "thumbnail"]
+    names = [*MATCHERS, "vlad", "colour-histogram", "texture-histogram", "gradient-histogram", "thumbnail"]
     models = lab.load_models(study.replace(models=[*names, "resnet18-untrained"]))
 
     training = {"backbone": backbone, "epochs": 1, "batch": 8, "copies": 1}

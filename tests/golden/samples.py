@@ -458,6 +458,14 @@ def aliked(folder):
     yield "scores", scores, 0.02  # about two matches
 
 
+@sample("aliked-mnn", CHOICES)
+def aliked_mnn(folder):
+    matcher = model("aliked-mnn", checkpoints={"aliked-mnn": inputs.save_aliked(folder)})
+    keypoints, scores = matched(matcher, related_pictures(64, 96)[:-1])
+    yield "numbers of keypoints", [len(points) for points in keypoints]
+    yield "scores", scores, 0.02  # about two matches
+
+
 @sample("loftr", CHOICES)
 def loftr(folder):
     matcher = model("loftr", checkpoints={"loftr": inputs.save_loftr(folder)})

@@ -199,6 +199,9 @@ SMALL = {
     ),
     "dinov3-small": from_timm("vit_small_patch16_dinov3.lvd1689m", 256, class_token=True),
     "mefem-small": ("boretsyury/MeFEm", lambda folder: mefem(folder, "vit_small_patch16_224", "MeFEm-S.pth.tar")),
+    "efficientnet-b0": from_timm("efficientnet_b0.ra_in1k", 224),
+    "convnext-tiny": from_timm("convnext_tiny.fb_in22k_ft_in1k", 224),
+    "swin-tiny": from_timm("swin_tiny_patch4_window7_224.ms_in1k", 224),
     "resnet18": from_timm("resnet18.a1_in1k", 224),
     "resnet50": from_timm("resnet50.a1_in1k", 224),
 }
@@ -219,6 +222,10 @@ LARGE = {
         lambda folder: transformers_repository(
             folder, "ijepa", 1280, 32, 16, IMAGENET, class_token=False, patch_size=14, intermediate_size=5120
         ),
+    ),
+    "dinov2-base": (
+        "facebook/dinov2-base",
+        lambda folder: transformers_repository(folder, "dinov2", 768, 12, 12, IMAGENET, image_size=518, patch_size=14),
     ),
     "convnext-base": from_timm("convnext_base.fb_in22k_ft_in1k", 224),
     "convnextv2-base": from_timm("convnextv2_base.fcmae_ft_in22k_in1k", 224),

@@ -16,7 +16,7 @@ from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.study.loading import study_from_data
 
 kornia = pytest.importorskip("kornia")
-FILES = {"aliked": "aliked-n16.pth", "loftr": "loftr_outdoor.ckpt"}
+FILES = {"aliked": "aliked-n16.pth", "aliked-mnn": "aliked-n16.pth", "loftr": "loftr_outdoor.ckpt"}
 
 
 def grain(seed):
@@ -82,6 +82,21 @@ def test_a_moved_pattern_matches_and_another_or_a_blank_does_not(name, folder):
     assert own > moved > other >= nothing == 0
     assert scores(model, blank, blank) == 0
     assert (model.kind, model.unit) == ("supplied", "matches")
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_matched_points_add_up_to_the_score_and_follow_a_shift(name, folder):
+    model, pair = load(name, folder), sorted([grain(0), grain(0)[:, 32:].copy()], key=store.digest)
+    points = model.matched_points(*pair)
+    assert points[:, 4].sum() == scores(model, *pair)
+    shift = np.median(points[:, :2] - points[:, 2:4], axis=0)
+    assert shift == pytest.approx([pair[0].shape[1] - pair[1].shape[1], 0], abs=1)
+
+
+def test_mutual_nearest_neighbours_are_those_of_kornia(folder):
+    model, pair = load("aliked-mnn", folder), [grain(0), grain(0) // 2 + grain(1) // 6]
+    distances, _ = kornia.feature.match_mnn(*(torch.tensor(points[:, 4:]) for points in model.extract(pair)))
+    assert scores(model, *pair) == (1 - distances**2 / 2 >= 0.75).sum() > 0
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

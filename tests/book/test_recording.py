@@ -1,0 +1,114 @@
+"""A chapter's record: keeping it, showing it, and recomputing it."""
+
+import json
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+from jaguar_utils import lab
+from jaguar_utils.book import publishing
+from jaguar_utils.present import records
+
+pytestmark = pytest.mark.usefixtures("no_kernel")
+
+PARAMETERS = 'models = "thumbnail, sift"\nshift = 0.0\nword = "coat"\nanimals = 600'
+CHAPTER = """
+import pandas as pd
+from jaguar_utils import lab
+
+for record in lab.records("mine"):
+    lab.Page(record).table(record.tables["scores"], "scores", "Recorded.")
+    lab.Page(record.only("sift")).conclude("<Found>.", headline="Does it?")
+
+names = lab.load_study(study, models=models).models
+page = lab.Page(lab.recorded_results(), label="Made up")
+rows = [(name, "paper", 0.1 * len(name) + shift, 25.5 + shift, word, animals) for name in names]
+page.table(pd.DataFrame(rows, columns=["model", "protocol", "map", "large", "word", "n"]), "scores", "Scores.")
+page.attach(pd.DataFrame({"axis": ["raw"], "rho": [len(names) / 10]}), "overall", "Over the models.")
+page.table(pd.DataFrame({"photo": ["a.jpg"], "identity": ["cat"]}), "worst", "The data set's own labels.")
+"""
+
+
+@pytest.fixture
+def run(write_chapter, jaguar, tmp_path, monkeypatch):
+    """Records a made-up chapter under `tigers`. Runs it again, and gives `recorded.csv` and what was printed."""
+    shipped = lab.recorded_results()
+    monkeypatch.setattr(lab, "recorded_results", lambda: shipped)
+    monkeypatch.setattr(records, "RESULTS", tmp_path / "results")
+    for step in ("auditing.preflight.require", "book.forecast.announce_chapter"):  # the tigers are not downloaded
+        monkeypatch.setattr(f"jaguar_utils.{step}", lambda *_: None)
+    write_chapter(PARAMETERS, CHAPTER)
+
+    def again(*words, study="tigers"):
+        status, printed = jaguar("run", "mine", "--study", study, *words)
+        assert status == 0, printed
+        file = Path("runs/recorded.csv")
+        return pd.read_csv(file) if file.exists() else None, printed
+
+    assert again("--record")[0] is None
+    return again
+
+
+def misses(table):
+    return sorted(set(table.query("status == 'miss'")["quantity"]))
+
+
+def test_a_record_keeps_the_tables_that_name_no_photo_and_says_how_it_was_made(run):
+    folder = records.RESULTS / "tigers"
+    assert sorted(file.name for file in folder.iterdir()) == ["about.json", "mine.overall.csv", "mine.scores.csv"]
+    about = json.loads((folder / "about.json").read_bytes())
+    assert about["chapters"]["mine"]["command"] == "jaguar run mine --study tigers"
+    assert "ATRW" in about["credit"]
+
+
+def test_the_same_run_matches_and_a_changed_record_misses(run):
+    table, printed = run()
+    assert list(table) == ["quantity", "model", "recorded", "recomputed", "status"]
+    assert (table["status"].tolist(), "tigers: match" in printed) == (["match"] * 9, True)
+    assert sorted(file.name for file in Path("runs").glob("*.csv")) == [
+        *("mine.overall.csv", "mine.recorded.csv", "mine.scores.csv", "mine.worst.csv", "recorded.csv")
+    ]
+
+    file = records.RESULTS / "tigers/mine.scores.csv"
+    file.write_text(file.read_text().replace("sift,paper,0.4,", "sift,paper,0.42,"))
+    table, printed = run()
+    assert table.query("status == 'miss'").iloc[:, :4].to_numpy().tolist() == [["map (scores)", "sift", "0.42", "0.4"]]
+    assert "tigers: miss" in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("shift", 0.01, []),
+        ("shift", -0.011, ["map (scores)"]),
+        ("shift", 0.3, ["large (scores)", "map (scores)"]),
+        ("word", "scene", ["word (scores)"]),
+        ("word", "", ["word (scores)"]),
+        ("animals", 601, ["n (scores)"]),
+    ],
+)
+def test_numbers_have_a_tolerance_and_words_and_counts_have_none(run, name, value, expected):
+    assert misses(run("-p", name, value)[0]) == expected
+
+
+def test_other_models_are_compared_one_by_one_and_never_as_a_group(run):
+    table, _ = run("-p", "models", "sift, vlad, resnet18")
+    assert (set(table["model"]), len(table), misses(table)) == ({"sift"}, 4, [])
+    table, printed = run("-p", "models", "vlad")
+    assert (len(table), "Nothing could be compared" in printed) == (0, True)
+
+
+def test_other_photos_under_the_same_name_have_no_record_and_cannot_make_one(run, jaguar, manifest):
+    assert run()[0] is not None
+    (study := manifest.with_name("tigers.yml")).write_text("name: tigers\ndata: manifest.csv")
+    assert run(study=study)[0] is None
+    assert jaguar("run", "mine", "--study", study, "--record")[0] == 2
+
+
+def test_the_front_page_gives_a_recorded_answer_with_the_command_for_its_model(run):
+    run()
+    html = publishing.headlines({"mine": nbformat.read("runs/mine.ipynb", 4)})
+    for part in ("Does it?", "&lt;Found&gt;.", "<code>jaguar run mine --study tigers -p models sift</code>"):
+        assert part in html
