@@ -7,6 +7,8 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check $(INSTALL)
 HAS_GPU := $(wildcard /proc/driver/nvidia/version)$(shell command -v nvidia-smi || command -v rocm_agent_enumerator)
 TORCH ?= $(if $(HAS_GPU),auto,cpu)
 FIGURES ?= runs/gpu.json
+STUDIES ?= tigers nyala
+CHAPTERS ?= $(basename $(notdir $(wildcard notebooks/*.ipynb)))
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: book test test-slow test-large test-gpu coverage golden bench results lab install clean
@@ -44,8 +46,9 @@ golden: install  ## record what each stored step gives, after raising its versio
 bench: install .venv/peers  ## speed and scale, on simulated photos unless PHOTOS names a manifest
 	PYTHONPATH=.venv/peers $(BIN)/python -m benchmarks.speed $(if $(PHOTOS),--photos "$(PHOTOS)") $(PARTS)
 
-results: install  ## remake results/ from the real photos in the folder SETS, or ONLY some experiments
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.record "$(SETS)" $(ONLY)
+results: install  ## run each of CHAPTERS under each of STUDIES, and keep its tables in results/
+	for study in $(STUDIES); do for chapter in $(CHAPTERS); do \
+	  $(BIN)/jaguar run $$chapter --study $$study --out runs/$$study --record || exit; done; done
 
 # Without its dependencies: the part that is timed needs none that we lack.
 .venv/peers: | .venv/installed

@@ -55,6 +55,5 @@ parts:
       - file: guide/reference/api
   - caption: Results
     chapters:
-      - file: guide/results/animals
       - file: guide/results/accuracy
       - file: guide/results/speed

@@ -22,7 +22,6 @@ LEFT_OUT = {
     "guide/how-to/paper",
     "guide/how-to/real-animals",
     "guide/results/accuracy",
-    "guide/results/animals",
     "guide/results/speed",
 }
 LINK = re.compile(r"\[(?P<text>[^\]]*)\]\((?P<target>[^)#]*)[^)]*\)")
