@@ -73,6 +73,13 @@ def find(chapter: str) -> Path:
     return known[candidates[0]]
 
 
+def without_records(notebook: Path) -> NotebookNode:
+    """The chapter without the cells that show its records."""
+    chapter = nbformat.read(notebook, 4)
+    chapter.cells = [cell for cell in chapter.cells if "recorded" not in cell.metadata.get("tags", ())]
+    return chapter
+
+
 def declared_parameters(notebook: Path) -> dict[str, Any]:
     """The names and defaults in the cell tagged `parameters`."""
     cells = nbformat.read(notebook, 4).cells

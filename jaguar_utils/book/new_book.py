@@ -8,6 +8,7 @@ from pathlib import Path
 import nbformat
 import yaml
 
+from jaguar_utils.book.chapters import without_records
 from jaguar_utils.runtime.files import PACKAGE, SHIPPED, write_together
 from jaguar_utils.study.settings import Study, is_download
 
@@ -37,8 +38,7 @@ def _link_or_text(link: re.Match[str]) -> str:
 
 def _notebook_text(name: str) -> str:
     """The chapter without its records, which are of other species."""
-    notebook = nbformat.read(SHIPPED / name, 4)
-    notebook.cells = [cell for cell in notebook.cells if "recorded" not in cell.metadata.get("tags", ())]
+    notebook = without_records(SHIPPED / name)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = LINK.sub(_link_or_text, cell.source)

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nbformat
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book import chapters, forecast, recording
@@ -31,7 +34,12 @@ def run(
     if comparison.present:
         comparison.replace({})  # it would pass for this run's
 
-    executed = chapters.execute(notebook, values, results)
+    with TemporaryDirectory() as scratch:
+        if keep:  # the record that is to be replaced may no longer fit the cells that draw it
+            chapter_alone = chapters.without_records(notebook)
+            notebook = Path(scratch, notebook.name)
+            nbformat.write(chapter_alone, notebook)
+        executed = chapters.execute(notebook, values, results)
     summary = recording.append_comparison(executed, name, settings, chapters.table_texts(executed))
     texts = chapters.table_texts(executed)
     written = chapters.save(executed, results, chapters.table_files(executed, name))

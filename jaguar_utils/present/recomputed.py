@@ -8,11 +8,12 @@ from jaguar_utils.present.records import AUDIT_CHAPTER, Record, records
 from jaguar_utils.study.settings import Study
 
 COLUMNS = ["quantity", "model", "recorded", "recomputed", "status"]
-# Set before anything was recorded. Masks differ by a few pixels between processors, and trained weights by more.
+# Masks differ by a few pixels between processors, and trained weights by more.
 TOLERANCE = 0.01
 TRAINED_TOLERANCE = 0.05
 TRAINING_CHAPTERS = ("mitigation", "rare_animals")
-NOT_COMPARED = ["kind", "notes", "format_version"]
+# One animal's value, or a whole number that is an estimate, can move with a few pixels. Their means are compared.
+NOT_COMPARED = ["identities", "animals_needed", "kind", "notes", "format_version"]
 
 
 def record_of(study: Study, chapter: str) -> Record | None:
@@ -57,23 +58,29 @@ def compare(record: Record, tables: Mapping[str, pd.DataFrame], study: Study) ->
     A value that the record's `diagnostics.csv` also holds is compared there too.
     """
     run = record.about["chapters"][record.chapter]
-    same_models = run["models"] == list(study.models) and run["methods"] == study.methods
-    audit = record_of(study, AUDIT_CHAPTER)
+    if record.chapter in TRAINING_CHAPTERS:
+        asked = list(study.methods)
+        same_models = run["methods"] == study.methods
+    else:
+        asked = list(study.models)
+        same_models = run["models"] == asked
+    audit = record_of(study, AUDIT_CHAPTER) if record.chapter != AUDIT_CHAPTER else None
     parts = []
     for name, whole in record.tables.items():
+        if name in NOT_COMPARED or not (same_models or "model" in whole):
+            continue
         recorded = whole.drop(columns=NOT_COMPARED, errors="ignore")
         keys = _row_names(recorded)
         recomputed = tables.get(name, recorded.head(0)).reindex(columns=recorded.columns)
         if not same_models:
-            if "model" not in keys:
-                continue
-            recorded = recorded[recorded["model"].isin(recomputed["model"])]
-            recomputed = recomputed[recomputed["model"].isin(recorded["model"])]
+            recorded = recorded[recorded["model"].isin(recomputed["model"] if name in tables else asked)]
         parts.append(_side_by_side(name, recorded, recomputed, keys))
-        if audit and record.chapter != AUDIT_CHAPTER and keys == ["model", "protocol"]:
+        if audit and keys == ["model", "protocol"]:
             audited = audit.tables["diagnostics"].filter(list(recorded)).merge(recomputed[keys])
             parts.append(_side_by_side("diagnostics", audited, recomputed[list(audited)].merge(audited[keys]), keys))
     table = pd.concat([pd.DataFrame(columns=COLUMNS), *parts], ignore_index=True)[COLUMNS].drop_duplicates(COLUMNS[:2])
+    if not same_models:  # a model that is named by itself also gets controls, which it may lack in the record
+        table = table.dropna(subset="recorded")
     tolerance = tolerance_of(record.chapter)
     matches = (_is_match(row.recorded, row.recomputed, tolerance) for row in table.itertuples())
     return table.assign(status=["match" if match else "miss" for match in matches])

@@ -132,6 +132,8 @@ def recorded_results() -> Records:
     identities = []
     for folder in _folders():
         about = {"experiment": folder.name} | read_about(folder)
+        if about["format_version"] > 1 and AUDIT_CHAPTER not in about["chapters"]:
+            continue
         labels = {name: about[name] for name in ("experiment", "animals", "seed")}
         experiments.append(about)
         for tables, name in ((verdicts, VERDICTS[about["format_version"]]), (identities, "identities.csv")):

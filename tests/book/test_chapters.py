@@ -75,7 +75,7 @@ RENAMED = {
         "fill == 'black'",
         {"top_whole": "cmc_1_full", "top_animal": "cmc_1", "chance": "chance_cmc_1"},
     ),
-    "validity.predictors": ("", {"scene_share": "across encounters, unlike its BG/FG"}),
+    "validity.predictors": ("bg_fg.notna()", {"scene_share": "without bursts", "n_sharing_sites": "also without"}),
 }
 ACROSS_ENCOUNTERS = ("frozen_sweep.without_bursts", "newcomers.costs", "newcomers.thresholds", "verdict.verdicts")
 # The first three are the audit's own tables, which a test below compares whole.

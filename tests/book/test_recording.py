@@ -100,6 +100,21 @@ def test_other_models_are_compared_one_by_one_and_never_as_a_group(run):
     assert (len(table), "Nothing could be compared" in printed) == (0, True)
 
 
+def test_a_table_that_is_no_longer_written_is_a_miss_also_for_one_model(run, write_chapter):
+    write_chapter(PARAMETERS, "pass")
+    assert run("-p", "models", "sift")[0]["status"].tolist() == ["miss"] * 4
+
+
+def test_a_record_that_no_longer_fits_its_chapter_can_be_made_again(run, write_chapter):
+    file = write_chapter(PARAMETERS, 'raise KeyError("a new column")', CHAPTER.replace('"overall"', '"renamed"'))
+    notebook = nbformat.read(file, 4)
+    notebook.cells[2].metadata.tags = ["recorded"]
+    nbformat.write(notebook, file)
+    run("--record")
+    assert list(lab.records("mine")[0].tables) == ["scores", "renamed"]
+    assert not (records.RESULTS / "tigers/mine.overall.csv").exists()
+
+
 def test_other_photos_under_the_same_name_have_no_record_and_cannot_make_one(run, jaguar, manifest):
     assert run()[0] is not None
     (study := manifest.with_name("tigers.yml")).write_text("name: tigers\ndata: manifest.csv")

@@ -170,8 +170,8 @@ def _mutual_matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
         return np.zeros((0, 5))
     similarity = first[:, 4:] @ second[:, 4:].T
     nearest = similarity.argmax(axis=1)
-    best = similarity.max(axis=1)
-    ours = (best >= similarity.max(axis=0)[nearest]) & (best >= MIN_SIMILARITY)
+    mutual = similarity.argmax(axis=0)[nearest] == np.arange(len(first))
+    ours = mutual & (similarity.max(axis=1) >= MIN_SIMILARITY)
     return np.column_stack([first[ours, :2], second[nearest[ours], :2], np.ones(ours.sum())])
 
 
