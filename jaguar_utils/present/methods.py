@@ -23,6 +23,7 @@ CITED = {
     "miewid": "@otarashvili2023",
     "sift": "@lowe2004; @crall2013",
     "vlad": "@lowe2004; @vlfeat",
+    "aliked-mnn": "@zhao2023",
     "aliked": "@zhao2023; @lindenberger2023",
     "loftr": "@sun2021",
     "sam2": "@ravi2024",
