@@ -20,10 +20,8 @@ models:
   - resnet18-untrained
   - sift
   - colour-histogram
-  - texture-histogram
-  - gradient-histogram
   - thumbnail
-control_models: [resnet18, colour-histogram, texture-histogram, gradient-histogram, thumbnail]  # sift would add minutes
+control_models: [resnet18, colour-histogram]  # sift would add minutes
 inpainter: patches
 sift_keypoints: 300
 training:
@@ -33,5 +31,6 @@ training:
 methods:  # with their seeds: three for the paper's, and one for the others
   {arcface: 3, antisymmetry: 3, lorentz: 3, triplet: 1, subcenter-arcface: 1, supcon: 1, groupdro: 1,
    random-flips: 1, full-photos: 1, background-swap: 1}
+antisymmetry_weights: [0, 1, 10]
 seed: 0
 parallel_chapters: true
