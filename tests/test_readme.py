@@ -1,10 +1,8 @@
 """The README's figures are those of the records and of the guide's benchmarks, and its map is that of the package."""
 
-import json
 import re
 
 import pandas as pd
-import pytest
 
 from helpers import ROOT
 
@@ -26,25 +24,22 @@ def row_named(name, header, page):
     return row
 
 
-def bg_fg_without_bursts(experiment, model):
-    identities = pd.read_csv(ROOT / "results" / experiment / "identities.csv")
-    rows = identities[(identities["model"] == model) & (identities["protocol"] == "cross_encounter")]
-    return rows["ap_inpainted"].mean() / rows["ap_foreground"].mean()
+def recorded(table):
+    return pd.read_csv(ROOT / f"results/tigers/{table}.csv")
 
 
-@pytest.mark.parametrize(
-    ("experiment", "model", "words"),
-    [
-        ("tigers-controls", "resnet18", "BG/FG is {:.2f} for ResNet-18"),
-        ("tigers-controls", "dinov2-small", "{:.2f} for DINOv2-small"),
-        ("tigers-frozen", "sift", "{:.2f} for SIFT"),
-        ("tigers-arcface-0", "arcface", "with ArcFace lowers it to {:.2f}."),
-    ],
-)
-def test_bg_fg_on_the_tigers_is_the_recorded_one(experiment, model, words):
-    about = json.loads((ROOT / "results" / experiment / "about.json").read_bytes())
-    assert f"On {about['photos']} photos of Amur tigers" in PROSE
-    assert words.format(bg_fg_without_bursts(experiment, model)) in PROSE
+def test_bg_fg_on_the_tigers_is_the_recorded_one():
+    assert f"On {recorded('data.flanks')['photos'].sum()} photos of Amur tigers" in PROSE
+    rows = recorded("frozen_sweep.without_bursts").set_index("model")
+    networks = rows.query("kind == 'pretrained'")["bg_fg"]
+    assert len(networks) == 8
+    assert f"BG/FG runs from {networks.min():.2f} to {networks.max():.2f} for eight pretrained" in PROSE
+    assert f"{rows.at['sift', 'bg_fg']:.2f} for SIFT" in PROSE
+
+
+def test_the_gain_over_sift_is_the_recorded_one():
+    row = recorded("mitigation.against_sift").iloc[0]
+    assert f"{row.outcome} SIFT there: its gain in mAP is {row.gain:.3f}, from {row.gain_low:.3f} to" in PROSE
 
 
 def test_the_verdicts_on_mixtures_are_those_of_the_guide():
