@@ -10,9 +10,9 @@ from jaguar_utils.study.settings import Study
 
 # Seconds of one core for each photo, from the runs on the tigers that the guide's page on speed gives.
 MASK = 1.5  # for each photo that is read. The others are for each photo that is scored
-MODEL_IN_A_CHAPTER = 0.25
-MODEL_IN_THE_BOOK = 0.7
-TRAINING = 1.2
+MODEL_IN_A_CHAPTER = 0.35
+MODEL_IN_THE_BOOK = 1.5
+TRAINING = 3.5
 
 
 def _announce(work: str, study: Study, reads_training_side: bool, seconds_a_photo: float) -> None:
