@@ -128,10 +128,10 @@ def recorded_results() -> Records:
         True
     """
     experiments = []
-    verdicts = []
-    identities = []
+    verdicts: list[pd.DataFrame] = []
+    identities: list[pd.DataFrame] = []
     for folder in _folders():
-        about = {"experiment": folder.name} | read_about(folder)
+        about = read_about(folder) | {"experiment": folder.name}
         if about["format_version"] > 1 and AUDIT_CHAPTER not in about["chapters"]:
             continue
         labels = {name: about[name] for name in ("experiment", "animals", "seed")}

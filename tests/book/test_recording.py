@@ -66,7 +66,7 @@ def test_a_record_keeps_the_tables_that_name_no_photo_and_says_how_it_was_made(r
 def test_the_same_run_matches_and_a_changed_record_misses(run):
     table, printed = run()
     assert list(table) == ["quantity", "model", "recorded", "recomputed", "status"]
-    assert (table["status"].tolist(), "tigers: match" in printed) == (["match"] * 9, True)
+    assert (table["status"].tolist(), "tigers: match" in printed) == (["match"] * 11, True)
     assert sorted(file.name for file in Path("runs").glob("*.csv")) == [
         *("mine.overall.csv", "mine.recorded.csv", "mine.scores.csv", "mine.worst.csv", "recorded.csv")
     ]
@@ -95,14 +95,14 @@ def test_numbers_have_a_tolerance_and_words_and_counts_have_none(run, name, valu
 
 def test_other_models_are_compared_one_by_one_and_never_as_a_group(run):
     table, _ = run("-p", "models", "sift, vlad, resnet18")
-    assert (set(table["model"]), len(table), misses(table)) == ({"sift"}, 4, [])
+    assert (set(table["model"]), len(table), misses(table)) == ({"sift"}, 5, [])
     table, printed = run("-p", "models", "vlad")
     assert (len(table), "Nothing could be compared" in printed) == (0, True)
 
 
 def test_a_table_that_is_no_longer_written_is_a_miss_also_for_one_model(run, write_chapter):
     write_chapter(PARAMETERS, "pass")
-    assert run("-p", "models", "sift")[0]["status"].tolist() == ["miss"] * 4
+    assert run("-p", "models", "sift")[0]["status"].tolist() == ["miss"] * 5
 
 
 def test_a_record_that_no_longer_fits_its_chapter_can_be_made_again(run, write_chapter):
