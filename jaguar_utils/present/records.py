@@ -131,7 +131,8 @@ def recorded_results() -> Records:
     verdicts: list[pd.DataFrame] = []
     identities: list[pd.DataFrame] = []
     for folder in _folders():
-        about = read_about(folder) | {"experiment": folder.name}
+        about = read_about(folder)
+        about["experiment"] = folder.name
         if about["format_version"] > 1 and AUDIT_CHAPTER not in about["chapters"]:
             continue
         labels = {name: about[name] for name in ("experiment", "animals", "seed")}
