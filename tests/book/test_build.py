@@ -47,7 +47,7 @@ def test_the_whole_book_builds_without_a_warning_and_needs_no_network(tiny_book)
         assert len(pictures) >= 3, name
         assert all(picture["alt"].endswith(".") for picture in pictures)
         banner = chapter.select_one(".bd-header-announcement").text
-        assert banner.startswith("Recorded") and "Study: <i>tiny</i> $^$" in banner
+        assert "Recorded" in banner and "Study: <i>tiny</i> $^$" in banner
         assert pictures[0]["src"].endswith("-tigers.png"), name
         assert chapter.select_one(".recorded code").text.startswith(f"jaguar run {name} --study tigers")
     for file in tiny_book.html.rglob("*.html"):

@@ -107,8 +107,10 @@ def test_the_front_page_and_the_figure_map_lead_to_the_figures_themselves(tiny_b
         target = read(tiny_book.html / page).find(id=anchor)
         if anchor == "fig-4":  # the interactive one has a section of its own
             assert target.find_next(class_=["explorer", "image-reference"])["class"][0] == "explorer"
-        elif anchor.startswith("table") or anchor.endswith("-code"):
-            assert target.select_one("table" if anchor.startswith("table") else "pre"), link
+        elif anchor.startswith("table"):
+            assert target.table, link
+        elif anchor.endswith("-code"):  # a cell's second anchor is an empty tag just inside it
+            assert "cell" in (target if target.name == "div" else target.parent)["class"], link
         else:
             assert target.find_next_sibling().img["src"].endswith(f"-{anchor}.png"), link
 
