@@ -39,7 +39,7 @@ def test_the_tutorial_ends_in_a_verdict_and_a_book_about_no_jaguar(manifest, tmp
     assert pd.read_csv(tmp_path / "audit/diagnostics.csv")["protocol"].tolist() == ["paper", "cross_encounter"]
 
     built = tmp_path / "lynx-book/_build/html"
-    assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 3
+    assert len([*built.glob("chapters/*.html")]) == len([*ROOT.glob("notebooks/*.ipynb")]) - 1
     assert all(
         "ends here" in (built / f"chapters/{name}.html").read_text("utf-8") for name in ("mitigation", "rare_animals")
     )
