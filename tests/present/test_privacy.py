@@ -119,7 +119,7 @@ lab.explore_layout(np.eye(len(photos), 2), lab.Pictures(photos, lab.draw_outline
     monkeypatch.chdir(book)
     banner = execute_all(study, book / "book/chapters")
     pages = [file.read_text("utf-8") for kind in ("ipynb", "html") for file in book.glob(f"book/chapters/*.{kind}")]
-    assert (telling([banner, *pages, *drawn]), len(pages), "IMG_8.png" in "".join(pages)) == ([], 4, True)
+    assert (telling([banner, *pages, *drawn]), len(pages), "IMG_8.png" in "".join(pages)) == ([], 5, True)
 
 
 def shown(tmp_path, paths, **columns):
