@@ -69,7 +69,7 @@ def _refresh(notebook: Path, study_path: Path, inputs: str, folder: Path, thread
     announce(f"Executing the chapter {notebook.stem}")
     started = time.perf_counter()
     executed = chapters.execute(notebook, values, results, threads)
-    recording.append_comparison(executed, notebook.stem, settings, chapters.table_texts(executed))
+    recording.append_comparison(executed, notebook.stem, settings)
     figures = publishing.publish(executed, notebook.stem)
     if study_path.parent != STUDIES or values.items() <= chapters.declared_parameters(notebook).items():
         # papermill's cell would give a path, or only repeat the one above it.

@@ -136,6 +136,11 @@ def page_records(executed: NotebookNode, key: str) -> Iterator[tuple[NotebookNod
                 yield output, record
 
 
+def output_cell(title: str, output: NotebookNode) -> NotebookNode:
+    """A cell that shows only this output. It has a hidden comment, since MyST-NB drops a cell with no source."""
+    return nbformat.v4.new_code_cell(f"# {title}", metadata={"tags": ["remove-input"]}, outputs=[output])
+
+
 def _cut_at_stop(executed: NotebookNode) -> None:
     """Remove what follows a `page.stop`. papermill takes that for a success, but leaves its traceback."""
     for index, cell in enumerate(executed.cells):

@@ -12,10 +12,10 @@ from typing import Any
 import nbformat
 from docutils import nodes
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+from nbformat.v4 import new_markdown_cell, new_output
 from sphinx import addnodes
 
-from jaguar_utils.book.chapters import FIGURES, page_records
+from jaguar_utils.book.chapters import FIGURES, output_cell, page_records
 from jaguar_utils.present.privacy import hide
 from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.files import file_digest
@@ -52,9 +52,7 @@ def _open_with_findings(executed: NotebookNode) -> None:
         if items and cell.cell_type == "markdown" and cell.source.startswith("# "):
             title, _, rest = cell.source.partition("\n")
             html = f'<div class="findings"><p class="rubric">What this chapter found</p><ul>{items}</ul></div>'
-            output = new_output("display_data", {"text/html": html})
-            # MyST-NB drops a cell that has no source.
-            box = new_code_cell("# The findings", metadata={"tags": ["remove-input"]}, outputs=[output])
+            box = output_cell("The findings", new_output("display_data", {"text/html": html}))
             executed.cells[index : index + 1] = [new_markdown_cell(title), box, new_markdown_cell(rest)]
             return
 

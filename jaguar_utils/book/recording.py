@@ -6,9 +6,10 @@ import subprocess
 from collections.abc import Mapping
 
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+from nbformat.v4 import new_markdown_cell, new_output
 
 from jaguar_utils.book import status
+from jaguar_utils.book.chapters import output_cell, table_texts
 from jaguar_utils.present import recomputed, records, tables
 from jaguar_utils.present.templating import METADATA, coded
 from jaguar_utils.runtime.csv_text import to_csv
@@ -22,11 +23,12 @@ NAMES_A_PHOTO = {"name", "photo", "query"}  # such a table lists the data set's 
 LIBRARIES = ("Python", "torch", "timm", "transformers", "numpy", "opencv-python-headless")
 
 
-def append_comparison(executed: NotebookNode, chapter: str, study: Study, texts: Mapping[str, str]) -> Issue | None:
+def append_comparison(executed: NotebookNode, chapter: str, study: Study) -> Issue | None:
     """If the study has a record of this chapter, end the notebook with recorded beside recomputed, and sum that up."""
-    if not (record := recomputed.record_of(study, chapter)):
+    if not (record := records.record_of(study, chapter)):
         return None
-    table = recomputed.compare(record, {name: records.parse_table(text) for name, text in texts.items()}, study)
+    computed = {name: records.parse_table(text) for name, text in table_texts(executed).items()}
+    table = recomputed.compare(record, computed, study)
     summary = note(
         "beside_the_record",
         record=record,
@@ -40,9 +42,7 @@ def append_comparison(executed: NotebookNode, chapter: str, study: Study, texts:
     html += '<p class="legend">The first rows of recorded.csv, beginning with any misses.</p>'
     metadata = {METADATA: {"table": TABLE, "csv": to_csv(table)}}
     output = new_output("display_data", {"text/html": html, "text/plain": str(summary)}, metadata=metadata)
-    # MyST-NB drops a cell that has no source.
-    cell = new_code_cell("# Recorded beside recomputed", metadata={"tags": ["remove-input"]}, outputs=[output])
-    executed.cells += [new_markdown_cell("## Beside the record"), cell]
+    executed.cells += [new_markdown_cell("## Beside the record"), output_cell("Recorded beside recomputed", output)]
     return summary
 
 

@@ -8,7 +8,7 @@ import nbformat
 
 from jaguar_utils.auditing import preflight
 from jaguar_utils.book import chapters, forecast, recording
-from jaguar_utils.present.recomputed import record_of
+from jaguar_utils.present.records import record_of
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import Issue
 from jaguar_utils.runtime.results import Results
@@ -40,7 +40,7 @@ def run(
             notebook = Path(scratch, notebook.name)
             nbformat.write(chapter_alone, notebook)
         executed = chapters.execute(notebook, values, results)
-    summary = recording.append_comparison(executed, name, settings, chapters.table_texts(executed))
+    summary = recording.append_comparison(executed, name, settings)
     texts = chapters.table_texts(executed)
     written = chapters.save(executed, results, chapters.table_files(executed, name))
     if summary:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from jaguar_utils.present.records import AUDIT_CHAPTER, Record, records
+from jaguar_utils.present.records import AUDIT_CHAPTER, Record, record_of
 from jaguar_utils.study.settings import Study
 
 COLUMNS = ["quantity", "model", "recorded", "recomputed", "status"]
@@ -14,12 +14,6 @@ TRAINED_TOLERANCE = 0.05
 TRAINING_CHAPTERS = ("mitigation", "rare_animals")
 # One animal's value, or a whole number that is an estimate, can move with a few pixels. Their means are compared.
 NOT_COMPARED = ["identities", "animals_needed", "kind", "notes", "format_version"]
-
-
-def record_of(study: Study, chapter: str) -> Record | None:
-    """The chapter's record under this study. Other photos that go by the same name have none."""
-    fitting = (one for one in records(chapter) if one.study == study.name and one.about["data"] == str(study.data))
-    return next(fitting, None)
 
 
 def tolerance_of(chapter: str) -> float:

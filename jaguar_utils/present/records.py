@@ -13,6 +13,7 @@ from jaguar_utils.measure.statistics import Measurement
 from jaguar_utils.runtime.csv_text import unescape
 from jaguar_utils.runtime.errors import UserError, choices
 from jaguar_utils.runtime.files import SHIPPED
+from jaguar_utils.study.settings import Study
 
 FORMAT = 2
 RESULTS = SHIPPED / "results"
@@ -65,6 +66,14 @@ class Record:
         return replace(self, tables=tables, command=f"{self.command.partition(' -p ')[0]} -p models {model}")
 
 
+def _read_record(folder: Path, chapter: str) -> Record | None:
+    about = read_about(folder)
+    if not (run := about.get("chapters", {}).get(chapter)):
+        return None
+    tables = {name: parse_table((folder / table_file(chapter, name)).read_text("utf-8")) for name in run["tables"]}
+    return Record(folder.name, chapter, about, tables, run["command"])
+
+
 def records(chapter: str) -> list[Record]:
     """Read what a chapter gave under each real study. The records come with the package, and hold no photos.
 
@@ -77,14 +86,16 @@ def records(chapter: str) -> list[Record]:
         >>> [(record.study, len(record.tables["protocols"])) for record in records("data")]
         [('tigers', 3), ('nyala', 2)]
     """
-    recorded = []
-    for folder in reversed(_folders()):  # the tigers first, since only they have cameras
-        about = read_about(folder)
-        if run := about.get("chapters", {}).get(chapter):
-            texts = {name: (folder / table_file(chapter, name)).read_text("utf-8") for name in run["tables"]}
-            tables = {name: parse_table(text) for name, text in texts.items()}
-            recorded.append(Record(folder.name, chapter, about, tables, run["command"]))
-    return recorded
+    folders = reversed(_folders())  # the tigers first, since only they have cameras
+    return [record for folder in folders if (record := _read_record(folder, chapter))]
+
+
+def record_of(study: Study, chapter: str) -> Record | None:
+    """The chapter's record under this study. Other photos that go by the same name have none."""
+    for folder in _folders():
+        if folder.name == study.name and read_about(folder)["data"] == str(study.data):
+            return _read_record(folder, chapter)
+    return None
 
 
 @dataclass(frozen=True)
