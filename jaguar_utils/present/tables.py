@@ -66,8 +66,11 @@ def _number(row: dict[str, Any], name: str) -> str:
     value = row[name]
     if pd.isna(value):
         return "&ndash;"
-    text = f"{value:z.3f}" if isinstance(value, float) else f"{value:,}"
-    if pd.notna(row.get(f"{name}_low")):
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    has_interval = pd.notna(row.get(f"{name}_low"))  # such a column is read as integers if it holds only zeros
+    text = f"{value:z.3f}" if isinstance(value, float) or has_interval else f"{value:,}"
+    if has_interval:
         text += f"<small>[{row[f'{name}_low']:z.2f},&nbsp;{row[f'{name}_high']:z.2f}]</small>"
     return text
 
