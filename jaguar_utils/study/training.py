@@ -17,6 +17,7 @@ class Method:
     """A loss, and what is done to the pictures. `pictures` overrules the run's own setting.
 
     With `mirror_classes`, a flipped picture counts as another animal. With `rerank`, the trained model includes SIFT.
+    With `start_at_means`, each class's centre starts at the mean of its pictures, and not at random.
     """
 
     description: str
@@ -26,6 +27,7 @@ class Method:
     pictures: Literal["full", "swapped", "mixed"] | None = None
     mirror_classes: bool = False
     rerank: bool = False
+    start_at_means: bool = False
     head_rate: float = 1e-4  # the head's learning rate, beside a backbone that is tuned
 
 
@@ -42,7 +44,7 @@ METHODS = {
     "background-swap": Method("a control: ArcFace on animals pasted into other photos' scenes", pictures="swapped"),
     "recommended": Method(
         "ArcFace with mirror images as other animals and half of the scenes swapped, re-ranked by SIFT",
-        flips=True, pictures="mixed", mirror_classes=True, rerank=True, head_rate=1e-3,
+        flips=True, pictures="mixed", mirror_classes=True, rerank=True, start_at_means=True, head_rate=1e-3,
     ),
 }  # fmt: skip
 RECOMMENDED = "recommended"

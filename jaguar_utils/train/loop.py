@@ -5,7 +5,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
+from numpy.typing import NDArray
+from sklearn.preprocessing import normalize, scale
 from timm.scheduler import CosineLRScheduler
 from torch import Tensor
 
@@ -153,20 +156,30 @@ class TrainingLoop:
             value.detach().copy_(tuned[prefix + name])
 
     @torch.no_grad()
+    def _features_of_all(self, views: int, rng: np.random.Generator) -> tuple[NDArray[np.float32], Rows]:
+        """The backbone's features of so many training views of every photo, and their classes."""
+        features = []
+        classes = []
+        for rows in np.array_split(np.tile(self.training_set.rows, views), views * self.steps):
+            flips = self._flips(rows, rng)
+            batch, _ = self.source.batch(rows, flips, 0, rng)
+            features.append(batch.cpu().numpy())
+            classes.append(self._classes(rows, flips))
+        return np.concatenate(features), np.concatenate(classes)
+
+    def _start_at_means(self) -> None:
+        """With many animals, a short run meets each only a few times: too few to bring a random centre to it."""
+        features, classes = self._features_of_all(1, np.random.default_rng([self.seed, 0, 2]))
+        means = pd.DataFrame(scale(features.astype(float))).groupby(classes).mean()  # standardised, as by the head
+        centres = self.loss.get_parameter("loss.W").detach()  # a column for each class
+        centres[:, means.index.tolist()] = torch.tensor(normalize(means).T).to(centres)
+
     def _projected(self) -> store.Arrays:
         """The best weights, with a head that keeps only the discriminants of the method's own training views."""
         self._restore(self.best, "backbone.")
         best = _arrays(self.best)
-        rng = np.random.default_rng([self.seed, 0, 1])
-        outputs = []
-        classes: list[int] = []
-        all_rows = np.tile(self.training_set.rows, DISCRIMINANT_VIEWS)
-        for rows in np.array_split(all_rows, DISCRIMINANT_VIEWS * self.steps):
-            flips = self._flips(rows, rng)
-            features, _ = self.source.batch(rows, flips, 0, rng)
-            outputs += apply_head(best, features.cpu().numpy())
-            classes.extend(self._classes(rows, flips))
-        vectors = np.array(outputs)[:, : self.source.width]
+        features, classes = self._features_of_all(DISCRIMINANT_VIEWS, np.random.default_rng([self.seed, 0, 1]))
+        vectors = np.array(apply_head(best, features))[:, : self.source.width]
         return project_head(best, discriminants(vectors, classes))
 
     def _finish(self) -> store.Arrays:
@@ -206,6 +219,8 @@ class TrainingLoop:
     def fit(self, state: Path, label: str) -> store.Arrays:
         """Train to the end, from `state` if a run was interrupted, and return the weights of the best epoch."""
         self._resume(state)
+        if self.method.start_at_means and not self.history:
+            self._start_at_means()
         saved_at = time.monotonic()
         with progress_bar(label, self.epochs * self.steps, len(self.history) * self.steps, "step") as bar:
             for epoch in range(len(self.history), self.epochs):

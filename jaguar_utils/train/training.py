@@ -24,7 +24,7 @@ from jaguar_utils.train.training_set import TrainingSet
 from jaguar_utils.train.views import Views
 
 LIBRARIES = ("torch", "timm", "transformers", "pytorch-metric-learning", "geoopt", "numpy", "scikit-learn")
-TRAINING = store.Step("training", 1, LIBRARIES)
+TRAINING = store.Step("training", 2, LIBRARIES)
 VIEWS = store.Step("views", 1, ("numpy", "pillow", store.OPENCV))
 # A frozen backbone's views are made at this size if its recipe gives none. It resizes them to its own.
 DEFAULT_VIEW_SIZE = 224
@@ -101,10 +101,14 @@ def _views_key(training_set: TrainingSet, shown: str) -> str:
 
 def _device_and_dtype(training: Training, backbone: Checkpoint, device_name: str) -> tuple[Any, Any]:
     """Apple's GPUs have no double precision, which the hyperboloid needs. A frozen backbone is run as in an audit."""
+    import torch
+
     device = pick_device(device_name)
     if device.type == "mps" and METHODS[training.method].loss == "lorentz":
         device = pick_device("cpu")
     asked = "float32" if training.tune == "head" else training.dtype
+    if asked == "auto" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        asked = "bfloat16"  # about twice as fast. Other processors only emulate it
     return device, pick_dtype(asked, device, not backbone.overflows_float16(training.backbone))
 
 

@@ -478,7 +478,7 @@ def loftr(folder):
 def training_study(folder, **settings):
     """Four animals to train on, three others to validate on, and a tiny backbone."""
     backbone = inputs.save_timm(folder / "backbone", zero_init_last=False)
-    training = {"backbone": str(backbone), "epochs": 2, "batch": 10, "copies": 1}
+    training = {"backbone": str(backbone), "epochs": 2, "batch": 10, "copies": 1, "dtype": "float32"}
     return study(write_manifest(folder / "photos", 9), training=training, **settings)
 
 

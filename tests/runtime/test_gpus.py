@@ -91,13 +91,22 @@ def test_the_card_is_checked_before_anything_is_downloaded(machine, jaguar, mani
         ("cuda:0", "dinov3-convnext-large", "auto", torch.float32),
         ("cuda:1", "dinov3-large", "auto", torch.bfloat16),
         ("cuda:0", "miewid-msv3", "Float32", torch.float32),
-        ("cpu", "miewid-msv3", "auto", torch.float32),
     ],
 )
 def test_training_s_dtype_follows_the_study_s_card_and_the_model(machine, tmp_path, device, backbone, asked, expected):
     machine((7, 5), (8, 0))
     study = lab.load_study(device=device, training={"backbone": backbone, "tune": "last", "dtype": asked})
     assert _device_and_dtype(study.training, Checkpoint(tmp_path, MODELS[backbone].recipe), study.device)[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("native", "tune", "expected"),
+    [(True, "last", torch.bfloat16), (False, "last", torch.float32), (True, "head", torch.float32)],
+)
+def test_a_cpu_tunes_in_bfloat16_only_if_it_has_that_type(monkeypatch, tmp_path, native, tune, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    training = lab.load_study(training={"tune": tune}).training
+    assert _device_and_dtype(training, Checkpoint(tmp_path, MODELS["resnet18"].recipe), "cpu")[1] == expected
 
 
 def test_an_apple_gpu_is_taken_where_there_is_one_except_for_double_precision(monkeypatch, tmp_path):

@@ -207,7 +207,7 @@ def test_lorentz_prototypes_move_and_stay_on_the_manifold(divided, split_of, mon
 @pytest.mark.parametrize("dtype", [slow("bfloat16"), "float16"])
 def test_mixed_precision_as_far_as_a_cpu_can_show_it(divided, split_of, forget, dtype):
     split = split_of(divided, method="lorentz", epochs=1)
-    exact = lab.train(split)
+    exact = lab.train(split, dtype="float32")
     forget()
     mixed = lab.train(split, dtype=dtype)
     assert (exact.record.training["dtype"], mixed.record.training["dtype"]) == ("float32", dtype)

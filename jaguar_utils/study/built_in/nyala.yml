@@ -23,6 +23,6 @@ models:
   - thumbnail
 control_models: [resnet18, colour-histogram]
 training: {copies: 2}  # a head on resnet18, but `recommended` tunes its own network
-methods: {arcface: 3, antisymmetry: 3, lorentz: 3, random-flips: 3, recommended: 1}
+methods: {arcface: 3, antisymmetry: 3, lorentz: 3, random-flips: 3, recommended: 3}
 antisymmetry_weights: [0, 1, 10]
 parallel_chapters: true
