@@ -255,6 +255,16 @@ def test_the_training_chapters_measure_what_train_and_audit_give(jaguar, study, 
 
 
 @pytest.mark.slow
+def test_the_gain_over_sift_is_the_difference_of_two_audits(jaguar, study, outlines, undrawn, tmp_path):
+    tables = run(jaguar, "mitigation", study, tmp_path, "-p", "methods", "recommended:1")
+    assert jaguar("train", study, "--method", "recommended", "--out", tmp_path / "mine")[0] == 0
+    (test_set := tmp_path / "test-set.yml").write_text("data: mine/split.csv\nresamples: 100\ninpainter: telea")
+    ours, sift = audit(test_set, [tmp_path / "mine", "sift"]).query("protocol == 'cross_encounter'")["map_foreground"]
+    row = tables["against_sift"].iloc[0]
+    assert row[["map_foreground", "map_sift", "gain"]].tolist() == pytest.approx([ours, sift, ours - sift], abs=1e-5)
+
+
+@pytest.mark.slow
 @every_chapter
 def test_a_chapter_makes_do_with_the_least_data(notebook, jaguar, manifest, tmp_path):
     """Three photos with blank backgrounds and no optional label, and one model."""

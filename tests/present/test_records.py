@@ -41,6 +41,21 @@ def test_a_chapter_s_record_has_eight_networks_and_agrees_with_the_recorded_audi
         assert set(table.loc[table["quantity"].str.contains("diagnostics"), "status"]) == {"match"}
 
 
+def test_the_predictors_are_the_values_of_the_chapters_that_explain_them():
+    def of_tigers(chapter, table, rows="model == model"):
+        return lab.records(chapter)[0].tables[table].query(rows).set_index("model")
+
+    predictors = of_tigers("validity", "predictors")
+    strict = of_tigers("verdict", "diagnostics", "protocol == 'cross_encounter'")
+    sources = {
+        "ssi": of_tigers("bursts", "shortcut", "protocol == 'paper' and fill == 'black'")["ssi"],
+        "scene_share": strict["scene_share"],
+        "taken_for_resident": strict["newcomer_same_site"],
+    }
+    for name, source in sources.items():
+        assert predictors[name].to_dict() == pytest.approx(source.to_dict(), abs=1e-4, nan_ok=True), name
+
+
 def test_an_unknown_model_and_a_later_format_are_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="Did you mean 'resnet18'"):
         lab.recorded_results().runs("tigers", "resnet-18", "ap_full")

@@ -26,5 +26,11 @@ def test_a_page_s_table_keeps_names_as_text_and_marks_baselines():
     assert cells == ["=1+1", "0.900[0.80, 1.10]", "\N{EN DASH}", "<b>$^$ †", "0.250", "\N{EN DASH}"]
 
 
+def test_a_share_of_exactly_zero_has_decimals_and_a_truth_is_a_word():
+    table = pd.DataFrame({"share": [0], "share_low": [0], "share_high": [0.12], "clear": [True], "photos": [1]})
+    cells = [cell.text.replace("\xa0", " ") for cell in BeautifulSoup(tables.to_html(table), "html.parser")("td")]
+    assert cells == ["0.000[0.00, 0.12]", "yes", "1"]
+
+
 def test_backticks_become_code_and_all_other_markup_stays_text():
     assert coded("Set `a: <b>` & run `x`.") == "Set <code>a: &lt;b&gt;</code> &amp; run <code>x</code>."

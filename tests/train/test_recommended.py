@@ -8,6 +8,7 @@ from helpers import blank_backgrounds
 from jaguar_utils import audit, lab
 from jaguar_utils.study.training import Training
 from jaguar_utils.train import backbones, losses
+from jaguar_utils.train.loop import TrainingLoop
 from jaguar_utils.train.views import Views
 
 
@@ -41,6 +42,28 @@ def test_an_animal_and_its_mirror_image_are_two_classes(divided, split_of, monke
     run = lab.train(split_of(divided), method="recommended", epochs=4)
     assert len(set(zip(shown, classes, strict=True))) == len(set(shown)) == len(set(classes)) == 8
     assert run.history["validation_map"].notna().tolist() == [False, False, False, True]
+
+
+def test_each_centre_starts_at_its_class_s_mean_features(divided, split_of, monkeypatch):
+    passes, centres = [], []
+    features_of_all, forward = TrainingLoop._features_of_all, losses.IdentityLoss.forward
+
+    def watched_pass(self, *arguments):
+        passes.append(features_of_all(self, *arguments))
+        return passes[-1]
+
+    def watched_loss(self, embeddings, labels):
+        centres.append(self.loss.W.detach().numpy().copy())
+        return forward(self, embeddings, labels)
+
+    monkeypatch.setattr(TrainingLoop, "_features_of_all", watched_pass)
+    monkeypatch.setattr(losses.IdentityLoss, "forward", watched_loss)
+    lab.train(split_of(divided), method="recommended", epochs=1)
+    features, classes = passes[0]
+    standardised = (features - features.mean(axis=0)) / features.std(axis=0).clip(1e-9)
+    for one in set(classes):
+        mean = standardised[classes == one].mean(axis=0)
+        np.testing.assert_allclose(centres[0][:, one], mean / np.linalg.norm(mean), atol=1e-3)
 
 
 @pytest.mark.parametrize(("blank", "least", "most"), [(False, 0.3, 0.7), (True, 0, 0)])
