@@ -41,8 +41,8 @@ class Epoch(BaseModel):
 class Reranking(BaseModel):
     """A query's `shortlist` best matches gain `weight` times the square root of their SIFT score."""
 
-    shortlist: int = Field(default=20, ge=1)
-    weight: float = Field(default=3.0, ge=0)
+    shortlist: int = Field(default=100, ge=1)
+    weight: float = Field(default=16.0, ge=0)
     sift_keypoints: int = Field(default=300, ge=8, le=4000)
 
     def applied_to(self, network: Model) -> Model:

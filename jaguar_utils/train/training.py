@@ -158,7 +158,6 @@ def _fit(
     files = np.array([photo.photo_digest for photo in photos.sources])
     record = TrainingRecord(
         format_version=FORMAT,
-        reranking=Reranking() if run.method.rerank else None,
         score=run.score,
         backbone_weights=backbone.weights.name,
         backbone_recipe=backbone.recipe,
@@ -222,4 +221,5 @@ def train(split: Split, seed: int = 0, **changes: Any) -> Trained:
     record.study = photos.label
     record.training.update(method=asked.method, backbone=asked.backbone)
     record.versions.update(revisions)
+    record.reranking = Reranking() if METHODS[training.method].rerank else None  # which no weight depends on
     return Trained(record, weights, backbone)

@@ -91,6 +91,6 @@ def test_the_saved_model_adds_sift_to_the_network_s_best_matches(divided, split_
     )
     near = cosine >= np.sort(cosine, axis=1)[:, [-4]]
     assert (local[near] > 0).any() and (local[~near] > 0).any()
-    np.testing.assert_allclose(both, cosine + 3 * np.sqrt(local) * near, atol=1e-6)
+    np.testing.assert_allclose(both, cosine + 16 * np.sqrt(local) * near, atol=1e-6)
     row = audit(divided, folder, split="all").iloc[0]
     assert (row["score"], row["n_trained_on"]) == ("reranked", 48)
