@@ -15,8 +15,8 @@ simulation:
 segmenter: sam2.1-hiera-tiny
 segment_sample: 12
 models:
+  - resnet18  # the first is the one that chapters work through by hand
   - dinov2-small
-  - resnet18
   - resnet18-untrained
   - sift
   - colour-histogram
