@@ -71,7 +71,7 @@ OPTIONS = {
     "pictures": _option(str, "foreground (the default: cut-outs) or full."),
     "epochs": _option(int, "Passes over the training photos."),
     "learning_rate": _option(float, "The highest learning rate."),
-    "dtype": _option(str, "What a GPU trains in: auto (the default), float32, bfloat16 or float16."),
+    "dtype": _option(str, "The precision of tuning: auto (the default), float32, bfloat16 or float16."),
 }
 READ_OPTIONS = ("columns", "layout", "unidentified", "identified", "drawn_on")
 PHOTO_OPTIONS = (*READ_OPTIONS, "skip_bad", "detections", "keep_undetected", "banner_top", "banner_bottom")
