@@ -120,7 +120,7 @@ def readings_differ(row: Row, by_visit: Row) -> bool:
 
 
 def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
-    """The two verdicts. `coat` and `yes` must also hold under each `stricter` protocol that has enough animals.
+    """The two verdicts. Each `stricter` protocol that has enough animals can withdraw `coat` and `yes`.
 
     A camera's own light falls on the animal, so a cut-out can give away the site as well as a background does.
     """

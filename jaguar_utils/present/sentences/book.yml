@@ -7,7 +7,7 @@ beside_the_record: >-
   {% else %}Beside the record of the {{ record.study }}: {{ "miss" if misses else "match" }}.
   {{ (values - misses) | thousands }} of {{ count(values, "value") }} match, which means that words and counts are equal, and other
   numbers within {{ tolerance }}.{% endif %}
-  {%- if misses %} The record was made by `{{ record.command }}`, and other settings give other values.{% endif %}
+  {%- if misses %} recorded.csv marks each miss. The record was made by `{{ record.command }}`.{% endif %}
 before_publishing: >-
   The book shows your photos, and a landmark in one can give away a place. If the species is poached, look through them before
   you share it. Sites and telling file names have numbers in it, which book/chapters/page-names.csv explains. Keep that private.
