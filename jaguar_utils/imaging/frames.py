@@ -56,6 +56,18 @@ def apply_mask(picture: Picture, mask: Mask) -> Picture:
     return cv2.copyTo(picture, mask.astype(np.uint8))
 
 
+def overlay(frame: Frame, scene: Picture) -> Frame:
+    """The frame's animal in front of another scene of the same size."""
+    return Frame(cv2.copyTo(frame.rgb, frame.mask.astype(np.uint8), scene.copy()), frame.mask)
+
+
+def painted(picture: Picture, mask: Mask, colours: Picture) -> Picture:
+    """A copy in which the mask's pixels have these colours, (n, 3). `picture[mask] = colours` is five times slower."""
+    result = picture.copy()
+    result[np.dstack([mask] * 3)] = colours.ravel()
+    return result
+
+
 def shrink(values: NDArray[Any], size: float) -> NDArray[Any]:
     """Average down to about size x size pixels, keeping the aspect. Nothing is enlarged."""
     height, width = values.shape[:2]

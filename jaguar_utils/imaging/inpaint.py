@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from jaguar_utils.imaging import diffusion
 from jaguar_utils.imaging.cpu_inpainters import patch_fill, telea_fill
-from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask
+from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask, painted
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.runtime import store
 from jaguar_utils.runtime.devices import Dtype, keep_loaded, missing_device, pick_device, why_unusable
@@ -210,5 +210,5 @@ def inpaint(frame: Frame, inpainter: Inpainter | str, dilation: int) -> Picture:
     hole = dilate(frame.mask, dilation)
     picture = apply_mask(frame.rgb, ~hole)
     key = store.digest(picture, hole, chosen.key)
-    picture[hole] = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
-    return picture
+    fill = store.fetch("fills", key, lambda: {"fill": chosen.fill(picture, hole)[hole]})["fill"]
+    return painted(picture, hole, fill)

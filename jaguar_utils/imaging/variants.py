@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask, equalise
+from jaguar_utils.imaging.frames import Frame, Mask, Picture, apply_mask, equalise, painted
 from jaguar_utils.imaging.inpaint import InpainterSettings, inpaint, load_inpainter
 from jaguar_utils.imaging.masks import DILATION
 from jaguar_utils.runtime import store
@@ -77,6 +77,22 @@ def _blurred_coat(frame: Frame, deviation: float) -> NDArray[np.float32]:
     return smooth[:, :3] / smooth[:, 3:]
 
 
+def _plain_coat(frame: Frame) -> Picture:
+    """The colours of the mask's pixels, (n, 3), with their pattern blurred away."""
+    deviation = BLUR * np.sqrt(frame.mask.sum())
+    smooth = _blurred_coat(frame, deviation)
+    colour = smooth.mean(axis=0)
+    shading = smooth - colour
+    # Any blur leaves a faint trace of a pattern, which a model can amplify. A finer blur shows how large it is. It is
+    # replaced by a random one, since a model that is shown no trace at all may simply fall back on the outline.
+    trace = TRACE * np.sqrt(np.mean((_blurred_coat(frame, deviation / 2) - smooth) ** 2))
+    kept = np.sqrt(max(0, 1 - 4 * trace**2 / max(np.mean(shading**2), 1e-6)))
+    grain = np.random.default_rng(int(store.digest(foreground(frame)), 16)).integers(256, size=frame.mask.shape)
+    noise = _blurred_coat(Frame(np.dstack([grain.astype(np.uint8)] * 3), frame.mask), deviation)
+    plain = colour + kept * shading + trace * (noise - noise.mean()) / (noise.std() or 1)
+    return np.rint(plain).clip(0, 255).astype(np.uint8)
+
+
 def without_pattern(frame: Frame) -> Frame:
     """Blur the animal within its mask until its pattern is gone. Its outline, colour and shading stay.
 
@@ -90,21 +106,9 @@ def without_pattern(frame: Frame) -> Frame:
     """
     if not frame.mask.any():
         return frame
-    deviation = BLUR * np.sqrt(frame.mask.sum())
-    smooth = _blurred_coat(frame, deviation)
-    colour = smooth.mean(axis=0)
-    shading = smooth - colour
-    # Any blur leaves a faint trace of a pattern, which a model can amplify. A finer blur shows how large it is. It is
-    # replaced by a random one, since a model that is shown no trace at all may simply fall back on the outline.
-    trace = TRACE * np.sqrt(np.mean((_blurred_coat(frame, deviation / 2) - smooth) ** 2))
-    kept = np.sqrt(max(0, 1 - 4 * trace**2 / max(np.mean(shading**2), 1e-6)))
-    grain = np.random.default_rng(int(store.digest(foreground(frame)), 16)).integers(256, size=frame.mask.shape)
-    noise = _blurred_coat(Frame(np.dstack([grain.astype(np.uint8)] * 3), frame.mask), deviation)
-    rgb = frame.rgb.copy()
-    rgb[frame.mask] = np.rint(colour + kept * shading + trace * (noise - noise.mean()) / (noise.std() or 1)).clip(
-        0, 255
-    )
-    return Frame(rgb, frame.mask)
+    key = VARIANTS.key(foreground(frame), frame.mask, BLUR, TRACE)
+    colours = store.fetch("blurs", key, lambda: {"colours": _plain_coat(frame)})["colours"]
+    return Frame(painted(frame.rgb, frame.mask, colours), frame.mask)
 
 
 def variants(study: VariantSettings) -> dict[str, Variant]:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaguar_utils.imaging.frames import Frame, Picture, resize
+from jaguar_utils.imaging.frames import Frame, Picture, overlay, resize
 from jaguar_utils.imaging.inpaint import inpaint, load_inpainter
 from jaguar_utils.imaging.masks import dilate
 from jaguar_utils.imaging.variants import KeyedVariant, Variant, mosaic, variants
@@ -127,7 +127,7 @@ def in_scenes(
         frame = animals.frame(index)
         scene = inpaint(scenes.frame(index), inpainter, study.dilation)
         animal = cv2.transform(frame.rgb, lighting(index)) if lighting else frame.rgb
-        return Frame(np.where(frame.mask[..., None], animal, resize(scene, *frame.mask.shape)), frame.mask)
+        return overlay(Frame(animal, frame.mask), resize(scene, *frame.mask.shape))
 
     def key(index: int) -> object:
         return "swap", scenes.sources[index].key, inpainter.key, study.dilation, lighting and lighting(index).tolist()

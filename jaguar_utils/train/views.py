@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from jaguar_utils.imaging.frames import Frame, Picture, Resizing, resize_to
+from jaguar_utils.imaging.frames import Frame, Picture, Resizing, overlay, resize_to
 from jaguar_utils.imaging.masks import MIN_PIXELS, solidity
 from jaguar_utils.imaging.variants import foreground, variants
 from jaguar_utils.photos.collection import Photos
@@ -118,7 +118,7 @@ class Views:
         if swapped:
             [scene_rng] = rng.spawn(1)  # which leaves the light and the angle as they are without a swap
             scene = self._scene(self.training_rows[scene_rng.integers(len(self.training_rows))])
-            frame = Frame(np.where(frame.mask[..., None], frame.rgb, scene), frame.mask)
+            frame = overlay(frame, scene)
         elif not augment:
             return self.plain(row), solidity(frame.mask)
         if augment:
