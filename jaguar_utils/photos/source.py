@@ -1,6 +1,7 @@
 """`PhotoSource`: the files, box and mask that one frame is decoded from. The frame is kept in the store."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,9 @@ from jaguar_utils.runtime.files import file_digest
 OVERVIEWS = store.Step("overviews", 1, ("pillow", store.OPENCV))
 SMALL_ANIMAL = 0.25  # a frame is cropped if the box round its animal covers less of it than this
 SCENE_PADDING = 0.2  # what a crop keeps on each side, as a share of that box
+FRAMES_IN_MEMORY = 256
+SMALL_FRAME = 512  # up to this size, those take no more than 270 MB
+
 Shares = tuple[float, float]  # of the height, at each edge
 
 
@@ -65,6 +69,12 @@ class PhotoSource:
         return store.fetch("overviews", OVERVIEWS.key(self.photo_digest), describe)
 
     def frame(self) -> Frame:
+        """Each variant and model asks for it anew, so the frames of a small set stay in memory."""
+        read = _recent_frame if self.size <= SMALL_FRAME else _recent_frame.__wrapped__
+        kept = read(self, store.root())
+        return Frame(kept.rgb.copy(), kept.mask.copy(), kept.masked)
+
+    def _stored_frame(self) -> Frame:
         def decode() -> store.Arrays:
             whole = self.read()
             self._overview(whole)
@@ -110,6 +120,12 @@ class PhotoSource:
         digest = checked_digest(file, f"mask {file.name!r}")
         plate = self.plate and replace(self.plate, mask=file, mask_digest=digest)
         return replace(self, mask=file, mask_digest=digest, plate=plate)
+
+
+@lru_cache(maxsize=FRAMES_IN_MEMORY)
+def _recent_frame(source: PhotoSource, store_root: Path) -> Frame:
+    """`store_root` only keys the cache, so that a new store gets its frames too."""
+    return source._stored_frame()
 
 
 def checked_digest(file: Path, called: str) -> str:
