@@ -92,9 +92,9 @@ def records(chapter: str) -> list[Record]:
 
 def record_of(study: Study, chapter: str) -> Record | None:
     """The chapter's record under this study. Other photos that go by the same name have none."""
-    for folder in _folders():
-        if folder.name == study.name and read_about(folder)["data"] == str(study.data):
-            return _read_record(folder, chapter)
+    for record in records(chapter):
+        if record.study == study.name and record.about["data"] == str(study.data):
+            return record
     return None
 
 

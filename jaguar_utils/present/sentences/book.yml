@@ -5,9 +5,10 @@ forecast: |-
 beside_the_record: >-
   {% if not values %}Nothing could be compared with the record of the {{ record.study }}, which has other models or methods.
   {% else %}Beside the record of the {{ record.study }}: {{ "miss" if misses else "match" }}.
-  {{ (values - misses) | thousands }} of {{ count(values, "value") }} match, which means that words and counts are equal, and other
+  {{ (values - misses | length) | thousands }} of {{ count(values, "value") }} match, which means that words and counts are equal, and other
   numbers within {{ tolerance }}.{% endif %}
-  {%- if misses %} recorded.csv marks each miss. The record was made by `{{ record.command }}`.{% endif %}
+  {%- if misses %} The first miss is {{ misses[0].quantity }}{% if misses[0].model %} of {{ misses[0].model }}{% endif %}:
+  "{{ misses[0].recorded }}" in the record, and "{{ misses[0].recomputed }}" now. recorded.csv marks them all. The record was made by `{{ record.command }}`.{% endif %}
 before_publishing: >-
   The book shows your photos, and a landmark in one can give away a place. If the species is poached, look through them before
   you share it. Sites and telling file names have numbers in it, which book/chapters/page-names.csv explains. Keep that private.
