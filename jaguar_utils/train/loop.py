@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import scale
 from timm.scheduler import CosineLRScheduler
 from torch import Tensor
 
+from jaguar_utils.measure.matrix import UnitVectors
 from jaguar_utils.models.base import Features
 from jaguar_utils.models.trained import Epoch, Score, apply_head, scorer
 from jaguar_utils.runtime import store
@@ -172,7 +173,7 @@ class TrainingLoop:
         features, classes = self._features_of_all(1, np.random.default_rng([self.seed, 0, 2]))
         means = pd.DataFrame(scale(features.astype(float))).groupby(classes).mean()  # standardised, as by the head
         centres = self.loss.get_parameter("loss.W").detach()  # a column for each class
-        centres[:, means.index.tolist()] = torch.tensor(normalize(means).T).to(centres)
+        centres[:, means.index.tolist()] = torch.tensor(UnitVectors.of(means.to_numpy()).unit.T).to(centres)
 
     def _projected(self) -> store.Arrays:
         """The best weights, with a head that keeps only the discriminants of the method's own training views."""
