@@ -41,7 +41,7 @@ SHARED = {
     "frozen_sweep.corrected": (5, 1, "kind null_foreground null_inpainted bg_fg* bg_fg_corrected*"),
     "frozen_sweep.protocols": (
         5, 3, "kind chance_map map_full* map_silhouette* map_bg_silhouette* map_foreground* map_inpainted* bg_fg* "
-        "bg_fg_corrected* n_identities above_chance_foreground",
+        "bg_fg_corrected* n_identities above_chance_foreground above_chance_inpainted",
     ),
     "newcomers.costs": (5, 1, "kind newcomer_auroc* baks* baus* known_as_new*"),
     "newcomers.thresholds": (5, 1, "kind newcomer_threshold"),
@@ -62,7 +62,7 @@ SHARED = {
     "verdict.swap": (2, 3, "kind swap_gap* scene_follow_rate* animal_follow_rate*"),
     "verdict.relies_on": (5, 3, "kind n_identities scene_share* pattern_share* relies_on"),
     "verdict.flank_aware": (5, 3, "kind n_identities flip_cost* flank_aware"),
-    "verdict.verdicts": (5, 1, "kind scene_share* pattern_share* flip_cost* relies_on flank_aware"),
+    "verdict.verdicts": (5, 1, "kind scene_share* pattern_share* outline_share* flip_cost* relies_on flank_aware"),
     "validity.predictors": (5, 1, "kind bg_fg"),
     "validity.mirrors": (2, 1, "kind mirror_calibrated* mirror_calibrated_silhouette*"),
 }  # fmt: skip

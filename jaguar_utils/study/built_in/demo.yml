@@ -16,7 +16,7 @@ segmenter: sam2.1-hiera-tiny
 segment_sample: 12
 models:
   - resnet18  # the first is the one that chapters work through by hand
-  - dinov2-small
+  - efficientnet-b0  # dinov2-small would add minutes. The records have it
   - resnet18-untrained
   - sift
   - colour-histogram
