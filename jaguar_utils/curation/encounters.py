@@ -82,6 +82,15 @@ def unsettled(table: pd.DataFrame) -> pd.Series:
     return table["encounter_source"].isin(["", LINKED])
 
 
+def _linked(table: pd.DataFrame, times: Times) -> Rows:
+    """Group the photos that a name or a program's event links. Cameras reuse both, so days apart they link nothing."""
+    labels = table["encounter"].where(unsettled(table), "")
+    days = pd.Series(np.array([times[row] for row in table["row"]], dtype="datetime64[D]"), table.index)
+    span = days.groupby(labels).transform("max") - days.groupby(labels).transform("min")
+    reused = (labels != "") & (span > pd.Timedelta(days=1))
+    return groups.by_label(labels.mask(reused, labels + " " + days.map(str)))
+
+
 def _unless_barred(table: pd.DataFrame, grouping: Rows, barred: Links) -> Rows:
     return _encounters(table, lambda some, others: (grouping[some, None] == grouping[others]) & ~barred(some, others))
 
@@ -131,7 +140,7 @@ def infer_encounters(
         timed_apart = np.outer(dated[some], dated[others]) & ~by_time(some, others)
         return apart(some, others) | timed_apart | ~(guessed[some, None] | guessed[others])
 
-    encounters = groups.merged(_encounters(table, by_time), groups.by_label(table["encounter"].where(blank, "")))
+    encounters = groups.merged(_encounters(table, by_time), _linked(table, times))
     issues = []
     if guessed.any():
         alike, runs = _look_alikes(table, looks, barred)

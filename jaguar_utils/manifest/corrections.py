@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -11,14 +11,16 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from jaguar_utils.manifest.cells import PICTURES, parse_box
+from jaguar_utils.manifest.cells import PICTURES, is_unidentified, parse_box
 from jaguar_utils.manifest.formats.spreadsheet import read_table
 from jaguar_utils.manifest.table import Manifest
 from jaguar_utils.manifest.validation import SORT_ORDER
 from jaguar_utils.runtime.errors import UserError, listed, raise_any
 from jaguar_utils.runtime.files import fold_case
-from jaguar_utils.runtime.issues import note
+from jaguar_utils.runtime.issues import Issue, note
 from jaguar_utils.runtime.settings import at_commas
+
+EXCLUDE_FIX = "Write its path as the manifest does. If its row cannot be read, use --skip-bad in place of this."
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -71,7 +73,7 @@ class PhotoIndex:
 
     def find(self, name: str, what: str, fix: str) -> list[int]:
         rows = sorted(self.rows.get(_parts(name), ()))
-        exact = [row for row in rows if _parts(self.table.at[row, "name"]) == _parts(name)]
+        exact = [row for row in rows if len(_parts(self.table.at[row, "name"])) == len(_parts(name))]
         photos = self.table.loc[exact or rows, "name"].unique()
         if len(photos) != 1:
             fit = f"several photos, such as {photos[0]} and {photos[1]}" if len(photos) else "no photo"
@@ -100,13 +102,16 @@ def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) ->
     problems = []
     for name in (name for entry in exclude for name in index.names_in(entry)):
         try:
-            rows = index.find(name, f"`exclude` names {name!r}, which", "Write its path as the manifest does.")
+            rows = index.find(name, f"`exclude` names {name!r}, which", EXCLUDE_FIX)
             table.loc[rows, "excluded"] = True
         except UserError as error:
             problems.append(str(error))
     files = sorted(masks.rglob("[!.]*")) if masks else []
+    shared = os.path.commonprefix([_parts(name)[:-1] for name in table["name"]])  # noqa: RUF071
     for file in (file for file in files if file.suffix.casefold() in PICTURES):
         name = file.relative_to(masks or "").with_suffix("").as_posix()
+        if (whole_path := (*shared, *_parts(name))) in index.rows:  # as `mask_names` has shortened it
+            name = str(PurePosixPath(*whole_path))
         try:
             for row in index.find(name, f"{file}: its name", "Name it as `jaguar masks` does, or move it away."):
                 if other := table.at[row, "replacement"]:
@@ -116,6 +121,12 @@ def _corrections(whole: Manifest, exclude: Sequence[str], masks: Path | None) ->
             problems.append(str(error))
     raise_any(problems)
     return table[["row", "name", "replacement", "excluded"]]
+
+
+def _without_faults(manifest: Manifest, mended: Callable[[Issue], bool]) -> Manifest:
+    """Take back the faults of single rows that a correction has mended."""
+    kept = [issue for issue in manifest.issues if not (issue.severity == "fault" and issue.rows and mended(issue))]
+    return replace(manifest, issues=tuple(kept))
 
 
 def apply_corrections(manifest: Manifest, whole: Manifest, exclude: Sequence[str], masks: Path | None) -> Manifest:
@@ -132,8 +143,9 @@ def apply_corrections(manifest: Manifest, whole: Manifest, exclude: Sequence[str
         excluded += table["name"][dropped].tolist()
         parts.append(replace(part, table=table).take(~dropped))
     labelled, *unlabelled = parts
+    gone = set(manifest.table["row"]) - set(labelled.table["row"])
     return replace(
-        labelled,
+        _without_faults(labelled, lambda fault: gone.issuperset(fault.rows)),
         unlabelled=next((part for part in unlabelled if len(part.table)), None),
         excluded=tuple(excluded),
         excluded_labelled=len(manifest.table) - len(labelled.table),
@@ -151,14 +163,23 @@ def split_relabelling(entry: str) -> tuple[str, str]:
 def apply_labels(manifest: Manifest, whole: Manifest, entries: Sequence[str]) -> Manifest:
     """Give photos the identities in `entries`, of which the last for a photo counts. `whole` has every split."""
     index = PhotoIndex(whole.table)
-    spellings = {name.casefold(): name for name in whole.table["identity"]}
+    known = whole.table["identity"].value_counts(ascending=True).index  # so that the commonest spelling wins
+    spellings = {name.casefold(): name for name in known}
     labels = {}
     for photo, animal in map(split_relabelling, entries):
+        if is_unidentified(animal) and animal not in known:
+            raise UserError(f"`relabel` calls {photo} {animal!r}, which names no animal. To leave it out, exclude it.")
         row = whole.table.at[index.find_one(photo), "row"]
         labels[row] = spellings.get(animal.casefold(), animal)
     table = manifest.table
     identities = table["row"].map(labels).fillna(table["identity"]).astype(table["identity"].dtype)
     changed = identities != table["identity"]
-    new = sorted(set(identities) - set(spellings.values()))
+    renamed = set(table["row"][changed])
+    new = sorted(set(identities) - set(known))
+
+    def respelt(fault: Issue) -> bool:
+        return fault.kind == "two_spellings" and fault.values["column"] == "identity" and fault.rows[0] in renamed
+
+    manifest = _without_faults(manifest, respelt)
     relabelled = replace(manifest, table=table.assign(identity=identities).sort_values(SORT_ORDER, ignore_index=True))
     return relabelled.with_issues([note("relabelled", table["row"][changed], new=new)] if changed.any() else [])

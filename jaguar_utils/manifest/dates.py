@@ -20,7 +20,9 @@ DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 3, 3)
 DAY_ZERO = datetime(1899, 12, 30)  # of a spreadsheet's count of days
 SERIAL = re.compile(r"(?P<days>[34]\d{4}(?P<share>[.,]\d+)?)(?P<time> \d\d?:.*)?")  # that count, and perhaps a time
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(?P<share>0([.,]\d+)?)", re.IGNORECASE)
-LIKE_A_DATE = re.compile(r".*\d[-/.:]\w+[-/.:]\d.*|[34]\d{4}([.,]\d+)?")
+LIKE_A_DATE = re.compile(r".*\d[-/.:]\w+[-/.:]\d.*|[34]\d{4}([.,]\d+)?|.*\b[A-Za-z]{3,9}\.? (\d\d?,? )?(19|20)\d\d\b.*")
+# A day, and a time as a file's name must write it. dateutil would take the hyphens for a time zone.
+WITHOUT_COLONS = re.compile(r"(\d+[-/.]\w+?[-/.]\d+)[ T_]+(\d\d?(?:[-.]\d\d){1,2})( ?[ap]m)?", re.IGNORECASE)
 DAY_AND_MONTH = re.compile(r"(?:[a-zA-Z]+\.?,? )?(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}\b")
 # The year comes first, so that day and month cannot be confused. WhatsApp's day is when the photo was sent, and the
 # time that Agouti puts before a camera's own name is that of the upload.
@@ -55,6 +57,8 @@ def _after_day_zero(days: str) -> datetime:
 
 def join_date(parts: Sequence[str]) -> str:
     """One date from a day and a time, or from a year, a month, a day and the parts of a time."""
+    if parts[0].casefold() in BLANK:
+        return ""
     day, time = parts if len(parts) == 2 else ("-".join(parts[:3]), ":".join(parts[3:]))
     without_midnight = re.sub(r"[ T]0?0:00(:00)?$", "", day)  # as a spreadsheet may save a day
     if not without_midnight or time.casefold() in BLANK or re.search(r"[ T]\d\d?:\d\d", without_midnight):
@@ -73,6 +77,8 @@ def parse_date(text: str, dayfirst: bool = False) -> Timestamp | None:
         when = _after_day_zero(serial["days"])
         text = str(when) if serial["share"] else f"{when.date()}{serial['time'] or ''}"
     text = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", text)  # as in EXIF
+    if parts := WITHOUT_COLONS.fullmatch(text):
+        text = f"{parts[1]} {re.sub('[-.]', ':', parts[2])}{parts[3] or ''}"
     dayfirst &= bool(DAY_AND_MONTH.match(text))
     when, check = (parser.parse(text, default=default, dayfirst=dayfirst) for default in DEFAULTS)
     if when.date() != check.date():

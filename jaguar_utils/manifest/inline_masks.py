@@ -60,7 +60,8 @@ def polygon_as_box(text: str) -> str:
     except (ValueError, TypeError):
         return ""
     rectangle = np.abs(a + c - b - d).max() <= 2 and abs(np.hypot(*(a - c)) - np.hypot(*(b - d))) <= 2
-    return str([*polygon.min(axis=0).tolist(), *np.ptp(polygon, axis=0).tolist()]) if rectangle else ""
+    size = np.ptp(polygon, axis=0).tolist()
+    return str([*polygon.min(axis=0).tolist(), *size]) if rectangle and min(size) >= 2 else ""
 
 
 def _from_run_lengths(shape: dict[str, Any], height: int, width: int) -> Any:

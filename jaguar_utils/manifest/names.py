@@ -27,7 +27,10 @@ SORTING = re.compile(
     re.IGNORECASE,
 )
 # What a program adds to the name of a photo that it has changed. Roboflow writes IMG_0001_JPG.rf.HASH.jpg.
-CHANGED = r"\.rf\..*|(?<=\d{3})(?:[._](?:jpe?g|png)\b|[ ._-]+(?:jpe?g_|png_|aug|flip|mirror|rot|copy|crop|edit))[^/]*$"
+CHANGE = r"(?:aug(?:ment\w*)?|flip\w*|(?:mirror|crop|edit)(?:p?ed)?|rot(?:at\w*)?|copy)(?![a-z])"
+CHANGED = rf"\.rf\..*|(?<=\d{{3}})(?:[._](?:jpe?g|png)\b|[ ._-]+(?:jpe?g_|png_|{CHANGE}))[^/]*$"
+# Beside a year, it is the month.
+AUGUST = r"(?<=(?:19|20)\d\d[ ._-])aug(?=[ ._-]?\d\d)|aug(?=[ ._-]?(?:\d\d?[ ._,-]+)?(?:19|20)\d\d)"
 
 
 @cache
@@ -104,13 +107,19 @@ def stations_in_names(paths: pd.Series, identities: pd.Series) -> pd.Series | st
     return ""
 
 
+def _ends_with(name: str, identity: str) -> bool:
+    """`lynx_007` ends with the identity 7, and `IMG_0017` does not."""
+    return name.endswith(identity) and not name.removesuffix(identity).rstrip("0")[-1:].isdigit()
+
+
 def copies_by_name(paths: pd.Series, identities: pd.Series) -> pd.Series:
     """A name that the changed copies of one photo share, such as IMG_0001 and IMG_0001_dark. Other photos get ""."""
     names = paths.str.replace(r"\.\w+$", "", regex=True)
+    names = names.str.replace(re.compile(AUGUST, re.IGNORECASE), "08", regex=True)
     originals = names.str.replace(CHANGED, "", case=False, regex=True)
     shortened = originals.str.replace(r"(?<=\d{3})[ ._-][^/]*?[a-z)]\d*$", "", case=False, regex=True)
     originals = shortened.where(shortened.isin(names), originals)
     # A name that ends with the animal's own is that of all its photos.
-    own = pd.Series(map(str.endswith, originals, identities), paths.index, bool)
+    own = pd.Series(map(_ends_with, originals, identities), paths.index, bool)
     groups = paths.groupby([identities, originals.mask(own, names)])
     return ("copies-" + groups.ngroup().astype("str")).where(groups.transform("nunique") > 1, "")

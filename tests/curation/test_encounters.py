@@ -8,7 +8,7 @@ from helpers import edit, photos_of
 from jaguar_utils import audit
 from jaguar_utils.curation import encounters, look_alikes
 from jaguar_utils.curation.appearance import Appearance
-from jaguar_utils.manifest.dates import Dates, dates_in_names
+from jaguar_utils.manifest.dates import Dates, dates_in_names, join_date
 from jaguar_utils.measure import matrix
 from jaguar_utils.runtime.errors import UserError
 
@@ -41,11 +41,27 @@ def test_bursts_are_found_by_their_looks_and_called_inferred(manifest):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["%Y-%m-%dT%H:%M:%S", "%Y:%m:%d %H:%M:%S", "%d.%m.%Y %H:%M", "%m/%d/%y %I:%M %p", "%d %b %Y %H:%M", "%F %T+02:00"],
+    [
+        *("%Y-%m-%dT%H:%M:%S", "%Y:%m:%d %H:%M:%S", "%d.%m.%Y %H:%M", "%m/%d/%y %I:%M %p", "%d %b %Y %H:%M"),
+        *("%F %T+02:00", "%F %H-%M-%S", "%F_%H.%M"),
+    ],
 )
 def test_dates_give_the_true_encounters_however_they_are_spelled(manifest, pattern):
     true = groups(photos_of(manifest).table)
     assert groups(photos_of(unlabel(manifest, times(pattern))).table) == true
+
+
+@pytest.mark.parametrize(("later", "together"), [("2024-06-13", True), ("2025-06-12", False)])
+def test_an_event_number_that_is_used_again_days_later_links_nothing(manifest, later, together):
+    dates = ["2024-06-12", later, *(str(day.date()) for day in pd.date_range("2020-01-01", periods=30, freq="7D"))]
+    edit(unlabel(manifest, dates), lambda table: table.assign(event_id=[0, *range(31)]))
+    first, second = pd.read_csv(manifest)["path"][:2]
+    assert any({first, second} <= group for group in groups(photos_of(manifest).table)) == together
+
+
+def test_a_day_that_is_not_known_stays_blank_when_its_parts_are_joined():
+    parts = [["", "", ""], ["NA", "NA", "NA"], ["NA", "10:00"], ["2024", "6", "1"]]
+    assert list(map(join_date, parts)) == ["", "", "", "2024-6-1"]
 
 
 def test_the_gap_is_a_setting_and_days_alone_group_by_day(manifest):
@@ -71,7 +87,7 @@ def test_blank_encounters_are_inferred_beside_given_ones_which_keep_their_names(
 def test_linked_photos_stay_together_and_others_may_join_them(manifest):
     true = groups(photos_of(manifest).table)
     days = times("%F %T")
-    days[1] = "2020-01-01 10:00"  # only its link puts this one with its burst
+    days[1] = "2024-06-12 10:00"  # only its link puts this one with its burst
     links = ["first", "first", *map(str, range(30))]
     edit(manifest, lambda table: table.assign(date=days, encounter=links, encounter_source="linked"))
     assert groups(photos_of(manifest).table) == true

@@ -6,6 +6,8 @@ from PIL import Image
 
 from helpers import body, edit, entries, photos_of
 from jaguar_utils import lab
+from jaguar_utils.manifest.corrections import apply_corrections, apply_labels, mask_names
+from jaguar_utils.manifest.reading import read_manifest
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.issues import note
 from jaguar_utils.study.loading import study_from_data
@@ -137,3 +139,26 @@ def test_one_of_two_animals_in_a_photo_is_relabelled_by_its_box(manifest):
         photos_of(manifest, relabel="0-0-0.png=cat2")
     table = photos_of(manifest, relabel="0-0-0.png@48_0_48_64=cat2").table
     assert table.query("name == '0-0-0.png'")["identity"].tolist() == ["cat0", "cat2"]
+
+
+@pytest.mark.parametrize("folder", ["", "photos/"])
+def test_a_mask_finds_its_photo_though_a_subfolder_has_a_namesake(tmp_path, folder):
+    (tmp_path / "rows.csv").write_text(f"path,identity\n{folder}IMG_1.png,Luna\n{folder}card2/IMG_1.png,Max\n")
+    read = read_manifest(tmp_path / "rows.csv")
+    files = [tmp_path / "masks" / name for name in mask_names(read.table)]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    assert apply_corrections(read, read, (), tmp_path / "masks").table["replacement"].tolist() == list(map(str, files))
+
+
+def test_excluding_or_relabelling_a_misspelt_photo_mends_its_fault(tmp_path):
+    (tmp_path / "rows.csv").write_text("path,identity\na.png,Luna\nb.png,Luna\nc.png,luna\nd.png,Max\n")
+    read = read_manifest(tmp_path / "rows.csv")
+    relabelled = apply_labels(read, read, ["c.png=Luna"])
+    assert (relabelled.table["identity"].tolist(), relabelled.faults) == (["Luna"] * 3 + ["Max"], [])
+    assert not apply_corrections(read, read, ["c.png"], None).faults
+    for unmended in (apply_labels(read, read, ["d.png=Bo"]), apply_corrections(read, read, ["d.png"], None)):
+        assert [fault.kind for fault in unmended.faults] == ["two_spellings"]
+    with pytest.raises(UserError, match="names no animal"):
+        apply_labels(read, read, ["d.png=unknown"])

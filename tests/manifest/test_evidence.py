@@ -287,8 +287,18 @@ def test_times_at_which_all_the_animals_pass_once_without_a_pause_are_no_camera_
         ("a/IMG_0001 b/IMG_0001", False),
         ("J001_crop_1 J001_crop_2", False),
         ("lynx_2023_a lynx_2023_b", False),
+        ("IMG_0001_rotated90 IMG_0001_flipH", True),
+        ("2024-Aug-05 2024-Aug-27", False),
+        ("CT001_Aug2021_0001 CT001_Aug2023_0450", False),
+        ("CT001_cropland_0001 CT001_cropland_0450", False),
     ],
 )
 def test_changed_copies_of_a_photo_are_known_by_their_names(names, copies):
     first, second = copies_by_name(pd.Series(names.split()) + ".jpg", pd.Series(["J001"] * 2))
     assert (first == second, bool(first)) == (True, copies)
+
+
+@pytest.mark.parametrize(("name", "copies"), [("IMG_0017", True), ("lynx_007", False)])
+def test_a_frame_number_that_only_ends_like_the_identity_is_not_the_animal_s_name(name, copies):
+    first, _ = copies_by_name(pd.Series([f"{name}_crop1.jpg", f"{name}_crop2.jpg"]), pd.Series(["7"] * 2))
+    assert bool(first) == copies

@@ -102,3 +102,12 @@ def test_an_identity_in_full_width_digits_is_not_another_animal(manifest):
     edit(manifest, lambda table: table.assign(identity=["cat\N{FULLWIDTH DIGIT ZERO}", *table["identity"][1:]]))
     (fault,) = read_manifest(manifest).faults
     assert (fault.kind, fault.rows) == ("two_spellings", (2,))
+
+
+def test_an_unclosed_quotation_mark_in_a_list_of_photos_swallows_no_line(read):
+    assert read('a.jpg,Luna\nb.jpg,"Max\nc.jpg,Bo\n').table["identity"].tolist() == ["Bo", "Luna", "Max"]
+
+
+def test_a_column_of_dates_with_named_months_is_recognised(read):
+    dates = ["1 Jun 2024 10:46", "June 2, 2024"]
+    assert read('path,identity,DateTime\na,Luna,{}\nb,Max,"{}"\n'.format(*dates)).table["date"].tolist() == dates

@@ -22,7 +22,8 @@ def convert(file: Path, settings: ReadSettings) -> Manifest | None:
     if not any(cell.strip('" ').casefold().endswith(PICTURES) for cell in first.split(separator)):
         return None
     check_count(file, len(lines), "rows")
-    rows = csv.reader(lines.values(), delimiter=separator, skipinitialspace=True)
+    # Line by line, so that a quotation mark that is never closed does not swallow the lines after it.
+    rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines.values()]
     table = pd.DataFrame(rows, dtype="str").set_axis(list(lines)).fillna("").map(str.strip)
     titles = [
         "path" if cell.casefold().endswith(PICTURES) else "name" if table.shape[1] == 2 else f"column_{number}"
