@@ -128,3 +128,8 @@ def test_a_changed_setting_is_typed_and_the_original_is_left_alone():
 def test_a_wrong_change_of_a_setting_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
         load_study("demo").replace(**change)
+
+
+def test_a_checkpoint_under_the_home_folder_is_found_when_given_from_python(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert load_study("demo", checkpoints={"sam3": "~/sam"}).checkpoints == {"sam3": tmp_path / "sam"}

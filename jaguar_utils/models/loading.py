@@ -39,7 +39,7 @@ def _source(name: str, folders: Folders, known: Iterable[str] = MODELS) -> check
     spec = MODELS.get(name.casefold())
     if isinstance(spec, NetworkSpec):
         if folder := folders.get(name.casefold()):
-            return checkpoints.FolderSource(folder.expanduser().absolute(), spec)
+            return checkpoints.FolderSource(folder, spec)
         return checkpoints.HubSource(spec.source, spec.recipe, spec.weights)
     scheme, _, rest = name.partition(":")
     if scheme in checkpoints.HUB_SCHEMES:

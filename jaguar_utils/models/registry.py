@@ -194,7 +194,7 @@ MODELS: dict[str, NetworkSpec | ModelSpec] = {
     ),
     "aliked-mnn": _learned(
         "ALIKED keypoints, matched as mutual nearest neighbours",
-        learned.load_aliked_mnn,
+        learned.load_aliked,
         learned.ALIKED_MNN_WEIGHTS,
         "BSD-3-Clause",
     ),

@@ -78,6 +78,13 @@ def _tensors(saved: Mapping[Any, Any]) -> Weights:
     return nested | {name: value for name, value in loose.items() if not nested or "." in name or value.ndim > 1}
 
 
+def _colours_beside(saved: Mapping[Any, Any]) -> Weights:
+    """The three colours' `mean` and `std`, if a checkpoint keeps both beside its weights."""
+    with suppress(KeyError, TypeError, ValueError, RuntimeError):
+        return {name: torch.as_tensor(saved[name]).reshape(3) for name in ("mean", "std")}
+    return {}
+
+
 def read_tensors(file: Path) -> Weights:
     """Every weight in the file. No code in it is run."""
     try:
@@ -93,7 +100,7 @@ def read_tensors(file: Path) -> Weights:
         raise UserError(
             f"{file}: holds no state dict. A whole saved model could run code, so is not loaded. {SAVE_AGAIN}"
         )
-    return weights
+    return weights | _colours_beside(saved)
 
 
 def take(weights: Weights, prefix: str) -> Weights:
@@ -178,7 +185,7 @@ def take_network(weights: Weights, own: Weights, place: Place) -> Weights:
     for name, tensor in taken.items():
         if tensor.shape != own[name].shape:
             if "pos" in name:
-                fix = "Give the size that it was trained at, as in `:size=384`."
+                fix = "Give the size that it was trained at, as in `:size=384`. If that fails, use model.py:embed."
             raise MisfitError(
                 f"{name} has the shape {tuple(tensor.shape)} in the file, and needs {tuple(own[name].shape)}. {fix}"
             )

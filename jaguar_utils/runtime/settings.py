@@ -66,8 +66,8 @@ class RunSettings(Settings):
 
     @field_validator("checkpoints")
     @classmethod
-    def _normalise_names(cls, folders: dict[str, Path]) -> dict[str, Path]:
-        return {name.lower().replace("_", "-"): folder for name, folder in folders.items()}
+    def _standard_names_and_paths(cls, folders: dict[str, Path]) -> dict[str, Path]:
+        return {name.lower().replace("_", "-"): folder.expanduser().absolute() for name, folder in folders.items()}
 
     @field_validator("device")
     @classmethod

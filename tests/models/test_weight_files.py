@@ -259,6 +259,13 @@ def test_a_neck_beside_its_classifier_needs_one_answer_and_the_file_s_normalisat
     assert_gives(load(saved, f"best.pth:{ARCHITECTURE}{ignore}:norm=half"), features(network))
 
 
+@pytest.mark.parametrize("kind", [list, torch.tensor])
+def test_a_mean_and_deviation_beside_the_state_dict_are_used(kind):
+    network, given = trained(num_classes=0), {"mean": (0.2, 0.4, 0.6), "std": (0.1, 0.2, 0.3)}
+    saved = {"state_dict": network.state_dict()} | {part: kind(values) for part, values in given.items()}
+    assert_gives(load(saved, f"best.pth:{ARCHITECTURE}"), features(network, **given))
+
+
 @pytest.mark.parametrize("head", [{}, {"head.weight": torch.ones(7, 12), "class_weights": torch.ones(7)}])
 def test_the_layers_that_are_offered_make_the_embedding(head):
     network, first, norm = trained(num_classes=0), nn.Linear(96, 12), shaken(nn.BatchNorm1d(12))

@@ -34,11 +34,6 @@ Grey = NDArray[np.uint8]
 Keypoints = NDArray[np.float32]
 
 
-def _folder(name: str, settings: ModelSettings) -> Path | None:
-    folder = settings.checkpoints.get(name)
-    return folder and folder.expanduser().absolute()
-
-
 @dataclass(frozen=True)
 class Weights:
     """One model's files, each under the hub repository that kornia takes it from."""
@@ -52,12 +47,12 @@ class Weights:
     def missing(self, name: str, settings: ModelSettings) -> list[Problem]:
         problems: list[Problem] = list(missing_libraries("kornia"))
         for repository in self._repositories():
-            problems += repository.missing(_folder(name, settings))
+            problems += repository.missing(settings.checkpoints.get(name))
         return problems
 
     def locate(self, name: str, settings: ModelSettings) -> tuple[Kind, list[Path], str]:
         """The model's kind, its files in order, and its key. They are downloaded unless the study names a folder."""
-        folder = _folder(name, settings)
+        folder = settings.checkpoints.get(name)
         files = [file for repository in self._repositories() for file in repository.fetch_files(folder)]
         key = self.step.key([hub.content_key([file]) for file in files])
         return "supplied" if folder else "pretrained", files, key
@@ -109,16 +104,13 @@ def _current_names(state: State, network: Any) -> State:
     return {"confidence_thresholds": network.confidence_thresholds, **renamed}
 
 
-def _build_detector(file: Path, device: str) -> Any:
-    from kornia.feature import ALIKED
-
-    return _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), file, device)
-
-
 def _build_aliked(files: list[Path], device: str) -> tuple[Any, Any]:
-    from kornia.feature import LightGlue
+    """The detector, and LightGlue if its file is among these."""
+    from kornia.feature import ALIKED, LightGlue
 
-    detector = _build_detector(files[0], device)
+    detector = _load_weights(ALIKED("aliked-n16", max_num_keypoints=KEYPOINTS), files[0], device)
+    if len(files) == 1:
+        return detector, None
     # kornia prunes keypoints on a CPU and, at this number, not on a GPU. With pruning off, the two work alike.
     glue = LightGlue(None, input_dim=128, width_confidence=-1)
     return detector, _load_weights(glue, files[1], device, partial(_current_names, network=glue))
@@ -139,35 +131,13 @@ def _aliked_matches(glue: Any, first: Keypoints, second: Keypoints) -> NDArray[A
         rows = _tensor_for(glue, points)[None]
         return {"keypoints": rows[..., :2], "image_size": rows[:, 0, 2:4], "descriptors": rows[..., 4:]}
 
-    if not len(first) or not len(second):
-        return np.zeros((0, 5))
     answer = glue({"image0": inputs(first), "image1": inputs(second)})
     ours, theirs = answer["matches"][0][answer["scores"][0] > MIN_CONFIDENCE].cpu().numpy().T
     return np.column_stack([first[ours, :2], second[theirs, :2], np.ones(len(ours))])
 
 
-def load_aliked(name: str, settings: ModelSettings) -> Model:
-    kind, files, key = ALIKED_WEIGHTS.locate(name, settings)
-    networks = partial(keep_loaded, (key, settings.own_device), partial(_build_aliked, files, settings.own_device))
-
-    def extract(batch: list[Picture]) -> list[Keypoints]:
-        with networks() as (detector, _):
-            return [_keypoints(detector, picture) for picture in batch]
-
-    def matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
-        with networks() as (_, glue):
-            return _aliked_matches(glue, first, second)
-
-    def points(first: Picture, second: Picture) -> NDArray[Any]:
-        return matches(*extract([first, second]))
-
-    return matcher(name, kind, key, extract, lambda first, second: float(len(matches(first, second))), points)
-
-
 def _mutual_matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
     """The keypoints that are each other's nearest, and alike enough, as `MatchedPoints`."""
-    if not len(first) or not len(second):
-        return np.zeros((0, 5))
     similarity = first[:, 4:] @ second[:, 4:].T
     nearest = similarity.argmax(axis=1)
     mutual = similarity.argmax(axis=0)[nearest] == np.arange(len(first))
@@ -175,21 +145,30 @@ def _mutual_matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
     return np.column_stack([first[ours, :2], second[nearest[ours], :2], np.ones(ours.sum())])
 
 
-def load_aliked_mnn(name: str, settings: ModelSettings) -> Model:
-    kind, files, key = ALIKED_MNN_WEIGHTS.locate(name, settings)
-    build = partial(_build_detector, files[0], settings.own_device)
+def load_aliked(name: str, settings: ModelSettings) -> Model:
+    mutual = name == "aliked-mnn"
+    kind, files, key = (ALIKED_MNN_WEIGHTS if mutual else ALIKED_WEIGHTS).locate(name, settings)
+    networks = partial(keep_loaded, (key, settings.own_device), partial(_build_aliked, files, settings.own_device))
 
     def extract(batch: list[Picture]) -> list[Keypoints]:
-        with keep_loaded((key, settings.own_device), build) as detector:
+        with networks() as (detector, _):
             return [_keypoints(detector, picture) for picture in batch]
 
+    def matches(first: Keypoints, second: Keypoints) -> NDArray[Any]:
+        if not len(first) or not len(second):
+            return np.zeros((0, 5))
+        if mutual:
+            return _mutual_matches(first, second)
+        with networks() as (_, glue):
+            return _aliked_matches(glue, first, second)
+
     def match(first: Keypoints, second: Keypoints) -> float:
-        return float(len(_mutual_matches(first, second)))
+        return float(len(matches(first, second)))
 
     def points(first: Picture, second: Picture) -> NDArray[Any]:
-        return _mutual_matches(*extract([first, second]))
+        return matches(*extract([first, second]))
 
-    return matcher(name, kind, key, extract, match, points, threaded=True)
+    return matcher(name, kind, key, extract, match, points, threaded=mutual)
 
 
 def loftr_input(picture: Picture) -> Grey:
