@@ -33,7 +33,7 @@ def append_comparison(executed: NotebookNode, chapter: str, study: Study) -> Iss
         "beside_the_record",
         record=record,
         values=len(table),
-        misses=table[table["status"] == "miss"].fillna("").to_dict("records"),
+        misses=table[table["status"] == "miss"].fillna({"model": ""}).fillna("nothing").to_dict("records"),
         tolerance=recomputed.tolerance_of(chapter),
     )
     values = table[~table["quantity"].str.contains(r"_(?:low|high) \(") | (table["status"] == "miss")]

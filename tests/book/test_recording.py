@@ -76,7 +76,7 @@ def test_the_same_run_matches_and_a_changed_record_misses(run):
     table, printed = run()
     assert table.query("status == 'miss'").iloc[:, :4].to_numpy().tolist() == [["map (scores)", "sift", "0.42", "0.4"]]
     assert "tigers: miss" in printed
-    assert 'map (scores) of sift: "0.42" in the record, and "0.4" now' in printed
+    assert "map (scores) of sift: 0.42 in the record, and 0.4 now" in printed
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from jaguar_utils.runtime import store
 SUBFOLDERS = {
     *("detections", "digests", "features", "figures", "fills", "frame-stats", "frames", "layouts", "masks", "matches"),
     *("shapes", "simulated", "overviews", "thumbnails", "trained", "untrained", "views", "vocabularies"),
-    *("appearance", "facing", "light", "tokens", "weights"),
+    *("appearance", "blurs", "facing", "light", "tokens", "weights"),
 }
 
 

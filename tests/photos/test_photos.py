@@ -79,3 +79,12 @@ def test_a_notebook_can_change_the_counts_of_a_column_though_pyarrow_is_installe
     counts = ("mask: " + photos_of(manifest).table["mask_source"]).value_counts()
     counts["mask: file"] += 1
     assert counts.to_dict() == {"mask: file": 33}
+
+
+def test_painting_on_a_frame_does_not_change_the_next_one_that_is_read(manifest):
+    photos = photos_of(manifest)
+    frame = photos.frame(0)
+    frame.rgb[:] = 0
+    frame.mask[:] = False
+    assert photos.frame(0).rgb.any()
+    assert photos.frame(0).mask.any()

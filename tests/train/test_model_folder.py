@@ -129,3 +129,10 @@ def test_a_folder_of_format_1_still_gives_the_scores_that_it_gave():
     features = Features((), model.extract([blocks(seed) for seed in range(3)]))
     assert model.score(features, features)[0] == pytest.approx([0, -0.131446, -0.148868], abs=1e-4)
     assert lab.lorentz_points(features)["variance"].tolist() == pytest.approx([0.99394, 0.99333, 0.99374], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "pictures"), [("full-photos", "whole photos"), ("background-swap", "swapped scenes")]
+)
+def test_the_summary_names_the_pictures_that_the_method_trains_on(method, pictures):
+    assert f"on {pictures}." in Training(method=method).summary

@@ -8,7 +8,7 @@ beside_the_record: >-
   {{ (values - misses | length) | thousands }} of {{ count(values, "value") }} match, which means that words and counts are equal, and other
   numbers within {{ tolerance }}.{% endif %}
   {%- if misses %} The first miss is {{ misses[0].quantity }}{% if misses[0].model %} of {{ misses[0].model }}{% endif %}:
-  "{{ misses[0].recorded }}" in the record, and "{{ misses[0].recomputed }}" now. recorded.csv marks them all. The record was made by `{{ record.command }}`.{% endif %}
+  {{ misses[0].recorded }} in the record, and {{ misses[0].recomputed }} now. recorded.csv marks them all. The record was made by `{{ record.command }}`.{% endif %}
 before_publishing: >-
   The book shows your photos, and a landmark in one can give away a place. If the species is poached, look through them before
   you share it. Sites and telling file names have numbers in it, which book/chapters/page-names.csv explains. Keep that private.

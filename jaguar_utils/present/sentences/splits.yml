@@ -39,7 +39,7 @@ split_sizes: >-
 training_summary: >-
   {{ {"head": "A head on frozen", "last": "The end of", "all": "All of"}[run.tune] }} {{ run.backbone }} is trained for
   {{ run.epochs }} epochs, on
-  {{ "cut-outs and swapped scenes" if run.shown == "mixed" else "whole photos" if run.pictures == "full" else "cut-outs" }}.
+  {{ {"foreground": "cut-outs", "full": "whole photos", "swapped": "swapped scenes", "mixed": "cut-outs and swapped scenes"}[run.shown] }}.
   {%- if run.depth %} Only its first {{ run.depth }} blocks are kept.{% endif %}
   {%- if run.size %} The pictures are {{ run.size[0] }} pixels high and {{ run.size[1] }} wide.{% endif %}
   {%- if run.discriminant %} The head is reduced to its linear discriminants if that validates better on new animals.{% endif %}
