@@ -32,6 +32,14 @@ def test_every_chapter_has_a_record_that_says_how_it_was_made_and_nothing_else_i
     assert [file.name for file in files if ".jpg" in file.read_text("utf-8").lower()] == []
 
 
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_a_record_s_own_command_would_compare_every_table(chapter):
+    """A record that was made with other models or methods than its study now has is compared only in part."""
+    for record in lab.records(chapter):
+        study, run = lab.load_study(record.study), record.about["chapters"][chapter]
+        assert (run["models"], run["methods"]) == (list(study.models), study.methods)
+
+
 @pytest.mark.parametrize("chapter", ["frozen_sweep", "laterality"])
 def test_a_chapter_s_record_has_eight_networks_and_agrees_with_the_recorded_audit(chapter):
     for record in lab.records(chapter):
