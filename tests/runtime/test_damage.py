@@ -15,6 +15,7 @@ from tiny_backbone import save_tiny_backbone
 from helpers import blocks, edit, photos_of, write_photos
 from jaguar_utils import audit, lab
 from jaguar_utils.manifest.formats.data_frame import save_data_frame
+from jaguar_utils.photos.source import _recent_frame
 from jaguar_utils.runtime import files, store
 from jaguar_utils.runtime.errors import UserError
 from jaguar_utils.runtime.hub import content_key
@@ -96,6 +97,7 @@ def test_a_file_replaced_after_it_was_opened_is_not_stored_under_its_old_digest(
     photos, file = photos_of(manifest), manifest.with_name(name)
     original, expected = file.read_bytes(), photos.frame(0)
     shutil.rmtree(store.root() / "frames")
+    _recent_frame.cache_clear()
     Image.fromarray(blocks(9) if name != "mask.png" else ~expected.mask).save(file)
     with pytest.raises(UserError, match=f"{name} changed during this run"):
         photos.frame(0)
