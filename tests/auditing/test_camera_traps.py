@@ -61,6 +61,7 @@ def test_a_camera_s_own_light_is_no_coat(tmp_path):
     assert set(table["flank_aware"]) == {"no"}
 
 
+@pytest.mark.slow
 def test_dated_photos_with_no_bursts_give_results_across_encounters(tmp_path):
     study = write_traps(tmp_path / "dated", own_cameras, 3, 1, drop=["encounter", "site"])
     photos = lab.open_photos(lab.load_study(study))

@@ -129,6 +129,7 @@ def test_a_changed_photo_is_the_only_one_recomputed(quick_audit, few):
     assert after["map_full"][0] < before["map_full"][0]
 
 
+@pytest.mark.slow
 def test_a_function_s_answers_are_never_stored(rows, few):
     assert not rows(few)["map_full"].equals(rows(few, flip_blind)["map_full"])
     assert entries("features") == {}

@@ -27,6 +27,7 @@ def share(printed):
     return int(percent)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reader", "percent"), [("coat", 100), ("scene", 0)])
 def test_the_command_says_what_a_planted_reader_reads(jaguar, manifest, tmp_path, reader, percent):
     (tmp_path / "model.py").write_text(MODEL)

@@ -126,6 +126,7 @@ def test_a_chapter_runs_again_only_when_a_photo_changes(build, write_chapter, ma
     assert before != after == f"{audit(manifest, 'thumbnail')['map_full'][0]:.3f}"
 
 
+@pytest.mark.slow
 def test_a_failing_cell_fails_the_build_every_time(build, write_chapter):
     write_chapter("", "1 / 0")
     for _ in range(2):

@@ -71,6 +71,7 @@ def test_with_no_accounts_the_build_lists_all_that_is_missing_and_fetches_nothin
     assert [said for said in (*fixes, *lab.load_study("paper").models) if said not in log] == []
 
 
+@pytest.mark.slow
 def test_a_model_is_left_out_only_if_the_study_allows_it_and_the_chapter_says_why(
     manifest, tmp_path, jaguar, no_kernel
 ):

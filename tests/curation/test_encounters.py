@@ -72,6 +72,7 @@ def test_the_gap_is_a_setting_and_days_alone_group_by_day(manifest):
     assert sorted(map(len, groups(photos_of(manifest).table))) == [1] * 4 + [7] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filled", [[0], [0, 1, 2, 9, 31], range(0, 32, 2)])
 @pytest.mark.parametrize("dates", [times("%F %T"), ""], ids=["dates", "looks"])
 def test_blank_encounters_are_inferred_beside_given_ones_which_keep_their_names(manifest, filled, dates):

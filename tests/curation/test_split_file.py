@@ -35,6 +35,7 @@ def split(jaguar, manifest, *words):
     return pd.read_csv(out, dtype=str, keep_default_na=False), printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.2, 0.5])
 @pytest.mark.parametrize("by", ["encounter", "site", "date", "identity"])
 def test_it_keeps_every_photo_and_its_groups_whole_and_comes_near_the_share(jaguar, uneven, tmp_path, by, share):
@@ -138,6 +139,7 @@ def in_pairs(manifest, how):
     return occasion
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["time", "time alone", "frame"])
 def test_animals_that_were_together_stay_on_one_side_and_check_finds_them_if_not(jaguar, tmp_path, how):
     manifest = write_photos(tmp_path / "photos", animals=6, encounters=8, burst=1)
@@ -163,6 +165,7 @@ def test_a_fixed_camera_does_not_join_animals_whose_dates_or_encounters_differ(t
     assert len(set(occasions(photos_of(manifest)))) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("animals", "encounters", "larger", "by_identity"), [(4, 6, False, False), (7, 2, False, True), (7, 4, True, True)]
 )

@@ -25,6 +25,7 @@ def split_of(manifest, **settings):
     return split, split_manifest(split)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hold_out", "column"), [("encounters", "encounter"), ("identities", "identity")])
 def test_what_is_held_out_is_in_one_part_only(ten, hold_out, column):
     split, table = split_of(ten, hold_out=hold_out)

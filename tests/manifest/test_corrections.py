@@ -64,6 +64,7 @@ def test_every_row_gets_a_mask_file_of_its_own_that_finds_it_again(jaguar, manif
         np.testing.assert_array_equal(after.frame(index).mask, before.frame(index).mask)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mask", "message", "flag"),
     [

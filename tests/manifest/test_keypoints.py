@@ -28,6 +28,7 @@ def test_each_spelling_gives_the_visible_points(cell):
     assert parse_keypoints(cell) == {"1": (10, 20), "3": (30.5, 40)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cell",
     [

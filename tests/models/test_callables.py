@@ -52,6 +52,7 @@ def test_functions_modules_and_names_go_together(quick_study):
     pd.testing.assert_frame_equal(relabelled, table.loc[["thumbnail"]].rename(index={"thumbnail": "small"}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -375,6 +375,7 @@ def tiny_ijepa(folder):
     return network(pixels(32, IMAGENET)).last_hidden_state.mean(dim=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "write"),
     [

@@ -245,6 +245,7 @@ def advice(saved, option):
     return re.findall(f"`(:{option}=[^`]*)`", str(refusal.value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 255])
 def test_a_neck_beside_its_classifier_needs_one_answer_and_the_file_s_normalisation_is_used(scale):
     network, norm = trained(num_classes=0), shaken(nn.BatchNorm1d(96))

@@ -114,6 +114,7 @@ def test_a_worker_that_dies_while_embedding_changes_nothing(scheduler, manifest,
     np.testing.assert_array_equal(found, model.extract([pictures[index] for index in range(len(photos))]))
 
 
+@pytest.mark.slow
 def test_a_worker_runs_the_user_s_module_as_the_client_has_it(scheduler, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     for answer in ("old", "edited"):

@@ -146,6 +146,7 @@ def test_validation_photos_give_no_gradient(divided, split_of):
     assert same(after.weights, before.weights) and after.record.history != before.record.history
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "tune"), [("lorentz", "all"), slow("groupdro", "head"), slow("antisymmetry", "last")]
 )

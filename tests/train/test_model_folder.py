@@ -66,6 +66,7 @@ def test_test_photos_are_not_even_opened(train, divided):
     assert train()[0] == 0
 
 
+@pytest.mark.slow
 def test_other_weights_in_one_folder_give_other_results(divided, split_of, tmp_path):
     split, folder, found = split_of(divided, epochs=1), tmp_path / "mine", []
     for seed in (0, 1):

@@ -130,6 +130,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_frames_and_labels(manifest, form):
     plain, found = photos_of(manifest), photos_of(FORMS[form](manifest))

@@ -24,6 +24,7 @@ def folder(tmp_path, manifest):
     return tmp_path / "kaggle"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["{0}/{0}", "{0}", "."])
 def test_doubled_and_flattened_folders_give_the_photos_with_their_backgrounds(tmp_path, manifest, place):
     write_kaggle(tmp_path / "kaggle", manifest, place)
@@ -162,6 +163,7 @@ def test_the_files_are_fetched_once_and_then_need_no_account(kaggle, monkeypatch
     assert ["jaguar-re-id" in request for request in kaggle.asked] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "fix"),
     [(401, "refuses the credentials.*KAGGLE_API_TOKEN"), (403, "Accept.*jaguar-re-id/rules"), (404, "name")],

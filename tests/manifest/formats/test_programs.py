@@ -164,6 +164,7 @@ def test_wildbook_s_sheet_gives_each_row_s_photos_one_encounter(flat, read):
     assert table["date"].tolist() == [f"2024-05-0{number // 2 + 1}" for number in range(12)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["media", "event"])
 def test_camtrap_dp_by_photo_or_by_event(flat, read, level):
     stamps, deployments = SHOTS["date"].str.replace(" ", "T") + "-04:00", "d " + SHOTS["site"]
@@ -220,6 +221,7 @@ def test_a_box_that_is_mostly_off_the_photo_is_a_fault_and_a_slight_overshoot_is
     assert "which they reach past: 2 boxes" in jaguar("check", file, "--skip-bad")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orientation", TURNS)
 def test_boxes_and_masks_on_the_stored_pixels_are_noticed_and_turned(tmp_path, jaguar, orientation):
     undo = TURNS[{6: 8, 8: 6}.get(orientation, orientation)]

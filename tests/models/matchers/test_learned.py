@@ -84,6 +84,7 @@ def test_a_moved_pattern_matches_and_another_or_a_blank_does_not(name, folder):
     assert (model.kind, model.unit) == ("supplied", "matches")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_the_matched_points_add_up_to_the_score_and_follow_a_shift(name, folder):
     model, pair = load(name, folder), sorted([grain(0), grain(0)[:, 32:].copy()], key=store.digest)
@@ -93,6 +94,7 @@ def test_the_matched_points_add_up_to_the_score_and_follow_a_shift(name, folder)
     assert shift == pytest.approx([pair[0].shape[1] - pair[1].shape[1], 0], abs=1)
 
 
+@pytest.mark.slow
 def test_mutual_nearest_neighbours_are_those_of_kornia(folder):
     model, pair = load("aliked-mnn", folder), [grain(0), grain(0) // 2 + grain(1) // 6]
     distances, _ = kornia.feature.match_mnn(*(torch.tensor(points[:, 4:]) for points in model.extract(pair)))

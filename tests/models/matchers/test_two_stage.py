@@ -49,6 +49,7 @@ def test_the_own_photo_takes_no_place_and_ties_enter_together():
     assert shortlist(row, own[0], 9).tolist() == [0, 1, 2, 3, 4, 5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queries", [foreground, mirror])
 def test_the_shortlist_is_reranked_and_the_rest_keep_the_global_order(manifest, queries, monkeypatch):
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 100)
@@ -120,6 +121,7 @@ def test_a_photo_is_matched_with_its_mirror_image_even_off_the_shortlist(manifes
     assert calibrated[0] == pytest.approx(calibrated[1], abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [SHORTLIST, FUSION])
 def test_the_order_of_the_photos_changes_no_score(split, name):
     shutil.copy(split.parent / "0-0-0.png", split.parent / "0-1-0.png")
@@ -149,6 +151,7 @@ def test_fusion_follows_the_score_that_tells_identity():
         assert np.quantile(fused[same], 0.01) > np.quantile(fused[~same], 0.99)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [False, True], ids=["outside the split", "calibration manifest"])
 def test_scored_identities_never_enter_the_calibration(split, named, monkeypatch):
     seen = []
