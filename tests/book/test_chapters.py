@@ -55,7 +55,7 @@ SHARED = {
     ),
     "statistics.axes": (5, 1, "kind score bg_fg* mirror_similarity* mirror_calibrated*"),
     "inpainting.order": (2, 1, "kind bg_fg*"),
-    "inpainting.controls": (2, 1, "kind chance_map map_inpainted* map_mosaic*"),
+    "inpainting.controls": (2, 1, "kind chance_map map_inpainted* map_mosaic* above_chance_inpainted"),
     "inpainting.agreement": (2, 1, "kind"),
     "bursts.parts": (5, 1, "kind bg_fg*"),
     "bursts.shortcut": (5, 2, "kind cmc_1_full cmc_1 chance_cmc_1"),
