@@ -27,5 +27,6 @@ sphinx:
     autodoc_typehints: none
     napoleon_use_param: false  # parameters that share a description stay together
     add_module_names: false
+    html_context: {default_mode: auto}  # light or dark, as the reader's system is
     html_theme_options:
       navbar_persistent: []  # the sidebar has the search box

@@ -130,6 +130,10 @@ def test_a_search_finds_a_definition_first_and_no_page_is_wider_than_a_phone(tin
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
         page = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page()
+        logged = []
+        page.on("console", lambda message: logged.append(message.text) if message.type == "error" else None)
+        page.goto((tiny_book.html / "intro.html").as_uri())
+        assert not logged  # on a first visit, when the browser has stored no colour mode
         for term in ("solidity", "danger margin", "BG/FG"):
             page.goto(f"{(tiny_book.html / 'search.html').as_uri()}?q={term}")
             assert page.locator("ul.search li a").first.get_attribute("href").startswith("definitions.html#"), term
