@@ -8,10 +8,11 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from jaguar_utils.runtime.errors import UserError
+from jaguar_utils.runtime.parallel import CORE_LIMIT
 
 # By itself, glibc hands each large array back to the system, and the next layer or picture must fault it in again.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20)}
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS")
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS", CORE_LIMIT)
 # Stopping a kernel interrupts it first, which it may log as an error. A cell's errors come another way.
 ARGUMENTS = ("--IPKernelApp.log_level=CRITICAL", f"--IPKernelApp.extra_extensions={__name__}")
 

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+CORE_LIMIT = "JAGUAR_KERNEL_CORES"  # an environment variable, set for a chapter that runs beside another
 listeners: list[Callable[[str], None]] = []  # also called with each announcement, as when a worker tells its client
 _thread = threading.local()
 _turn = threading.RLock()
@@ -38,7 +39,7 @@ def progress_bar(label: str, total: int, done: int, unit: str, unit_scale: bool 
 def cores() -> int:
     """How many threads are worth starting. On a shared machine, it counts only this job's own cores."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(16, usable or 1)
+    return min(int(os.environ.get(CORE_LIMIT, 16)), usable or 1)
 
 
 def sleep_when_idle() -> None:
