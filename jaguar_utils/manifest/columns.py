@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaguar_utils.manifest.cells import BLANK, PICTURES, SHAPE_FILES, parse_side
 from jaguar_utils.manifest.dates import CLOCK, LIKE_A_DATE, join_date
-from jaguar_utils.manifest.identities import require_individuals
+from jaguar_utils.manifest.identities import blank_labels, require_individuals
 from jaguar_utils.manifest.inline_masks import is_inline_mask
 from jaguar_utils.manifest.keypoints import parse_keypoints
 from jaguar_utils.manifest.names import names_the_animal
@@ -211,8 +211,8 @@ def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool =
         title = header[places["identity"][0]]
         if "identity" not in told and title != "identity":
             require_individuals(raw.file, title, table["identity"])
-        if header[0] == "" or "datetimeoriginal" in header:  # R's row numbers, or camtrapR's column. R's blank is NA
-            table["identity"] = table["identity"].replace("NA", "")
+        blanks = blank_labels(raw.table, table["identity"], settings.identified)
+        table.loc[table["identity"].isin(blanks), "identity"] = ""
     may_be_corners = len(places.get("bbox", ())) == 1 and "bbox" not in told and "theta" not in places
     box_column = header[places["bbox"][0]] if may_be_corners else ""
     species_column = header[places["species"][0]] if "species" in places.keys() - told else ""

@@ -80,6 +80,23 @@ def _is_among(label: str, typed: Collection[str]) -> bool:
     return label.casefold().replace(",", "") in map(str.casefold, typed)
 
 
+def blank_labels(cells: pd.DataFrame, labels: pd.Series, identified: Collection[str]) -> set[str]:
+    """The labels that are this table's way to write an empty cell, as NA is R's.
+
+    Another column shows that if it has the label, but no empty cell and no other animal, as one of mothers would.
+    """
+    from_r = cells.columns[0] == "" or "datetimeoriginal" in cells  # its row numbers, or camtrapR's column
+    blanks = {"NA"} if from_r else set()
+    names = set(labels)
+    for label in names:
+        if label.casefold() in BLANK and not is_unidentified(label):
+            has_label = (cells == label).any()
+            speaks_against = cells.isin(names - {label} | {""}).any()
+            if (has_label & ~speaks_against).any():
+                blanks.add(label)
+    return {label for label in blanks if not _is_among(label, identified)}
+
+
 def _is_nobody(label: str, labels: set[str]) -> bool:
     """Whether it names no animal, or several. TrapTagger joins names with a bar, and camtrapR with `_&_`."""
     parts = _parts(label, IN_A_LIST)
@@ -88,7 +105,7 @@ def _is_nobody(label: str, labels: set[str]) -> bool:
     return is_unidentified(label) or several or distractor
 
 
-def _doubts(labels: pd.Series) -> Iterator[tuple[str, str]]:
+def _doubts(labels: pd.Series, parents: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each label that may not be one animal, and why."""
     sizes = labels.value_counts()
     names = set(labels)
@@ -97,14 +114,16 @@ def _doubts(labels: pd.Series) -> Iterator[tuple[str, str]]:
         yield sizes.index[0], "common"
     for name in sorted(names):
         words = _parts(name, BETWEEN_WORDS)
-        if _parts(name, IN_A_LIST) & names or (words and words <= names):
+        if name in parents:
+            yield name, "parent"
+        elif _parts(name, IN_A_LIST) & names or (words and words <= names):
             yield name, "joined"
         elif re.fullmatch(FILLER, name) and sizes[name] > 2 * (abs(numbers - float(name)) == 1).sum():
             yield name, "filler"
 
 
 def without_identity(
-    table: pd.DataFrame, settings: ReadSettings, confirmed: Iterable[str] = ()
+    table: pd.DataFrame, settings: ReadSettings, confirmed: Iterable[str] = (), parents: Collection[str] = ()
 ) -> tuple[pd.Series, list[Issue]]:
     """Which rows name no single animal. A label that may or may not be one is a fault, until the user says which."""
     labels = table["identity"]
@@ -119,6 +138,6 @@ def without_identity(
     for name in sorted(open_names - nobody):
         if name.casefold() in BLANK:
             issues.append(note("name_like_a_blank", table["row"][labels == name], name=name))
-    if doubts := {name: why for name, why in _doubts(labels[~unknown]) if name in open_names}:
+    if doubts := {name: why for name, why in _doubts(labels[~unknown], parents) if name in open_names}:
         issues.append(fault("doubtful_identities", doubts=doubts, sizes=labels[~unknown].value_counts().to_dict()))
     return unknown, issues

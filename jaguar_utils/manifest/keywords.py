@@ -33,22 +33,45 @@ def _keywords(photo: Path) -> set[Keyword]:
     return {_levels(html.unescape(text)) for text in re.findall(r"<rdf:li[^>]*>([^<]+)<", "".join(lists or ()))}
 
 
-def keyword_table(photos: list[Path]) -> pd.DataFrame:
+def _flank_apart(keyword: Keyword, animals_group: str) -> list[Keyword]:
+    """A flank under an animal, as in Individual|Bo|left, is a keyword of its own. But an animal may be called L."""
+    *above, word = keyword
+    under_an_animal = any(re.fullmatch(animals_group, heading(level)) for level in above[:-1])
+    if under_an_animal and len(word) > 1 and parse_side(word):
+        return [tuple(above), (word,)]
+    return [keyword]
+
+
+def keyword_table(photos: list[Path], animals_group: str) -> tuple[pd.DataFrame, frozenset[str]]:
     """A column for each group, such as `individual` for Individual|Males|Bo. Several in one cell are joined by bars.
 
-    A keyword that is another's group is left out. So is one in no group that most photos have, such as the species.
+    A keyword in no group that most photos have, such as the species, is left out. So is one that is another's group,
+    unless it is all that a photo has under a title that fits the pattern `animals_group`. It may then be a mother with
+    her cubs under her, or a group such as Males. Those doubtful keywords are returned with the table.
     """
-    keywords = list(map(_keywords, photos))
+    keywords = [
+        {part for keyword in _keywords(photo) for part in _flank_apart(keyword, animals_group)} for photo in photos
+    ]
     uses = Counter(keyword for some in keywords for keyword in some)
     groups = {level for keyword in uses for level in keyword[:-1]}
     rows = []
+    parents = set()
     for some in keywords:
         cells = defaultdict(set)
+        own_groups = {level for keyword in some for level in keyword[:-1]}
         for *above, word in some:
-            if not above and parse_side(word):
+            if not above and (side := parse_side(word)):
                 above = ["flank"]
-            if word not in groups and (above or uses[word,] < 0.9 * len(photos)):
+                word = side
+            if word not in own_groups and (above or uses[word,] < 0.9 * len(photos)):
                 for group in above or [NO_GROUP]:
                     cells[heading(group)].add(word)
-        rows.append({group: "|".join(sorted(words)) for group, words in cells.items()})
-    return pd.DataFrame(rows, range(len(rows)), dtype="str").fillna("").sort_index(axis=1)
+        row = {}
+        for title, words in cells.items():
+            if words - groups:
+                row[title] = "|".join(sorted(words - groups))
+            elif re.fullmatch(animals_group, title):
+                row[title] = "|".join(sorted(words))
+                parents |= words
+        rows.append(row)
+    return pd.DataFrame(rows, range(len(rows)), dtype="str").fillna("").sort_index(axis=1), frozenset(parents)

@@ -164,7 +164,7 @@ def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manife
         issues.append(note("rectangles_are_boxes", table["row"][rectangular]))
 
     # Labels are judged among all the rows, so that each split gets the same reading.
-    unknown, identity_issues = without_identity(table, settings, raw.table.get(CONFIRMED, ()))
+    unknown, identity_issues = without_identity(table, settings, raw.table.get(CONFIRMED, ()), raw.parent_labels)
     table.loc[unknown, "identity"] = ""
     issues += identity_issues + _apart_by_species(table, raw.species_column)
 

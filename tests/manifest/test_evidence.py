@@ -99,6 +99,9 @@ def test_a_layout_that_fits_folders_and_files_reads_the_animals(tmp_path, patter
         (["Individuals/{animal}", "{side}"], ".xmp", read),
         (["ID:{animal}", "Side:{side}", "Species:Jaguar"], "", read),
         (["Individual|Adults", "Individual|Adults|{animal}", "{side}"], "", read),
+        (["Individual|{animal}|{side}"], "", read),
+        (["Individual", "{animal}", "{side}", "Individual|{animal}", "Individual|{animal}|{side} flank"], "", read),
+        (["Individual|{animal}", "Body|Flank|{side}"], "", read),
         (["Our cats|{animal}", "{side}"], "", answered),
         (["{animal}", "jaguar", "{side}"], "", answered),
     ],
@@ -106,6 +109,26 @@ def test_a_layout_that_fits_folders_and_files_reads_the_animals(tmp_path, patter
 def test_keywords_give_the_animal_and_its_flank(tmp_path, tags, sidecar, reader):
     found = reader(folder(tmp_path, "{part}/IMG_{n}", tags, sidecar))
     assert (found["identity"].tolist(), found["side"].tolist()) == (ANIMALS, SIDES)
+
+
+@pytest.mark.parametrize("group", ["Individual", "Our cats"])
+def test_a_keyword_with_others_under_it_may_be_a_mother_or_a_group(tmp_path, group):
+    folder(tmp_path, "{part}/IMG_{n}", [f"{group}|{{animal}}"], ".xmp")
+    for sidecar in tmp_path.rglob("*.xmp"):
+        sidecar.write_text(sidecar.read_text().replace("|Yara", "|Tiko|Yara"))
+    told = {} if group == "Individual" else {"columns": {"identity": group}}
+    assert answered(tmp_path, **told)["identity"].tolist() == [name for name in ANIMALS if name != "Tiko"]
+    assert read(tmp_path, identified="Tiko", **told)["identity"].tolist() == ANIMALS
+
+
+@pytest.mark.parametrize("blank", ["NA", "nan", "None", "NULL"])
+def test_what_a_table_writes_for_a_blank_elsewhere_is_no_animal(tmp_path, blank):
+    identities = [*ANIMALS[:13], blank, blank, blank]
+    from_a_program = table(tmp_path, identity=identities, sex=["F", blank] * 8)
+    assert read(from_a_program)["identity"].tolist() == ANIMALS[:13]
+    assert read(from_a_program, identified=blank)["identity"].tolist() == identities
+    for mothers in ([blank, "Ixa"] * 8, [blank, ""] * 8):
+        assert read(table(tmp_path, identity=identities, mother=mothers))["identity"].tolist() == identities
 
 
 def test_outlines_beside_the_photos_are_asked_about(tmp_path):

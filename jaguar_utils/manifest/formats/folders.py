@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from jaguar_utils.manifest.cells import PICTURES, SHAPE_FILES, is_unidentified, parse_side
-from jaguar_utils.manifest.columns import standard_columns
+from jaguar_utils.manifest.columns import heading, standard_columns
 from jaguar_utils.manifest.file_search import NOT_PHOTOS, OUTPUT_MARKERS, as_text, walk
 from jaguar_utils.manifest.formats.spreadsheet import WORKBOOKS
 from jaguar_utils.manifest.identities import PLACES, TWO_GROUPS, why_not_individuals
@@ -168,8 +168,11 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
             " ".join([f"{folder}: holds no manifest.csv, and no subfolder with photos. {FIX}", *in_words(issues)])
         )
     located = [folder / path for path in photos]
-    tagged = keyword_table(evenly_spaced(located, TAG_SAMPLE)).size
-    table = keyword_table(located).filter(regex=NOT_FROM_KEYWORDS) if tagged else pd.DataFrame()
+    animals_group = re.escape(heading(settings.columns.get("identity", ""))) or IDENTITY_GROUP
+    table, parents = keyword_table(evenly_spaced(located, TAG_SAMPLE), animals_group)
+    if table.size:
+        table, parents = keyword_table(located, animals_group)
+    table = table.filter(regex=NOT_FROM_KEYWORDS).reindex(range(len(paths)))
     table["path"] = paths
 
     laid_out = names_the_animal(settings.layout)
@@ -179,6 +182,8 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
         except UserError as error:  # the files that were ignored may explain it
             raise UserError(" ".join([f"{folder}: {error}", *in_words(issues)])) from None
         issues.insert(0, issue)
+    if laid_out or any(issue.kind == "identities_from_folders" for issue in issues):
+        parents = frozenset()
     sides = []
     for path in photos:
         placed = in_layout(settings.layout, str(path))
@@ -191,5 +196,5 @@ def convert(folder: Path, settings: ReadSettings) -> Manifest | None:
         table["side"] = sides
     outlines = {path.with_suffix(""): str(path) for path in files if path.suffix in SHAPE_FILES}
     table["sidecar"] = [outlines.get(path.with_suffix(""), "") for path in photos]
-    raw = Manifest(folder, table, tuple(issues), root=folder, places=dict(enumerate(paths)))
+    raw = Manifest(folder, table, tuple(issues), root=folder, places=dict(enumerate(paths)), parent_labels=parents)
     return standard_columns(raw, settings, users_header=False)

@@ -67,6 +67,7 @@ doubtful_identities: >-
   {% for name, why in doubts.items() %}{{ name | quoted }}
   {% if why == "common" %}is on {{ count(sizes[name], "photo") }}, and no other label on more than
   {{ (sizes.values() | sort)[-2] | thousands }}.
+  {%- elif why == "parent" %}has other keywords under it, so it may be a group and not an animal.
   {%- elif why == "joined" %}is made from other animals' names.{% else %}looks like a number that stands for none.
   {%- endif %} {% endfor -%}
   If that means an unknown animal, or several, add --unidentified "{{ labels }}". If it is one animal, add
