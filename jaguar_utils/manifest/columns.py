@@ -211,8 +211,7 @@ def standard_columns(raw: Manifest, settings: ReadSettings, users_header: bool =
         title = header[places["identity"][0]]
         if "identity" not in told and title != "identity":
             require_individuals(raw.file, title, table["identity"])
-        blanks = blank_labels(raw.table, table["identity"], settings.identified)
-        table.loc[table["identity"].isin(blanks), "identity"] = ""
+        raw = replace(raw, blank_labels=blank_labels(raw.table, table["identity"]))
     may_be_corners = len(places.get("bbox", ())) == 1 and "bbox" not in told and "theta" not in places
     box_column = header[places["bbox"][0]] if may_be_corners else ""
     species_column = header[places["species"][0]] if "species" in places.keys() - told else ""

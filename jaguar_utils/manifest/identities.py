@@ -80,7 +80,7 @@ def _is_among(label: str, typed: Collection[str]) -> bool:
     return label.casefold().replace(",", "") in map(str.casefold, typed)
 
 
-def blank_labels(cells: pd.DataFrame, labels: pd.Series, identified: Collection[str]) -> set[str]:
+def blank_labels(cells: pd.DataFrame, labels: pd.Series) -> frozenset[str]:
     """The labels that are this table's way to write an empty cell, as NA is R's.
 
     Another column shows that if it has the label, but no empty cell and no other animal, as one of mothers would.
@@ -94,7 +94,7 @@ def blank_labels(cells: pd.DataFrame, labels: pd.Series, identified: Collection[
             speaks_against = cells.isin(names - {label} | {""}).any()
             if (has_label & ~speaks_against).any():
                 blanks.add(label)
-    return {label for label in blanks if not _is_among(label, identified)}
+    return frozenset(blanks)
 
 
 def _is_nobody(label: str, labels: set[str]) -> bool:
@@ -123,13 +123,17 @@ def _doubts(labels: pd.Series, parents: Collection[str]) -> Iterator[tuple[str, 
 
 
 def without_identity(
-    table: pd.DataFrame, settings: ReadSettings, confirmed: Iterable[str] = (), parents: Collection[str] = ()
+    table: pd.DataFrame,
+    settings: ReadSettings,
+    confirmed: Iterable[str] = (),
+    parents: Collection[str] = (),
+    blanks: Collection[str] = (),
 ) -> tuple[pd.Series, list[Issue]]:
     """Which rows name no single animal. A label that may or may not be one is a fault, until the user says which."""
     labels = table["identity"]
     names = set(labels)
     open_names = {name for name in names if not _is_among(name, settings.identified)} - set(filter(None, confirmed))
-    nobody = {name for name in open_names if _is_nobody(name, names)}
+    nobody = {name for name in open_names if name in blanks or _is_nobody(name, names)}
     nobody |= {name for name in names if _is_among(name, settings.unidentified)}
     unknown = labels.isin(nobody)
     issues = []

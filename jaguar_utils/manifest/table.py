@@ -59,6 +59,7 @@ class Manifest:
     box_column: str = ""  # the one column that the boxes came from, if nothing says that they are not corners
     species_column: str = ""  # the column of species, if nothing says that it tells namesakes apart
     parent_labels: frozenset[str] = frozenset()  # identities that have other keywords under them, as a group has
+    blank_labels: frozenset[str] = frozenset()  # identities that are the file's way to write an empty cell
     photos_available: Mapping[str, int] = field(default_factory=dict)  # of each animal, if only some were chosen
 
     @property

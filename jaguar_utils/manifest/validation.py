@@ -164,7 +164,8 @@ def validate(raw: Manifest, split: str | None, settings: ReadSettings) -> Manife
         issues.append(note("rectangles_are_boxes", table["row"][rectangular]))
 
     # Labels are judged among all the rows, so that each split gets the same reading.
-    unknown, identity_issues = without_identity(table, settings, raw.table.get(CONFIRMED, ()), raw.parent_labels)
+    confirmed = raw.table.get(CONFIRMED, ())
+    unknown, identity_issues = without_identity(table, settings, confirmed, raw.parent_labels, raw.blank_labels)
     table.loc[unknown, "identity"] = ""
     issues += identity_issues + _apart_by_species(table, raw.species_column)
 
