@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaguar_utils.manifest.cells import parse_side
+from jaguar_utils.manifest.cells import is_unidentified, parse_side
 from jaguar_utils.manifest.columns import heading
 from jaguar_utils.manifest.headers import read_header
 
@@ -34,11 +34,12 @@ def _keywords(photo: Path) -> set[Keyword]:
 
 
 def _flank_apart(keyword: Keyword, animals_group: str) -> list[Keyword]:
-    """A flank under an animal, as in Individual|Bo|left, is a keyword of its own. But an animal may be called L."""
+    """A view under an animal, as in Individual|Bo|left, is a keyword of its own. But an animal may be called L."""
     *above, word = keyword
     under_an_animal = any(re.fullmatch(animals_group, heading(level)) for level in above[:-1])
-    if under_an_animal and len(word) > 1 and parse_side(word):
-        return [tuple(above), (word,)]
+    side = parse_side(word)
+    if under_an_animal and len(word) > 1 and side is not None and not is_unidentified(word):
+        return [tuple(above), ("flank", side or word)]
     return [keyword]
 
 

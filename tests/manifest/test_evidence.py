@@ -111,6 +111,16 @@ def test_keywords_give_the_animal_and_its_flank(tmp_path, tags, sidecar, reader)
     assert (found["identity"].tolist(), found["side"].tolist()) == (ANIMALS, SIDES)
 
 
+@pytest.mark.parametrize("view", ["front", "Rear", "both"])
+def test_a_view_of_neither_flank_under_an_animal_is_no_animal(tmp_path, view):
+    folder(tmp_path, "{part}/IMG_{n}", ["Individual|{animal}|{side}"], ".xmp")
+    for sidecar in tmp_path.rglob("*.xmp"):
+        sidecar.write_text(sidecar.read_text().replace("|right", f"|{view}"))
+    found = read(tmp_path)
+    assert (found["identity"].tolist(), found["side"].tolist()) == (ANIMALS, ["left", ""] * 8)
+    assert set(found["side_source"]) == {"given"}
+
+
 @pytest.mark.parametrize("group", ["Individual", "Our cats"])
 def test_a_keyword_with_others_under_it_may_be_a_mother_or_a_group(tmp_path, group):
     folder(tmp_path, "{part}/IMG_{n}", [f"{group}|{{animal}}"], ".xmp")
