@@ -36,7 +36,7 @@ def headlines(executed: Mapping[str, NotebookNode]) -> str:
         for _, record in page_records(notebook, "headline"):
             if record["headline"] and "study" in record:
                 text = _finding(record, record["study"].capitalize(), f"chapters/{chapter}.html")
-                command = f'<small class="recorded">Recorded by <code>{escape(record["command"])}</code></small>'
+                command = f'<small class="recorded">To recompute it: <code>{escape(record["command"])}</code></small>'
                 answers[record["headline"]].append(f"<li>{text} {command}</li>")
     parts = (f'<p class="rubric">{escape(asked)}</p><ul>{"".join(items)}</ul>' for asked, items in answers.items())
     return f'<div class="findings">{"".join(parts)}</div>'
