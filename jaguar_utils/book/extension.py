@@ -47,10 +47,12 @@ def _finish_pages(app: Any, error: Exception | None) -> None:
                     file.unlink()
 
 
-def _mark_recorded_page(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
-    """The study's name alone would be wrong at the top of a page that has recorded results."""
-    if 'class="recorded"' in context.get("body", ""):
-        banner = app.config.html_theme_options["announcement"]
+def _qualify_banner(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    """The study's name alone would be wrong at the top of a page that has results from other photos."""
+    banner = app.config.html_theme_options["announcement"]
+    if page.startswith("guide/"):
+        context["theme_announcement"] = f"The guide's numbers are not from this run. {banner}"
+    elif 'class="recorded"' in context.get("body", ""):
         context["theme_announcement"] = (
             f"Recorded results are from real tigers and nyala. The rest is this run. {banner}"
         )
@@ -70,7 +72,7 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("config-inited", _execute_chapters)
     app.connect("env-get-outdated", _start_pages)
     app.connect("doctree-read", publishing.name_figures, priority=400)  # before Sphinx collects the pictures
-    app.connect("html-page-context", _mark_recorded_page)
+    app.connect("html-page-context", _qualify_banner)
     app.connect("html-page-context", _drop_repeated_scripts)
     app.connect("build-finished", _finish_pages)
     return {"parallel_read_safe": True, "parallel_write_safe": True}

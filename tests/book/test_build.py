@@ -53,6 +53,8 @@ def test_the_whole_book_builds_without_a_warning_and_needs_no_network(tiny_book)
     for file in tiny_book.html.rglob("*.html"):
         tags = read(file).select("script[src], link[rel=stylesheet], img")
         assert not [tag for tag in tags if "//" in (tag.get("src") or tag["href"])], f"{file} needs the network"
+    guide = read(tiny_book.html / "guide/results/accuracy.html")
+    assert "not from this run" in guide.select_one(".bd-header-announcement").text
     assert "gradient-histogram" in read(tiny_book.html / "status.html").text
 
 
