@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.curation import groups
 from jaguar_utils.curation.appearance import Appearance
-from jaguar_utils.curation.groups import Rows
 from jaguar_utils.manifest.table import GUESSES, Manifest
+from jaguar_utils.measure import groups
+from jaguar_utils.measure.groups import Rows
 from jaguar_utils.measure.hashes import close_pairs
 from jaguar_utils.measure.protocols import copy_labels
 from jaguar_utils.photos.collection import Photos

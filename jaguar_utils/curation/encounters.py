@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.curation import groups, look_alikes
+from jaguar_utils.curation import look_alikes
 from jaguar_utils.curation.appearance import Appearance
-from jaguar_utils.curation.groups import Pairs, Rows
 from jaguar_utils.curation.look_alikes import Links
 from jaguar_utils.curation.visits import Visits, find_visits
 from jaguar_utils.manifest.dates import Dates, Timestamp
 from jaguar_utils.manifest.table import BY_DATE, INFERRED, LINKED, Manifest
+from jaguar_utils.measure import groups
+from jaguar_utils.measure.groups import Pairs, Rows
 from jaguar_utils.measure.matrix import row_blocks
 from jaguar_utils.measure.protocols import label_codes
 from jaguar_utils.runtime.issues import Issue, fault, note, of_kind

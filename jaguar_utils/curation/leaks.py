@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from jaguar_utils.curation.duplicates import duplicate_groups
-from jaguar_utils.curation.groups import Rows
 from jaguar_utils.curation.occasions import occasions
+from jaguar_utils.measure.groups import Rows
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.runtime.issues import Issue, note, warning
 

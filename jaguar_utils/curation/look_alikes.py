@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.curation import groups
 from jaguar_utils.curation.appearance import Appearance
-from jaguar_utils.curation.groups import Rows
+from jaguar_utils.measure import groups
+from jaguar_utils.measure.groups import Rows
 from jaguar_utils.measure.hashes import bits_apart
 from jaguar_utils.runtime.samples import evenly_spaced
 

@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from jaguar_utils.curation import groups
 from jaguar_utils.curation.duplicates import FRAME_BITS
-from jaguar_utils.curation.groups import Rows
 from jaguar_utils.manifest.dates import read_dates
 from jaguar_utils.manifest.table import GIVEN, Manifest
+from jaguar_utils.measure import groups
+from jaguar_utils.measure.groups import Rows
 from jaguar_utils.measure.hashes import close_pairs
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.source import PhotoSource

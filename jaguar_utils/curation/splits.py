@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.curation import groups
 from jaguar_utils.curation.duplicates import duplicate_groups
 from jaguar_utils.curation.leaks import find_leaks
 from jaguar_utils.curation.occasions import listed_occasions, occasions
 from jaguar_utils.curation.opening import read_photos
 from jaguar_utils.curation.splitter import divide, inseparable
 from jaguar_utils.manifest.table import PARTS, Manifest
+from jaguar_utils.measure import groups
 from jaguar_utils.photos.collection import Photos
 from jaguar_utils.photos.locating import parts_of, study_manifest
 from jaguar_utils.photos.validation import too_few

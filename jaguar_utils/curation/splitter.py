@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jaguar_utils.curation import groups
 from jaguar_utils.curation.duplicates import duplicate_groups
-from jaguar_utils.curation.groups import Rows
 from jaguar_utils.curation.occasions import occasions
+from jaguar_utils.measure import groups
+from jaguar_utils.measure.groups import Rows
 from jaguar_utils.photos.collection import Photos
 
 # What a division costs.

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaguar_utils.curation import groups
 from jaguar_utils.curation.appearance import Appearance
-from jaguar_utils.curation.groups import Rows
 from jaguar_utils.curation.look_alikes import batches
+from jaguar_utils.measure import groups
+from jaguar_utils.measure.groups import Rows
 
 NEIGHBOURS = 15  # each photo is paired with as many of its animal's nearest in light, and as many others
 MIN_PAIRS = 20

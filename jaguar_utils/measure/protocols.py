@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from jaguar_utils.measure.groups import by_label, merged
 from jaguar_utils.measure.matrix import LazyMatrix
 from jaguar_utils.measure.retrieval import expected_ap, identity_codes, per_identity
 
@@ -64,6 +65,16 @@ class Protocol:
     def animals(self) -> int:
         """How many animals can be matched."""
         return len(set(self.codes[self.queries]))
+
+    def same_flank_animals(self, sides: ArrayLike) -> int:
+        """How many animals have a match that may show the query's own side."""
+        photos = pd.DataFrame({"animal": self.codes, "group": self.groups, "side": np.asarray(sides)})
+        photos = photos[photos["group"] != UNKNOWN]
+        found = set()
+        for other_side in ("left", "right"):
+            groups = photos[photos["side"] != other_side].groupby("animal")["group"].nunique()
+            found |= set(groups.index[groups > 1])
+        return len(found)
 
     def same_flank(self, sides: ArrayLike) -> LazyMatrix:
         """`exclude`, and also every photo that is not known to show the query's side."""
@@ -137,6 +148,16 @@ def group_labels(labels: pd.DataFrame, column: str) -> pd.Series:
     )
 
 
+def _joined(groups: NDArray[np.intp], looser: Protocol) -> NDArray[np.intp]:
+    """`groups`, where those of one animal have become one if a group of the `looser` protocol spans them."""
+
+    def of_one_animal(labels: NDArray[np.intp]) -> NDArray[np.intp]:
+        pairs = (looser.codes * len(labels) + labels).astype(object)
+        return by_label(np.where((labels == UNKNOWN) | (groups == UNKNOWN), "", pairs))
+
+    return groups[merged(of_one_animal(groups), of_one_animal(looser.groups))]
+
+
 def verdict_protocol(available: Mapping[str, Protocol]) -> Protocol:
     """Choose the protocol that a verdict uses: across encounters, if the photos allow it."""
     return available.get("cross_encounter", available["paper"])
@@ -147,7 +168,8 @@ def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:
 
     Parameters:
         labels: A table with `identity`, `encounter` and `site` for each photo. An empty label is unknown.
-            If it also has `name` and `copy_of`, as from `open_photos`, a copy never matches its original.
+            If it also has `name` and `copy_of`, as from `open_photos`, a copy never matches its original. Sites that
+            saw an animal in one encounter, as facing cameras do, are one site for that animal.
     Returns:
         By name, those of `paper`, `cross_encounter` and `cross_site` in which some query has a possible match. Each
         has `.exclude` (n, n), the `.chance` mAP, the indices of its `.queries`, and `.flanks(sides)` for more rules.
@@ -159,7 +181,9 @@ def protocols(labels: pd.DataFrame) -> dict[str, Protocol]:
     identities = labels["identity"].to_numpy(dtype=object)
     photos = label_codes(copy_labels(labels)) if "copy_of" in labels else np.arange(len(labels))
     candidates = [Protocol("paper", identities, photos)]
-    candidates += [
-        Protocol(name, identities, label_codes(group_labels(labels, column))) for name, column in GROUPED_BY.items()
-    ]
+    for name, column in GROUPED_BY.items():
+        groups = label_codes(group_labels(labels, column))
+        for looser in candidates:
+            groups = _joined(groups, looser)
+        candidates.append(Protocol(name, identities, groups))
     return {protocol.name: protocol for protocol in candidates if len(protocol.queries)}

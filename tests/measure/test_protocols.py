@@ -24,6 +24,7 @@ def apart(values, query, other):
 )
 def test_each_rule_equals_its_sentence(case, name, column):
     labels, scores = case
+    labels["encounter"] = (labels["encounter"] + labels["site"]).where(labels["encounter"] != "", "")  # at one site
     who, side, protocol = list(labels["identity"]), list(labels["side"]), protocols(labels)[name]
 
     def leaves(q, g):
@@ -37,6 +38,34 @@ def test_each_rule_equals_its_sentence(case, name, column):
     ]
     for exclude, sentence in rules:
         assert identity_balanced_map(scores, who, exclude) == pytest.approx(sklearn_map(scores, who, sentence))
+
+
+def test_no_protocol_lets_a_match_in_that_a_looser_one_leaves_out(case):
+    labels, _ = case
+    labels["name"] = labels.index.astype(str)
+    labels["copy_of"] = np.where(labels.index % 10 == 9, "0", "")
+    labels["site"] = [f"{site}{row % 7}" if site else "" for row, site in enumerate(labels["site"])]
+    found = protocols(labels)
+    paper, encounters, sites = (np.asarray(protocol.exclude) for protocol in found.values())
+    known = (labels["encounter"] != "").to_numpy()
+    assert encounters[paper].all() and sites[paper].all()
+    assert sites[encounters & np.outer(known, known)].all()
+
+
+def test_facing_cameras_are_one_site_for_the_animal_that_they_both_saw():
+    labels = pd.DataFrame({"identity": list("aaaabb"), "encounter": list("112345"), "site": list("xyyzxy")})
+    left_in = ~np.asarray(protocols(labels)["cross_site"].exclude)
+    assert left_in[:4, :4].astype(int).tolist() == [[0, 0, 0, 1]] * 3 + [[1, 1, 1, 0]]
+    assert left_in[4, 5]
+
+
+@pytest.mark.parametrize("name", ["cross_encounter", "cross_site"])
+def test_the_animals_that_may_have_a_match_of_one_flank(case, name):
+    labels = case[0].assign(identity=np.arange(40) // 3)
+    protocol, who, side = protocols(labels)[name], labels["identity"], labels["side"]
+    pairs = np.argwhere(~np.asarray(protocol.exclude))
+    expected = {who[q] for q, g in pairs if who[q] == who[g] and not apart(side, q, g)}
+    assert protocol.same_flank_animals(side) == len(expected)
 
 
 def test_seeing_only_which_way_an_animal_faces_is_under_chance_across_flanks_and_at_chance_opposite():
