@@ -57,7 +57,7 @@ COLUMNS = _columns("""
     blur_agreement n_cropped map_uncropped± cmc_1_uncropped± bg_fg_by_visit scene_share_by_visit needs_dates
     newcomer_auroc± newcomer_threshold baks± baus± known_as_new± newcomer_same_site± chance_same_site
     newcomer_auroc_foreground± newcomer_threshold_foreground baks_foreground± baus_foreground±
-    known_as_new_foreground± newcomer_same_site_foreground± n_sharing_sites
+    known_as_new_foreground± newcomer_same_site_foreground± n_sharing_sites n_same_flank
 """)
 CONTROL_COLUMNS = _columns("""
     mirror_calibrated_silhouette± map_mosaic± swap_gap± scene_follow_rate± animal_follow_rate±

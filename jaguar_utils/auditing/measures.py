@@ -76,6 +76,7 @@ class Measures:
         self.protocol = protocol
         self.draws = photos.study.resamples, photos.study.seed
         self.columns: Columns = {"protocol": protocol.name}
+        self.columns["n_same_flank"] = protocol.same_flank_animals(photos.table["side"])
         self.by_identity: dict[str, pd.Series] = {}
         self.tests: dict[str, PermutationTest] = {}
         self.ranked: dict[str, Ranking] = {}  # by variant, or for the cut-outs under a rule on flanks, by that rule

@@ -51,10 +51,16 @@ def matches_in_scenes(row: Row) -> bool:
     return above_chance(row, "full") or above_chance(row, "inpainted")
 
 
+def may_fail_by_flank(row: Row) -> bool:
+    """Whether it is at chance at a new site, but most animals show it only their other flank there."""
+    few = row.get("n_same_flank", math.inf) < max(MIN_IDENTITIES, row["n_identities"] / 2)
+    return bool(row["protocol"] == "cross_site" and few and not above_chance(row))
+
+
 def fails(row: Row, *variants: str) -> bool:
     """Whether it is at chance on these variants, with enough animals to say that it is at best little better."""
     weak = not any(above_chance(row, variant) or row[f"lead_{variant}_high"] > WEAK for variant in variants)
-    return weak and row["n_identities"] >= MIN_IDENTITIES
+    return weak and row["n_identities"] >= MIN_IDENTITIES and not may_fail_by_flank(row)
 
 
 def without_meaningless(table: pd.DataFrame, mark: str) -> pd.DataFrame:
@@ -119,6 +125,16 @@ def readings_differ(row: Row, by_visit: Row) -> bool:
     return bool(more_scene and (third(row, "scene_share") or 0) != third(by_visit, "scene_share"))
 
 
+def is_a_test(strict: Row, flanks: str) -> bool:
+    """Whether a stricter protocol can overrule a verdict. A model that knows its flanks should fail on the other."""
+    return bool(strict["n_identities"] >= MIN_IDENTITIES and not (flanks == "yes" and may_fail_by_flank(strict)))
+
+
+def _follows_the_scene(row: Row) -> bool:
+    """Whether the scene share is in a higher third than the first, or clearly over it."""
+    return bool(third(row, "scene_share") or row["scene_share_low"] > THIRD)
+
+
 def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
     """The two verdicts. Each `stricter` protocol that has enough animals can withdraw `coat` and `yes`.
 
@@ -127,10 +143,10 @@ def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
     reliance = relies_on(row)
     flanks = flank_aware(row)
     for strict in stricter:
-        if strict["n_identities"] < MIN_IDENTITIES:
+        if not is_a_test(strict, flanks):
             continue
         at_sites = strict["protocol"] == "cross_site"
-        if reliance == "coat" and third(strict, "scene_share"):
+        if reliance == "coat" and _follows_the_scene(strict):
             reliance = strict["relies_on"]
         if at_sites and reliance in ("coat", "outline", "mixed") and fails(strict, "foreground"):
             reliance = "scene"
@@ -164,9 +180,12 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
     if of_flanks and reads_large_patches(row):
         return note("large_patches", loss=row["flip_loss"])
     if (flank_aware if of_flanks else relies_on)(row) != UNDETERMINED:
-        row = next(
-            strict for strict in stricter if strict["n_identities"] >= MIN_IDENTITIES and not above_chance(strict)
-        )
+        tests = (strict for strict in stricter if is_a_test(strict, flank_aware(row)))
+        row = next(test for test in tests if not above_chance(test) or (_follows_the_scene(test) and not of_flanks))
+        if row["needs_dates"]:
+            return note("needs_dates")
+    if may_fail_by_flank(row) and row["n_identities"] >= MIN_IDENTITIES:
+        return note("needs_same_flank", animals=row["n_identities"], same=row["n_same_flank"])
     question = "flanks" if of_flanks else "pattern" if third(row, "scene_share") == 0 and above_chance(row) else "scene"
     if not above_chance(row) and (of_flanks or third(row, "scene_share") == 0 or math.isnan(row["scene_share"])):
         needed = _animals_for(row, "lead_foreground", WEAK / 2)

@@ -7,11 +7,11 @@ import pandas as pd
 from jaguar_utils.auditing import trust
 from jaguar_utils.auditing.photo_checks import FEW_IDENTITIES
 from jaguar_utils.auditing.verdicts import (
-    MIN_IDENTITIES,
     THIRD,
     UNDETERMINED,
     Row,
     fails,
+    is_a_test,
     relies_on,
     third,
     why_undetermined,
@@ -29,7 +29,7 @@ QUESTIONS = {  # by the macro of `templates/trust.txt` that answers each
 
 @dataclass(frozen=True)
 class Verdict:
-    """`row` is the one with bursts left out, if the photos allow it. `site` is None unless enough animals have two."""
+    """`row` is the one with bursts left out, if the photos allow it. `site` is None unless it is a test."""
 
     row: Row
     paper: Row
@@ -101,8 +101,9 @@ def describe_verdicts(table: pd.DataFrame) -> list[Verdict]:
         by_protocol = {row["protocol"]: row for row in rows.to_dict("records")}
         paper = by_protocol["paper"]
         site = by_protocol.get("cross_site")
-        enough = site and site["n_identities"] >= MIN_IDENTITIES
-        described.append(Verdict(by_protocol.get("cross_encounter", paper), paper, site if enough else None))
+        row = by_protocol.get("cross_encounter", paper)
+        tested = site and is_a_test(site, row["flank_aware"])
+        described.append(Verdict(row, paper, site if tested else None))
     return described
 
 

@@ -10,6 +10,7 @@ from helpers import edit, photos_of, write_photos
 from jaguar_utils import lab
 from jaguar_utils.auditing.verdicts import VERDICTS, readings_differ, why_undetermined
 from jaguar_utils.models.callables import callable_model
+from jaguar_utils.present.verdict_text import describe_verdicts
 
 UNSURE = (0.1, -0.1, 0.3)
 
@@ -67,11 +68,28 @@ def test_the_rules_of_laterality(figures, verdict):
         (AT_CHANCE | {"lead_foreground": UNSURE}, ["undetermined", "undetermined"]),
         (AT_CHANCE | {"n_identities": 2}, ["coat", "yes"]),
         (COAT | {"scene_share": MIDDLE}, ["mixed", "yes"]),
+        (COAT | {"scene_share": (0.85, 0.49, 1)}, ["undetermined", "yes"]),
+        (AT_CHANCE | {"n_same_flank": 9}, ["coat", "yes"]),
+        (AT_CHANCE | {"n_same_flank": 10}, ["scene", "no"]),
     ],
 )
 def test_the_strictest_protocol_that_has_enough_animals_decides(at_a_new_site, verdicts):
     judged = row(row(protocol="cross_site", **at_a_new_site), **COAT)
     assert [judged[name] for name in VERDICTS] == verdicts
+
+
+@pytest.mark.parametrize(
+    ("strict", "reason"),
+    [
+        (AT_CHANCE | {"protocol": "cross_site", "n_same_flank": 0}, "needs_same_flank"),
+        ({"protocol": "cross_site", "scene_share": (0.85, 0.49, 1)}, "needs_animals"),
+        ({"scene_share": MIDDLE, "needs_dates": True}, "needs_dates"),
+    ],
+)
+def test_a_verdict_that_a_stricter_protocol_withdraws_has_that_protocol_s_reason(strict, reason):
+    stricter = row(**strict)
+    judged = row(stricter, protocol="paper", **COAT | {"flip_cost": NONE})
+    assert (judged["relies_on"], why_undetermined(judged, [stricter], "relies_on").kind) == ("undetermined", reason)
 
 
 def test_a_scene_that_shows_only_under_the_second_reading_withholds_the_verdict():
@@ -167,6 +185,16 @@ def test_noticing_which_way_an_animal_faces_is_not_knowing_its_flanks(quick_audi
     table = quick_audit(manifest, {"facing": facing, "coat": middle}).query("protocol == 'cross_encounter'")
     assert table["mirror_query_ratio"].max() < 0.5
     assert table["flank_aware"].tolist() == ["no", "yes"]
+
+
+@pytest.mark.slow
+def test_a_reader_of_the_coat_is_untested_at_a_camera_that_sees_only_the_other_flank(quick_audit, tmp_path):
+    manifest = write_photos(tmp_path / "sided", animals=12, encounters=4, burst=1)
+    edit(manifest, lambda table: table.assign(site=table["identity"] + table["side"]))
+    table = quick_audit(manifest, {"coat": coat})
+    assert table["n_same_flank"].tolist() == [12, 12, 0]
+    (verdict,) = describe_verdicts(table)
+    assert (verdict.cue, verdict.row["flank_aware"], verdict.at_new_site) == ("coat", "yes", "untested")
 
 
 @pytest.mark.slow
