@@ -54,7 +54,7 @@ def _commit() -> str:
     return git("rev-parse", "--short", "HEAD").strip() + (", with changes" if changed else "")
 
 
-def keep(chapter: str, study: Study, given: Mapping[str, str], texts: Mapping[str, str]) -> None:
+def keep(chapter: str, study: Study, texts: Mapping[str, str]) -> None:
     """Put these tables in the place of the chapter's earlier record, and say in `about.json` how they were made."""
     folder = records.RESULTS / study.name
     runs = records.read_about(folder)["chapters"] if (folder / records.ABOUT).exists() else {}
@@ -64,9 +64,8 @@ def keep(chapter: str, study: Study, given: Mapping[str, str], texts: Mapping[st
         if name not in (TABLE, "published") and NAMES_A_PHOTO.isdisjoint(records.parse_table(text))
     }
     outdated = set(runs.get(chapter, {}).get("tables", ())) - kept.keys()
-    options = [word for pair in given.items() for word in ("-p", *pair)]
     runs[chapter] = {
-        "command": shlex.join(["jaguar", "run", chapter, "--study", study.name, *options]),
+        "command": shlex.join(["jaguar", "run", chapter, "--study", study.name]),
         "commit": _commit(),
         "device": status.device(study),
         "versions": {name: version for name, version in status.versions().items() if name in LIBRARIES},

@@ -25,6 +25,8 @@ def run(
     settings, values = chapters.resolve_parameters(notebook, study, given)
     if keep and not (settings.public_set and values["study"] == settings.name):
         raise UserError("Only the studies on public photos, `tigers` and `nyala`, can be recorded.")
+    if keep and given:
+        raise UserError("A record holds what the study's own settings give. Leave out `-p`, or `--record`.")
     results = chapters.results_in(out, notebook)
     comparison = Results(out, "comparison")  # of whichever chapter ran last, since all write the one file
     if record_of(settings, name):
@@ -47,5 +49,5 @@ def run(
         comparison.replace({COMPARISON: texts[recording.TABLE].encode()})
         written.append(out / COMPARISON)
     if keep:
-        recording.keep(name, settings, given, texts)
+        recording.keep(name, settings, texts)
     return written, summary

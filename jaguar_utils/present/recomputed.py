@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from jaguar_utils.auditing.diagnostics import CONTROL_COLUMNS
 from jaguar_utils.present.records import AUDIT_CHAPTER, Record, record_of
 from jaguar_utils.study.settings import Study
 
@@ -13,7 +14,8 @@ TOLERANCE = 0.01
 TRAINED_TOLERANCE = 0.05
 TRAINING_CHAPTERS = ("mitigation", "rare_animals")
 # One animal's value, or a whole number that is an estimate, can move with a few pixels. Their means are compared.
-NOT_COMPARED = ["identities", "animals_needed", "kind", "notes", "format_version"]
+TABLE_NOT_COMPARED = "identities"
+NOT_COMPARED = ["animals_needed", "kind", "notes", "format_version"]
 
 
 def tolerance_of(chapter: str) -> float:
@@ -46,6 +48,16 @@ def _side_by_side(name: str, recorded: pd.DataFrame, recomputed: pd.DataFrame, k
     return both.assign(quantity=both["column"] + " (" + pd.Series(places, both.index, str) + ")")
 
 
+def _of_both_runs(cells: pd.DataFrame, keys: list[str], written: pd.Series, asked: list[str]) -> pd.DataFrame:
+    """The cells of the models that were `written` again. An empty table should have had those that were `asked` for."""
+    without_seed = cells["model"].str.replace(r",.*", "", regex=True)
+    cells = cells[cells["model"].isin(written) if len(written) else without_seed.isin(asked)]
+    # A model that is named by itself also gets the controls, whose rows or columns it may lack in the record.
+    has_row = cells.groupby(keys)["recorded"].transform("count") > 0
+    is_control = cells["recorded"].isna() & cells["column"].isin(CONTROL_COLUMNS)
+    return cells[has_row & ~is_control]
+
+
 def compare(record: Record, tables: Mapping[str, pd.DataFrame], study: Study) -> pd.DataFrame:
     """The rows of `recorded.csv`. If other models or methods were run, only those in both are compared, one by one.
 
@@ -61,20 +73,17 @@ def compare(record: Record, tables: Mapping[str, pd.DataFrame], study: Study) ->
     audit = record_of(study, AUDIT_CHAPTER) if record.chapter != AUDIT_CHAPTER else None
     parts = []
     for name, whole in record.tables.items():
-        if name in NOT_COMPARED or not (same_models or "model" in whole):
+        if name == TABLE_NOT_COMPARED or not (same_models or "model" in whole):
             continue
         recorded = whole.drop(columns=NOT_COMPARED, errors="ignore")
         keys = _row_names(recorded)
         recomputed = tables.get(name, recorded.head(0)).reindex(columns=recorded.columns)
-        if not same_models:
-            recorded = recorded[recorded["model"].isin(recomputed["model"] if name in tables else asked)]
-        parts.append(_side_by_side(name, recorded, recomputed, keys))
+        cells = _side_by_side(name, recorded, recomputed, keys)
+        parts.append(cells if same_models else _of_both_runs(cells, keys, recomputed["model"], asked))
         if audit and keys == ["model", "protocol"]:
             audited = audit.tables["diagnostics"].filter(list(recorded)).merge(recomputed[keys])
             parts.append(_side_by_side("diagnostics", audited, recomputed[list(audited)].merge(audited[keys]), keys))
     table = pd.concat([pd.DataFrame(columns=COLUMNS), *parts], ignore_index=True)[COLUMNS].drop_duplicates(COLUMNS[:2])
-    if not same_models:  # a model that is named by itself also gets controls, which it may lack in the record
-        table = table.dropna(subset="recorded")
     tolerance = tolerance_of(record.chapter)
     matches = (_is_match(row.recorded, row.recomputed, tolerance) for row in table.itertuples())
     return table.assign(status=["match" if match else "miss" for match in matches])

@@ -63,7 +63,7 @@ class Record:
     def only(self, model: str) -> Self:
         """The record of one model, which takes less time to make again."""
         tables = {name: table[table["model"] == model] for name, table in self.tables.items() if "model" in table}
-        return replace(self, tables=tables, command=f"{self.command.partition(' -p ')[0]} -p models {model}")
+        return replace(self, tables=tables, command=f"{self.command} -p models {model}")
 
 
 def _read_record(folder: Path, chapter: str) -> Record | None:

@@ -9,7 +9,7 @@ import pytest
 
 from jaguar_utils import lab
 from jaguar_utils.book import publishing
-from jaguar_utils.present import records
+from jaguar_utils.present import recomputed, records
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
 
@@ -104,6 +104,51 @@ def test_other_models_are_compared_one_by_one_and_never_as_a_group(run):
 def test_a_table_that_is_no_longer_written_is_a_miss_also_for_one_model(run, write_chapter):
     write_chapter(PARAMETERS, "pass")
     assert run("-p", "models", "sift")[0]["status"].tolist() == ["miss"] * 5
+
+
+def compared(chapter, change, **settings):
+    """`recorded.csv`, when the tigers' own record of this chapter is changed and taken for a new run."""
+    study = lab.load_study("tigers", **settings)
+    record = records.record_of(study, chapter)
+    tables = {name: table.copy() for name, table in record.tables.items()}
+    change(tables)
+    return recomputed.compare(record, tables, study)
+
+
+def test_a_count_of_identities_is_compared():
+    def change(tables):
+        tables["tiers"]["identities"] += 1
+
+    assert misses(compared("data", change)) == [f"identities (tiers, {tier})" for tier in ("head", "middle", "tail")]
+
+
+def test_for_one_model_an_emptied_table_and_a_filled_blank_are_misses():
+    def change(tables):
+        tables.update({name: table.query("model == 'resnet50'") for name, table in tables.items()})
+        tables["cmc"] = tables["cmc"].head(0)
+        tables["protocols"] = tables["protocols"].fillna({"bg_fg_corrected": 7})
+
+    assert misses(compared("frozen_sweep", change, models="resnet50")) == [
+        *("bg_fg_corrected (diagnostics, cross_site)", "bg_fg_corrected (protocols, cross_site)"),
+        *("cmc_1 (cmc)", "cmc_10 (cmc)", "cmc_5 (cmc)"),
+    ]
+
+
+def test_for_one_method_the_rows_of_its_seeds_are_missed_too():
+    table = compared("mitigation", lambda tables: tables.pop("verdicts"), methods="recommended")
+    assert set(table.query("status == 'miss'")["model"]) == {f"recommended, seed {seed}" for seed in range(3)}
+
+
+def test_controls_that_a_model_lacks_in_the_record_are_no_misses():
+    def change(tables):
+        tables["similarity"] = tables["similarity"].fillna({"mirror_calibrated_silhouette": 0.5})
+
+    assert misses(compared("laterality", change, models="sift")) == []
+
+
+def test_a_record_is_made_only_with_the_study_s_own_settings(run, jaguar):
+    assert jaguar("run", "mine", "--study", "tigers", "--record", "-p", "shift", 1)[0] == 2
+    assert misses(run()[0]) == []
 
 
 def test_a_record_that_no_longer_fits_its_chapter_can_be_made_again(run, write_chapter):

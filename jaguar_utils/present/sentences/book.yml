@@ -6,7 +6,7 @@ beside_the_record: >-
   {% if not values %}Nothing could be compared with the record of the {{ record.study }}, which has other models or methods.
   {% else %}Beside the record of the {{ record.study }}: {{ "miss" if misses else "match" }}.
   {{ (values - misses | length) | thousands }} of {{ count(values, "value") }} match, which means that words and counts are equal, and other
-  numbers within {{ tolerance }}.{% endif %}
+  numbers within {{ tolerance }}, or within {{ tolerance | percent }} if they are over 1.{% endif %}
   {%- if misses %} The first miss is {{ misses[0].quantity }}{% if misses[0].model %} of {{ misses[0].model }}{% endif %}:
   {{ misses[0].recorded }} in the record, and {{ misses[0].recomputed }} now. recorded.csv marks them all. The record was made by `{{ record.command }}`.{% endif %}
 before_publishing: >-
