@@ -26,6 +26,7 @@ sphinx:
     default_role: code  # for the docstrings in the API reference
     autodoc_typehints: none
     napoleon_use_param: false  # parameters that share a description stay together
+    napoleon_use_rtype: false  # what stands before a colon is not a type
     add_module_names: false
     html_context: {default_mode: auto}  # light or dark, as the reader's system is
     html_theme_options:
