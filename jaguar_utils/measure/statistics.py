@@ -51,7 +51,8 @@ class Estimate:
         if np.isnan(self.value):
             return "not measured"
         style = re.sub(r"^\+?(?=\.)", r"\g<0>z", style or ".3f")  # z: never -0.00
-        value, low, high = (format(number, style) for number in (self.value, self.low, self.high))
+        # A half rounds up. By its last bits, 9 photos of 40 would be 22% in one place and 0.23 in another.
+        value, low, high = (format(number * (1 + 1e-9), style) for number in (self.value, self.low, self.high))
         return value if np.isnan(self.low) else f"{value} [{low}, {high}]"
 
     def __str__(self) -> str:

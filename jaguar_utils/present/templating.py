@@ -48,9 +48,13 @@ def wrapped(text: object, start: str) -> str:
     )
 
 
+def percent(share: float) -> str:
+    return f"{Estimate(share):.0%}"
+
+
 def chance_percent(share: float) -> str:
     """With thousands of animals, chance is not 0%."""
-    return f"{100 * share:.1g}%" if 0 < share < 0.01 else f"{share:.0%}"
+    return f"{100 * share:.1g}%" if 0 < share < 0.01 else percent(share)
 
 
 TEMPLATES = jinja2.Environment(
@@ -61,9 +65,7 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.globals.update(
     choices=choices, coded=coded, count=count, first_few=first_few, listed=listed, protocol_name=protocol_name
 )
-TEMPLATES.filters.update(
-    quoted=repr, joined=one_paragraph, paragraph=wrapped, thousands="{:,}".format, percent="{:.0%}".format
-)
+TEMPLATES.filters.update(quoted=repr, joined=one_paragraph, paragraph=wrapped, thousands="{:,}".format, percent=percent)
 TEMPLATES.globals.update(above_chance=above_chance, can_match=can_match, Estimate=Estimate, trust=trust)
 TEMPLATES.filters["chance"] = chance_percent
 TEMPLATES.tests["measured"] = pd.notna

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import without_meaningless
+from jaguar_utils.measure.statistics import Estimate
 from jaguar_utils.present import fonts, model_plots, style, tables
 from jaguar_utils.present.templating import protocol_name
 from jaguar_utils.runtime import store
@@ -102,8 +103,8 @@ def _interval(value: float | str, low: float, high: float, places: int = 2) -> s
         return _latex(value)
     if pd.isna(value):
         return "--"
-    text = f"${value:z.{places}f}$"
-    return text if pd.isna(low) else f"{text} [${low:z.{places}f}$, ${high:z.{places}f}$]"
+    text, start, end = (f"${Estimate(number):.{places}f}$" for number in (value, low, high))
+    return text if pd.isna(low) else f"{text} [{start}, {end}]"
 
 
 def _table(label: str, caption: str, columns: str, rows: list[list[str]]) -> str:

@@ -7,7 +7,7 @@ from scipy import stats
 
 from jaguar_utils import spearman_bootstrap
 from jaguar_utils.measure.retrieval import average_precision, per_identity
-from jaguar_utils.measure.statistics import mean_interval, mean_over_seeds, ratio_interval, weighted_interval
+from jaguar_utils.measure.statistics import Estimate, mean_interval, mean_over_seeds, ratio_interval, weighted_interval
 
 TOP, BOTTOM = (pd.Series(values) for values in np.random.default_rng(0).uniform(0.1, 1, (2, 20)))
 
@@ -147,3 +147,9 @@ def test_a_figure_that_was_not_measured_stays_empty_and_other_animals_are_refuse
         assert str(mean_over_seeds([run], [run])) == "not measured"
     with pytest.raises(ValueError, match="same identities"):
         mean_over_seeds([TOP], [TOP[::-1]])
+
+
+@pytest.mark.parametrize("noise", [-1e-16, 0, 1e-16])
+def test_a_half_is_written_alike_as_a_percentage_and_as_a_decimal(noise):
+    share = Estimate(9 / 40 + noise)
+    assert (f"{share:.0%}", f"{share:.2f}") == ("23%", "0.23")
