@@ -101,14 +101,12 @@ def _step(kind: str, verdicts: Sequence[Verdict], answers: Answers, commands: Co
         "train": commands.run("train", "--method", "recommended", "--out", commands.unused("trained")),
     }
     animals = answers.rows[0]["n_identities"]
-    wanted = _animals_wanted(verdicts or answers.verdicts)
-    if not verdicts:  # no model waits for them, so the hardest question about the weakest one must not set the number
-        wanted = sorted(wanted)[:1]
+    wanted = _animals_wanted(verdicts or answers.verdicts)  # the hardest of these questions must not set the number
     facts = {
         "verdicts": verdicts,
         "best": _best_usable(answers),
         "animals": animals,
-        "needed": max(wanted, default=max(2 * animals, 2 * MIN_IDENTITIES)),
+        "needed": min(wanted, default=max(2 * animals, 2 * MIN_IDENTITIES)),
     }
     names = [verdict.row["model"] for verdict in verdicts]
     return Advice(kind, [to_run[kind]] if kind in to_run else [], facts=facts, first_for=names)

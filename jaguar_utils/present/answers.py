@@ -1,6 +1,6 @@
 """An audit's answers in a few sentences, which open the report and are all that the terminal prints."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from jaguar_utils.auditing import photo_checks
 from jaguar_utils.auditing.audit import Audit
 from jaguar_utils.auditing.verdicts import Row, above_chance
-from jaguar_utils.present.templating import chance_percent, protocol_name
+from jaguar_utils.present.templating import chance_percent, percent, protocol_name
 from jaguar_utils.present.verdict_text import describe_verdicts
 from jaguar_utils.runtime.issues import Issue
 from jaguar_utils.runtime.model_names import short_names
@@ -62,19 +62,22 @@ class Answers:
     def top_matches(self) -> pd.DataFrame:
         """The opening table, as text: each model's share of right top matches, and whether it knows its flanks."""
 
-        def column(rows: list[Row], name: str, variant: str) -> list[str]:
-            cells = [f"{row[name]:.0%}{'' if above_chance(row, variant) else '*'}" for row in rows]
-            return [*cells, chance_percent(rows[0]["chance_cmc_1"])]
+        def cell(row: Row, name: str, variant: str) -> str:
+            return percent(row[name]) + ("" if above_chance(row, variant) else "*")
+
+        def column(rows: Sequence[Row | None], name: str, variant: str) -> list[str]:
+            chance = next(filter(None, rows))["chance_cmc_1"]
+            return [*(cell(row, name, variant) if row else "untested" for row in rows), chance_percent(chance)]
 
         table = {"Model": [*(row["model"] for row in self.rows), "by chance"]}
         table["All photos"] = column(self.paper, "cmc_1_full", "full")
         if self.protocol != "paper":
             guessed = self.audit.photos.encounters_from == "appearance"
             table["Fewer bursts" if guessed else "No bursts"] = column(self.rows, "cmc_1_full", "full")
-        if sites := [verdict.site for verdict in self.verdicts if verdict.site]:
+        if any(sites := [verdict.site for verdict in self.verdicts]):
             table["New site"] = column(sites, "cmc_1_full", "full")
         if self.audit.photos.cropped:
-            table["Uncropped"] = [*(f"{row['cmc_1_uncropped']:.0%}".replace("nan%", "") for row in self.rows), ""]
+            table["Uncropped"] = [*(percent(row["cmc_1_uncropped"]) for row in self.rows), ""]
         table["Animal alone"] = column(self.rows, "cmc_1", "foreground")
         table["Knows its flanks"] = [*(verdict.knows_flanks for verdict in self.verdicts), ""]
         return pd.DataFrame(table)

@@ -79,6 +79,19 @@ def test_a_model_is_never_cleared_for_what_the_photos_did_not_test(audited):
         assert (Answers(audit).verdicts[0].fitness, steps(audit)[kind].first_for) == ("untested", ["coat"])
 
 
+def test_a_model_that_a_new_site_does_not_test_stands_beside_one_that_it_does(audited):
+    audit = changed(audited, ["coat", "both"], n_same_flank=0, flank_aware="yes")
+    audit.table.loc[audit.table.eval("model == 'coat' and protocol == 'cross_site'"), "above_chance_foreground"] = False
+    untested, tested, _ = Answers(audit).top_matches["New site"]
+    assert (untested, tested[-1]) == ("untested", "%")
+
+
+def test_the_easiest_open_question_sets_the_number_of_animals_to_ask_for(audited):
+    audit = changed(audited, ["coat"], n_identities=4, relies_on="undetermined", flank_aware="undetermined")
+    audit.table[["animals_needed", "flip_cost", "flip_cost_low", "scene_share", "scene_share_high"]] = 30, 1, 0, 0.3, 1
+    assert steps(audit)["animals"].facts["needed"] == 30
+
+
 def test_a_large_scene_share_is_not_cleared_because_the_animals_are_too_few_for_a_word(audited):
     doubtful = changed(audited, ["scene"], relies_on="undetermined", scene_share=0.63, scene_share_low=0.44)
     assert Answers(doubtful).verdicts[0].fitness == "scenery"

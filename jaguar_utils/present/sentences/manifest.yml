@@ -92,14 +92,15 @@ upload_times: >-
   The times in the files' names are not read: most animals follow each other within minutes and never return, as in
   an upload. If the times are right, give them in a manifest's `date` column.
 unreadable_date: >-
-  date is {{ text | quoted }}, which cannot be read. Write dates as 2024-06-01 10:46:59, or set
-  `infer_encounters: false`.
+  date is {{ text | quoted }}, which cannot be read. Check that this day exists, and write it as 2024-06-01 10:46:59.
+  A study file can also set `infer_encounters: false`.
 mixed_date_orders: >-
   {{ month_first }}: date has the month first, and {{ day_first }} the day. Write dates as 2024-06-01 10:46:59, or set
   `infer_encounters: false`.
 
 # Files
-found_by_name: "No {{ column }} exists as written, so the files were found by name: {{ typed }} is {{ path }}."
+found_by_name: >-
+  No {{ column }} exists as written, so the files were found by name{% if typed != path %}: {{ typed }} is {{ path }}{% endif %}.
 several_files: >-
   {{ column }} {{ typed | quoted }} fits several files, such as {{ paths[0] }} and {{ paths[1] }}. Write its folder too.
 file_elsewhere: >-
