@@ -125,7 +125,7 @@ def readings_differ(row: Row, by_visit: Row) -> bool:
     return bool(more_scene and (third(row, "scene_share") or 0) != third(by_visit, "scene_share"))
 
 
-def is_a_test(strict: Row, flanks: str) -> bool:
+def can_overrule(strict: Row, flanks: str) -> bool:
     """Whether a stricter protocol can overrule a verdict. A model that knows its flanks should fail on the other."""
     return bool(strict["n_identities"] >= MIN_IDENTITIES and not (flanks == "yes" and may_fail_by_flank(strict)))
 
@@ -143,7 +143,7 @@ def judge(row: Row, stricter: Sequence[Row]) -> dict[str, str]:
     reliance = relies_on(row)
     flanks = flank_aware(row)
     for strict in stricter:
-        if not is_a_test(strict, flanks):
+        if not can_overrule(strict, flanks):
             continue
         at_sites = strict["protocol"] == "cross_site"
         if reliance == "coat" and _follows_the_scene(strict):
@@ -180,7 +180,7 @@ def why_undetermined(row: Row, stricter: Sequence[Row], verdict: str) -> Issue:
     if of_flanks and reads_large_patches(row):
         return note("large_patches", loss=row["flip_loss"])
     if (flank_aware if of_flanks else relies_on)(row) != UNDETERMINED:
-        tests = (strict for strict in stricter if is_a_test(strict, flank_aware(row)))
+        tests = (strict for strict in stricter if can_overrule(strict, flank_aware(row)))
         row = next(test for test in tests if not above_chance(test) or (_follows_the_scene(test) and not of_flanks))
         if row["needs_dates"]:
             return note("needs_dates")

@@ -10,8 +10,8 @@ from jaguar_utils.auditing.verdicts import (
     THIRD,
     UNDETERMINED,
     Row,
+    can_overrule,
     fails,
-    is_a_test,
     relies_on,
     third,
     why_undetermined,
@@ -29,7 +29,7 @@ QUESTIONS = {  # by the macro of `templates/trust.txt` that answers each
 
 @dataclass(frozen=True)
 class Verdict:
-    """`row` is the one with bursts left out, if the photos allow it. `site` is None unless it is a test."""
+    """`row` is the one with bursts left out, if the photos allow it. `site` is None unless it can overrule that."""
 
     row: Row
     paper: Row
@@ -102,7 +102,7 @@ def describe_verdicts(table: pd.DataFrame) -> list[Verdict]:
         paper = by_protocol["paper"]
         site = by_protocol.get("cross_site")
         row = by_protocol.get("cross_encounter", paper)
-        tested = site and is_a_test(site, row["flank_aware"])
+        tested = site and can_overrule(site, row["flank_aware"])
         described.append(Verdict(row, paper, site if tested else None))
     return described
 

@@ -12,7 +12,7 @@ needs_dates: >-
   the answer depends on which. Give each photo a `date` or an `encounter`.
 needs_same_flank: >-
   It is at chance at a new site, but only {{ same | thousands }} of the {{ animals | thousands }} animals seen at two sites
-  show the same flank at both. Add photos of one flank from two sites.
+  show the same flank at both. Add photos of the same flank from two sites.
 needs_backgrounds: What it goes by cannot be tested on blank backgrounds. Use the photos as they were taken.
 needs_new_export: A verdict needs pictures that this export lacks. Run `jaguar export` again, and embed its pictures.
 large_patches: >-
